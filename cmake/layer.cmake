@@ -1,0 +1,38 @@
+add_library(berth_settings INTERFACE)
+target_include_directories(berth_settings INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(berth_settings INTERFACE
+    BERTH_VERSION="${PROJECT_VERSION}" SPDLOG_FMT_EXTERNAL
+    BOOST_ASIO_SEPARATE_COMPILATION BOOST_BEAST_SEPARATE_COMPILATION _GLIBCXX_ASSERTIONS)
+# Designated initialisers leave the other members at their defaults on purpose.
+target_compile_options(berth_settings INTERFACE
+    -Wall -Wextra -Wpedantic -Wno-missing-field-initializers -ffunction-sections -fdata-sections -fstack-protector-strong
+    $<$<BOOL:${BERTH_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC 12 and 13 report these falsely inside the standard library (GCC bugs 105651 and 80635).
+    target_compile_options(berth_settings INTERFACE -Wno-restrict -Wno-maybe-uninitialized
+        -Wno-stringop-overread -Wno-stringop-overflow)
+endif()
+target_link_libraries(berth_settings INTERFACE Boost::headers Threads::Threads)
+
+# A static library from every source in src/<name>.
+function(berth_layer name)
+    cmake_parse_arguments(ARG "" "" "USES;LIBRARIES" ${ARGN})
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+    add_library(berth_${name} STATIC ${sources})
+    list(TRANSFORM ARG_USES PREPEND berth_)
+    target_link_libraries(berth_${name} PUBLIC berth_settings ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
+    berth_precompile(berth_${name})
+endfunction()
+
+if(BERTH_PRECOMPILE)
+    file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
+    add_library(berth_precompiled OBJECT ${CMAKE_BINARY_DIR}/precompiled.cpp)
+    target_link_libraries(berth_precompiled PRIVATE berth_settings)
+    target_precompile_headers(berth_precompiled PRIVATE cmake/precompiled.h)
+endif()
+
+function(berth_precompile target)
+    if(BERTH_PRECOMPILE)
+        target_precompile_headers(${target} REUSE_FROM berth_precompiled)
+    endif()
+endfunction()

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace berth {
+
+struct Address {
+    std::string host;
+    int port = 0;
+
+    std::string text() const;
+    bool is_wildcard() const { return host == "0.0.0.0" || host == "::"; }
+};
+
+// Reads "head:7420", "[::1]:7420", and ":7420" for every interface.
+Address parse_address(std::string_view text);
+
+}  // namespace berth

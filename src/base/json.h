@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace berth {
+
+// Defined for the types that some file lists with BERTH_JSON, which keeps the JSON library out of all others.
+// A reader ignores unknown keys and keeps the defaults of missing ones, so versions can differ.
+
+// With every key, as scripts expect.
+template <class T>
+std::string to_json(const T& value);
+
+// Without null and empty members, for the database and for messages.
+template <class T>
+std::string to_compact_json(const T& value);
+
+template <class T>
+T from_json(std::string_view text);
+
+}  // namespace berth

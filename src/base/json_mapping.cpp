@@ -1,0 +1,121 @@
+#include "base/json_mapping.h"
+
+#include <boost/json/monotonic_resource.hpp>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <cmath>
+
+namespace berth::json {
+namespace {
+
+template <class Number>
+Number number_from(const Value& json, const char* kind) {
+    boost::json::error_code error;
+    const auto number = json.to_number<Number>(error);
+    if (error) fail_expecting(kind);
+    return number;
+}
+
+}  // namespace
+
+Value parse(std::string_view text) {
+    boost::json::error_code error;
+    Value value = boost::json::parse(text, error, boost::json::make_shared_resource<boost::json::monotonic_resource>());
+    if (error) fail(Fault::usage, "malformed JSON: {}", error.message());
+    return value;
+}
+
+void fail_expecting(const char* kind) {
+    fail(Fault::usage, "expected {}", kind);
+}
+
+void Writer::write(bool value) {
+    text_ += value ? "true" : "false";
+}
+void Writer::write(int value) {
+    text_ += std::to_string(value);
+}
+void Writer::write(int64_t value) {
+    text_ += std::to_string(value);
+}
+void Writer::write(double value) {
+    text_ += fmt::format("{}", value);
+}
+void Writer::write(Duration value) {
+    write(as_seconds(value));
+}
+void Writer::write(Time value) {
+    write(format_rfc3339(value));
+}
+
+void Writer::write(const std::string& value) {
+    text_ += boost::json::serialize(boost::json::string_view(is_utf8(value) ? value : encode_utf8(decode_utf8(value))));
+}
+
+void Writer::write(const RawText& value) {
+    if (is_utf8(value.bytes)) {
+        text_ += boost::json::serialize(boost::json::string_view(value.bytes));
+    } else {
+        text_ += fmt::format(R"({{"hex":"{}"}})", to_hex(value.bytes));
+    }
+}
+
+void Writer::separate() {
+    if (text_.back() != '[' && text_.back() != '{') text_ += ',';
+}
+
+void Writer::write_key(const char* name) {
+    separate();
+    text_.append("\"").append(name).append("\":");
+}
+
+void Reader::read(const Value& json, bool& value) {
+    if (!json.is_bool()) fail_expecting("true or false");
+    value = json.get_bool();
+}
+
+void Reader::read(const Value& json, int& value) {
+    value = number_from<int>(json, "a whole number");
+}
+void Reader::read(const Value& json, int64_t& value) {
+    value = number_from<int64_t>(json, "a whole number");
+}
+void Reader::read(const Value& json, double& value) {
+    value = number_from<double>(json, "a number");
+}
+
+// Amounts travel as text ("1/3", "10G"), and a caller may well write the plain ones as numbers.
+void Reader::read(const Value& json, std::string& value) {
+    if (json.is_number()) {
+        value = fmt::format("{}", number_from<double>(json, "a number"));
+    } else if (json.is_string()) {
+        value = std::string_view(json.get_string());
+    } else {
+        fail_expecting("a string");
+    }
+}
+
+void Reader::read(const Value& json, RawText& value) {
+    if (!json.is_object()) {
+        read(json, value.bytes);
+        return;
+    }
+    std::string hex;
+    read_member(json.get_object(), "hex", hex);
+    const auto bytes = from_hex(hex);
+    if (!bytes) fail_expecting("pairs of hex digits");
+    value.bytes = *bytes;
+}
+
+void Reader::read(const Value& json, Duration& value) {
+    const auto seconds = number_from<double>(json, "a number of seconds");
+    if (std::abs(seconds) > 1e10) fail_expecting("a shorter duration");
+    value = Duration(std::llround(seconds * 1000));
+}
+
+void Reader::read(const Value& json, Time& value) {
+    if (!json.is_string()) fail_expecting("a time");
+    value = parse_rfc3339(json.get_string());
+}
+
+}  // namespace berth::json

@@ -1,0 +1,193 @@
+// Maps described structs to JSON. Writing is direct, because Boost.JSON 1.81 prints 0.5 as 5E-1.
+#pragma once
+
+#include <boost/describe/bases.hpp>
+#include <boost/describe/members.hpp>
+#include <boost/json/value.hpp>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "base/enums.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace berth::json {
+
+using Value = boost::json::value;
+
+template <class T>
+using Members = boost::describe::describe_members<T, boost::describe::mod_public | boost::describe::mod_inherited>;
+
+template <class T>
+concept Described = boost::describe::has_describe_members<T>::value;
+
+template <class T>
+concept Enumeration = std::is_enum_v<T>;
+
+Value parse(std::string_view text);
+[[noreturn]] void fail_expecting(const char* kind);
+
+class Writer {
+public:
+    explicit Writer(bool compact) : compact_(compact) {}
+    std::string take() { return std::move(text_); }
+
+    void write(bool value);
+    void write(int value);
+    void write(int64_t value);
+    void write(double value);
+    void write(const std::string& value);
+    void write(const RawText& value);
+    void write(Duration value);
+    void write(Time value);
+
+    template <Enumeration T>
+    void write(T value) {
+        write(code_of(value));
+    }
+
+    template <class T>
+    void write(const std::optional<T>& value) {
+        if (value) {
+            write(*value);
+        } else {
+            text_ += "null";
+        }
+    }
+
+    template <class T>
+    void write(const std::vector<T>& items) {
+        text_ += '[';
+        for (const T& item : items) {
+            separate();
+            write(item);
+        }
+        text_ += ']';
+    }
+
+    template <class T>
+    void write(const std::map<std::string, T>& entries) {
+        text_ += '{';
+        for (const auto& [name, value] : entries) {
+            separate();
+            write(name);
+            text_ += ':';
+            write(value);
+        }
+        text_ += '}';
+    }
+
+    template <Described T>
+    [[gnu::noinline]] void write(const T& object) {
+        text_ += '{';
+        boost::mp11::mp_for_each<Members<T>>([&](auto member) { write_member(member.name, object.*member.pointer); });
+        text_ += '}';
+    }
+
+private:
+    template <class T>
+    [[gnu::noinline]] void write_member(const char* name, const T& value) {
+        if constexpr (requires { value.empty(); }) {
+            if (compact_ && value.empty()) return;
+        } else if constexpr (requires { value.has_value(); }) {
+            if (compact_ && !value.has_value()) return;
+        }
+        write_key(name);
+        write(value);
+    }
+
+    void separate();
+    void write_key(const char* name);
+
+    bool compact_;
+    std::string text_;
+};
+
+struct Reader {
+    static void read(const Value& json, bool& value);
+    static void read(const Value& json, int& value);
+    static void read(const Value& json, int64_t& value);
+    static void read(const Value& json, double& value);
+    static void read(const Value& json, std::string& value);
+    static void read(const Value& json, RawText& value);
+    static void read(const Value& json, Duration& value);
+    static void read(const Value& json, Time& value);
+
+    template <Enumeration T>
+    static void read(const Value& json, T& value) {
+        if (!json.is_string()) fail_expecting("a string");
+        value = parse_code<T>(json.get_string());
+    }
+
+    template <class T>
+    static void read(const Value& json, std::optional<T>& value) {
+        if (!json.is_null()) read(json, value.emplace());
+    }
+
+    template <class T>
+    static void read(const Value& json, std::vector<T>& items) {
+        if (!json.is_array()) fail_expecting("an array");
+        items.reserve(json.get_array().size());
+        for (const Value& item : json.get_array()) read(item, items.emplace_back());
+    }
+
+    template <class T>
+    static void read(const Value& json, std::map<std::string, T>& entries) {
+        if (!json.is_object()) fail_expecting("an object");
+        for (const auto& entry : json.get_object()) read(entry.value(), entries[entry.key()]);
+    }
+
+    template <Described T>
+    [[gnu::noinline]] static void read(const Value& json, T& object) {
+        if (!json.is_object()) fail_expecting("an object");
+        boost::mp11::mp_for_each<Members<T>>(
+            [&](auto member) { read_member(json.get_object(), member.name, object.*member.pointer); });
+    }
+
+    template <class T>
+    [[gnu::noinline]] static void read_member(const boost::json::object& json, const char* name, T& value) {
+        const Value* found = json.if_contains(name);
+        if (found == nullptr || found->is_null()) return;
+        try {
+            read(*found, value);
+        } catch (const Error& error) {
+            fail(Fault::usage, "{}: {}", name, error.what());
+        }
+    }
+};
+
+}  // namespace berth::json
+
+namespace berth {
+
+template <class T>
+std::string to_json(const T& value) {
+    json::Writer writer(false);
+    writer.write(value);
+    return writer.take();
+}
+
+template <class T>
+std::string to_compact_json(const T& value) {
+    json::Writer writer(true);
+    writer.write(value);
+    return writer.take();
+}
+
+template <class T>
+T from_json(std::string_view text) {
+    T value{};
+    json::Reader::read(json::parse(text), value);
+    return value;
+}
+
+}  // namespace berth
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
+#define BERTH_JSON(T)                                         \
+    template std::string berth::to_json<T>(const T&);         \
+    template std::string berth::to_compact_json<T>(const T&); \
+    template T berth::from_json<T>(std::string_view)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,51 @@
+#include "model/batch.h"
+
+#include <cctype>
+
+namespace berth {
+namespace {
+
+std::optional<std::string> placeholder_value(std::string_view key, const std::vector<SweepAxis>& sweep, int64_t index) {
+    if (key == "i") return std::to_string(index);
+    for (auto axis = sweep.rbegin(); axis != sweep.rend(); ++axis) {
+        const auto count = std::ssize(axis->values);
+        if (axis->key == key) return axis->values[static_cast<size_t>(index % count)].bytes;
+        index /= count;
+    }
+    return std::nullopt;
+}
+
+}  // namespace
+
+std::string fill_template(std::string_view text, const std::vector<SweepAxis>& sweep, int64_t index) {
+    std::string filled;
+    for (size_t close = text.find('}'); close != std::string_view::npos; close = text.find('}')) {
+        const size_t open = text.rfind('{', close);
+        const auto value = open == std::string_view::npos
+                               ? std::nullopt
+                               : placeholder_value(text.substr(open + 1, close - open - 1), sweep, index);
+        filled += text.substr(0, value ? open : close + 1);
+        filled += value.value_or("");
+        text.remove_prefix(close + 1);
+    }
+    return filled.append(text);
+}
+
+std::string fill_for_job(std::string_view text, const Batch& batch, JobId job) {
+    return batch.templated ? fill_template(text, batch.sweep, job - batch.id()) : std::string(text);
+}
+
+SweepAxis parse_sweep(std::string_view text) {
+    const size_t equals = text.find('=');
+    SweepAxis axis{.key = std::string(trim(text.substr(0, equals)))};
+    const auto fits_key = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-'; };
+    if (equals != std::string_view::npos) {
+        for (auto& value : split(text.substr(equals + 1), ",")) axis.values.push_back({std::move(value)});
+    }
+    if (axis.key.empty() || axis.values.empty() || !std::ranges::all_of(axis.key, fits_key)) {
+        fail(Fault::usage, "'{}' is not a sweep; write it like lr=0.1,0.01", text);
+    }
+    return axis;
+}
+
+}  // namespace berth

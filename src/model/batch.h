@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/job.h"
+
+namespace berth {
+
+constexpr int64_t largest_batch = 10'000'000;
+
+struct SweepAxis {
+    std::string key;
+    std::vector<RawText> values;
+};
+BOOST_DESCRIBE_STRUCT(SweepAxis, (), (key, values))
+
+// A pseudo-terminal that a waiting `berth run --pty` holds open.
+struct Terminal {
+    std::string path;
+    int client_pid = 0;
+    int64_t client_start_ticks = 0;
+};
+BOOST_DESCRIBE_STRUCT(Terminal, (), (path, client_pid, client_start_ticks))
+
+// Where and with what a batch's jobs run. It is large and private, so it is stored apart and read at launch.
+struct Context {
+    std::vector<RawText> environment;  // the submitter's, as K=V
+    std::vector<RawText> overrides;    // from --env
+    std::optional<int> umask;
+    std::optional<int> threads;  // from an explicit --cpus
+    std::optional<Terminal> terminal;
+};
+BOOST_DESCRIBE_STRUCT(Context, (), (environment, overrides, umask, threads, terminal))
+
+// One submission: a single job, or many with consecutive ids. Its id is that of its first job.
+struct Batch {
+    IdRange ids;
+    Request request;
+    std::string name;
+    std::vector<RawText> command;  // empty when each job has a shell line of its own
+    bool shell = false;
+    bool templated = false;
+    std::vector<SweepAxis> sweep;
+    RawText cwd;
+    bool separate_stderr = false;
+    int retries = 0;
+    int max_running = 0;  // 0: no limit
+    IdRanges after;
+    IdRanges after_any;
+    std::string via;
+    std::string submit_host;
+    std::string commit;
+    Time submitted_at;
+    std::vector<Refusal> refusals;
+    std::map<std::string, int64_t> tally;  // jobs by state; the stored copy is current once all have ended
+
+    JobId id() const { return ids.first; }
+};
+BOOST_DESCRIBE_STRUCT(Batch, (),
+                      (ids, request, name, command, shell, templated, sweep, cwd, separate_stderr, retries, max_running,
+                       after, after_any, via, submit_host, commit, submitted_at, refusals, tally))
+
+inline const Request& request_of(const Job& job, const Batch& batch) {
+    return job.request ? *job.request : batch.request;
+}
+
+// Replaces {i} and the sweep's {KEY}s with the values of the job at `index`. The last axis varies fastest.
+std::string fill_template(std::string_view text, const std::vector<SweepAxis>& sweep, int64_t index);
+
+// The same, if the batch is one that has placeholders.
+std::string fill_for_job(std::string_view text, const Batch& batch, JobId job);
+
+// Reads KEY=a,b,c.
+SweepAxis parse_sweep(std::string_view text);
+
+}  // namespace berth

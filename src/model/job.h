@@ -1,0 +1,101 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/enums.h"
+#include "model/reason.h"
+#include "model/request.h"
+
+namespace berth {
+
+BOOST_DEFINE_ENUM_CLASS(JobState, held, queued, running, succeeded, failed, cancelled)
+BOOST_DEFINE_ENUM_CLASS(EndReason, exit, signal, timeout, vram_exceeded, launch_error, lost, dependency, rejected,
+                        expired, user)
+
+// Why berth ends an attempt.
+BOOST_DEFINE_ENUM_CLASS(StopCause, cancel, timeout, vram_exceeded, vram_outgrown, preempted, superseded, allocation_end,
+                        shutdown)
+
+// `refused` and `withdrawn` launches never ran, so they are not attempts.
+BOOST_DEFINE_ENUM_CLASS(Ending, exited, signalled, launch_error, lost, refused, withdrawn)
+
+struct Outcome {
+    Ending ending = Ending::lost;
+    std::optional<int> exit_code;      // as a shell gives it: 128+N for a signal, 126 or 127 for a failed launch
+    std::optional<StopCause> stopped;  // set only if the job still ran when the stop reached it
+    std::optional<Reason> refusal;
+    std::string detail;
+    std::optional<Time> at;
+};
+BOOST_DESCRIBE_STRUCT(Outcome, (), (ending, exit_code, stopped, refusal, detail, at))
+
+struct Attempt {
+    int launch = 0;
+    std::string worker;
+    std::string epoch;  // the worker's boot and spool: within one, a launch with no marker never ran
+    Claim claim;
+    Time started_at;
+    std::optional<int> pid;
+    std::string commit;
+    std::optional<Bytes> peak_vram;
+    std::string overuse;  // the figures, once it has used more than its claim
+    std::optional<StopCause> stopping;
+    std::optional<Outcome> outcome;
+};
+BOOST_DESCRIBE_STRUCT(Attempt, (),
+                      (launch, worker, epoch, claim, started_at, pid, commit, peak_vram, overuse, stopping, outcome))
+
+struct PendingApproval {
+    std::string rule;
+    Time expires_at;
+};
+BOOST_DESCRIBE_STRUCT(PendingApproval, (), (rule, expires_at))
+
+struct JobEnd {
+    EndReason reason = EndReason::exit;
+    Time at;
+    std::string detail;
+    std::optional<JobId> first_failure;  // where a chain of failed dependencies began
+};
+BOOST_DESCRIBE_STRUCT(JobEnd, (), (reason, at, detail, first_failure))
+
+// The state of one job, or of consecutive jobs of a batch that are all alike. A million queued jobs are one Job.
+struct Job {
+    IdRange ids;  // these three are columns of their own in the database
+    JobId batch = 0;
+    JobState state = JobState::queued;
+
+    Time queued_at;
+    bool on_hold = false;
+    std::optional<PendingApproval> approval;
+    bool approved = false;
+    bool awaits_dependencies = false;
+    std::optional<Request> request;  // replaces the batch's
+    int launches = 0;
+    std::vector<Attempt> attempts;
+    int retries_used = 0;
+    bool cut_off_before = false;  // an allocation's end requeues a job only once
+    bool cancel_requested = false;
+    std::optional<JobEnd> end;
+
+    JobId id() const { return ids.first; }
+    LaunchId current_launch() const { return {id(), attempts.back().launch}; }
+};
+BOOST_DESCRIBE_STRUCT(Job, (),
+                      (queued_at, on_hold, approval, approved, awaits_dependencies, request, launches, attempts,
+                       retries_used, cut_off_before, cancel_requested, end))
+
+bool has_ended(JobState state);
+
+// The one table of state changes.
+bool is_legal_change(JobState from, JobState to);
+
+// The exit code that the job's own last attempt ended it with.
+std::optional<int> exit_code_of(const Job& job);
+
+// What `run` and `wait` exit with for an ended job.
+int exit_status_of(const Job& job);
+
+}  // namespace berth

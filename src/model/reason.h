@@ -1,0 +1,34 @@
+#pragma once
+
+#include <boost/describe/class.hpp>
+#include <compare>
+#include <string>
+
+#include "base/enums.h"
+
+namespace berth {
+
+// Why a worker cannot take a job now. The names are public codes. A later one is closer to starting, so it
+// speaks for the job when workers differ.
+BOOST_DEFINE_ENUM_CLASS(Reason,
+                        // never
+                        host_pin, pool_pin, needs_terminal, missing_tag, no_user, no_gpus, device_pin, gpu_model,
+                        card_unusable, too_few_cards, card_too_small, too_few_cpus, too_little_memory,
+                        allocation_too_short, no_directory, gpu_opt_out,
+                        // later
+                        worker_offline, draining, worker_fault, foreign_memory, memory_busy, cpus_busy, cards_busy,
+                        reserved, preempting, quota, throttled,
+                        // of a job as a whole
+                        no_workers, dependency, approval, hold, pool_pending, pool_full, pool_paused, pool_backoff)
+
+// A worker found out at launch that it cannot run a batch's jobs.
+struct Refusal {
+    std::string worker;
+    std::string pool;  // the refusal stands for every worker of that pool
+    Reason reason = Reason::no_directory;
+    std::string detail;
+    auto operator<=>(const Refusal&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Refusal, (), (worker, pool, reason, detail))
+
+}  // namespace berth

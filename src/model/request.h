@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace berth {
+
+// All that the scheduler knows of a job. Jobs with equal requests are interchangeable to it.
+struct Request {
+    Share gpus = 0;
+    Bytes vram = 0;
+    bool split = false;
+    std::optional<Share> foreign_tolerance;
+    std::vector<int> devices;
+    std::vector<int> prefer_devices;
+    Strings gpu_models;
+    Millicpus millicpus = 1000;
+    Bytes mem = 0;
+    std::string host;
+    Strings tags;
+    std::string pool;
+    bool needs_terminal = false;
+    std::optional<Duration> time;
+    Duration grace = 30s;
+    int priority = 0;
+    bool preemptible = false;
+    std::string user;
+    std::string project;
+
+    bool wants_cards() const { return gpus > 0 || vram > 0; }
+    int whole_cards() const { return static_cast<int>(gpus / whole_card); }
+    bool wants_part_of_a_card() const { return gpus % whole_card > 0 || (gpus == 0 && vram > 0); }
+    int least_cards() const { return whole_cards() + (wants_part_of_a_card() ? 1 : 0); }
+
+    auto operator<=>(const Request&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Request, (),
+                      (gpus, vram, split, foreign_tolerance, devices, prefer_devices, gpu_models, millicpus, mem, host,
+                       tags, pool, needs_terminal, time, grace, priority, preemptible, user, project))
+
+struct CardClaim {
+    int index = 0;
+    std::string uuid;  // identifies the card when indices change
+    Share share = 0;
+    Bytes vram = 0;
+};
+BOOST_DESCRIBE_STRUCT(CardClaim, (), (index, uuid, share, vram))
+
+// What one attempt holds on its worker. Whole cards come first.
+struct Claim {
+    Millicpus millicpus = 0;
+    Bytes mem = 0;
+    std::vector<CardClaim> cards;
+
+    Share total_share() const {
+        Share total = 0;
+        for (const auto& card : cards) total += card.share;
+        return total;
+    }
+};
+BOOST_DESCRIBE_STRUCT(Claim, (), (millicpus, mem, cards))
+
+}  // namespace berth

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+
+#include "model/request.h"
+
+namespace berth {
+
+// A request as people type it, by flag name with '_' for '-': {"gpus": "0.5", "vram": "10G"}.
+// The command line, the API, `edit` and [defaults] all read it through the one table behind resource_flags().
+using Resources = std::map<std::string, std::string>;
+
+struct ResourceFlag {
+    const char* key;
+    const char* value_name;  // empty for a switch
+    const char* help;
+    void (*apply)(Request& request, std::string_view value);
+
+    std::string spelling() const;  // "--gpu-model"
+};
+
+std::span<const ResourceFlag> resource_flags();
+
+// Sets the members that `resources` name. A bad value is a usage error that names its flag.
+void apply_resources(const Resources& resources, Request& request);
+
+// Refuses contradictions, and turns a pin that could never be met into a preference. Returns warnings.
+Strings settle_request(Request& request);
+
+std::vector<int> parse_card_indices(std::string_view text);
+Share parse_tolerance(std::string_view text);
+bool parse_switch(std::string_view text);
+
+// The name of a worker, alias, pool or token. It also serves as a file name.
+std::string parse_name(std::string_view text);
+
+}  // namespace berth

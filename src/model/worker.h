@@ -1,0 +1,93 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/enums.h"
+#include "base/ids.h"
+#include "base/units.h"
+
+namespace berth {
+
+BOOST_DEFINE_ENUM_CLASS(CardMode, shareable, exclusive, prohibited, lost)
+BOOST_DEFINE_ENUM_CLASS(Overuse, warn, stop)
+BOOST_DEFINE_ENUM_CLASS(WorkerState, online, draining, offline)
+
+struct Card {
+    int index = 0;
+    std::string uuid;
+    std::string model;
+    Bytes vram = 0;
+    Bytes driver_reserve = 0;
+    CardMode mode = CardMode::shareable;
+    bool mig = false;
+    std::string cuda_name;  // its entry in CUDA_VISIBLE_DEVICES
+
+    bool usable() const { return mode == CardMode::shareable || mode == CardMode::exclusive; }
+    bool operator==(const Card&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Card, (), (index, uuid, model, vram, driver_reserve, mode, mig, cuda_name))
+
+struct ForeignProcess {
+    int pid = 0;
+    std::string name;
+    Bytes vram = 0;
+    bool operator==(const ForeignProcess&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(ForeignProcess, (), (pid, name, vram))
+
+struct MeasuredUse {
+    LaunchId launch;
+    Bytes vram = 0;
+    bool operator==(const MeasuredUse&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(MeasuredUse, (), (launch, vram))
+
+// One sample of a card's memory. Each used byte is in exactly one of `jobs`, `foreign` and `unattributed`.
+struct CardReading {
+    std::string uuid;
+    std::vector<MeasuredUse> jobs;
+    Bytes foreign = 0;
+    Bytes unattributed = 0;                 // its owner cannot be seen, as in a container or under WSL
+    std::vector<ForeignProcess> processes;  // all that are not known to be jobs, largest first
+    bool operator==(const CardReading&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(CardReading, (), (uuid, jobs, foreign, unattributed, processes))
+
+// What a worker offers.
+struct WorkerSpec {
+    std::string name;
+    Strings aliases;
+    Strings tags;
+    std::string host;
+    std::string account;  // the Unix user that the worker runs as
+    bool local = false;   // the server's own worker
+    Millicpus millicpus = 0;
+    Bytes mem = 0;
+    bool gpu = true;
+    std::vector<Card> cards;
+    int gpu_sharing_factor = 0;  // 0: any fraction
+    int gpus_per_group = 0;      // 0: no groups
+    Share foreign_tolerance = whole_card / 10;
+    Overuse vram_overuse = Overuse::warn;
+    std::string pool;
+    Strings notes;  // how the cards were found and narrowed
+
+    bool operator==(const WorkerSpec&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(WorkerSpec, (),
+                      (name, aliases, tags, host, account, local, millicpus, mem, gpu, cards, gpu_sharing_factor,
+                       gpus_per_group, foreign_tolerance, vram_overuse, pool, notes))
+
+// A worker as the server remembers it, also while it is offline.
+struct WorkerRecord {
+    WorkerSpec spec;
+    std::optional<bool> gpu_override;
+    bool draining = false;
+    Time last_seen;
+    std::vector<LaunchId> presumed_lost;  // given up during its silence; it may yet return with them
+};
+BOOST_DESCRIBE_STRUCT(WorkerRecord, (), (spec, gpu_override, draining, last_seen, presumed_lost))
+
+}  // namespace berth
