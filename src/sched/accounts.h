@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "sched/node.h"
+#include "sched/shape.h"
+
+namespace berth::sched {
+
+// A user's GPU seconds as they stood at a moment. They halve every week.
+struct PastUse {
+    double gpu_seconds = 0;
+    Time at;
+};
+BOOST_DESCRIBE_STRUCT(PastUse, (), (gpu_seconds, at))
+
+// A quota or a batch's throttle that keeps a job from starting.
+struct Limit {
+    Reason reason = Reason::quota;
+    bool for_ever = false;  // the job alone is over it
+    std::string detail;
+};
+
+// Who holds what and has used what: the books behind fair share, quotas and throttles.
+class Accounts {
+public:
+    void open(const Tenant& tenant);
+    void close(const Tenant& tenant, Time now);
+
+    // Lower goes first.
+    double standing(const std::string& user, Time now) const;
+
+    // The first limit that one more job of that shape, claiming `share`, would pass.
+    std::optional<Limit> limit_on(const Shape& shape, Share share, const std::vector<Quota>& quotas) const;
+
+    PastUse past_use(const std::string& user) const;
+    void restore(const std::string& user, PastUse use) { users_[user].past = use; }
+
+private:
+    struct Holding {
+        Share gpus = 0;
+        int64_t jobs = 0;
+    };
+    struct User {
+        PastUse past;
+        double weight = 0;           // of the running jobs
+        double weighted_starts = 0;  // their start times, each times its weight
+        int64_t jobs = 0;
+    };
+
+    void count(const Tenant& tenant, int sign);
+    Holding held_under(const Quota& quota, const Request& request) const;
+
+    std::map<std::pair<std::string, std::string>, Holding> by_user_and_project_;
+    std::map<JobId, int> running_in_batch_;
+    std::map<std::string, User> users_;
+};
+
+}  // namespace berth::sched

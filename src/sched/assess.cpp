@@ -1,0 +1,129 @@
+#include "sched/assess.h"
+
+#include "sched/offer.h"
+#include "sched/place.h"
+
+namespace berth::sched {
+namespace {
+
+bool names_one_of(const Strings& names, std::string_view wanted) {
+    return std::ranges::any_of(names, [&](const std::string& name) { return lower(name) == lower(wanted); });
+}
+
+bool outlasts_lease(const Node& node, const Ask& ask) {
+    if (!node.lease || !node.lease->ends_at) return false;
+    return ask.now + ask.request().time.value_or(node.lease->min_remaining) > *node.lease->ends_at;
+}
+
+// What rules a worker out before its size is looked at.
+std::optional<Reason> constraint_objection(const Node& node, const Ask& ask) {
+    const WorkerSpec& spec = node.spec;
+    const Request& request = ask.request();
+    if (!answers_to(spec, request.host)) return Reason::host_pin;
+    if (!request.pool.empty() && request.pool != spec.pool) return Reason::pool_pin;
+    if (request.needs_terminal && !spec.local) return Reason::needs_terminal;
+    for (const auto& tag : request.tags) {
+        if (!names_one_of(spec.tags, tag)) return Reason::missing_tag;
+    }
+    if (ask.policy.shared && spec.account != "root" && spec.account != request.user) return Reason::no_user;
+    if (request.wants_cards() || request.host == "any-gpu") {
+        if (!spec.gpu) return Reason::gpu_opt_out;
+        if (spec.cards.empty()) return Reason::no_gpus;
+    }
+    if (outlasts_lease(node, ask)) return Reason::allocation_too_short;
+    if (const Refusal* refusal = refusal_by(node, ask.shape)) return refusal->reason;
+    return std::nullopt;
+}
+
+// Why the request does not fit even the idle worker.
+Reason size_objection(const Node& node, const Request& request) {
+    const WorkerSpec& spec = node.spec;
+    if (cards_fit(spec, node.empty_load(), request)) {
+        return request.millicpus > spec.millicpus ? Reason::too_few_cpus : Reason::too_little_memory;
+    }
+    if (std::ssize(spec.cards) < request.least_cards()) return Reason::too_few_cards;
+    int allowed = 0;
+    Reason nearest_objection = Reason::device_pin;
+    for (const Card& card : spec.cards) {
+        if (const auto objection = card_objection(card, request)) {
+            nearest_objection = std::max(nearest_objection, *objection);
+        } else {
+            ++allowed;
+        }
+    }
+    return allowed < request.least_cards() ? nearest_objection : Reason::card_too_small;
+}
+
+// What the request, which fits the idle worker, waits for.
+Reason shortage(const Node& node, const Request& request) {
+    if (node.state == WorkerState::offline) return Reason::worker_offline;
+    if (node.state == WorkerState::draining) return Reason::draining;
+    if (!cards_fit(node.spec, node.load, request)) {
+        return cards_fit(node.spec, node.foreign_load(), request) ? Reason::cards_busy : Reason::foreign_memory;
+    }
+    if (request.millicpus > 0 && node.load.millicpus + request.millicpus > node.spec.millicpus)
+        return Reason::cpus_busy;
+    if (request.mem > 0 && node.load.mem + request.mem > node.spec.mem) return Reason::memory_busy;
+    return Reason::reserved;
+}
+
+}  // namespace
+
+bool Assessment::waits_only_for_room() const {
+    return reason == Reason::cards_busy || reason == Reason::cpus_busy || reason == Reason::memory_busy ||
+           reason == Reason::reserved;
+}
+
+bool answers_to(const WorkerSpec& spec, std::string_view host) {
+    if (host.empty() || host == "any" || host == "any-gpu") return true;
+    return lower(spec.name) == lower(host) || names_one_of(spec.aliases, host);
+}
+
+const Refusal* refusal_by(const Node& node, const Shape& shape) {
+    const auto refusal = std::ranges::find_if(shape.refusals, [&](const Refusal& each) {
+        return each.pool.empty() ? each.worker == node.spec.name : each.pool == node.spec.pool;
+    });
+    return refusal == shape.refusals.end() ? nullptr : &*refusal;
+}
+
+bool binds(const Hold& hold, const Ask& ask) {
+    const Request& request = ask.request();
+    if (hold.job == ask.job || request.priority > hold.priority) return false;
+    const bool backfills =
+        request.time && hold.expected_start && ask.now + *request.time + request.grace <= *hold.expected_start;
+    return !backfills;
+}
+
+std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone) {
+    if (gone.empty() && node.holds.empty()) return place(node.spec, node.load, ask.request(), ask.policy.gpu_packing);
+    std::vector<LaunchId> gone_by_then(gone.begin(), gone.end());
+    for (const Hold& hold : node.holds) {
+        if (binds(hold, ask)) std::ranges::copy(hold.in_the_way, std::back_inserter(gone_by_then));
+    }
+    Load then = node.load_without(gone_by_then);
+    for (const Hold& hold : node.holds) {
+        if (binds(hold, ask)) node.add_claim(then, hold.claim);
+    }
+    // The job has to fit now, and also when the holders start.
+    Load load = node.load_without(gone);
+    load.millicpus = std::max(load.millicpus, then.millicpus);
+    load.mem = std::max(load.mem, then.mem);
+    for (size_t i = 0; i < load.cards.size(); ++i)
+        load.cards[i].jobs = std::max(load.cards[i].jobs, then.cards[i].jobs);
+    return place(node.spec, load, ask.request(), ask.policy.gpu_packing);
+}
+
+Assessment assess(const Node& node, const Ask& ask) {
+    if (const auto objection = constraint_objection(node, ask)) {
+        return {objection == Reason::worker_fault ? Fit::later : Fit::never, objection};
+    }
+    if (node.state == WorkerState::online) {
+        if (auto claim = place_after(node, ask, {})) return {.fit = Fit::now, .claim = std::move(*claim)};
+    }
+    if (!place(node.spec, node.empty_load(), ask.request(), Packing::pack)) {
+        return {Fit::never, size_objection(node, ask.request())};
+    }
+    return {Fit::later, shortage(node, ask.request())};
+}
+
+}  // namespace berth::sched

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "model/why.h"
+#include "sched/node.h"
+#include "sched/shape.h"
+
+namespace berth::sched {
+
+// One job's question to a worker.
+struct Ask {
+    const Shape& shape;
+    const Policy& policy;
+    Time now;
+    JobId job = 0;  // a job is not kept out by its own hold
+
+    const Request& request() const { return shape.request; }
+};
+
+struct Assessment {
+    Fit fit = Fit::never;
+    std::optional<Reason> reason;  // unless it fits now
+    Claim claim;                   // if it fits now
+
+    // True if jobs ending is all that it takes.
+    bool waits_only_for_room() const;
+};
+
+// A worker's answer: now, later or never.
+Assessment assess(const Node& node, const Ask& ask);
+
+bool binds(const Hold& hold, const Ask& ask);
+
+// Where the job would go once `gone` have ended, leaving alone the room that is held for others.
+std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone);
+
+const Refusal* refusal_by(const Node& node, const Shape& shape);
+
+bool answers_to(const WorkerSpec& spec, std::string_view host);
+
+}  // namespace berth::sched

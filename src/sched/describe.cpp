@@ -1,0 +1,225 @@
+#include "sched/describe.h"
+
+#include "sched/offer.h"
+
+namespace berth::sched {
+namespace {
+
+std::string list_indices(const std::vector<int>& indices) {
+    Strings numbers;
+    for (const int index : indices) numbers.push_back(std::to_string(index));
+    return (indices.size() == 1 ? "card " : "cards ") + join(numbers, ",");
+}
+
+std::string cpus_phrase(Millicpus millicpus) {
+    return format_cpus(millicpus) + (millicpus == 1000 ? " CPU" : " CPUs");
+}
+
+template <class Predicate>
+std::vector<JobId> jobs_where(const Node& node, const Predicate& predicate) {
+    std::vector<JobId> jobs;
+    for (const Tenant& tenant : node.tenants) {
+        if (predicate(tenant)) jobs.push_back(tenant.launch.job);
+    }
+    return jobs;
+}
+
+std::string foreign_use(const Node& node, const Offer& offer) {
+    const Bytes bytes = scale(node.load.cards[offer.position].foreign, offer.card->vram, whole_card);
+    std::string text = format_size(bytes) + " in use outside berth";
+    const auto& processes = node.reading_of(*offer.card)->processes;
+    if (processes.empty()) return text;
+    const ForeignProcess& largest = processes.front();
+    return fmt::format("{} (pid {}{}{})", text, largest.pid, largest.name.empty() ? "" : ", " + largest.name,
+                       processes.size() > 1 ? fmt::format(", and {} more", processes.size() - 1) : "");
+}
+
+std::string card_state(const Node& node, const Offer& offer, const Request& request, const std::vector<JobId>& jobs) {
+    const auto [taken, foreign] = node.load.cards[offer.position];
+    const bool by_bytes = request.vram > 0;
+    const Share room = by_bytes ? std::min(offer.room, offer.real_room) : offer.room;
+    const bool foreign_counts = foreign > 0 && (by_bytes || offer.room < whole_card - taken);
+    Strings parts;
+    if (!jobs.empty()) {
+        const std::string free = by_bytes ? format_size(scale(room, offer.card->vram, whole_card)) : format_share(room);
+        parts.push_back(
+            fmt::format("{} ({})", room <= 0 ? "is full" : "has only " + free + " free", name_jobs(ranges_of(jobs))));
+    }
+    if (foreign_counts) parts.push_back("has " + foreign_use(node, offer));
+    if (parts.empty()) parts.push_back("has only " + format_size(offer.card->vram - offer.card->driver_reserve));
+    return fmt::format("card {} {}", offer.card->index, join(parts, " and "));
+}
+
+Obstacle busy_cards(const Node& node, const Request& request) {
+    Obstacle obstacle;
+    Strings parts;
+    for (const Offer& offer : offers_for(node.spec, node.load, request)) {
+        if (request.whole_cards() > 0 ? offer.fits_whole() : offer.fits_part()) continue;
+        const auto jobs = jobs_where(node, [&](const Tenant& tenant) { return tenant.footprint[offer.position] > 0; });
+        parts.push_back(card_state(node, offer, request, jobs));
+        std::ranges::copy(jobs, std::back_inserter(obstacle.jobs));
+    }
+    if (node.spec.gpus_per_group > 1 && request.least_cards() > 1 &&
+        request.least_cards() <= node.spec.gpus_per_group) {
+        parts.push_back(fmt::format("it stays within a group of {} cards", node.spec.gpus_per_group));
+    }
+    obstacle.detail = join(parts, "; ");
+    return obstacle;
+}
+
+Obstacle busy_resource(const std::string& free, const std::string& total, std::vector<JobId> jobs) {
+    return {fmt::format("{} of its {} free ({})", free, total, name_jobs(ranges_of(jobs))), std::move(jobs)};
+}
+
+Obstacle held_room(const Node& node, const Ask& ask) {
+    Obstacle obstacle;
+    std::optional<Time> until;
+    for (const Hold& hold : node.holds) {
+        if (!binds(hold, ask)) continue;
+        obstacle.jobs.push_back(hold.job);
+        until = hold.expected_start;
+    }
+    obstacle.detail = "its room is reserved for " + name_jobs(ranges_of(obstacle.jobs));
+    if (until && *until - ask.now > ask.request().grace) {
+        obstacle.detail += fmt::format("; a --time under {} would fit before that",
+                                       format_duration(*until - ask.now - ask.request().grace));
+    }
+    return obstacle;
+}
+
+std::string card_models(const WorkerSpec& spec) {
+    Strings models;
+    for (const Card& card : spec.cards) {
+        if (!contains(models, card.model)) models.push_back(card.model);
+    }
+    return join(models, ", ");
+}
+
+std::string unusable_cards(const WorkerSpec& spec) {
+    Strings parts;
+    for (const Card& card : spec.cards) {
+        if (card.usable()) continue;
+        parts.push_back(fmt::format(
+            "card {} {}", card.index,
+            card.mode == CardMode::lost ? "is lost (it does not answer the driver)" : "is in PROHIBITED compute mode"));
+    }
+    return join(parts, "; ");
+}
+
+std::string small_cards(const Node& node, const Request& request) {
+    std::vector<Bytes> sizes;
+    for (const Offer& offer : offers_for(node.spec, node.empty_load(), request)) {
+        sizes.push_back(offer.card->vram - offer.card->driver_reserve);
+    }
+    const Bytes largest = std::ranges::max(sizes);
+    if (largest == 0) return "the memory of its cards is not known";
+    if (largest < request.vram)
+        return fmt::format("its largest card has {}, not {}", format_size(largest), format_size(request.vram));
+    return fmt::format("fewer than {} of its cards have {}", request.least_cards(), format_size(request.vram));
+}
+
+std::string lasting_obstacle(const Node& node, const Ask& ask, Reason reason) {
+    const WorkerSpec& spec = node.spec;
+    const Request& request = ask.request();
+    const Refusal* refusal = refusal_by(node, ask.shape);
+    if (refusal != nullptr && refusal->reason == reason) return refusal->detail;
+    std::vector<int> indices;
+    for (const Card& card : spec.cards) indices.push_back(card.index);
+    switch (reason) {
+        case Reason::host_pin:
+            return "the job is pinned to " + request.host;
+        case Reason::pool_pin:
+            return "it is not in pool " + request.pool;
+        case Reason::needs_terminal:
+            return "--pty runs only on the server's own machine";
+        case Reason::missing_tag:
+            return fmt::format("its tags are {}; the job needs {}", join(spec.tags, ","), join(request.tags, ","));
+        case Reason::no_user:
+            return fmt::format("it runs as {0}, not as root, so it takes only {0}'s jobs", spec.account);
+        case Reason::gpu_opt_out:
+            return "its GPUs are switched off (gpu = false)";
+        case Reason::no_gpus:
+            return "it has no GPUs" + (spec.notes.empty() ? "" : " (" + join(spec.notes, "; ") + ")");
+        case Reason::device_pin:
+            return fmt::format("it has {}; the job is pinned to {}", list_indices(indices),
+                               list_indices(request.devices));
+        case Reason::gpu_model:
+            return fmt::format("it has {}; the job needs {} of {}", card_models(spec),
+                               counted(request.least_cards(), "card"), join(request.gpu_models, " or "));
+        case Reason::card_unusable:
+            return unusable_cards(spec);
+        case Reason::too_few_cards:
+            if (std::ssize(indices) >= request.least_cards()) return "a job can use only one MIG slice";
+            return fmt::format("it has {}, not {}", counted(std::ssize(indices), "card"), request.least_cards());
+        case Reason::card_too_small:
+            return small_cards(node, request);
+        case Reason::too_few_cpus:
+            return fmt::format("it has {}, not {}", cpus_phrase(spec.millicpus), format_cpus(request.millicpus));
+        case Reason::too_little_memory:
+            return fmt::format("it has {} of memory, not {}", format_size(spec.mem), format_size(request.mem));
+        case Reason::allocation_too_short:
+            return fmt::format("its allocation has {} left; the job needs {}",
+                               format_duration(node.lease.value().ends_at.value() - ask.now),
+                               format_duration(request.time.value_or(node.lease.value().min_remaining)));
+        case Reason::worker_offline:
+            return "it is offline";
+        case Reason::draining:
+            return "it is draining and takes no new jobs";
+        default:
+            return code_of(reason);
+    }
+}
+
+}  // namespace
+
+Obstacle describe_obstacle(const Node& node, const Ask& ask, Reason reason) {
+    const WorkerSpec& spec = node.spec;
+    switch (reason) {
+        case Reason::cards_busy:
+        case Reason::foreign_memory:
+            return busy_cards(node, ask.request());
+        case Reason::cpus_busy:
+            return busy_resource(format_cpus(std::max<Millicpus>(0, spec.millicpus - node.load.millicpus)),
+                                 cpus_phrase(spec.millicpus),
+                                 jobs_where(node, [](const Tenant& tenant) { return tenant.claim.millicpus > 0; }));
+        case Reason::memory_busy:
+            return busy_resource(format_size(std::max<Bytes>(0, spec.mem - node.load.mem)),
+                                 format_size(spec.mem) + " of memory",
+                                 jobs_where(node, [](const Tenant& tenant) { return tenant.claim.mem > 0; }));
+        case Reason::reserved:
+            return held_room(node, ask);
+        default:
+            return {lasting_obstacle(node, ask, reason)};
+    }
+}
+
+std::string describe_needs(const Request& request) {
+    std::string cards;
+    if (request.gpus >= whole_card) {
+        cards = format_share(request.gpus) + (request.gpus == whole_card ? " card" : " cards");
+    } else if (request.gpus > 0) {
+        cards = format_share(request.gpus) + " of a card";
+    }
+    if (request.vram > 0) {
+        cards += request.gpus == 0
+                     ? format_size(request.vram) + " of GPU memory"
+                     : fmt::format(" with {}{}", format_size(request.vram), request.least_cards() > 1 ? " each" : "");
+    }
+    Strings parts;
+    if (!cards.empty()) {
+        if (!request.gpu_models.empty()) cards += " (" + join(request.gpu_models, " or ") + ")";
+        if (!request.devices.empty()) cards += " on " + list_indices(request.devices);
+        parts.push_back(cards);
+    }
+    if (cards.empty() || request.millicpus != 1000) parts.push_back(cpus_phrase(request.millicpus));
+    if (request.mem > 0) parts.push_back(format_size(request.mem) + " of memory");
+    return join(parts, " and ");
+}
+
+std::string describe_cards(const Claim& claim, std::string_view prefix) {
+    std::vector<int> indices;
+    for (const CardClaim& card : claim.cards) indices.push_back(card.index);
+    return indices.empty() ? "" : std::string(prefix) + list_indices(indices);
+}
+
+}  // namespace berth::sched

@@ -1,0 +1,24 @@
+// Words for the scheduler's typed answers. Nothing here decides anything.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sched/assess.h"
+
+namespace berth::sched {
+
+struct Obstacle {
+    std::string detail;
+    std::vector<JobId> jobs;  // the running jobs in the way
+};
+
+Obstacle describe_obstacle(const Node& node, const Ask& ask, Reason reason);
+
+// "0.25 of a card", "2 cards with 30G each and 8 CPUs".
+std::string describe_needs(const Request& request);
+
+// `prefix` and "card 0" or "cards 0,1"; nothing for a claim without cards.
+std::string describe_cards(const Claim& claim, std::string_view prefix);
+
+}  // namespace berth::sched

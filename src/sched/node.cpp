@@ -1,0 +1,106 @@
+#include "sched/node.h"
+
+namespace berth::sched {
+
+std::optional<Bytes> measured_use(const CardReading* reading, LaunchId launch) {
+    if (reading == nullptr) return std::nullopt;
+    const auto use = std::ranges::find(reading->jobs, launch, &MeasuredUse::launch);
+    return use == reading->jobs.end() ? std::nullopt : std::optional(use->vram);
+}
+
+Tenant make_tenant(LaunchId launch, JobId batch, const Request& request, Claim claim, Time started_at) {
+    Tenant tenant{.launch = launch,
+                  .batch = batch,
+                  .claim = std::move(claim),
+                  .user = request.user,
+                  .project = request.project,
+                  .priority = request.priority,
+                  .preemptible = request.preemptible,
+                  .started_at = started_at};
+    if (request.time) tenant.ends_by = started_at + *request.time + request.grace;
+    return tenant;
+}
+
+Share share_of(const Card& card, Bytes bytes) {
+    if (bytes <= 0) return 0;
+    if (bytes > card.vram) return whole_card + 1;
+    return std::max<Share>(1, scale(bytes, whole_card, card.vram));
+}
+
+void Node::recount() {
+    load = empty_load();
+    for (Tenant& each : tenants) {
+        load.millicpus += each.claim.millicpus;
+        load.mem += each.claim.mem;
+        each.footprint.assign(spec.cards.size(), 0);
+        for (const CardClaim& claim : each.claim.cards) {
+            if (const auto position = position_of(claim)) each.footprint[*position] = claim.share;
+        }
+    }
+    for (size_t position = 0; position < spec.cards.size(); ++position) {
+        const Card& card = spec.cards[position];
+        const CardReading* reading = reading_of(card);
+        Share unmeasured_claims = 0;
+        for (Tenant& each : tenants) {
+            Share& footprint = each.footprint[position];
+            if (const auto used = measured_use(reading, each.launch)) {
+                footprint = std::max(footprint, share_of(card, *used));
+            } else {
+                unmeasured_claims += footprint;
+            }
+            load.cards[position].jobs += footprint;
+        }
+        if (reading == nullptr) continue;
+        // Memory with no visible owner may be that of the jobs that could not be measured.
+        const Share unexplained = std::max<Share>(0, share_of(card, reading->unattributed) - unmeasured_claims);
+        load.cards[position].foreign = share_of(card, reading->foreign) + unexplained;
+    }
+}
+
+Load Node::empty_load() const {
+    return {.cards = std::vector<CardLoad>(spec.cards.size())};
+}
+
+Load Node::foreign_load() const {
+    Load result{.cards = load.cards};
+    for (CardLoad& card : result.cards) card.jobs = 0;
+    return result;
+}
+
+Load Node::load_without(std::span<const LaunchId> gone) const {
+    Load result = load;
+    if (gone.empty()) return result;
+    for (const Tenant& each : tenants) {
+        if (!contains(gone, each.launch)) continue;
+        result.millicpus -= each.claim.millicpus;
+        result.mem -= each.claim.mem;
+        for (size_t i = 0; i < result.cards.size(); ++i) result.cards[i].jobs -= each.footprint[i];
+    }
+    return result;
+}
+
+void Node::add_claim(Load& to, const Claim& claim) const {
+    to.millicpus += claim.millicpus;
+    to.mem += claim.mem;
+    for (const CardClaim& card : claim.cards) {
+        if (const auto position = position_of(card)) to.cards[*position].jobs += card.share;
+    }
+}
+
+const CardReading* Node::reading_of(const Card& card) const {
+    const auto reading = std::ranges::find(readings, card.uuid, &CardReading::uuid);
+    return reading == readings.end() ? nullptr : &*reading;
+}
+
+const Tenant* Node::tenant(LaunchId launch) const {
+    const auto found = std::ranges::find(tenants, launch, &Tenant::launch);
+    return found == tenants.end() ? nullptr : &*found;
+}
+
+std::optional<size_t> Node::position_of(const CardClaim& claim) const {
+    const auto card = std::ranges::find(spec.cards, claim.uuid, &Card::uuid);
+    if (card == spec.cards.end()) return std::nullopt;
+    return card - spec.cards.begin();
+}
+
+}  // namespace berth::sched

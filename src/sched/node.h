@@ -1,0 +1,93 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "model/policy.h"
+#include "model/request.h"
+#include "model/worker.h"
+
+namespace berth::sched {
+
+struct CardLoad {
+    Share jobs = 0;
+    Share foreign = 0;
+};
+
+// What is taken of a worker. `cards` runs parallel to the worker's cards.
+struct Load {
+    Millicpus millicpus = 0;
+    Bytes mem = 0;
+    std::vector<CardLoad> cards;
+};
+
+// An attempt that holds room on a worker.
+struct Tenant {
+    LaunchId launch;
+    JobId batch = 0;
+    Claim claim;
+    std::string user;
+    std::string project;
+    int priority = 0;
+    bool preemptible = false;
+    bool stopping = false;
+    Time started_at;
+    std::optional<Time> ends_by;
+    std::vector<Share> footprint;  // by card: the larger of its claim and its measured use
+};
+
+Tenant make_tenant(LaunchId launch, JobId batch, const Request& request, Claim claim, Time started_at);
+
+// Room that is kept for a waiting job while the jobs in its way end.
+struct Hold {
+    JobId job = 0;
+    int priority = 0;
+    Claim claim;
+    std::vector<LaunchId> in_the_way;
+    std::optional<Time> expected_start;
+    bool preempts = false;
+};
+
+// The terms of a worker that a pool rents.
+struct Lease {
+    int tier = 1;  // fixed workers are tier 0 and fill first
+    WorkerChoice choice = WorkerChoice::recently_idle;
+    std::optional<Time> ends_at;
+    Duration min_remaining{};
+};
+
+// A worker as the scheduler sees it.
+struct Node {
+    WorkerSpec spec;
+    WorkerState state = WorkerState::online;
+    std::optional<Lease> lease;
+    std::vector<CardReading> readings;
+    std::vector<Tenant> tenants;  // oldest first
+    std::vector<Hold> holds;
+    Load load;  // kept by recount()
+
+    int64_t last_chosen = 0;  // turns for worker_choice
+    int64_t last_freed = 0;
+    double ticket = 0;
+
+    // Rebuilds the ledger from the claims and the readings.
+    void recount();
+
+    Load empty_load() const;
+    Load foreign_load() const;
+    Load load_without(std::span<const LaunchId> gone) const;
+    void add_claim(Load& to, const Claim& claim) const;
+
+    const CardReading* reading_of(const Card& card) const;
+    const Tenant* tenant(LaunchId launch) const;
+    std::optional<size_t> position_of(const CardClaim& claim) const;
+};
+
+std::optional<Bytes> measured_use(const CardReading* reading, LaunchId launch);
+
+// The part of a card that `bytes` take, at least one unit. It exceeds a whole card if they do not fit.
+Share share_of(const Card& card, Bytes bytes);
+
+}  // namespace berth::sched

@@ -1,0 +1,55 @@
+#include "sched/ranking.h"
+
+namespace berth::sched {
+namespace {
+
+// The room on the card that the claim would share, then on the whole worker; for a job with no card, free CPUs.
+std::pair<double, double> free_room(const Node& node, const Claim& claim) {
+    if (claim.cards.empty()) return {node.spec.millicpus - node.load.millicpus, 0};
+    Share on_worker = 0;
+    for (const CardLoad& card : node.load.cards) on_worker += whole_card - card.jobs;
+    return {whole_card - node.load.cards[node.position_of(claim.cards.back()).value()].jobs, on_worker};
+}
+
+}  // namespace
+
+Rank rank_of(NodeId id, const Node& node, const Claim& claim, const Policy& policy) {
+    Rank rank{.tier = node.lease ? node.lease->tier : 0, .node = id};
+    switch (node.lease ? node.lease->choice : policy.worker_choice) {
+        case WorkerChoice::packing: {
+            const double sign = policy.gpu_packing == Packing::spread ? -1 : 1;
+            const auto [on_card, on_worker] = free_room(node, claim);
+            rank.first = sign * on_card;
+            rank.second = sign * on_worker;
+            break;
+        }
+        case WorkerChoice::recently_idle:
+            rank.first = -static_cast<double>(node.last_freed);
+            [[fallthrough]];
+        case WorkerChoice::round_robin:
+            rank.second = static_cast<double>(node.last_chosen);
+            break;
+        case WorkerChoice::random:
+            rank.first = node.ticket;
+            break;
+    }
+    return rank;
+}
+
+void Ranking::catch_up(const Fleet& fleet, const Ask& ask) {
+    if (seen_ < fleet.last_removal()) *this = {};
+    fleet.each_changed_since(seen_, [&](NodeId id) {
+        if (const auto old = ranks_.extract(id)) fitting_.erase(old.mapped());
+        const Node& node = fleet.at(id);
+        const Assessment answer = assess(node, ask);
+        if (answer.fit == Fit::now) fitting_.insert(ranks_[id] = rank_of(id, node, answer.claim, ask.policy));
+        if (answer.waits_only_for_room()) {
+            short_of_room_.insert(id);
+        } else {
+            short_of_room_.erase(id);
+        }
+    });
+    seen_ = fleet.version();
+}
+
+}  // namespace berth::sched

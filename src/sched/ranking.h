@@ -1,0 +1,38 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "sched/assess.h"
+#include "sched/fleet.h"
+
+namespace berth::sched {
+
+// A worker's standing among those that fit a job now. The least is chosen.
+struct Rank {
+    int tier = 0;
+    double first = 0;
+    double second = 0;
+    NodeId node = 0;
+    auto operator<=>(const Rank&) const = default;
+};
+
+Rank rank_of(NodeId id, const Node& node, const Claim& claim, const Policy& policy);
+
+// Remembers each worker's answer to one shape, and asks again only those that changed. The passing of time can
+// turn a remembered "now" into a no, but never the reverse, so the chosen worker is asked once more.
+class Ranking {
+public:
+    void catch_up(const Fleet& fleet, const Ask& ask);
+
+    const std::set<Rank>& fitting() const { return fitting_; }
+    const std::set<NodeId>& short_of_room() const { return short_of_room_; }
+
+private:
+    Fleet::Version seen_ = 0;
+    std::set<Rank> fitting_;
+    std::unordered_map<NodeId, Rank> ranks_;
+    std::set<NodeId> short_of_room_;
+};
+
+}  // namespace berth::sched

@@ -1,0 +1,19 @@
+// Plans for a job that does not fit now: which running jobs have to end, and what it would get then.
+#pragma once
+
+#include <optional>
+
+#include "sched/assess.h"
+
+namespace berth::sched {
+
+// Waits for the jobs that end soonest, or else for the oldest. Later jobs then never push the plan back.
+std::optional<Hold> plan_waiting(const Node& node, const Ask& ask);
+
+// Ends as few preemptible jobs of lower priority as make the job fit. Jobs already stopping cost nothing.
+std::optional<Hold> plan_preemption(const Node& node, const Ask& ask);
+
+// The jobs in a plan's way that have not been told to stop.
+std::vector<LaunchId> victims_of(const Node& node, const Hold& hold);
+
+}  // namespace berth::sched

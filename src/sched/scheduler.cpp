@@ -1,0 +1,111 @@
+// The scheduler's bookkeeping. Its decisions are in pass.cpp.
+#include "sched/scheduler.h"
+
+#include <cmath>
+
+namespace berth::sched {
+
+void Scheduler::set_policy(Policy policy) {
+    policy_ = std::move(policy);
+    rankings_.clear();
+    while (!holders_.empty()) requeue_holder(holders_.begin()->first);
+}
+
+// Exponential waits have no memory, so the least ticket is a fair draw although only the winner draws again.
+double Scheduler::draw_ticket() {
+    return lottery_clock_ + std::exponential_distribution()(random_);
+}
+
+void Scheduler::put_worker(WorkerSpec spec, WorkerState state, std::optional<Lease> lease) {
+    fleet_.change(fleet_.find_or_add(spec.name), [&](Node& node) {
+        node.spec = std::move(spec);
+        node.state = state;
+        node.lease = lease;
+        node.ticket = draw_ticket();
+    });
+}
+
+void Scheduler::remove_worker(const std::string& name) {
+    const NodeId id = fleet_.id_of(name).value();
+    ensure(fleet_.at(id).tenants.empty(), "a worker that is removed runs nothing");
+    while (!fleet_.at(id).holds.empty()) requeue_holder(fleet_.at(id).holds.front().job);
+    fleet_.remove(id);
+}
+
+void Scheduler::set_readings(const std::string& worker, std::vector<CardReading> readings) {
+    fleet_.change(fleet_.id_of(worker).value(), [&](Node& node) { node.readings = std::move(readings); });
+}
+
+void Scheduler::dequeue(const Shape& shape, IdRange ids) {
+    queue_.remove(shape, ids);
+    for (auto holder = holders_.lower_bound(ids.first); holder != holders_.end() && holder->first <= ids.last;) {
+        release_room((holder++)->first);
+    }
+}
+
+void Scheduler::occupy(const std::string& worker, Tenant tenant) {
+    const NodeId id = fleet_.id_of(worker).value();
+    if (fleet_.at(id).tenant(tenant.launch) != nullptr) return;
+    accounts_.open(tenant);
+    if (tenant.preemptible) preemptible_priorities_.insert(tenant.priority);
+    fleet_.change(id, [&](Node& node) {
+        node.tenants.push_back(std::move(tenant));
+        node.last_chosen = ++turn_;
+        lottery_clock_ = std::max(lottery_clock_, node.ticket);
+        node.ticket = draw_ticket();
+    });
+}
+
+void Scheduler::vacate(const std::string& worker, LaunchId launch, Time now) {
+    fleet_.change(fleet_.id_of(worker).value(), [&](Node& node) {
+        const auto tenant = std::ranges::find(node.tenants, launch, &Tenant::launch);
+        if (tenant == node.tenants.end()) return;
+        accounts_.close(*tenant, now);
+        if (tenant->preemptible) preemptible_priorities_.erase(preemptible_priorities_.find(tenant->priority));
+        node.tenants.erase(tenant);
+        node.last_freed = ++turn_;
+        for (Hold& hold : node.holds) std::erase(hold.in_the_way, launch);
+    });
+}
+
+void Scheduler::mark_stopping(const std::string& worker, LaunchId launch) {
+    fleet_.change(fleet_.id_of(worker).value(), [&](Node& node) {
+        for (Tenant& tenant : node.tenants) tenant.stopping = tenant.stopping || tenant.launch == launch;
+    });
+}
+
+std::optional<Limit> Scheduler::limit_on(const Shape& shape) const {
+    const Request& request = shape.request;
+    const Share least_share = std::max<Share>(request.gpus, request.wants_cards() ? 1 : 0);
+    return accounts_.limit_on(shape, least_share, policy_.quotas);
+}
+
+Assessment Scheduler::judge(const Node& node, const Ask& ask) const {
+    Assessment answer = assess(node, ask);
+    if (answer.fit != Fit::now) return answer;
+    // Only here is the claim known: --vram and rounding make it differ from card to card.
+    if (const auto limit = accounts_.limit_on(ask.shape, answer.claim.total_share(), policy_.quotas)) {
+        return {limit->for_ever ? Fit::never : Fit::later, limit->reason, std::move(answer.claim)};
+    }
+    return answer;
+}
+
+void Scheduler::hold_room(const Shape& shape, const Waiting& job, NodeId node, Hold hold) {
+    dequeue(shape, job.ids);
+    holders_.emplace(job.ids.first, Holder{shape, job, node, hold.preempts});
+    fleet_.change(node, [&](Node& changed) { changed.holds.push_back(std::move(hold)); });
+}
+
+void Scheduler::release_room(JobId job) {
+    const auto holder = holders_.extract(job);
+    fleet_.change(holder.mapped().node,
+                  [&](Node& node) { std::erase_if(node.holds, [&](const Hold& hold) { return hold.job == job; }); });
+}
+
+void Scheduler::requeue_holder(JobId job) {
+    const Holder& holder = holders_.at(job);
+    queue_.add(holder.shape, holder.job);
+    release_room(job);
+}
+
+}  // namespace berth::sched

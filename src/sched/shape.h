@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "model/reason.h"
+#include "model/request.h"
+
+namespace berth::sched {
+
+// Queued jobs of one shape get the same answers, so the scheduler asks only about the oldest.
+struct Shape {
+    Request request;
+    JobId throttled_batch = 0;  // set together with max_running
+    int max_running = 0;
+    std::vector<Refusal> refusals;
+
+    auto operator<=>(const Shape&) const = default;
+};
+
+}  // namespace berth::sched

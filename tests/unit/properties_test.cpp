@@ -1,0 +1,173 @@
+// Random fleets, policies and histories. The checks do their own arithmetic, and trust none of the ledger's.
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include "builders.h"
+
+namespace berth::testing {
+namespace {
+
+int between(int least, int most) {
+    return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
+}
+bool one_in(int n) {
+    return between(1, n) == 1;
+}
+
+template <class T>
+T any_of(std::initializer_list<T> choices) {
+    return *(choices.begin() + between(0, static_cast<int>(choices.size()) - 1));
+}
+
+WorkerSpec random_worker(int number) {
+    WorkerSpec spec = worker(fmt::format("w{}", number), between(0, 4), between(1, 12));
+    spec.gpu = !one_in(8);
+    spec.gpu_sharing_factor = any_of({0, 0, 0, 1, 4, 17});
+    spec.gpus_per_group = any_of({0, 0, 2});
+    for (Card& card : spec.cards) {
+        card.vram = any_of({11, 24, 40}) * gibibyte;
+        card.model = any_of({"A100", "A10"});
+        if (one_in(10)) card.mode = any_of({CardMode::exclusive, CardMode::lost});
+    }
+    return spec;
+}
+
+Policy random_policy() {
+    Policy policy{.gpu_packing = any_of({Packing::pack, Packing::spread}),
+                  .worker_choice = static_cast<WorkerChoice>(between(0, 3)),
+                  .reserve_after = any_of<Duration>({0s, 1min, 1h})};
+    if (one_in(2)) policy.quotas.push_back({.user = "*", .max_gpus = between(1, 3) * whole_card});
+    if (one_in(4)) policy.quotas.push_back({.project = "p", .max_running = 2});
+    return policy;
+}
+
+sched::Shape random_shape() {
+    Resources wanted{{"gpus", any_of({"0", "0", "0.1", "0.25", "1/3", "0.5", "0.75", "1", "1", "1.5", "2", "3"})},
+                     {"cpus", any_of({"1", "1", "0.5", "4"})},
+                     {"priority", any_of({"0", "0", "0", "1", "2"})}};
+    const std::vector<std::pair<const char*, const char*>> extras{{"vram", any_of({"2G", "10G", "30G"})},
+                                                                  {"split", "true"},
+                                                                  {"preemptible", "true"},
+                                                                  {"time", any_of({"30s", "10m"})}};
+    for (const auto& extra : extras) {
+        if (one_in(3)) wanted.insert(extra);
+    }
+    for (const auto& [key, value] :
+         Resources{{"devices", "0,1"}, {"gpu_model", "A10"}, {"host", "w0"}, {"project", "p"}}) {
+        if (one_in(8)) wanted[key] = value;
+    }
+    return shape(wanted, any_of({"u1", "u2", "u3"}));
+}
+
+void check_claim(const Request& request, const Claim& claim, const WorkerSpec& spec) {
+    RC_ASSERT(claim.total_share() >= request.gpus - std::ssize(claim.cards));
+    RC_ASSERT(request.split || std::ssize(claim.cards) == request.least_cards());
+    RC_ASSERT(spec.gpu || claim.cards.empty());
+    Bytes vram = 0;
+    for (const CardClaim& card : claim.cards) {
+        RC_ASSERT(request.devices.empty() || contains(request.devices, card.index));
+        RC_ASSERT(spec.cards.at(static_cast<size_t>(card.index)).usable());
+        RC_ASSERT(request.gpus == 0 || card.vram + kibibyte >= request.vram);
+        vram += card.vram;
+    }
+    RC_ASSERT(vram + kibibyte >= request.vram);
+}
+
+void check_nothing_is_over_claimed(const Bench& bench) {
+    std::map<std::string, Share> by_card;
+    std::map<std::string, Millicpus> by_worker;
+    std::map<std::string, Share> by_user;
+    int in_project = 0;
+    for (const auto& [id, start] : bench.running) {
+        const Request& request = bench.shapes.at(id).request;
+        const WorkerSpec& spec = bench.scheduler.fleet().find(start.worker)->spec;
+        check_claim(request, start.claim, spec);
+        for (const CardClaim& card : start.claim.cards) RC_ASSERT((by_card[card.uuid] += card.share) <= whole_card);
+        RC_ASSERT((by_worker[start.worker] += request.millicpus) <= spec.millicpus);
+        by_user[request.user] += start.claim.total_share();
+        in_project += request.project == "p" ? 1 : 0;
+        for (const Quota& quota : bench.scheduler.policy().quotas) {
+            RC_ASSERT(by_user[request.user] <= quota.max_gpus.value_or(INT64_MAX));
+            RC_ASSERT(in_project <= quota.max_running.value_or(INT64_MAX));
+        }
+    }
+}
+
+void check_after_pass(const Bench& bench) {
+    check_nothing_is_over_claimed(bench);
+    for (const auto& [id, wanted] : bench.queued) {
+        const Why why = bench.why(id);
+        RC_ASSERT(why.verdict == Verdict::waiting || why.verdict == Verdict::unschedulable);
+        RC_ASSERT(why.reason.has_value());
+        RC_ASSERT(!why.summary.empty());
+        for (const JobId other : why.blocked_by)
+            RC_ASSERT(bench.running.contains(other) || bench.queued.contains(other));
+    }
+    for (const JobId victim : bench.victims) RC_ASSERT(bench.shapes.at(victim).request.preemptible);
+}
+
+template <class Map>
+JobId any_key(const Map& jobs) {
+    return std::next(jobs.begin(), between(0, static_cast<int>(jobs.size()) - 1))->first;
+}
+
+void submit_as_foretold(Bench& bench) {
+    const sched::Shape wanted = random_shape();
+    const Why foretold = sched::explain(bench.scheduler, wanted, 0, bench.now);
+    const JobId id = bench.enqueue(wanted);
+    bench.pass();
+    RC_ASSERT((foretold.verdict == Verdict::startable) == bench.running.contains(id));
+}
+
+void change_foreign_memory(Bench& bench, Bytes bytes, int worker_number) {
+    const std::string name = fmt::format("w{}", worker_number);
+    bench.scheduler.set_readings(name, {{.uuid = name + "-0", .foreign = bytes}});
+}
+
+void take_a_step(Bench& bench, int workers) {
+    const int kind = between(0, 9);
+    if (kind < 5) return submit_as_foretold(bench);
+    if (kind < 7 && !bench.running.empty()) bench.end(any_key(bench.running));
+    if (kind == 7) bench.now += between(1, 300) * 1s;
+    if (kind == 8) change_foreign_memory(bench, any_of({0, 1, 8}) * gibibyte, between(0, workers - 1));
+    if (kind == 9 && !bench.queued.empty()) {
+        const auto cancelled = bench.queued.extract(any_key(bench.queued));
+        bench.scheduler.dequeue(cancelled.mapped(), IdRange::only(cancelled.key()));
+    }
+    bench.pass();
+}
+
+void live_a_history() {
+    Bench bench(random_policy());
+    const int workers = between(1, 4);
+    for (int i = 0; i < workers; ++i) bench.add(random_worker(i));
+    std::set<JobId> called_unschedulable;
+    for (int steps = between(1, 80); steps > 0; --steps) {
+        take_a_step(bench, workers);
+        check_after_pass(bench);
+        for (const auto& [id, wanted] : bench.queued) {
+            const Why why = bench.why(id);
+            if (why.verdict == Verdict::unschedulable) called_unschedulable.insert(id);
+        }
+        for (const JobId id : called_unschedulable) RC_ASSERT(!bench.running.contains(id));
+    }
+    // Once the outside processes are gone and the jobs end, only the unschedulable are left.
+    for (int i = 0; i < workers; ++i) change_foreign_memory(bench, 0, i);
+    bench.pass();
+    for (int ends = 0; !bench.running.empty(); ++ends) {
+        RC_ASSERT(ends < 10'000);
+        bench.finish(bench.victims.empty() ? any_key(bench.running) : *bench.victims.begin());
+        check_after_pass(bench);
+        for (const JobId id : called_unschedulable) RC_ASSERT(!bench.running.contains(id));
+    }
+    for (const auto& [id, wanted] : bench.queued) RC_ASSERT(bench.why(id).verdict == Verdict::unschedulable);
+}
+
+}  // namespace
+
+TEST(Properties, WhyAgreesWithDispatchNothingIsOverClaimedAndEveryFeasibleJobStarts) {
+    setenv("RC_PARAMS", "max_success=2000 noshrink=1", 0);
+    EXPECT_TRUE(rc::check(live_a_history));
+}
+
+}  // namespace berth::testing

@@ -1,0 +1,121 @@
+#include <gtest/gtest.h>
+
+#include "builders.h"
+#include "sched/demand.h"
+
+namespace berth::testing {
+
+TEST(Reservation, ALargeJobStartsOnceThoseThatWereRunningHaveEnded) {
+    Bench bench({.reserve_after = 0s});
+    bench.add(worker("desk", 1));
+    const JobId small = bench.submit({{"gpus", "0.25"}, {"time", "1h"}});
+    const JobId large = bench.submit({{"gpus", "1"}});
+    EXPECT_EQ(bench.why(large).expected_start, epoch + 1h + 30s);
+    EXPECT_EQ(bench.why(bench.submit({{"gpus", "0.25"}})).reason, Reason::reserved);
+    EXPECT_EQ(bench.why(bench.submit({{"gpus", "0.25"}, {"time", "1h"}, {"grace", "31s"}})).reason, Reason::reserved);
+    const JobId backfilled = bench.submit({{"gpus", "0.25"}, {"time", "1h"}});
+    EXPECT_TRUE(bench.running.contains(bench.submit({{"cpus", "60"}})));
+    bench.finish(small);
+    bench.finish(backfilled);
+    EXPECT_TRUE(bench.running.contains(large));
+}
+
+TEST(Reservation, WaitsForItsTimeAndNeverCoversForeignMemory) {
+    Bench bench;
+    bench.add(worker("desk", 2));
+    bench.scheduler.set_readings("desk", {{.uuid = "desk-1", .foreign = 20 * gibibyte}});
+    bench.submit({{"gpus", "0.25"}, {"devices", "0"}});
+    const JobId stuck = bench.submit({{"gpus", "2"}});
+    const JobId large = bench.submit({{"gpus", "1"}});
+    EXPECT_TRUE(bench.running.contains(bench.submit({{"gpus", "0.25"}, {"devices", "0"}})));
+    bench.now += 10min;
+    EXPECT_FALSE(bench.running.contains(bench.submit({{"gpus", "0.25"}, {"devices", "0"}})));
+    EXPECT_TRUE(bench.running.contains(bench.submit({{"gpus", "0.25"}})));
+    EXPECT_FALSE(bench.scheduler.holds_room_for(stuck));
+    EXPECT_TRUE(bench.scheduler.holds_room_for(large));
+}
+
+TEST(Preemption, TakesTheFewestAndOnlyOnce) {
+    Bench bench;
+    bench.add(worker("desk", 2));
+    for (int i = 0; i < 10; ++i) bench.submit({{"gpus", "0.1"}, {"preemptible", "true"}});
+    const JobId first = bench.submit({{"gpus", "0.5"}, {"preemptible", "true"}});
+    const JobId second = bench.submit({{"gpus", "0.5"}, {"preemptible", "true"}});
+    const JobId urgent = bench.submit({{"gpus", "1"}, {"priority", "1"}});
+    EXPECT_EQ(bench.victims, (std::set{first, second}));
+    bench.finish(first);
+    EXPECT_EQ(bench.victims, std::set{second});
+    EXPECT_EQ(bench.why(first).reason, Reason::reserved);
+    EXPECT_EQ(bench.why(urgent).reason, Reason::preempting);
+    bench.finish(second);
+    EXPECT_TRUE(bench.running.contains(urgent));
+}
+
+TEST(Preemption, TakesNoneIfThatWouldNotBeEnough) {
+    Bench bench;
+    bench.add(worker("desk", 1));
+    bench.submit({{"gpus", "0.5"}, {"preemptible", "true"}});
+    bench.submit({{"gpus", "0.5"}});
+    bench.submit({{"gpus", "1"}, {"priority", "1"}});
+    bench.submit({{"gpus", "0.5"}});
+    EXPECT_TRUE(bench.victims.empty());
+}
+
+TEST(Preemption, EvictsOnlyForAsManyAsAQuotaLetsRun) {
+    Bench bench({.quotas = {{.user = "late", .max_gpus = whole_card}}});
+    bench.add(worker("desk", 4));
+    for (int i = 0; i < 4; ++i) bench.submit({{"gpus", "1"}, {"preemptible", "true"}});
+    for (int i = 0; i < 4; ++i) bench.submit({{"gpus", "1"}, {"priority", "1"}}, "late");
+    EXPECT_EQ(bench.victims.size(), 1);
+}
+
+TEST(FairShare, ANewcomerGoesAheadOfALongBacklogAndOldUseFades) {
+    Bench bench;
+    bench.add(worker("desk", 1));
+    const JobId first = bench.submit({{"gpus", "1"}}, "heavy");
+    const JobId backlog = bench.submit({{"gpus", "1"}}, "heavy");
+    bench.now += 5min;
+    const JobId newcomer = bench.submit({{"gpus", "1"}}, "light");
+    bench.finish(first);
+    EXPECT_TRUE(bench.running.contains(newcomer));
+    EXPECT_FALSE(bench.running.contains(backlog));
+    EXPECT_DOUBLE_EQ(bench.scheduler.accounts().standing("heavy", bench.now + 7 * 24h),
+                     bench.scheduler.accounts().standing("heavy", bench.now) / 2);
+}
+
+TEST(WorkerChoice, RandomUsesEveryWorkerAboutEqually) {
+    Bench bench({.worker_choice = WorkerChoice::random});
+    for (const char* name : {"a", "b", "c"}) bench.add(worker(name, 0));
+    std::map<std::string, int> chosen;
+    int repeats = 0;
+    std::string previous;
+    for (int i = 0; i < 3000; ++i) {
+        const JobId id = bench.submit({});
+        const std::string name = bench.running.at(id).worker;
+        ++chosen[name];
+        repeats += std::exchange(previous, name) == name ? 1 : 0;
+        bench.finish(id);
+    }
+    for (const int count : {chosen["a"], chosen["b"], chosen["c"], repeats}) EXPECT_NEAR(count, 1000, 120);
+}
+
+TEST(Demand, IsWhatTheSchedulerWouldFillAndNoJobCountsTwice) {
+    const PoolSettings pool{.name = "p", .millicpus = 8000, .gpus = 1, .vram = 40 * gibibyte, .time = 4h};
+    const sched::Node rented = sched::imaginary_worker(pool, 1, {}, epoch);
+    PoolSettings other = pool;
+    other.name = "q";
+    Bench bench;
+    bench.add(worker("desk", 1));
+    for (int i = 0; i < 12; ++i) bench.submit({{"gpus", "0.25"}});
+    bench.submit({{"gpus", "2"}});
+    bench.submit({{"gpus", "1"}, {"time", "4h"}});
+    const auto demand = [&](int first_cap) {
+        return sched::measure_demand(bench.scheduler,
+                                     {{rented, first_cap}, {sched::imaginary_worker(other, 2, {}, epoch), 9}}, epoch)
+            .workers;
+    };
+    EXPECT_EQ(demand(9), (std::vector{2, 0}));
+    EXPECT_EQ(demand(1), (std::vector{1, 1}));
+}
+
+}  // namespace berth::testing
