@@ -1,0 +1,190 @@
+#include "config/config.h"
+
+#include <cerrno>
+
+#include "base/address.h"
+#include "config/section.h"
+#include "os/files.h"
+
+namespace berth {
+namespace {
+
+auto integer(int64_t least, int64_t most) {
+    return [=](std::string_view text) { return parse_integer(text, least, most); };
+}
+
+Duration positive_duration(std::string_view text) {
+    const Duration duration = parse_duration(text);
+    if (duration == 0s) fail(Fault::usage, "it must be longer than 0s");
+    return duration;
+}
+
+std::string checked_address(std::string_view text) {
+    return parse_address(text).text();
+}
+
+Strings parse_names(std::string_view text) {
+    Strings names;
+    for (const auto& name : split(text, ",; ")) names.push_back(parse_name(name));
+    return names;
+}
+
+Strings parse_words(std::string_view text) {
+    return split(text, ",; ");
+}
+
+std::string absolute_path(std::string_view text) {
+    if (!text.starts_with('/')) fail(Fault::usage, "'{}' is not an absolute path", text);
+    return std::string(text);
+}
+
+void read_server(Section& section, ServerSettings& server) {
+    section.set("listen", server.listen, checked_address);
+    section.set("advertise", server.advertise, checked_address);
+    section.set("local_worker", server.local_worker, parse_switch);
+    section.set("worker_timeout", server.worker_timeout, positive_duration);
+    section.set("keep_for", server.keep_for, positive_duration);
+    section.set("admins", server.admins, parse_words);
+    section.list("on_job_end", server.on_job_end);
+    section.set("checkpoint_dir", server.checkpoint_dir, absolute_path);
+}
+
+void read_scheduler(Section& section, Policy& policy) {
+    section.set("gpu_packing", policy.gpu_packing, parse_code<Packing>);
+    section.set("worker_choice", policy.worker_choice, parse_code<WorkerChoice>);
+    section.set("reserve_after", policy.reserve_after, parse_duration);
+}
+
+void read_defaults(Section& section, Resources& defaults) {
+    for (const ResourceFlag& flag : resource_flags()) {
+        if (!contains(Strings{"cpus", "gpus", "mem", "time"}, flag.key)) continue;
+        section.value(flag.key, [&](std::string_view text) {
+            Request trial;
+            flag.apply(trial, text);
+            defaults[flag.key] = text;
+        });
+    }
+}
+
+DeclaredCard read_card(Section& section) {
+    DeclaredCard card;
+    section.text("model", card.model);
+    section.set("vram", card.vram, parse_size);
+    section.set("count", card.count, integer(1, 256));
+    if (card.vram == 0) section.reject("a declared card needs its memory, as in vram = \"80G\"");
+    return card;
+}
+
+void read_worker(Section& section, WorkerSettings& worker) {
+    WorkerSpec& spec = worker.spec;
+    section.set("name", spec.name, parse_name);
+    section.set("aliases", spec.aliases, parse_names);
+    section.set("tags", spec.tags, parse_words);
+    section.set("cpus", worker.millicpus, parse_cpus);
+    section.set("mem", worker.mem, parse_size);
+    section.set("gpu", spec.gpu, parse_switch);
+    section.set("devices", worker.devices,
+                [](std::string_view text) { return text.empty() ? std::vector<int>() : parse_card_indices(text); });
+    section.set("gpu_sharing_factor", spec.gpu_sharing_factor, integer(1, 10'000));
+    section.set("gpus_per_group", spec.gpus_per_group, integer(1, 256));
+    section.set("foreign_tolerance", spec.foreign_tolerance, parse_tolerance);
+    section.set("vram_overuse", spec.vram_overuse, parse_code<Overuse>);
+    section.set("idle_timeout", worker.idle_timeout, positive_duration);
+    section.tables("card", [&](Section& card) { worker.cards.push_back(read_card(card)); });
+}
+
+void check_pool(const Section& section, const PoolSettings& pool, const Config& config) {
+    if (pool.name.empty()) section.reject("a pool needs a name, as in name = \"cluster\"");
+    if (std::ranges::count(config.pools, pool.name, &PoolSettings::name) > 0) {
+        section.reject(fmt::format("there are two pools named '{}'", pool.name));
+    }
+    if (config.server.listen.empty()) {
+        section.reject("a pool's workers dial this server, so add listen = \"0.0.0.0:7420\" under [server]");
+    }
+    if (pool.min_workers > pool.max_workers) section.reject("min_workers is above max_workers");
+    if (const auto usable = pool.usable_time(); usable && pool.least_remaining() > *usable) {
+        section.reject(fmt::format("min_remaining is above the {} that a new worker has", format_duration(*usable)));
+    }
+    const bool has_commands =
+        !pool.submit_command.empty() && !pool.list_command.empty() && !pool.cancel_command.empty();
+    if (pool.backend == BackendKind::command && !has_commands) {
+        section.reject("backend = \"command\" needs submit_command, list_command and cancel_command");
+    }
+}
+
+PoolSettings read_pool(Section& section, const Config& config) {
+    PoolSettings pool;
+    section.set("name", pool.name, parse_name);
+    section.set("backend", pool.backend, parse_code<BackendKind>);
+    section.set("max_workers", pool.max_workers, integer(0, 10'000));
+    section.set("min_workers", pool.min_workers, integer(0, 10'000));
+    section.set("cpus", pool.millicpus, [](std::string_view text) { return 1000 * parse_integer(text, 1, 100'000); });
+    section.set("mem", pool.mem, parse_size);
+    section.set("gpus", pool.gpus, integer(0, 256));
+    section.set("vram", pool.vram, parse_size);
+    section.text("gpu_model", pool.gpu_model);
+    section.set("tags", pool.tags, parse_words);
+    section.set("time", pool.time, positive_duration);
+    section.set("min_remaining", pool.min_remaining, parse_duration);
+    section.set("idle_timeout", pool.idle_timeout, positive_duration);
+    section.set("tick", pool.tick, positive_duration);
+    section.set("join_timeout", pool.join_timeout, positive_duration);
+    section.set("command_timeout", pool.command_timeout, positive_duration);
+    section.set("worker_choice", pool.worker_choice, parse_code<WorkerChoice>);
+    section.set("use_arrays", pool.use_arrays, parse_switch);
+    section.list("sbatch_args", pool.sbatch_args);
+    section.text("setup", pool.setup);
+    section.text("program", pool.program);
+    section.list("submit_command", pool.submit_command);
+    section.list("list_command", pool.list_command);
+    section.list("cancel_command", pool.cancel_command);
+    check_pool(section, pool, config);
+    return pool;
+}
+
+ApprovalRule read_approval(Section& section) {
+    ApprovalRule rule;
+    section.set("gpus_over", rule.gpus_over, parse_share);
+    section.set("time_over", rule.time_over, parse_duration);
+    section.text("pool", rule.pool);
+    section.text("user", rule.user);
+    section.set("via", rule.via, [](std::string_view text) { return lower(trim(text)); });
+    section.set("expires", rule.expires, positive_duration);
+    return rule;
+}
+
+Quota read_quota(Section& section) {
+    Quota quota;
+    section.text("user", quota.user);
+    section.text("project", quota.project);
+    section.set("max_gpus", quota.max_gpus, parse_share);
+    section.set("max_running", quota.max_running, integer(0, 1'000'000'000));
+    if (!quota.max_gpus && !quota.max_running) section.reject("a quota needs max_gpus or max_running");
+    return quota;
+}
+
+}  // namespace
+
+Config parse_config(std::string_view text, const std::string& source) {
+    Config config;
+    Section::parse(text, source, [&](Section& root) {
+        root.table("server", [&](Section& section) { read_server(section, config.server); });
+        root.table("scheduler", [&](Section& section) { read_scheduler(section, config.policy); });
+        root.table("defaults", [&](Section& section) { read_defaults(section, config.defaults); });
+        root.table("worker", [&](Section& section) { read_worker(section, config.worker); });
+        root.tables("pool", [&](Section& section) { config.pools.push_back(read_pool(section, config)); });
+        root.tables("approval", [&](Section& section) { config.policy.approvals.push_back(read_approval(section)); });
+        root.tables("quota", [&](Section& section) { config.policy.quotas.push_back(read_quota(section)); });
+    });
+    return config;
+}
+
+Config load_config(const os::Path& path) {
+    constexpr Bytes largest_config = mebibyte;
+    const auto text = os::read_file(path, largest_config + 1);
+    if (!text && errno != ENOENT) fail_errno("read " + path.string());
+    if (text && std::ssize(*text) > largest_config) fail(Fault::too_large, "{} is over the limit of 1M", path.string());
+    return parse_config(text.value_or(""), path);
+}
+
+}  // namespace berth

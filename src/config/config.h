@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/policy.h"
+#include "model/pool.h"
+#include "model/resources.h"
+#include "model/worker.h"
+#include "os/fd.h"
+
+namespace berth {
+
+struct ServerSettings {
+    std::string listen;
+    std::string advertise;
+    bool local_worker = true;
+    Duration worker_timeout = 5min;
+    Duration keep_for = 90 * 24h;
+    Strings admins;
+    Strings on_job_end;
+    std::string checkpoint_dir;
+};
+
+struct DeclaredCard {
+    std::string model = "GPU";
+    Bytes vram = 0;
+    int count = 1;
+    bool operator==(const DeclaredCard&) const = default;
+};
+
+struct WorkerSettings {
+    WorkerSpec spec;  // what the config states; detection fills in the rest
+    std::optional<Millicpus> millicpus;
+    std::optional<Bytes> mem;
+    std::optional<std::vector<int>> devices;
+    std::optional<Duration> idle_timeout;
+    std::vector<DeclaredCard> cards;
+    bool operator==(const WorkerSettings&) const = default;
+};
+
+struct Config {
+    ServerSettings server;
+    Policy policy;
+    Resources defaults;
+    WorkerSettings worker;
+    std::vector<PoolSettings> pools;
+};
+
+// An unknown key or a bad value is an error with its line. `source` names the text in messages.
+Config parse_config(std::string_view text, const std::string& source);
+
+// A missing file gives the defaults.
+Config load_config(const os::Path& path);
+
+}  // namespace berth

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "os/fd.h"
+
+namespace berth {
+
+// Where berth keeps its files.
+struct Home {
+    os::Path config;
+    os::Path shared;    // may be seen by several hosts
+    os::Path per_host;  // the same as `shared`, except under XDG
+    bool system = false;
+
+    // The home that a client uses: BERTH_HOME, else an installed system server's, else the user's.
+    static Home for_client();
+    static Home personal();
+    static Home for_system_server();
+
+    os::Path socket() const { return per_host / "berth.sock"; }
+    os::Path system_marker() const { return shared / "system"; }
+    os::Path owner_record() const { return shared / "server.json"; }
+    os::Path checkpoints() const { return shared / "checkpoints"; }
+    os::Path state() const { return per_host / "state"; }
+    os::Path database() const { return state() / "berth.db"; }
+    os::Path logs() const { return state() / "logs"; }
+    os::Path server_log() const { return state() / "server.log"; }
+    os::Path spool(const std::string& worker) const { return per_host / "workers" / worker; }
+};
+
+}  // namespace berth

@@ -1,0 +1,182 @@
+#include "gpu/nvml.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <tuple>
+
+#include "gpu/nvml_abi.h"
+#include "os/machine.h"
+
+namespace berth::gpu {
+
+struct Nvml::Driver {
+    struct Found {
+        nvml::Device device = nullptr;  // none if it did not answer
+        Sample sample;
+    };
+
+    void* library = nullptr;  // never closed: NVML leaves threads behind
+    std::vector<Found> cards;
+
+    // Older drivers lack newer symbols, which is then one more status.
+    template <class... Args>
+    nvml::Status call(const std::string& name, Args... args) const {
+        auto* function = reinterpret_cast<nvml::Status (*)(Args...)>(dlsym(library, name.c_str()));
+        return function == nullptr ? nvml::function_not_found : function(args...);
+    }
+
+    template <class... Args>
+    nvml::Status call_newest(const std::string& name, Args... args) const {
+        const nvml::Status status = call(name + "_v2", args...);
+        return status == nvml::function_not_found ? call(name, args...) : status;
+    }
+
+    void check(nvml::Status status, const char* action) const {
+        if (status == nvml::success) return;
+        auto* describe = reinterpret_cast<const char* (*)(nvml::Status)>(dlsym(library, "nvmlErrorString"));
+        fail(Fault::unavailable, "the NVIDIA driver could not {}: {}", action,
+             describe == nullptr ? fmt::format("NVML error {}", status) : describe(status));
+    }
+
+    std::string text(const char* name, nvml::Device device) const {
+        std::array<char, nvml::text_size + 1> buffer{};
+        return call(name, device, buffer.data(), nvml::text_size) == nvml::success ? buffer.data() : "";
+    }
+
+    Found describe(nvml::Device device) const {
+        Card card{.uuid = text("nvmlDeviceGetUUID", device), .model = text("nvmlDeviceGetName", device)};
+        return {card.uuid.empty() ? nullptr : device, {card}};
+    }
+
+    std::vector<Found> physical_cards() const {
+        unsigned count = 0;
+        check(call_newest("nvmlDeviceGetCount", &count), "count its cards");
+        std::vector<Found> found;
+        std::map<nvml::Device, std::tuple<unsigned, unsigned, unsigned>> slots;
+        for (unsigned i = 0; i < count; ++i) {
+            nvml::Device device = nullptr;
+            const nvml::Status status = call_newest("nvmlDeviceGetHandleByIndex", i, &device);
+            if (status == nvml::no_permission) continue;  // hidden by a cgroup, from CUDA too
+            found.push_back(status == nvml::success ? describe(device) : Found{});
+            if (found.back().device == nullptr) {
+                found.back().sample.card = {.uuid = fmt::format("lost-{}", i), .model = "unknown"};
+            } else if (nvml::PciInfo pci{}; call("nvmlDeviceGetPciInfo_v3", device, &pci) == nvml::success) {
+                slots[device] = {pci.domain, pci.bus, pci.device};
+            }
+        }
+        if (slots.size() == found.size()) {
+            std::ranges::stable_sort(found, {}, [&](const Found& card) { return slots.at(card.device); });
+        }
+        return found;
+    }
+
+    // Adds a card's slices, if it is in MIG mode. Their indices have gaps.
+    bool add_slices(const Found& parent) {
+        unsigned mode = 0;
+        unsigned pending_mode = 0;
+        if (parent.device == nullptr) return false;
+        if (call("nvmlDeviceGetMigMode", parent.device, &mode, &pending_mode) != nvml::success) return false;
+        if (mode != nvml::mig_enabled) return false;
+        unsigned most = 0;
+        call("nvmlDeviceGetMaxMigDeviceCount", parent.device, &most);
+        for (unsigned i = 0; i < most; ++i) {
+            nvml::Device device = nullptr;
+            if (call("nvmlDeviceGetMigDeviceHandleByIndex", parent.device, i, &device) != nvml::success) continue;
+            Found slice = describe(device);
+            if (slice.device == nullptr) continue;
+            slice.sample.card.mig = true;
+            if (slice.sample.card.model.empty()) slice.sample.card.model = parent.sample.card.model + " MIG";
+            cards.push_back(std::move(slice));
+        }
+        return true;
+    }
+
+    template <class Entry>
+    nvml::Status list_processes(const std::string& name, nvml::Device device, Sample& sample) const {
+        std::vector<Entry> entries(32);
+        // The list can grow between the call that sizes it and the one that reads it.
+        for (int tries = 0; tries < 8; ++tries) {
+            auto count = static_cast<unsigned>(entries.size());
+            const nvml::Status status = call(name, device, &count, entries.data());
+            if (status != nvml::success && status != nvml::insufficient_size) return status;
+            entries.resize(status == nvml::success ? count : 2 * std::max<size_t>(count, entries.size()));
+            if (status != nvml::success) continue;
+            for (const Entry& entry : entries) {
+                auto& used = sample.processes[static_cast<int>(entry.pid)];
+                if (entry.used != nvml::value_not_available) used = static_cast<Bytes>(entry.used);
+            }
+            return status;
+        }
+        return nvml::insufficient_size;
+    }
+
+    void read_processes(nvml::Device device, Sample& sample) const {
+        for (const std::string name :
+             {"nvmlDeviceGetComputeRunningProcesses", "nvmlDeviceGetGraphicsRunningProcesses"}) {
+            if (list_processes<nvml::Process>(name + "_v3", device, sample) != nvml::function_not_found) continue;
+            if (list_processes<nvml::Process>(name + "_v2", device, sample) != nvml::function_not_found) continue;
+            list_processes<nvml::ProcessV1>(name, device, sample);
+        }
+    }
+
+    // False if the card does not answer.
+    bool read_memory(nvml::Device device, Sample& sample) const {
+        if (nvml::MemoryV2 memory{}; call("nvmlDeviceGetMemoryInfo_v2", device, &memory) == nvml::success) {
+            sample.card.vram = static_cast<Bytes>(memory.total);
+            sample.card.driver_reserve = static_cast<Bytes>(memory.reserved);
+            sample.used = static_cast<Bytes>(memory.used);
+            return true;
+        }
+        nvml::Memory memory{};
+        const nvml::Status status = call("nvmlDeviceGetMemoryInfo", device, &memory);
+        if (status == nvml::success) {
+            sample.card.vram = static_cast<Bytes>(memory.total);
+            sample.used = static_cast<Bytes>(memory.used);
+        } else if (status == nvml::not_supported && sample.card.vram == 0) {
+            sample.card.vram = os::usable_memory();  // unified memory: the card's is the machine's
+        }
+        return status == nvml::success || status == nvml::not_supported;
+    }
+
+    void refresh(Found& found) const {
+        Sample& sample = found.sample;
+        sample.used = 0;
+        sample.processes.clear();
+        if (found.device == nullptr || !read_memory(found.device, sample)) {
+            sample.card.mode = CardMode::lost;
+            return;
+        }
+        read_processes(found.device, sample);
+        int mode = 0;
+        call("nvmlDeviceGetComputeMode", found.device, &mode);
+        sample.card.mode = CardMode::shareable;
+        if (mode == nvml::compute_exclusive_process) sample.card.mode = CardMode::exclusive;
+        if (mode == nvml::compute_prohibited) sample.card.mode = CardMode::prohibited;
+    }
+};
+
+Nvml::Nvml() : driver_(std::make_unique<Driver>()) {
+    driver_->library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (driver_->library == nullptr) fail(Fault::not_found, "no NVIDIA driver: libnvidia-ml.so.1 cannot be loaded");
+    driver_->check(driver_->call_newest("nvmlInit"), "start");
+    for (const auto& card : driver_->physical_cards()) {
+        if (!driver_->add_slices(card)) driver_->cards.push_back(card);
+    }
+}
+
+Nvml::~Nvml() {
+    driver_->call("nvmlShutdown");
+}
+
+std::vector<Sample> Nvml::sample() {
+    std::vector<Sample> samples;
+    for (auto& found : driver_->cards) {
+        driver_->refresh(found);
+        found.sample.card.index = static_cast<int>(samples.size());
+        samples.push_back(found.sample);
+    }
+    return samples;
+}
+
+}  // namespace berth::gpu

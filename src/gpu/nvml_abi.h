@@ -1,0 +1,65 @@
+// The few NVML types and calls that berth uses, declared from the documented ABI so that it builds without CUDA.
+// tests/nvml/check_abi.cpp compares them with NVIDIA's header.
+#pragma once
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): the layout is NVML's
+namespace berth::gpu::nvml {
+
+using Status = int;
+using Device = struct OpaqueDevice*;
+
+constexpr Status success = 0;
+constexpr Status not_supported = 3;
+constexpr Status no_permission = 4;
+constexpr Status not_found = 6;
+constexpr Status insufficient_size = 7;
+constexpr Status function_not_found = 13;
+constexpr Status gpu_is_lost = 15;
+
+constexpr int compute_prohibited = 2;
+constexpr int compute_exclusive_process = 3;
+constexpr unsigned mig_enabled = 1;
+constexpr unsigned text_size = 96;
+constexpr unsigned long long value_not_available = ~0ULL;
+
+// Counts the driver's reserve as used.
+struct Memory {
+    unsigned long long total;
+    unsigned long long free;
+    unsigned long long used;
+};
+
+struct MemoryV2 {
+    unsigned version = sizeof(MemoryV2) | (2U << 24U);
+    unsigned long long total;
+    unsigned long long reserved;
+    unsigned long long free;
+    unsigned long long used;
+};
+
+// For the process lists with no suffix.
+struct ProcessV1 {
+    unsigned pid;
+    unsigned long long used;
+};
+
+// For the _v2 and _v3 lists.
+struct Process {
+    unsigned pid;
+    unsigned long long used;
+    unsigned gpu_instance;
+    unsigned compute_instance;
+};
+
+struct PciInfo {
+    char legacy_bus_id[16];
+    unsigned domain;
+    unsigned bus;
+    unsigned device;
+    unsigned device_id;
+    unsigned subsystem_id;
+    char bus_id[32];
+};
+
+}  // namespace berth::gpu::nvml
+// NOLINTEND(modernize-avoid-c-arrays)

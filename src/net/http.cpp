@@ -1,0 +1,82 @@
+#include "net/http.h"
+
+#include <array>
+#include <boost/url/parse.hpp>
+#include <boost/url/url.hpp>
+
+#include "base/json_mapping.h"
+
+namespace berth::net {
+
+struct ErrorBody {
+    std::string error;
+};
+BOOST_DESCRIBE_STRUCT(ErrorBody, (), (error))
+
+namespace {
+
+constexpr std::array<std::pair<Fault, int>, 8> statuses{{{Fault::usage, 400},
+                                                         {Fault::unauthorized, 401},
+                                                         {Fault::forbidden, 403},
+                                                         {Fault::not_found, 404},
+                                                         {Fault::refused, 409},
+                                                         {Fault::too_large, 413},
+                                                         {Fault::unavailable, 503},
+                                                         {Fault::system, 500}}};
+
+std::optional<std::string> field(const Fields& fields, const std::string& name) {
+    const auto found = fields.find(name);
+    return found == fields.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace
+
+std::string HttpRequest::header(const std::string& name) const {
+    return field(headers, name).value_or("");
+}
+std::string HttpResponse::header(const std::string& name) const {
+    return field(headers, name).value_or("");
+}
+std::optional<std::string> HttpRequest::parameter(const std::string& name) const {
+    return field(query, name);
+}
+
+std::string HttpRequest::bearer_token() const {
+    const Strings words = split(header("authorization"), " ");
+    return words.size() == 2 && lower(words[0]) == "bearer" ? words[1] : "";
+}
+
+HttpResponse json_response(std::string body) {
+    return {.headers = {{"content-type", "application/json"}}, .body = std::move(body)};
+}
+
+HttpResponse error_response(const Error& error) {
+    HttpResponse response = json_response(to_json(ErrorBody{error.what()}));
+    response.status = std::ranges::find(statuses, error.fault(), &std::pair<Fault, int>::first)->second;
+    return response;
+}
+
+void throw_if_error(const HttpResponse& response) {
+    if (response.status < 400) return;
+    const auto* known = std::ranges::find(statuses, response.status, &std::pair<Fault, int>::second);
+    if (known == statuses.end() || response.header("content-type") != "application/json") {
+        fail(Fault::system, "the server answered with HTTP status {}", response.status);
+    }
+    throw Error(known->first, from_json<ErrorBody>(response.body).error);
+}
+
+std::string target_of(const HttpRequest& request) {
+    boost::urls::url url;
+    url.set_path(request.path);
+    for (const auto& [name, value] : request.query) url.params().append({name, value});
+    return std::string(url.buffer());
+}
+
+void parse_target(std::string_view target, HttpRequest& request) {
+    const auto url = boost::urls::parse_origin_form(target);
+    if (!url) fail(Fault::usage, "the request's path is malformed");
+    request.path = url->path();
+    for (const auto& parameter : url->params()) request.query[parameter.key] = parameter.value;
+}
+
+}  // namespace berth::net

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+
+namespace berth::net {
+
+using Fields = std::map<std::string, std::string>;
+
+struct HttpRequest {
+    std::string method = "GET";
+    std::string path;
+    Fields query;
+    Fields headers;  // names in lower case
+    std::string body;
+    std::optional<uid_t> peer_uid;  // on a Unix socket
+
+    std::string header(const std::string& name) const;
+    std::optional<std::string> parameter(const std::string& name) const;
+    std::string bearer_token() const;
+};
+
+struct HttpResponse {
+    int status = 200;
+    Fields headers;
+    std::string body;
+
+    // If set, the body goes on: this is asked for the next piece after each one is sent, until a piece is empty.
+    std::function<void(std::function<void(std::string)>)> more;
+
+    std::string header(const std::string& name) const;
+};
+
+HttpResponse json_response(std::string body);
+
+// {"error": message}, with the fault's status.
+HttpResponse error_response(const Error& error);
+
+// Turns such a response back into the error.
+void throw_if_error(const HttpResponse& response);
+
+// The path and query as they go on the wire, and back.
+std::string target_of(const HttpRequest& request);
+void parse_target(std::string_view target, HttpRequest& request);
+
+}  // namespace berth::net

@@ -1,0 +1,147 @@
+#include "net/http_client.h"
+
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include <boost/beast/core/buffers_to_string.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
+
+#include "base/text.h"
+#include "net/pinning.h"
+
+namespace berth::net {
+namespace {
+
+namespace beast = boost::beast;
+
+constexpr time_t seconds_to_connect = 5;
+constexpr time_t seconds_to_answer = 90;  // above the longest wait that the server holds a request for
+
+void limit_waits(int socket, time_t seconds) {
+    const timeval limit{.tv_sec = seconds};
+    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+}
+
+[[noreturn]] void fail_to_reach(const Address& address, const std::string& cause) {
+    throw ConnectionError(fmt::format("cannot reach the server at {}: {}", address.text(), cause));
+}
+
+os::Fd connect_tcp(const Address& address) {
+    const addrinfo hints{.ai_socktype = SOCK_STREAM};
+    addrinfo* found = nullptr;
+    const int status = getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &found);
+    if (status != 0) fail_to_reach(address, gai_strerror(status));
+    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> list(found, freeaddrinfo);
+    for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
+        os::Fd socket(::socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+        limit_waits(socket.get(), seconds_to_connect);
+        const int on = 1;
+        setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+        if (connect(socket.get(), entry->ai_addr, entry->ai_addrlen) == 0) return socket;
+    }
+    fail_to_reach(address, errno == EINPROGRESS ? "no answer" : errno_text(errno));
+}
+
+}  // namespace
+
+// What Beast calls a synchronous stream.
+struct HttpClient::Stream {
+    os::Fd socket;
+    std::unique_ptr<SSL, decltype(&SSL_free)> tls{nullptr, SSL_free};
+    beast::flat_buffer inbox;
+
+    template <class Transfer>
+    static size_t transfer(beast::error_code& error, const Transfer& call) {
+        ssize_t count = 0;
+        do {
+            errno = 0;
+            count = call();
+        } while (count < 0 && errno == EINTR);
+        error = {};
+        if (count > 0) return static_cast<size_t>(count);
+        error = boost::asio::error::eof;
+        if (errno != 0) error.assign(errno == EAGAIN ? ETIMEDOUT : errno, boost::system::system_category());
+        return 0;
+    }
+
+    template <class Buffers>
+    size_t read_some(const Buffers& buffers, beast::error_code& error) {
+        const boost::asio::mutable_buffer into = *boost::asio::buffer_sequence_begin(buffers);
+        return transfer(error, [&]() -> ssize_t {
+            if (tls) return SSL_read(tls.get(), into.data(), static_cast<int>(into.size()));
+            return read(socket.get(), into.data(), into.size());
+        });
+    }
+
+    // Gathered, so that a small request is one write and wakes the server once.
+    template <class Buffers>
+    size_t write_some(const Buffers& buffers, beast::error_code& error) {
+        std::string bytes(std::min<size_t>(boost::asio::buffer_size(buffers), 128 * kibibyte), '\0');
+        boost::asio::buffer_copy(boost::asio::buffer(bytes), buffers);
+        return transfer(error, [&]() -> ssize_t {
+            if (tls) return SSL_write(tls.get(), bytes.data(), static_cast<int>(bytes.size()));
+            return send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+        });
+    }
+
+    // Beast's concepts ask for the throwing forms, but never call them.
+    template <class Buffers>
+    size_t read_some(const Buffers& buffers);
+    template <class Buffers>
+    size_t write_some(const Buffers& buffers);
+};
+
+HttpClient::HttpClient(os::Fd unix_socket) : stream_(std::make_unique<Stream>()) {
+    stream_->socket = std::move(unix_socket);
+    limit_waits(stream_->socket.get(), seconds_to_answer);
+}
+
+HttpClient::HttpClient(const Invitation& invitation) : stream_(std::make_unique<Stream>()), secret_(invitation.secret) {
+    stream_->socket = connect_tcp(invitation.address);
+    const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
+    stream_->tls.reset(SSL_new(context.get()));
+    SSL* tls = stream_->tls.get();
+    if (tls == nullptr || SSL_set_min_proto_version(tls, TLS1_3_VERSION) != 1 ||
+        SSL_set_fd(tls, stream_->socket.get()) != 1 || SSL_connect(tls) != 1) {
+        fail_to_reach(invitation.address, "it did not complete a TLS handshake");
+    }
+    check_pin(tls, invitation);
+    limit_waits(stream_->socket.get(), seconds_to_answer);
+}
+
+HttpClient::~HttpClient() = default;
+
+HttpResponse HttpClient::exchange(const HttpRequest& request) {
+    namespace http = beast::http;
+    http::request<http::string_body> message(http::string_to_verb(request.method), target_of(request), 11,
+                                             request.body);
+    message.set(http::field::host, "berth");
+    if (!secret_.empty()) message.set(http::field::authorization, "Bearer " + secret_);
+    if (!request.body.empty()) message.set(http::field::content_type, "application/json");
+    message.prepare_payload();
+
+    // The server may refuse before it has read everything, so its answer is read even if writing fails.
+    beast::error_code error;
+    http::write(*stream_, message, error);
+    http::response_parser<http::string_body> parser;
+    parser.body_limit(boost::none);
+    stream_->inbox.reserve(64 * kibibyte);
+    http::read(*stream_, stream_->inbox, parser, error);
+    if (error) throw ConnectionError("lost the connection to the server: " + error.message());
+
+    HttpResponse response{.status = static_cast<int>(parser.get().result_int()),
+                          .body = std::move(parser.get().body())};
+    for (const auto& field : parser.get()) response.headers[lower(field.name_string())] = field.value();
+    return response;
+}
+
+}  // namespace berth::net

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+
+#include "base/units.h"
+#include "net/credentials.h"
+#include "net/http.h"
+
+namespace berth::net {
+
+// The connection failed or broke, as opposed to the server saying no. The request may or may not have arrived.
+class ConnectionError : public Error {
+public:
+    explicit ConnectionError(const std::string& message) : Error(Fault::unavailable, message) {}
+};
+
+// One blocking connection. It has no event loop, which keeps a client's start quick.
+class HttpClient {
+public:
+    explicit HttpClient(os::Fd unix_socket);
+    explicit HttpClient(const Invitation& invitation);
+    HttpClient(const HttpClient&) = delete;
+    HttpClient& operator=(const HttpClient&) = delete;
+    ~HttpClient();
+
+    HttpResponse exchange(const HttpRequest& request);
+
+private:
+    struct Stream;
+    std::unique_ptr<Stream> stream_;
+    std::string secret_;
+};
+
+}  // namespace berth::net

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "os/fd.h"
+
+namespace berth::os {
+
+// The first `limit` bytes or so, or nothing with the cause in errno. A FIFO in the file's place does not block.
+std::optional<std::string> read_file(const Path& path, Bytes limit = 64 * mebibyte);
+
+// Up to `count` bytes from `offset`; empty past the end or if there is no such file.
+std::string read_part(const Path& path, Bytes offset, Bytes count);
+
+// 0 if there is no such file.
+Bytes file_size(const Path& path);
+
+// Readers see the old content or the new, also after a power cut.
+void replace_file(const Path& path, std::string_view content, mode_t mode = 0600);
+
+// Makes missing parents too. An existing directory keeps its mode.
+void make_directory(const Path& path, mode_t mode = 0700);
+
+bool exists(const Path& path);
+Strings list_directory(const Path& path);
+void remove_quietly(const Path& path);  // with all that it holds
+
+// An exclusive lock that lasts as long as the descriptor; empty if another process has it.
+Fd try_lock(const Path& path);
+
+}  // namespace berth::os

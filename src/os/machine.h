@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "base/units.h"
+
+namespace berth::os {
+
+std::string host_name();  // without its domain
+std::string architecture();
+std::string boot_id();
+
+// Both within this process's affinity and cgroup limits.
+Millicpus usable_cpus();
+Bytes usable_memory();
+
+// How many processes the kernel's OOM killer has ended since boot.
+int64_t oom_kills();
+
+// Unguessable, as twice as many hex digits.
+std::string random_hex(size_t bytes);
+
+bool port_is_free(int port);
+
+}  // namespace berth::os

@@ -1,0 +1,78 @@
+#include "os/processes.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <ctime>
+#include <map>
+
+#include "base/error.h"
+#include "os/files.h"
+
+namespace berth::os {
+
+std::optional<Process> find_process(pid_t pid) {
+    const auto stat = read_file(fmt::format("/proc/{}/stat", pid));
+    if (!stat) return std::nullopt;
+    // The name is in brackets, and may itself hold spaces and brackets.
+    const size_t open = stat->find('(');
+    const size_t close = stat->rfind(')');
+    if (close == std::string::npos) return std::nullopt;
+    const Strings fields = split(stat->substr(close + 1), " ");
+    if (fields.size() < 20) return std::nullopt;
+    const auto field = [&](size_t number_in_proc_5) { return to_integer(fields[number_in_proc_5 - 3]).value_or(0); };
+    return Process{.pid = pid,
+                   .parent = static_cast<pid_t>(field(4)),
+                   .session = static_cast<pid_t>(field(6)),
+                   .start_ticks = field(22),
+                   .dead = (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
+                   .name = stat->substr(open + 1, close - open - 1)};
+}
+
+int64_t ticks_since_boot() {
+    timespec now{};
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    const int64_t per_second = sysconf(_SC_CLK_TCK);
+    return now.tv_sec * per_second + now.tv_nsec * per_second / 1'000'000'000;
+}
+
+bool started_with(pid_t pid, std::string_view entry) {
+    const std::string entries = '\0' + read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
+    return entries.find('\0' + std::string(entry) + '\0') != std::string::npos;
+}
+
+std::vector<pid_t> process_trees(const std::function<bool(const Process&)>& is_root) {
+    std::multimap<pid_t, Process> children;
+    std::vector<Process> pending;
+    for (const auto& name : list_directory("/proc")) {
+        const auto pid = to_integer(name);
+        const auto process = pid ? find_process(static_cast<pid_t>(*pid)) : std::nullopt;
+        if (!process) continue;
+        if (is_root(*process)) {
+            pending.push_back(*process);
+        } else {
+            children.emplace(process->parent, *process);
+        }
+    }
+    std::vector<pid_t> members;
+    while (!pending.empty()) {
+        const Process process = std::move(pending.back());
+        pending.pop_back();
+        if (started_with(process.pid, fmt::format("{}=1", daemon_variable))) continue;
+        if (!process.dead) members.push_back(process.pid);
+        while (auto child = children.extract(process.pid)) pending.push_back(std::move(child.mapped()));
+    }
+    return members;
+}
+
+void signal_all(const std::vector<pid_t>& pids, int signal) {
+    for (const pid_t pid : pids) kill(pid, signal);
+    for (const pid_t pid : pids) kill(pid, SIGCONT);
+}
+
+int exit_code_from(int wait_status) {
+    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+}  // namespace berth::os

@@ -1,0 +1,131 @@
+#include "os/spawn.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/error.h"
+#include "os/processes.h"
+
+namespace berth::os {
+namespace {
+
+constexpr size_t most_output_kept = 16 * mebibyte;
+
+std::optional<int64_t> file_limit_at_start;
+
+// Starts a program in a new session with default signals. `descriptors` become its 0, 1, 2 and so on.
+int spawn(pid_t& pid, const char* program, const Strings& argv, const Environment& environment,
+          const std::vector<int>& descriptors) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    std::vector<Fd> copies;  // out of the way of the numbers that are being assigned
+    for (const int fd : descriptors) {
+        copies.emplace_back(fcntl(fd, F_DUPFD_CLOEXEC, static_cast<int>(descriptors.size())));
+        posix_spawn_file_actions_adddup2(&actions, copies.back().get(), static_cast<int>(copies.size()) - 1);
+    }
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    std::vector<RawText> arguments;
+    for (const auto& argument : argv) arguments.push_back({argument});
+    const auto entries = entries_of(environment);
+    const int error =
+        posix_spawnp(&pid, program, &actions, &attributes, c_strings(arguments).data(), c_strings(entries).data());
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+// Reads both pipes to their ends; false if the time ran out first.
+bool collect(const Pipe& out, const Pipe& err, Duration timeout, CommandResult& result) {
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
+    std::array<pollfd, 2> pipes{{{out.read_end.get(), POLLIN}, {err.read_end.get(), POLLIN}}};
+    const std::array<std::string*, 2> texts{&result.out, &result.err};
+    while (pipes[0].fd >= 0 || pipes[1].fd >= 0) {
+        const auto left = std::chrono::ceil<Duration>(deadline - std::chrono::steady_clock::now());
+        if (left <= 0s) return false;
+        if (poll(pipes.data(), pipes.size(), static_cast<int>(left.count())) <= 0) continue;
+        for (size_t i = 0; i < pipes.size(); ++i) {
+            if (pipes[i].revents != 0 && !read_some(pipes[i].fd, *texts[i])) pipes[i].fd = -1;
+            if (texts[i]->size() > most_output_kept) return false;
+        }
+    }
+    return true;
+}
+
+}  // namespace
+
+pid_t spawn_daemon(const Path& executable, const Strings& arguments, Environment environment, int channel) {
+    environment[daemon_variable] = "1";
+    Strings argv{"berth"};
+    std::ranges::copy(arguments, std::back_inserter(argv));
+    const Fd nothing = open_file("/dev/null", O_RDWR);
+    pid_t pid = 0;
+    errno = spawn(pid, executable.c_str(), argv, environment, {nothing.get(), nothing.get(), nothing.get(), channel});
+    if (errno != 0) fail_errno("start berth " + arguments.front());
+    return pid;
+}
+
+Path own_executable() {
+    std::string path = std::filesystem::read_symlink(running_executable);
+    if (constexpr std::string_view replaced = " (deleted)"; path.ends_with(replaced)) {
+        path.resize(path.size() - replaced.size());
+    }
+    return path;
+}
+
+std::string CommandResult::complaint() const {
+    if (timed_out) return "it did not finish in time";
+    const std::string words = join(split(trim(err).empty() ? out : err, "\n"), "; ").substr(0, 2000);
+    return words.empty() ? fmt::format("exit code {}", exit_code) : words;
+}
+
+CommandResult run_command(const Strings& argv, const Environment& environment, std::string_view input,
+                          Duration timeout) {
+    const Fd in(memfd_create("input", MFD_CLOEXEC));
+    if (!in || !write_all(in.get(), input) || lseek(in.get(), 0, SEEK_SET) != 0)
+        fail_errno("pass input to " + argv.at(0));
+    Pipe out = make_pipe();
+    Pipe err = make_pipe();
+    pid_t pid = 0;
+    const int error =
+        spawn(pid, argv.at(0).c_str(), argv, environment, {in.get(), out.write_end.get(), err.write_end.get()});
+    if (error != 0) return {.exit_code = 127, .err = fmt::format("cannot run {}: {}", argv[0], errno_text(error))};
+    out.write_end = {};
+    err.write_end = {};
+    CommandResult result;
+    result.timed_out = !collect(out, err, timeout, result);
+    if (result.timed_out) kill(-pid, SIGKILL);
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    result.exit_code = exit_code_from(status);
+    return result;
+}
+
+void raise_file_limit() {
+    rlimit limit{};
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    file_limit_at_start = static_cast<int64_t>(limit.rlim_cur);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+std::optional<int64_t> original_file_limit() {
+    return file_limit_at_start;
+}
+
+}  // namespace berth::os

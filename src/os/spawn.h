@@ -1,0 +1,46 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+
+#include "base/units.h"
+#include "os/environment.h"
+#include "os/fd.h"
+
+namespace berth::os {
+
+// This very binary, even if its file has been replaced since.
+constexpr const char* running_executable = "/proc/self/exe";
+
+// Runs berth as a daemon in a session of its own. `channel` becomes its descriptor 3, and its standard ones are
+// /dev/null.
+pid_t spawn_daemon(const Path& executable, const Strings& arguments, Environment environment, int channel);
+
+constexpr int daemon_channel = 3;
+
+// Where this binary is installed.
+Path own_executable();
+
+struct CommandResult {
+    int exit_code = 0;  // 127 if it could not be started
+    bool timed_out = false;
+    std::string out;
+    std::string err;
+
+    bool ok() const { return exit_code == 0 && !timed_out; }
+
+    // Why it failed, in its own words if it had any.
+    std::string complaint() const;
+};
+
+// Runs a helper program to its end; at the time-out its process group is killed. It blocks.
+CommandResult run_command(const Strings& argv, const Environment& environment, std::string_view input,
+                          Duration timeout);
+
+// Raises the limit on open files. The original one is kept for jobs, since some programs break under a high one.
+void raise_file_limit();
+std::optional<int64_t> original_file_limit();
+
+}  // namespace berth::os

@@ -1,0 +1,54 @@
+#include "os/users.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sys/fsuid.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/error.h"
+
+namespace berth::os {
+namespace {
+
+using EntryBuffer = std::array<char, 16384>;
+
+}  // namespace
+
+std::optional<Account> find_account(const std::string& name) {
+    EntryBuffer buffer;
+    passwd entry{};
+    passwd* found = nullptr;
+    if (getpwnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found) != 0 || found == nullptr) return {};
+    Account account{.uid = entry.pw_uid, .gid = entry.pw_gid, .home = entry.pw_dir};
+    int count = 0;
+    while (getgrouplist(name.c_str(), account.gid, account.groups.data(), &count) < 0) {
+        account.groups.resize(static_cast<size_t>(count));
+    }
+    return account;
+}
+
+std::string user_name(uid_t uid) {
+    EntryBuffer buffer;
+    passwd entry{};
+    passwd* found = nullptr;
+    getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+    return found == nullptr ? std::to_string(uid) : entry.pw_name;
+}
+
+BorrowedRights::BorrowedRights(const std::optional<Account>& account) : borrowed_(account.has_value()) {
+    if (!account) return;
+    if (setgroups(account->groups.size(), account->groups.data()) != 0) fail_errno("take the user's groups");
+    setfsgid(account->gid);
+    setfsuid(account->uid);
+}
+
+BorrowedRights::~BorrowedRights() {
+    if (!borrowed_) return;
+    setfsuid(geteuid());
+    setfsgid(getegid());
+    setgroups(0, nullptr);
+}
+
+}  // namespace berth::os

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace berth::os {
+
+struct Account {
+    uid_t uid = 0;
+    gid_t gid = 0;
+    std::vector<gid_t> groups;
+    std::string home;
+};
+
+std::optional<Account> find_account(const std::string& name);
+
+// The number as text, if the user has no name.
+std::string user_name(uid_t uid);
+
+// Until it is destroyed, root opens files with that account's rights. For a process with one thread.
+class BorrowedRights {
+public:
+    explicit BorrowedRights(const std::optional<Account>& account);
+    BorrowedRights(const BorrowedRights&) = delete;
+    BorrowedRights& operator=(const BorrowedRights&) = delete;
+    ~BorrowedRights();
+
+private:
+    bool borrowed_;
+};
+
+}  // namespace berth::os

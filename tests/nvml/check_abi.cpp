@@ -1,0 +1,58 @@
+// Holds gpu/nvml_abi.h to NVIDIA's header, which is not part of the project: `./dev check-nvml DIR` compiles this.
+#include <nvml.h>
+
+#include <cstddef>
+#include <type_traits>
+
+#include "gpu/nvml_abi.h"
+
+namespace ours = berth::gpu::nvml;
+
+#define SAME_FIELD(Ours, field, Theirs, their_field)                              \
+    static_assert(sizeof(ours::Ours) == sizeof(Theirs) &&                         \
+                  offsetof(ours::Ours, field) == offsetof(Theirs, their_field) && \
+                  sizeof(ours::Ours::field) == sizeof(Theirs::their_field))
+
+SAME_FIELD(Memory, total, nvmlMemory_t, total);
+SAME_FIELD(Memory, used, nvmlMemory_t, used);
+SAME_FIELD(MemoryV2, version, nvmlMemory_v2_t, version);
+SAME_FIELD(MemoryV2, total, nvmlMemory_v2_t, total);
+SAME_FIELD(MemoryV2, reserved, nvmlMemory_v2_t, reserved);
+SAME_FIELD(MemoryV2, used, nvmlMemory_v2_t, used);
+SAME_FIELD(ProcessV1, pid, nvmlProcessInfo_v1_t, pid);
+SAME_FIELD(ProcessV1, used, nvmlProcessInfo_v1_t, usedGpuMemory);
+SAME_FIELD(Process, used, nvmlProcessInfo_v2_t, usedGpuMemory);
+SAME_FIELD(Process, pid, nvmlProcessInfo_t, pid);
+SAME_FIELD(Process, used, nvmlProcessInfo_t, usedGpuMemory);
+SAME_FIELD(PciInfo, domain, nvmlPciInfo_t, domain);
+SAME_FIELD(PciInfo, bus, nvmlPciInfo_t, bus);
+SAME_FIELD(PciInfo, device, nvmlPciInfo_t, device);
+
+static_assert(ours::MemoryV2{}.version == nvmlMemory_v2);
+static_assert(sizeof(ours::Status) == sizeof(nvmlReturn_t) && sizeof(int) == sizeof(nvmlComputeMode_t));
+static_assert(ours::success == NVML_SUCCESS && ours::not_supported == NVML_ERROR_NOT_SUPPORTED);
+static_assert(ours::no_permission == NVML_ERROR_NO_PERMISSION && ours::not_found == NVML_ERROR_NOT_FOUND);
+static_assert(ours::insufficient_size == NVML_ERROR_INSUFFICIENT_SIZE);
+static_assert(ours::function_not_found == NVML_ERROR_FUNCTION_NOT_FOUND && ours::gpu_is_lost == NVML_ERROR_GPU_IS_LOST);
+static_assert(ours::compute_prohibited == NVML_COMPUTEMODE_PROHIBITED);
+static_assert(ours::compute_exclusive_process == NVML_COMPUTEMODE_EXCLUSIVE_PROCESS);
+static_assert(ours::mig_enabled == NVML_DEVICE_MIG_ENABLE);
+static_assert(ours::text_size >= NVML_DEVICE_UUID_V2_BUFFER_SIZE && ours::text_size >= NVML_DEVICE_NAME_V2_BUFFER_SIZE);
+static_assert(ours::value_not_available == static_cast<unsigned long long>(NVML_VALUE_NOT_AVAILABLE));
+
+#define TAKES(function, ...) static_assert(std::is_same_v<decltype(function), nvmlReturn_t(__VA_ARGS__)>)
+
+TAKES(nvmlInit_v2, void);
+TAKES(nvmlDeviceGetCount_v2, unsigned*);
+TAKES(nvmlDeviceGetHandleByIndex_v2, unsigned, nvmlDevice_t*);
+TAKES(nvmlDeviceGetUUID, nvmlDevice_t, char*, unsigned);
+TAKES(nvmlDeviceGetName, nvmlDevice_t, char*, unsigned);
+TAKES(nvmlDeviceGetPciInfo_v3, nvmlDevice_t, nvmlPciInfo_t*);
+TAKES(nvmlDeviceGetMemoryInfo, nvmlDevice_t, nvmlMemory_t*);
+TAKES(nvmlDeviceGetMemoryInfo_v2, nvmlDevice_t, nvmlMemory_v2_t*);
+TAKES(nvmlDeviceGetComputeMode, nvmlDevice_t, nvmlComputeMode_t*);
+TAKES(nvmlDeviceGetMigMode, nvmlDevice_t, unsigned*, unsigned*);
+TAKES(nvmlDeviceGetMaxMigDeviceCount, nvmlDevice_t, unsigned*);
+TAKES(nvmlDeviceGetMigDeviceHandleByIndex, nvmlDevice_t, unsigned, nvmlDevice_t*);
+TAKES(nvmlDeviceGetComputeRunningProcesses_v3, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*);
+TAKES(nvmlDeviceGetGraphicsRunningProcesses_v3, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*);
