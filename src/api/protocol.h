@@ -1,0 +1,140 @@
+// What a worker and the server say to each other. A message is a struct of which one member is set; with none it
+// is a heartbeat. Members may be added freely. `protocol_version` changes only when an older peer would go wrong.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/batch.h"
+#include "model/worker.h"
+
+namespace berth::api {
+
+constexpr int protocol_version = 1;
+constexpr const char* worker_path = "/v1/worker";
+
+BOOST_DEFINE_ENUM_CLASS(Stream, out, err)
+
+// A launch that a worker knows of, running or ended, until the server acknowledges its end.
+struct HeldLaunch {
+    LaunchId id;
+    Claim claim;
+};
+BOOST_DESCRIBE_STRUCT(HeldLaunch, (), (id, claim))
+
+struct Hello {
+    int protocol = 0;
+    std::string version;
+    WorkerSpec spec;
+    std::string spool_id;  // tells a restart of a worker from another worker with its name
+    std::string boot_id;
+    std::vector<HeldLaunch> launches;
+    std::vector<CardReading> readings;
+    std::optional<Duration> time_left;  // until it stops its jobs
+    std::optional<Duration> idle_timeout;
+
+    std::string epoch() const { return spool_id + "/" + boot_id; }
+};
+BOOST_DESCRIBE_STRUCT(Hello, (),
+                      (protocol, version, spec, spool_id, boot_id, launches, readings, time_left, idle_timeout))
+
+// Sent only for a job that lasts more than a moment; `Ended` repeats it.
+struct Started {
+    LaunchId id;
+    int pid = 0;
+    std::string commit;
+};
+BOOST_DESCRIBE_STRUCT(Started, (), (id, pid, commit))
+
+struct Ended {
+    LaunchId id;
+    Outcome outcome;
+    std::string commit;
+};
+BOOST_DESCRIBE_STRUCT(Ended, (), (id, outcome, commit))
+
+struct Cards {
+    std::vector<Card> cards;
+    std::vector<CardReading> readings;
+};
+BOOST_DESCRIBE_STRUCT(Cards, (), (cards, readings))
+
+struct LogPosition {
+    LaunchId id;
+    Stream stream = Stream::out;
+    Bytes offset = 0;
+};
+BOOST_DESCRIBE_STRUCT(LogPosition, (), (id, stream, offset))
+
+struct ToServer {
+    std::optional<Hello> hello;
+    std::optional<Started> started;
+    std::optional<Ended> ended;
+    std::optional<Cards> cards;
+    std::optional<LogPosition> log;      // where `bytes` go
+    std::optional<std::string> leaving;  // why it takes no more jobs
+    std::string bytes;                   // follows the JSON on the wire
+};
+BOOST_DESCRIBE_STRUCT(ToServer, (), (hello, started, ended, cards, log, leaving))
+
+struct Welcome {
+    Duration heartbeat{};
+    std::vector<LogPosition> logs;  // how much of each the server has
+};
+BOOST_DESCRIBE_STRUCT(Welcome, (), (heartbeat, logs))
+
+struct Launch {
+    LaunchId id;
+    int attempt = 1;
+    int64_t index = 0;
+    std::vector<RawText> argv;
+    RawText cwd;
+    Context context;
+    Claim claim;
+    std::optional<Duration> time;
+    Duration grace{};
+    bool separate_stderr = false;
+    std::string user;  // empty on a personal server, whose jobs run as the worker's own user
+    std::string submit_host;
+    bool in_git_checkout = false;
+    RawText checkpoint_root;
+};
+BOOST_DESCRIBE_STRUCT(Launch, (),
+                      (id, attempt, index, argv, cwd, context, claim, time, grace, separate_stderr, user, submit_host,
+                       in_git_checkout, checkpoint_root))
+
+struct Stop {
+    LaunchId id;
+    StopCause cause = StopCause::cancel;
+};
+BOOST_DESCRIBE_STRUCT(Stop, (), (id, cause))
+
+// The worker is to exit.
+struct Dismissal {
+    std::string reason;
+    bool is_error = false;
+};
+BOOST_DESCRIBE_STRUCT(Dismissal, (), (reason, is_error))
+
+struct ToWorker {
+    std::optional<Welcome> welcome;
+    std::optional<Launch> launch;
+    std::optional<Stop> stop;
+    std::optional<LaunchId> forget;  // its end is on disk
+    std::optional<bool> log_stored;
+    std::optional<Dismissal> dismissal;
+};
+BOOST_DESCRIBE_STRUCT(ToWorker, (), (welcome, launch, stop, forget, log_stored, dismissal))
+
+std::string encode(const ToServer& message);
+std::string encode(const ToWorker& message);
+
+// Throws a usage error if it is malformed, out of range, or from another version of the protocol.
+ToServer decode_to_server(std::string_view wire);
+ToWorker decode_to_worker(std::string_view wire);
+
+// "7.1.out"
+std::string log_name(LaunchId id, Stream stream);
+
+}  // namespace berth::api

@@ -1,0 +1,78 @@
+// The bodies that clients send under /v1.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/batch.h"
+#include "model/resources.h"
+
+namespace berth::api {
+
+struct Submission {
+    std::vector<RawText> command;
+    std::optional<RawText> lines;  // in place of `command`: one shell command a line
+    bool shell = false;
+    std::string name;
+    RawText cwd;
+    Context context;
+    Resources resources;
+    std::optional<int64_t> count;
+    std::vector<SweepAxis> sweep;
+    int max_running = 0;
+    int retries = 0;
+    std::string after;
+    std::string after_any;
+    bool hold = false;
+    bool now = false;
+    bool dry_run = false;
+    bool refuse_unschedulable = false;
+    bool separate_stderr = false;
+    bool cwd_missing = false;  // on the submitter's machine
+    std::string via;
+    std::string host;
+    std::string commit;
+    std::string key;  // a repeat with the same key gets the same ids
+};
+BOOST_DESCRIBE_STRUCT(Submission, (),
+                      (command, lines, shell, name, cwd, context, resources, count, sweep, max_running, retries, after,
+                       after_any, hold, now, dry_run, refuse_unschedulable, separate_stderr, cwd_missing, via, host,
+                       commit, key))
+
+BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject)
+
+struct JobChange {
+    std::string ids;
+    std::string reason;   // for reject
+    Resources resources;  // for edit
+};
+BOOST_DESCRIBE_STRUCT(JobChange, (), (ids, reason, resources))
+
+BOOST_DEFINE_ENUM_CLASS(WorkerAction, set, drain, resume, forget)
+
+struct WorkerChange {
+    std::optional<bool> gpu;
+};
+BOOST_DESCRIBE_STRUCT(WorkerChange, (), (gpu))
+
+BOOST_DEFINE_ENUM_CLASS(Role, client, worker)
+
+struct TokenRequest {
+    Role role = Role::client;
+    std::string name;
+    std::string user;
+};
+BOOST_DESCRIBE_STRUCT(TokenRequest, (), (role, name, user))
+
+struct BackupRequest {
+    RawText file;
+};
+BOOST_DESCRIBE_STRUCT(BackupRequest, (), (file))
+
+struct StopRequest {
+    bool kill = false;
+};
+BOOST_DESCRIBE_STRUCT(StopRequest, (), (kill))
+
+}  // namespace berth::api

@@ -1,0 +1,248 @@
+// The bodies that the server answers with under /v1, and that --json prints. Durations are in seconds.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/requests.h"
+#include "model/event.h"
+#include "model/pool.h"
+#include "model/why.h"
+#include "model/worker.h"
+
+namespace berth::api {
+
+struct Submitted {
+    std::optional<JobId> first_id;  // none for a dry run
+    std::optional<JobId> last_id;
+    int64_t count = 0;
+    Strings warnings;
+    Why why;
+    bool leaves_gpus_unused = false;
+};
+BOOST_DESCRIBE_STRUCT(Submitted, (), (first_id, last_id, count, warnings, why, leaves_gpus_unused))
+
+struct CardShare {
+    int index = 0;
+    double share = 0;
+    Bytes vram_bytes = 0;
+};
+BOOST_DESCRIBE_STRUCT(CardShare, (), (index, share, vram_bytes))
+
+struct AttemptView {
+    std::string worker;
+    std::vector<CardShare> gpus;
+    Time started_at;
+    std::optional<Time> ended_at;
+    std::string outcome;
+};
+BOOST_DESCRIBE_STRUCT(AttemptView, (), (worker, gpus, started_at, ended_at, outcome))
+
+struct JobView {
+    JobId id = 0;
+    JobState state = JobState::queued;
+    std::optional<Reason> reason;
+    std::optional<EndReason> end_reason;
+    std::optional<int> exit_code;
+    std::string user;
+    std::optional<std::string> worker;
+    int attempts = 0;
+    std::vector<CardShare> gpus;
+    Time submitted_at;
+    std::optional<Time> started_at;
+    std::optional<Time> ended_at;
+
+    Verdict verdict = Verdict::waiting;
+    std::string summary;
+    std::string name;
+    Strings command;
+    std::string cwd;
+    std::string needs;
+    std::string project;
+    int priority = 0;
+    bool preemptible = false;
+    std::optional<Duration> time_limit;
+    int retries_left = 0;
+    std::string via;
+    JobId batch = 0;
+    std::optional<int> pid;
+    std::optional<Bytes> peak_vram_bytes;
+    std::optional<std::string> overuse;
+    std::optional<std::string> commit_at_submit;
+    std::optional<std::string> commit_at_start;
+    bool code_changed = false;
+    std::vector<AttemptView> history;
+};
+BOOST_DESCRIBE_STRUCT(JobView, (),
+                      (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
+                       ended_at, verdict, summary, name, command, cwd, needs, project, priority, preemptible,
+                       time_limit, retries_left, via, batch, pid, peak_vram_bytes, overuse, commit_at_submit,
+                       commit_at_start, code_changed, history))
+
+// One submission as a row of `ls`.
+struct QueueRow {
+    JobId first_id = 0;
+    JobId last_id = 0;
+    std::map<std::string, int64_t> states;
+    std::string title;  // its name, or else its command
+    JobView job;        // the first that waits; else that runs; else that did not succeed; else the last
+};
+BOOST_DESCRIBE_STRUCT(QueueRow, (), (first_id, last_id, states, title, job))
+
+struct QueueView {
+    std::vector<QueueRow> rows;
+    std::optional<JobId> next;  // pass it as `from` for the rows that follow
+    bool shared = false;
+};
+BOOST_DESCRIBE_STRUCT(QueueView, (), (rows, next, shared))
+
+struct Progress {
+    int64_t total = 0;
+    int64_t unfinished = 0;
+    int64_t unsuccessful = 0;      // counted once all have ended
+    std::optional<int> exit_code;  // likewise
+    std::string message;           // on the first that did not succeed, or on one that cannot start as things are
+};
+BOOST_DESCRIBE_STRUCT(Progress, (), (total, unfinished, unsuccessful, exit_code, message))
+
+struct Changed {
+    int64_t count = 0;
+    std::string ids;
+    Strings warnings;
+};
+BOOST_DESCRIBE_STRUCT(Changed, (), (count, ids, warnings))
+
+struct CardJob {
+    JobId id = 0;
+    double share = 0;      // claimed
+    double footprint = 0;  // the larger of that and its measured use
+    std::optional<Bytes> used_bytes;
+};
+BOOST_DESCRIBE_STRUCT(CardJob, (), (id, share, footprint, used_bytes))
+
+struct CardView {
+    std::string worker;
+    int index = 0;
+    std::string model;
+    std::string uuid;
+    CardMode mode = CardMode::shareable;
+    bool available = true;  // false if it is unusable, switched off, or on a worker that is offline
+    Bytes vram_bytes = 0;
+    std::optional<Bytes> used_bytes;
+    Bytes foreign_bytes = 0;
+    Bytes free_bytes = 0;
+    double free_share = 0;
+    std::vector<CardJob> jobs;
+    std::vector<ForeignProcess> foreign;
+};
+BOOST_DESCRIBE_STRUCT(CardView, (),
+                      (worker, index, model, uuid, mode, available, vram_bytes, used_bytes, foreign_bytes, free_bytes,
+                       free_share, jobs, foreign))
+
+struct WorkerView {
+    std::string name;
+    WorkerState state = WorkerState::offline;
+    std::optional<std::string> pool;
+    bool gpu = true;
+    std::vector<CardView> cards;
+    std::string host;
+    Strings aliases;
+    Strings tags;
+    double cpus = 0;
+    double cpus_claimed = 0;
+    Bytes mem_bytes = 0;
+    Bytes mem_claimed_bytes = 0;
+    std::vector<JobId> jobs;
+    Strings notes;
+    std::optional<Time> last_seen;
+    std::optional<Time> ends_at;
+};
+BOOST_DESCRIBE_STRUCT(WorkerView, (),
+                      (name, state, pool, gpu, cards, host, aliases, tags, cpus, cpus_claimed, mem_bytes,
+                       mem_claimed_bytes, jobs, notes, last_seen, ends_at))
+
+BOOST_DEFINE_ENUM_CLASS(PoolState, ok, backoff, paused)
+
+struct AllocationView {
+    std::string worker;
+    std::optional<std::string> id;
+    std::string status;
+    Time submitted_at;
+};
+BOOST_DESCRIBE_STRUCT(AllocationView, (), (worker, id, status, submitted_at))
+
+struct PoolView {
+    std::string name;
+    PoolState state = PoolState::ok;
+    int demand = 0;
+    Strings pending;  // the backend's ids, which are text: Slurm's 812_3, for one
+    Strings running;
+    std::optional<std::string> error;
+    BackendKind backend = BackendKind::slurm;
+    int max_workers = 0;
+    std::vector<AllocationView> allocations;
+};
+BOOST_DESCRIBE_STRUCT(PoolView, (), (name, state, demand, pending, running, error, backend, max_workers, allocations))
+
+struct TokenView {
+    std::string name;
+    Role role = Role::client;
+    std::string user;
+    Time created_at;
+};
+BOOST_DESCRIBE_STRUCT(TokenView, (), (name, role, user, created_at))
+
+struct NewToken {
+    std::string name;
+    std::string token;
+};
+BOOST_DESCRIBE_STRUCT(NewToken, (), (name, token))
+
+struct UsageRow {
+    std::string user;
+    std::string project;
+    int64_t attempts = 0;
+    double gpu_hours = 0;
+    double cpu_hours = 0;
+    double measured_hours = 0;  // the time of the attempts whose memory was measured, which the next two cover
+    double claimed_gib_hours = 0;
+    double used_gib_hours = 0;  // at each attempt's peak
+};
+BOOST_DESCRIBE_STRUCT(UsageRow, (),
+                      (user, project, attempts, gpu_hours, cpu_hours, measured_hours, claimed_gib_hours,
+                       used_gib_hours))
+
+struct ServerStatus {
+    int pid = 0;
+    std::string version;
+    std::string host;
+    Time started_at;
+    bool shared = false;
+    std::optional<std::string> address;
+    std::string config;
+    bool config_changed = false;  // since the server read it
+    std::string state_directory;
+    std::optional<std::string> storage_error;
+    std::string user;  // who the caller is
+    bool admin = false;
+    int64_t running = 0;
+    int64_t waiting = 0;
+};
+BOOST_DESCRIBE_STRUCT(ServerStatus, (),
+                      (pid, version, host, started_at, shared, address, config, config_changed, state_directory,
+                       storage_error, user, admin, running, waiting))
+
+// On a page of jobs or events: where the next page starts.
+constexpr const char* next_header = "berth-next";
+
+// The headers of a reply with a piece of a log.
+namespace log_header {
+constexpr const char* cursor = "berth-cursor";    // pass it back for the next piece
+constexpr const char* stream = "berth-stream";    // out or err
+constexpr const char* attempt = "berth-attempt";  // from 1
+constexpr const char* state = "berth-state";      // the job's; an empty piece of an ended job is the end
+}  // namespace log_header
+
+}  // namespace berth::api

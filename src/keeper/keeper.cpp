@@ -1,0 +1,155 @@
+#include "keeper/keeper.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "keeper/supervision.h"
+#include "os/processes.h"
+#include "os/spawn.h"
+#include "os/unix_socket.h"
+
+namespace berth::keeper {
+namespace {
+
+// Signals arrive as data, so a stray `pkill berth` or hang-up does not take the keeper from its job.
+os::Fd open_signal_descriptor() {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
+    sigprocmask(SIG_BLOCK, &signals, nullptr);
+    return os::Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+class Keeper {
+public:
+    explicit Keeper(const os::Path& socket) : listener_(os::listen_at(socket, 0600)) {}
+
+    void run() {
+        while (running_ || (worker_ && !retiring_)) {
+            wait_for_news();
+            if (running_) advance();
+        }
+    }
+
+private:
+    void wait_for_news() {
+        std::array<pollfd, 4> watched{{{signals_.get(), POLLIN},
+                                       {worker_.get(), POLLIN},
+                                       {listener_.get(), POLLIN},
+                                       {running_ ? running_->child().terminal.get() : -1, 0}}};
+        const auto wait =
+            running_ ? std::chrono::ceil<Duration>(running_->next_deadline() - Supervision::Clock::now()) : -1ms;
+        poll(watched.data(), watched.size(), static_cast<int>(running_ ? std::max(wait, 0ms).count() : -1));
+        if (watched[0].revents != 0) read_signals();
+        if (watched[3].revents != 0 && running_) running_->hang_up();
+        if (watched[1].revents != 0) read_orders();
+        if (watched[2].revents != 0) accept_worker();
+    }
+
+    void read_signals() {
+        std::array<signalfd_siginfo, 4> received{};
+        if (read(signals_.get(), received.data(), sizeof received) <= 0 || !running_) return;
+        if (std::ranges::count(received, SIGTERM, &signalfd_siginfo::ssi_signo) > 0) running_->note_sigterm();
+    }
+
+    void read_orders() {
+        if (!os::read_some(worker_.get(), inbox_)) worker_ = {};
+        while (auto order = take_line<Order>(inbox_)) {
+            if (order->run && !running_) start(std::move(*order->run));
+            if (order->stop && running_ && order->stop->id == job_.id) running_->stop(order->stop->cause);
+        }
+    }
+
+    void accept_worker() {
+        os::Fd successor(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+        if (!successor || !running_ || os::peer_uid(successor.get()) != geteuid()) return;
+        worker_ = std::move(successor);
+        inbox_.clear();
+        start_reported_ = false;
+    }
+
+    bool worker_is_gone() const {
+        pollfd connection{worker_.get(), POLLRDHUP};
+        return !worker_ || poll(&connection, 1, 0) > 0;
+    }
+
+    void start(Assignment job) {
+        job_ = std::move(job);
+        marker_ = os::open_file(job_.marker.bytes, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+        if (!marker_ && errno == EEXIST) {
+            report({.already_launched = true});
+        } else if (!marker_ || !write_line(marker_.get(), Marker{.custody = job_.custody})) {
+            finish(worker_fault(fmt::format("cannot write {}: {}", job_.marker.bytes, errno_text(errno))));
+        } else if (worker_is_gone()) {
+            // Its successor may have looked before the marker was there, and launched the job itself.
+            finish({.ending = Ending::withdrawn});
+        } else {
+            spawn();
+        }
+    }
+
+    void spawn() {
+        auto result = spawn_job(job_);
+        if (auto* child = std::get_if<Child>(&result)) {
+            write_line(marker_.get(), Marker{.pid = child->pid, .spawned_by_ticks = os::ticks_since_boot()});
+            running_.emplace(job_, std::move(*child));
+            start_reported_ = false;
+        } else {
+            finish(std::get<Outcome>(std::move(result)));
+        }
+    }
+
+    void advance() {
+        if (auto outcome = running_->advance()) {
+            retiring_ = running_->leaves_daemons();
+            finish(std::move(*outcome));
+        } else if (running_->has_settled() && !std::exchange(start_reported_, true)) {
+            report({.started = api::Started{job_.id, running_->child().pid, running_->child().commit}});
+        }
+    }
+
+    void finish(Outcome outcome) {
+        outcome.at = wall_clock();
+        const api::Ended ended{job_.id, std::move(outcome), running_ ? running_->child().commit : ""};
+        running_.reset();
+        rmdir(job_.checkpoint_directory.bytes.c_str());  // only if the job left nothing there
+        write_line(marker_.get(), Marker{.ended = ended});
+        report({.ended = ended, .retiring = retiring_});
+        marker_ = {};
+    }
+
+    void report(const Report& report) {
+        if (worker_ && !write_line(worker_.get(), report)) worker_ = {};
+    }
+
+    os::Fd signals_ = open_signal_descriptor();
+    os::Fd listener_;
+    os::Fd worker_{os::daemon_channel};
+    std::string inbox_;
+    Assignment job_;
+    os::Fd marker_;
+    std::optional<Supervision> running_;
+    bool start_reported_ = false;
+    bool retiring_ = false;
+};
+
+}  // namespace
+
+int run_keeper(const os::Path& socket) {
+    os::close_from(os::daemon_channel + 1);
+    if (fcntl(os::daemon_channel, F_SETFD, FD_CLOEXEC) != 0) fail(Fault::usage, "only a worker starts a keeper");
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 || chdir("/") != 0) fail_errno("become a keeper");
+    prctl(PR_SET_NAME, "berth-keeper");
+    Keeper(socket).run();
+    unlink(socket.c_str());
+    return 0;
+}
+
+}  // namespace berth::keeper

@@ -1,0 +1,200 @@
+#include "keeper/spawn_job.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "os/environment.h"
+#include "os/files.h"
+#include "os/git.h"
+#include "os/processes.h"
+#include "os/users.h"
+
+namespace berth::keeper {
+namespace {
+
+enum class Step { set_up, enter_directory, execute };
+
+struct Failure {
+    Step step = Step::set_up;
+    int error = 0;
+};
+
+// Everything the child needs, made beforehand, since after vfork it may not allocate.
+struct Plan {
+    const Assignment& job;
+    std::optional<os::Account> account;
+    os::Fd in;
+    os::Fd out;
+    os::Fd err;
+    std::vector<char*> argv;
+    std::vector<char*> environment;
+
+    int stream(int number) const {
+        if (number == STDERR_FILENO && err) return err.get();
+        return number == STDIN_FILENO || job.terminal ? in.get() : out.get();
+    }
+};
+
+bool set_up_child(const Plan& plan) {
+    sigset_t none;
+    sigemptyset(&none);
+    if (signal(SIGPIPE, SIG_DFL) == SIG_ERR || sigprocmask(SIG_SETMASK, &none, nullptr) != 0 || setsid() < 0)
+        return false;
+    for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+        if (dup2(plan.stream(fd), fd) < 0) return false;
+    }
+    if (plan.job.terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return false;
+    umask(static_cast<mode_t>(plan.job.umask.value_or(022)));
+    if (rlimit files{}; plan.job.file_limit && getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = static_cast<rlim_t>(*plan.job.file_limit);
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    if (!plan.account) return true;
+    const os::Account& account = *plan.account;
+    return setgroups(account.groups.size(), account.groups.data()) == 0 && setgid(account.gid) == 0 &&
+           setuid(account.uid) == 0;
+}
+
+[[noreturn]] void become_job(const Plan& plan, int failure_pipe) {
+    Failure failure;
+    if (set_up_child(plan)) {
+        failure.step = Step::enter_directory;
+        if (chdir(plan.job.cwd.bytes.c_str()) == 0) {
+            failure.step = Step::execute;
+            execvpe(plan.argv[0], plan.argv.data(), plan.environment.data());
+        }
+    }
+    failure.error = errno;
+    _exit(write(failure_pipe, &failure, sizeof failure) > 0 ? 127 : 126);
+}
+
+// vfork is quicker, but a child that becomes another user must not share the keeper's memory.
+[[gnu::noinline]] pid_t fork_job(const Plan& plan, int failure_pipe) {
+    const pid_t pid = plan.account ? fork() : vfork();
+    if (pid == 0) become_job(plan, failure_pipe);
+    return pid;
+}
+
+os::Fd open_log(const RawText& name, const std::optional<os::Account>& owner) {
+    const os::Path path = name.bytes;
+    constexpr int flags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND;
+    os::Fd log = os::open_file(path, flags);
+    if (!log && errno == ENOENT) {
+        os::make_directory(path.parent_path());
+        log = os::open_file(path, flags);
+    }
+    // The job owns it, so that it can open /dev/stdout.
+    if (!log || (owner && fchown(log.get(), owner->uid, owner->gid) != 0)) fail_errno("create the log " + name.bytes);
+    return log;
+}
+
+// A terminal's name is reused once its client is gone.
+os::Fd open_terminal(const Terminal& terminal, const std::optional<os::Account>& account) {
+    const auto client = os::find_process(terminal.client_pid);
+    if (!client || client->dead || client->start_ticks != terminal.client_start_ticks) return {};
+    const os::BorrowedRights rights(account);
+    os::Fd opened = os::open_file(terminal.path, O_RDWR | O_NOCTTY);
+    return isatty(opened.get()) == 1 ? std::move(opened) : os::Fd();
+}
+
+void make_checkpoint_directory(const Plan& plan) {
+    const std::string& directory = plan.job.checkpoint_directory.bytes;
+    os::make_directory(directory);
+    if (plan.account && lchown(directory.c_str(), plan.account->uid, plan.account->gid) != 0) {
+        fail_errno("give the user " + directory);
+    }
+}
+
+// execvpe searches the caller's PATH, not the one that it passes on.
+void adopt_path_of(const Assignment& job) {
+    const auto path =
+        std::ranges::find_if(job.environment, [](const RawText& e) { return e.bytes.starts_with("PATH="); });
+    setenv("PATH", path == job.environment.end() ? "/usr/local/bin:/usr/bin:/bin" : &path->bytes[5], 1);
+}
+
+Outcome refusal(Reason reason, std::string detail) {
+    return {.ending = Ending::refused, .refusal = reason, .detail = std::move(detail)};
+}
+
+Outcome outcome_of(Failure failure, const Assignment& job) {
+    const std::string cause = errno_text(failure.error);
+    if (failure.step == Step::set_up) return worker_fault("cannot set up the job's process: " + cause);
+    if (failure.step == Step::enter_directory) {
+        return refusal(Reason::no_directory, fmt::format("cannot enter the directory {}: {}", job.cwd.bytes, cause));
+    }
+    const std::string& program = job.argv.front().bytes;
+    std::string hint;
+    if (failure.error == ENOENT && contains(program, ' ')) {
+        hint = "; to run a shell command line, add --shell";
+    } else if (failure.error == ENOENT && !contains(program, '/')) {
+        hint = "; it is not on the job's PATH";
+    } else if (failure.error == EACCES) {
+        hint = "; make it executable, or put its interpreter before it";
+    }
+    return {.ending = Ending::launch_error,
+            .exit_code = failure.error == ENOENT ? 127 : 126,
+            .detail = fmt::format("cannot run '{}': {}{}", program, cause, hint)};
+}
+
+std::variant<Child, Outcome> spawn(Plan& plan) {
+    const Assignment& job = plan.job;
+    Child child;
+    plan.in = job.terminal ? open_terminal(*job.terminal, plan.account) : os::open_file("/dev/null", O_RDONLY);
+    if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
+    if (!job.terminal) plan.out = open_log(job.out_log, plan.account);
+    if (!job.terminal && !job.err_log.bytes.empty()) plan.err = open_log(job.err_log, plan.account);
+    make_checkpoint_directory(plan);
+    if (job.in_git_checkout) {
+        const os::BorrowedRights rights(plan.account);
+        child.commit = os::checked_out_commit(job.cwd.bytes);
+    }
+    adopt_path_of(job);
+
+    os::Pipe failures = os::make_pipe();
+    child.pid = fork_job(plan, failures.write_end.get());
+    if (child.pid < 0) fail_errno("start a process");
+    failures.write_end = {};
+    if (Failure failure; TEMP_FAILURE_RETRY(read(failures.read_end.get(), &failure, sizeof failure)) > 0) {
+        waitpid(child.pid, nullptr, 0);
+        const Outcome outcome = outcome_of(failure, job);
+        if (outcome.ending == Ending::launch_error) {
+            os::write_all(plan.stream(STDERR_FILENO), fmt::format("berth: {}\n", printable(outcome.detail)));
+        } else {
+            unlink(job.out_log.bytes.c_str());
+            unlink(job.err_log.bytes.c_str());
+        }
+        return outcome;
+    }
+    if (job.terminal) child.terminal = std::move(plan.in);
+    return child;
+}
+
+}  // namespace
+
+Outcome worker_fault(const std::string& detail) {
+    return refusal(Reason::worker_fault, detail);
+}
+
+std::variant<Child, Outcome> spawn_job(const Assignment& job) {
+    Plan plan{.job = job, .argv = os::c_strings(job.argv), .environment = os::c_strings(job.environment)};
+    if (!job.user.empty()) {
+        plan.account = os::find_account(job.user);
+        if (!plan.account) return refusal(Reason::no_user, fmt::format("it has no user named {}", job.user));
+        if (plan.account->uid == geteuid()) plan.account.reset();
+    }
+    try {
+        return spawn(plan);
+    } catch (const Error& error) {
+        return worker_fault(error.what());
+    }
+}
+
+}  // namespace berth::keeper

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "keeper/spawn_job.h"
+
+namespace berth::keeper {
+
+// One running job, from its spawn until its last process is gone: the time limit, the grace and the outcome.
+class Supervision {
+public:
+    using Clock = std::chrono::steady_clock;
+
+    Supervision(const Assignment& job, Child child);
+
+    // Sends SIGTERM to the whole tree, and SIGKILL after the grace.
+    void stop(StopCause cause);
+
+    // The keeper itself got SIGTERM.
+    void note_sigterm();
+
+    // Reaps, and acts on deadlines. It gives the outcome once no process is left.
+    std::optional<Outcome> advance();
+
+    Clock::time_point next_deadline() const;
+
+    // True once the job has lasted long enough to be worth a report of its start.
+    bool has_settled() const { return settled_; }
+
+    // Daemons that the job started are now the keeper's children, and would confuse its next job.
+    bool leaves_daemons() const { return has_children_; }
+
+    const Child& child() const { return child_; }
+    void hang_up();
+
+private:
+    void reap();
+    void terminate();
+    bool died_of_sigterm() const;
+    Outcome outcome() const;
+
+    Child child_;
+    Duration grace_;
+    bool stops_on_sigterm_;
+    Clock::time_point started_at_ = Clock::now();
+    std::optional<Clock::time_point> time_out_at_;
+    std::optional<Clock::time_point> kill_at_;
+    std::optional<Clock::time_point> linger_until_;
+    std::optional<Clock::time_point> sigterm_at_;
+    std::optional<StopCause> stopped_;
+    std::optional<int> wait_status_;
+    std::optional<int64_t> oom_kills_before_;
+    bool has_children_ = true;
+    bool settled_ = false;
+};
+
+}  // namespace berth::keeper

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "worker/log_shipper.h"
+
+namespace berth::worker {
+
+// A worker's side of the protocol, with no I/O or clock of its own. It keeps each launch until the server has its
+// end on disk, and says everything again after a reconnection.
+class Agent {
+public:
+    using Send = std::function<void(api::ToServer)>;
+
+    // The server's own worker ships no logs: its jobs write them in place.
+    Agent(api::Hello introduction, Runner& runner);
+    Agent(const Agent&) = delete;
+    Agent& operator=(const Agent&) = delete;
+    ~Agent() = default;
+
+    void connect(Send send, std::optional<Duration> time_left = {});
+    void disconnect();
+    void receive(const api::ToWorker& message);
+
+    void report_cards(api::Cards cards);
+
+    // Sends new output, and the ends that were waiting for it. Call it now and then while launches are held.
+    void flush();
+
+    // Stops every job and takes no more.
+    void leave(StopCause cause, const std::string& reason);
+
+    bool holds_launches() const { return !held_.empty(); }
+    bool runs_jobs() const;
+
+    // Called when a launch that claimed cards has ended.
+    std::function<void()> on_cards_freed = [] {};
+
+private:
+    struct Held {
+        Claim claim;
+        std::optional<api::Started> started;
+        std::optional<api::Ended> ended;
+        bool end_sent = false;
+    };
+
+    void hold(LaunchId id, const Claim& claim);
+    void welcome(const api::Welcome& welcome);
+    void launch(const api::Launch& launch);
+    void forget(LaunchId id);
+    void on_started(const api::Started& started);
+    void on_ended(const api::Ended& ended);
+    void tell(api::ToServer message) const;
+
+    api::Hello introduction_;
+    Runner& runner_;
+    LogShipper logs_;
+    std::map<LaunchId, Held> held_;
+    Send send_;
+    bool welcomed_ = false;
+    std::optional<std::string> leaving_;
+};
+
+}  // namespace berth::worker

@@ -1,0 +1,121 @@
+#include "worker/job_environment.h"
+
+#include "api/variables.h"
+#include "gpu/mask.h"
+#include "keeper/messages.h"
+
+namespace berth::worker {
+namespace {
+
+// These describe an allocation, so the submitter's would bind the job to the wrong CPUs.
+const Strings& allocation_variables() {
+    static const Strings patterns{
+        "SLURM_*", "SLURMD_*", "SRUN_*", "PMIX_*", "PMI_*", "PBS_*", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES"};
+    return patterns;
+}
+
+const Strings& host_variables() {
+    static const Strings patterns{"TMPDIR",          "TMP",           "TEMP",    "HOSTNAME",
+                                  "XDG_RUNTIME_DIR", "XDG_SESSION_*", "DISPLAY", "XAUTHORITY",
+                                  "SSH_*",           "TMUX*",         "STY",     "DBUS_SESSION_BUS_ADDRESS"};
+    return patterns;
+}
+
+void take_from_place(os::Environment& environment, const Place& place, const Strings& patterns) {
+    os::remove_matching(environment, patterns);
+    for (const auto& [name, value] : place.environment) {
+        if (os::matches_any(name, patterns)) environment[name] = value;
+    }
+}
+
+// Where `setup` extended a search path, the submitter's own path is extended in the same way.
+void repeat_setup(os::Environment& environment, const os::Environment& before, const os::Environment& after) {
+    for (const auto& [name, value] : before) {
+        if (!after.contains(name) && name != "_") environment.erase(name);
+    }
+    for (auto [name, value] : after) {
+        const auto old = os::lookup(before, name);
+        if (old == value || name == "SHLVL" || name == "_") continue;
+        const size_t kept = old && !old->empty() && name.ends_with("PATH") ? value.find(*old) : std::string::npos;
+        if (kept != std::string::npos) value.replace(kept, old->size(), os::lookup(environment, name).value_or(*old));
+        environment[name] = value;
+    }
+}
+
+void apply_place(os::Environment& environment, const api::Launch& launch, const Place& place) {
+    const auto slurm_conf = environment.extract("SLURM_CONF");  // names a cluster, not an allocation
+    take_from_place(environment, place, allocation_variables());
+    if (slurm_conf) environment.try_emplace(slurm_conf.key(), slurm_conf.mapped());
+    if (launch.submit_host != place.spec.host || !place.spec.pool.empty()) {
+        // The worker's login session is no use to another user.
+        if (launch.user.empty() || launch.user == place.spec.account) {
+            take_from_place(environment, place, host_variables());
+        } else {
+            os::remove_matching(environment, host_variables());
+        }
+    }
+    if (place.before_setup) repeat_setup(environment, *place.before_setup, place.environment);
+}
+
+Share smallest_share(const Claim& claim) {
+    Share smallest = whole_card;
+    for (const CardClaim& card : claim.cards) smallest = std::min(smallest, card.share);
+    return smallest;
+}
+
+void apply_defaults(os::Environment& environment, const api::Launch& launch, const Allotment& allotment) {
+    os::Environment defaults{{"PYTHONUNBUFFERED", "1"},
+                             {"MASTER_PORT", std::to_string(allotment.port)},
+                             {"PET_MASTER_PORT", std::to_string(allotment.port)}};
+    if (launch.context.threads) defaults["OMP_NUM_THREADS"] = std::to_string(*launch.context.threads);
+    // JAX and TensorFlow would each take most of a shared card at start. JAX fails if both its names are set.
+    if (const Share share = smallest_share(launch.claim); share < whole_card) {
+        defaults["TF_FORCE_GPU_ALLOW_GROWTH"] = "true";
+        if (!environment.contains("XLA_CLIENT_MEM_FRACTION")) {
+            defaults["XLA_PYTHON_CLIENT_MEM_FRACTION"] = fmt::format("{:.4f}", 0.85 * share_as_cards(share));
+        }
+    }
+    Strings defaulted;
+    for (const auto& [name, value] : defaults) {
+        if (environment.emplace(name, value).second) defaulted.push_back(fmt::format("{}={}", name, value));
+    }
+    environment[api::defaulted_variable] = join(defaulted, ",");
+}
+
+void apply_claim(os::Environment& environment, const Claim& claim, const Place& place) {
+    Strings visible;
+    std::optional<Bytes> on_each_card;
+    for (const CardClaim& claimed : claim.cards) {
+        const auto card = std::ranges::find(place.spec.cards, claimed.uuid, &Card::uuid);
+        visible.push_back(card == place.spec.cards.end() ? claimed.uuid : card->cuda_name);
+        on_each_card = std::min(on_each_card.value_or(claimed.vram), claimed.vram);
+    }
+    environment["CUDA_VISIBLE_DEVICES"] = join(visible, ",");
+    environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+    environment["BERTH_NUM_GPUS"] = std::to_string(claim.cards.size());
+    environment["BERTH_GPU_SHARE"] = fmt::format("{:.6g}", share_as_cards(claim.total_share()));
+    environment["BERTH_VRAM_BYTES"] = std::to_string(on_each_card.value_or(0));
+    if (place.mask) environment[gpu::outer_mask_variable] = *place.mask;
+}
+
+}  // namespace
+
+os::Environment job_environment(const api::Launch& launch, const Place& place, const Allotment& allotment) {
+    os::Environment environment = os::environment_from(launch.context.environment);
+    apply_place(environment, launch, place);
+    api::remove_own_variables(environment);
+    environment["PWD"] = launch.cwd.bytes;
+    for (auto& [name, value] : os::environment_from(launch.context.overrides)) environment[name] = std::move(value);
+    apply_defaults(environment, launch, allotment);
+    apply_claim(environment, launch.claim, place);
+    environment["BERTH_JOB_ID"] = std::to_string(launch.id.job);
+    environment["BERTH_ATTEMPT"] = std::to_string(launch.attempt);
+    environment["BERTH_WORKER"] = place.spec.name;
+    environment["BERTH_INDEX"] = std::to_string(launch.index);
+    environment["BERTH_PORT"] = std::to_string(allotment.port);
+    environment["BERTH_CHECKPOINT_DIR"] = allotment.checkpoint_directory;
+    environment[keeper::marker_variable] = allotment.marker;
+    return environment;
+}
+
+}  // namespace berth::worker

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "keeper/messages.h"
+#include "net/loop.h"
+
+namespace berth::worker {
+
+// A worker's connection to one keeper. Destroying it lets the keeper go once its job, if it has one, has ended.
+class KeeperLink {
+public:
+    // Either may destroy the link.
+    struct Handlers {
+        std::function<void(const keeper::Report&)> on_report;
+        std::function<void()> on_gone;
+    };
+
+    static std::unique_ptr<KeeperLink> spawn(net::Loop& loop, const os::Path& socket);
+
+    // Nothing if that keeper is gone.
+    static std::unique_ptr<KeeperLink> adopt(net::Loop& loop, const os::Path& socket);
+
+    KeeperLink(net::Loop& loop, os::Fd connection, std::string name, pid_t child);
+    KeeperLink(const KeeperLink&) = delete;
+    KeeperLink& operator=(const KeeperLink&) = delete;
+    ~KeeperLink();
+
+    void listen(Handlers handlers) { handlers_ = std::move(handlers); }
+
+    // A failure shows as the keeper being gone.
+    void send(const keeper::Order& order);
+
+    const std::string& name() const { return name_; }
+
+    // 0 for an adopted keeper, which may be of another version and so gets no new job.
+    pid_t pid() const { return child_; }
+
+private:
+    void read();
+
+    net::Loop& loop_;
+    os::Fd connection_;
+    std::string name_;
+    pid_t child_;
+    std::string inbox_;
+    Handlers handlers_;
+    std::shared_ptr<int> alive_ = std::make_shared<int>();
+    net::ReadWatch watch_;
+};
+
+}  // namespace berth::worker

@@ -1,0 +1,209 @@
+#include "worker/keeper_runner.h"
+
+#include <unistd.h>
+
+#include <random>
+
+#include "keeper/spawn_job.h"
+#include "os/files.h"
+#include "os/machine.h"
+#include "os/spawn.h"
+#include "worker/strays.h"
+
+namespace berth::worker {
+namespace {
+
+// Below the kernel's ephemeral ports, and clear of PyTorch's default, 29500.
+constexpr int first_port = 20'000;
+constexpr int port_count = 9'000;
+
+// All idle keepers but one go after this long.
+constexpr Duration keeper_idle_time = 5s;
+
+api::Ended lost(LaunchId id, std::string detail) {
+    return {id, {.ending = Ending::lost, .detail = std::move(detail)}};
+}
+
+}  // namespace
+
+KeeperRunner::KeeperRunner(net::Loop& loop, const Spool& spool, const Place& place, LogPath log_path,
+                           os::Path checkpoints)
+    : loop_(loop),
+      spool_(spool),
+      place_(place),
+      log_path_(std::move(log_path)),
+      checkpoints_(std::move(checkpoints)),
+      retirement_(loop),
+      last_port_(static_cast<int>(std::random_device()() % port_count)) {}
+
+std::vector<api::HeldLaunch> KeeperRunner::recover(Listener listener) {
+    listener_ = std::move(listener);
+    std::vector<api::HeldLaunch> held;
+    for (const Spool::Entry& entry : spool_.markers()) {
+        const auto marker = keeper::read_marker(entry.marker).value_or(keeper::Marker{});
+        Running& running = launches_[entry.id];
+        running.marker = entry.marker;
+        running.custody = marker.custody.value_or(keeper::Custody{});
+        held.push_back({entry.id, running.custody.claim});
+        if (entry.from_this_boot) {
+            follow_marker(entry.id);
+        } else {
+            end_soon(marker.ended.value_or(lost(entry.id, "its machine restarted")));
+        }
+    }
+    return held;
+}
+
+void KeeperRunner::launch(const api::Launch& launch) {
+    Running& running = launches_[launch.id];
+    running.marker = spool_.marker(launch.id);
+    try {
+        running.keeper = take_keeper();
+        running.custody = {running.keeper->name(), running.keeper->pid(), launch.claim, free_port(), launch.grace};
+        running.keeper->send({.run = assignment_for(launch, running)});
+        watch(launch.id);
+    } catch (const Error& error) {
+        running.keeper = nullptr;
+        end_soon({launch.id, keeper::worker_fault(error.what())});
+    }
+}
+
+keeper::Assignment KeeperRunner::assignment_for(const api::Launch& launch, const Running& running) const {
+    const Allotment allotment{running.custody.port, checkpoint_directory(launch), running.marker};
+    return {.id = launch.id,
+            .custody = running.custody,
+            .argv = launch.argv,
+            .environment = os::entries_of(job_environment(launch, place_, allotment)),
+            .cwd = launch.cwd,
+            .marker = {running.marker},
+            .out_log = {log_path_(launch.id, api::Stream::out)},
+            .err_log = {launch.separate_stderr ? log_path_(launch.id, api::Stream::err) : ""},
+            .checkpoint_directory = {allotment.checkpoint_directory},
+            .user = launch.user,
+            .umask = launch.context.umask,
+            .file_limit = os::original_file_limit(),
+            .time = launch.time,
+            .terminal = launch.context.terminal,
+            .in_git_checkout = launch.in_git_checkout,
+            .stops_on_sigterm = !place_.spec.pool.empty()};
+}
+
+os::Path KeeperRunner::checkpoint_directory(const api::Launch& launch) const {
+    os::Path root = launch.checkpoint_root.bytes;
+    if (access(root.c_str(), W_OK) != 0) {
+        root = checkpoints_ / root.filename();
+        os::make_directory(root, 0711);
+    }
+    return root / std::to_string(launch.id.job);
+}
+
+int KeeperRunner::free_port() {
+    for (int tries = 0; tries < port_count; ++tries) {
+        last_port_ = (last_port_ + 1) % port_count;
+        const int port = first_port + last_port_;
+        const auto has_it = [&](const auto& entry) { return entry.second.custody.port == port; };
+        if (std::ranges::none_of(launches_, has_it) && os::port_is_free(port)) return port;
+    }
+    fail(Fault::system, "no port from {} to {} is free", first_port, first_port + port_count - 1);
+}
+
+std::unique_ptr<KeeperLink> KeeperRunner::take_keeper() {
+    if (idle_.empty()) return KeeperLink::spawn(loop_, spool_.keeper_socket(os::random_hex(6)));
+    auto keeper = std::move(idle_.back());
+    idle_.pop_back();
+    return keeper;
+}
+
+void KeeperRunner::rest(std::unique_ptr<KeeperLink> keeper) {
+    const auto drop = [this, link = keeper.get()] {
+        unlink(spool_.keeper_socket(link->name()).c_str());
+        std::erase_if(idle_, [&](const auto& each) { return each.get() == link; });
+    };
+    keeper->listen({[](const keeper::Report&) {}, drop});
+    idle_.push_back(std::move(keeper));
+    if (idle_.size() == 1 || retirement_.is_pending()) return;
+    retirement_.start(keeper_idle_time, [this] { idle_.resize(std::min<size_t>(idle_.size(), 1)); });
+}
+
+void KeeperRunner::watch(LaunchId id) {
+    launches_.at(id).keeper->listen(
+        {std::bind_front(&KeeperRunner::on_report, this, id), [this, id] { follow_marker(id); }});
+}
+
+void KeeperRunner::on_report(LaunchId id, const keeper::Report& report) {
+    Running& running = launches_.at(id);
+    if (report.started) listener_.on_started(*report.started);
+    if (!report.ended && !report.already_launched) return;
+    if (auto keeper = std::move(running.keeper); keeper->pid() > 0 && !report.retiring) rest(std::move(keeper));
+    if (report.ended) {
+        running.ended = true;
+        listener_.on_ended(*report.ended);
+    } else {
+        follow_marker(id);
+    }
+}
+
+// With no keeper to ask, the marker says what became of a launch.
+void KeeperRunner::follow_marker(LaunchId id) {
+    Running& running = launches_.at(id);
+    running.keeper = nullptr;
+    auto marker = keeper::read_marker(running.marker).value_or(keeper::Marker{});
+    if (marker.custody && !marker.ended) {
+        running.custody = *marker.custody;
+        const os::Path socket = spool_.keeper_socket(running.custody.keeper);
+        running.keeper = KeeperLink::adopt(loop_, socket);
+        if (running.keeper) {
+            watch(id);
+            if (running.stop) running.keeper->send({.stop = running.stop});
+            return;
+        }
+        unlink(socket.c_str());
+        marker = keeper::read_marker(running.marker).value_or(marker);  // it may have finished just now
+    }
+    if (marker.ended) {
+        end_soon(*marker.ended);
+    } else if (!marker.custody) {
+        end_soon({id, {.ending = Ending::withdrawn}});
+    } else {
+        loop_.offload([marker, path = running.marker] { end_strays(marker, path); },
+                      lifetime_.guard([this, id] { end_soon(lost(id, "its keeper died")); }));
+    }
+}
+
+void KeeperRunner::end_soon(api::Ended ended) {
+    launches_.at(ended.id).ended = true;
+    loop_.post(lifetime_.guard([this, ended = std::move(ended)] { listener_.on_ended(ended); }));
+}
+
+void KeeperRunner::stop(const api::Stop& stop) {
+    const auto launch = launches_.find(stop.id);
+    if (launch == launches_.end()) return;
+    launch->second.stop = stop;
+    if (launch->second.keeper) launch->second.keeper->send({.stop = stop});
+}
+
+void KeeperRunner::forget(LaunchId id) {
+    const auto launch = launches_.extract(id);
+    if (!launch) return;
+    unlink(launch.mapped().marker.c_str());
+    if (place_.spec.local) return;
+    for (const auto stream : {api::Stream::out, api::Stream::err}) unlink(log_path_(id, stream).c_str());
+}
+
+Bytes KeeperRunner::log_size(LaunchId id, api::Stream stream) const {
+    return os::file_size(log_path_(id, stream));
+}
+
+std::string KeeperRunner::read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const {
+    return os::read_part(log_path_(id, stream), offset, count);
+}
+
+std::map<int, LaunchId> KeeperRunner::launches_by_keeper() const {
+    std::map<int, LaunchId> by_keeper;
+    for (const auto& [id, running] : launches_) {
+        if (!running.ended && running.custody.keeper_pid > 0) by_keeper[running.custody.keeper_pid] = id;
+    }
+    return by_keeper;
+}
+
+}  // namespace berth::worker

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "worker/job_environment.h"
+#include "worker/keeper_link.h"
+#include "worker/runner.h"
+#include "worker/spool.h"
+
+namespace berth::worker {
+
+// Runs launches under keeper processes, which outlive it.
+class KeeperRunner : public Runner {
+public:
+    using LogPath = std::function<os::Path(LaunchId, api::Stream)>;
+
+    // `checkpoints` serves where the server's directory for them does not exist.
+    KeeperRunner(net::Loop& loop, const Spool& spool, const Place& place, LogPath log_path, os::Path checkpoints);
+
+    std::vector<api::HeldLaunch> recover(Listener listener) override;
+    void launch(const api::Launch& launch) override;
+    void stop(const api::Stop& stop) override;
+    void forget(LaunchId id) override;
+    Bytes log_size(LaunchId id, api::Stream stream) const override;
+    std::string read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const override;
+
+    std::map<int, LaunchId> launches_by_keeper() const;
+
+private:
+    struct Running {
+        os::Path marker;
+        keeper::Custody custody;
+        std::unique_ptr<KeeperLink> keeper;
+        std::optional<api::Stop> stop;
+        bool ended = false;
+    };
+
+    keeper::Assignment assignment_for(const api::Launch& launch, const Running& running) const;
+    os::Path checkpoint_directory(const api::Launch& launch) const;
+    int free_port();
+    std::unique_ptr<KeeperLink> take_keeper();
+    void rest(std::unique_ptr<KeeperLink> keeper);
+    void watch(LaunchId id);
+    void on_report(LaunchId id, const keeper::Report& report);
+    void follow_marker(LaunchId id);
+    void end_soon(api::Ended ended);
+
+    net::Loop& loop_;
+    const Spool& spool_;
+    const Place& place_;
+    LogPath log_path_;
+    os::Path checkpoints_;
+    Listener listener_;
+    std::map<LaunchId, Running> launches_;
+    std::vector<std::unique_ptr<KeeperLink>> idle_;
+    net::Timer retirement_;
+    int last_port_;
+    net::Lifetime lifetime_;
+};
+
+}  // namespace berth::worker

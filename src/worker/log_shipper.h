@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "worker/runner.h"
+
+namespace berth::worker {
+
+// Decides which piece of which log goes to the server next. One small piece is in flight at a time, so a flood of
+// output neither delays heartbeats nor piles up in memory.
+class LogShipper {
+public:
+    explicit LogShipper(const Runner& runner) : runner_(runner) {}
+
+    void add(LaunchId id);
+    void remove(LaunchId id);
+
+    // Goes on from what the server has.
+    void resume(const std::vector<api::LogPosition>& stored);
+
+    // Nothing while a piece is in flight. Logs take turns.
+    std::optional<api::ToServer> next_piece();
+    void acknowledge(bool stored);
+
+    bool is_delivered(LaunchId id) const;
+
+private:
+    using Key = std::pair<LaunchId, api::Stream>;
+
+    struct Progress {
+        Bytes stored = 0;     // on the server
+        Bytes file_base = 0;  // where the file's first byte goes; above 0 once the job has truncated its log
+    };
+
+    const Runner& runner_;
+    std::map<Key, Progress> logs_;
+    Key last_sent_;
+    std::optional<Bytes> in_flight_;
+};
+
+}  // namespace berth::worker

@@ -1,0 +1,158 @@
+#include "worker/remote.h"
+
+#include <csignal>
+
+#include "base/log.h"
+
+namespace berth::worker {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr Duration first_backoff = 50ms;
+constexpr Duration log_interval = 100ms;
+constexpr int heartbeats_until_redial = 3;
+
+class Remote {
+public:
+    Remote(net::Loop& loop, Agent& agent, const net::Invitation& invitation, const std::optional<Tenancy>& tenancy)
+        : loop_(loop), agent_(agent), invitation_(invitation), tenancy_(tenancy) {}
+
+    int run() {
+        loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int) { on_signal(); });
+        if (tenancy_ && tenancy_->time_left) {
+            jobs_end_at_ = Clock::now() + *tenancy_->time_left;
+            ending_.start(*tenancy_->time_left,
+                          [this] { leave(StopCause::allocation_end, "its allocation is ending"); });
+        }
+        dial();
+        loop_.run();
+        if (failure_) throw Error(*failure_);
+        return 0;
+    }
+
+private:
+    void dial() {
+        net::dial(loop_, invitation_, api::worker_path, std::bind_front(&Remote::on_open, this),
+                  [this](const Error& error) {
+                      if (error.fault() != Fault::unavailable) return give_up(error);
+                      log::warn("{}; trying again", error.what());
+                      redial_later();
+                  });
+    }
+
+    void redial_later() {
+        if (agent_.runs_jobs()) needed_at_ = Clock::now();
+        if (tenancy_ && Clock::now() - needed_at_ > tenancy_->patience) {
+            return give_up({Fault::unavailable, "the server at " + invitation_.address.text() + " cannot be reached"});
+        }
+        pulse_.start(backoff_, [this] { dial(); });
+        // Never longer than a heartbeat, so that the back-off does not eat up the server's worker_timeout.
+        backoff_ = std::min(2 * backoff_, heartbeat_);
+    }
+
+    void on_open(std::shared_ptr<net::Channel> channel) {
+        channel_ = std::move(channel);
+        channel_->start({std::bind_front(&Remote::on_message, this), std::bind_front(&Remote::on_close, this)});
+        silent_beats_ = 0;
+        std::optional<Duration> time_left;
+        if (jobs_end_at_) time_left = std::chrono::floor<Duration>(*jobs_end_at_ - Clock::now());
+        agent_.connect([this](const api::ToServer& message) { channel_->send(api::encode(message)); }, time_left);
+        beat_later();
+    }
+
+    void on_close(const std::string& cause) {
+        log::warn("lost the server: {}; jobs keep running", cause);
+        std::exchange(channel_, nullptr)->close();
+        agent_.disconnect();
+        needed_at_ = Clock::now();
+        redial_later();
+    }
+
+    void on_message(std::string_view wire) {
+        silent_beats_ = 0;
+        api::ToWorker message;
+        try {
+            message = api::decode_to_worker(wire);
+        } catch (const Error& error) {
+            return on_close(fmt::format("its message cannot be read ({})", error.what()));
+        }
+        if (message.welcome) {
+            log::info("joined the server at {}", invitation_.address.text());
+            heartbeat_ = message.welcome->heartbeat;
+            backoff_ = first_backoff;
+            beat_later();
+        }
+        agent_.receive(message);
+        if (message.dismissal) on_dismissal(*message.dismissal);
+        if (leaving_ && !agent_.holds_launches()) loop_.stop();
+        if (!logs_.is_pending()) ship_logs_later();
+    }
+
+    void on_dismissal(const api::Dismissal& dismissal) {
+        if (dismissal.is_error) return give_up({Fault::refused, "the server refused this worker: " + dismissal.reason});
+        log::info("leaving: {}", dismissal.reason);
+        loop_.stop();
+    }
+
+    // Silence is counted in beats, so a sleep of this machine is not taken for it.
+    void beat_later() {
+        pulse_.start(heartbeat_, [this] {
+            if (++silent_beats_ > heartbeats_until_redial) return on_close("it fell silent");
+            channel_->send(api::encode(api::ToServer{}));
+            beat_later();
+        });
+    }
+
+    void ship_logs_later() {
+        if (!agent_.holds_launches()) return;
+        logs_.start(log_interval, [this] {
+            agent_.flush();
+            ship_logs_later();
+        });
+    }
+
+    void on_signal() {
+        if (tenancy_) return leave(StopCause::shutdown, "its allocation was cancelled");
+        log::info("stopping{}", agent_.runs_jobs() ? "; its jobs keep running, and are picked up when it is back" : "");
+        loop_.stop();
+    }
+
+    void leave(StopCause cause, const std::string& reason) {
+        if (std::exchange(leaving_, true)) return;
+        log::info("leaving: {}", reason);
+        agent_.leave(cause, reason);
+        ending_.start(agent_.holds_launches() ? tenancy_.value().wind_down + 30s : 100ms, [this] { loop_.stop(); });
+    }
+
+    void give_up(const Error& error) {
+        failure_ = error;
+        if (tenancy_) agent_.leave(StopCause::shutdown, error.what());
+        loop_.stop();
+    }
+
+    net::Loop& loop_;
+    Agent& agent_;
+    const net::Invitation& invitation_;
+    std::optional<Tenancy> tenancy_;
+    std::shared_ptr<net::Channel> channel_;
+    net::Timer pulse_{loop_};  // the next heartbeat, or the next dial
+    net::Timer logs_{loop_};
+    net::Timer ending_{loop_};
+    Duration heartbeat_ = 2s;
+    Duration backoff_ = first_backoff;
+    int silent_beats_ = 0;
+    Clock::time_point needed_at_ = Clock::now();
+    std::optional<Clock::time_point> jobs_end_at_;
+    bool leaving_ = false;
+    std::optional<Error> failure_;
+};
+
+}  // namespace
+
+int serve_remotely(net::Loop& loop, Agent& agent, const net::Invitation& invitation,
+                   const std::optional<Tenancy>& tenancy) {
+    return Remote(loop, agent, invitation, tenancy).run();
+}
+
+}  // namespace berth::worker

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "net/channel.h"
+#include "worker/worker.h"
+
+namespace berth::worker {
+
+// The terms of a worker inside an allocation, whose jobs cannot outlive it.
+struct Tenancy {
+    std::optional<Duration> time_left;  // until its jobs must stop
+    Duration wind_down{};               // how long they then have
+    Duration patience{};                // how long it idles without a server
+};
+
+// Keeps a worker connected to its server until it is dismissed or told to stop. Returns the exit code.
+int serve_remotely(net::Loop& loop, Agent& agent, const net::Invitation& invitation,
+                   const std::optional<Tenancy>& tenancy);
+
+}  // namespace berth::worker

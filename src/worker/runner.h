@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "api/protocol.h"
+
+namespace berth::worker {
+
+// Runs launches on a machine. Keepers do it in production, and the fault simulation has a stand-in.
+class Runner {
+public:
+    struct Listener {
+        std::function<void(const api::Started&)> on_started;
+        std::function<void(const api::Ended&)> on_ended;  // once a launch's last process is gone
+    };
+
+    virtual ~Runner() = default;
+
+    // The launches that an earlier worker left. The listener hears of them later, never from within a call.
+    virtual std::vector<api::HeldLaunch> recover(Listener listener) = 0;
+
+    virtual void launch(const api::Launch& launch) = 0;
+    virtual void stop(const api::Stop& stop) = 0;
+
+    // Drops the records of an ended launch.
+    virtual void forget(LaunchId id) = 0;
+
+    virtual Bytes log_size(LaunchId id, api::Stream stream) const = 0;
+    virtual std::string read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const = 0;
+};
+
+}  // namespace berth::worker

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "api/protocol.h"
+#include "os/fd.h"
+
+namespace berth::worker {
+
+// A worker's directory: its markers by boot, its keepers' sockets, and logs on their way to the server.
+class Spool {
+public:
+    struct Entry {
+        LaunchId id;
+        os::Path marker;
+        bool from_this_boot = true;
+    };
+
+    // Throws if another worker is using the directory.
+    explicit Spool(os::Path directory);
+
+    const os::Path& directory() const { return directory_; }
+    const std::string& id() const { return id_; }
+    const std::string& boot_id() const { return boot_id_; }
+
+    os::Path marker(LaunchId id) const;
+    os::Path keeper_socket(const std::string& keeper) const { return directory_ / "keepers" / keeper; }
+    os::Path log(LaunchId id, api::Stream stream) const { return directory_ / "logs" / api::log_name(id, stream); }
+
+    std::vector<Entry> markers() const;
+
+private:
+    os::Path directory_;
+    os::Fd lock_;
+    std::string id_;
+    std::string boot_id_;
+};
+
+}  // namespace berth::worker

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+
+#include "gpu/inventory.h"
+#include "worker/agent.h"
+#include "worker/keeper_runner.h"
+
+namespace berth::worker {
+
+// What a worker has found of its machine.
+struct Equipment {
+    Place place;
+    std::shared_ptr<gpu::Inventory> inventory;
+    std::optional<Duration> idle_timeout;
+};
+
+// It loads the driver, so it may take seconds.
+Equipment detect_equipment(const WorkerSettings& settings, const std::optional<DeclaredCard>& granted = {});
+
+// An agent with real keepers and real cards. Its owner connects it to a server.
+class Worker {
+public:
+    // Without `log_path`, logs wait in the spool for their way to the server.
+    Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, const os::Path& checkpoints,
+           KeeperRunner::LogPath log_path = nullptr);
+
+    Agent& agent() { return agent_; }
+    const Spool& spool() const { return spool_; }
+
+private:
+    api::Hello introduction();
+    void sample_cards();
+    void take_survey(gpu::Survey survey);
+
+    net::Loop& loop_;
+    Equipment equipment_;
+    Spool spool_;
+    KeeperRunner runner_;
+    Agent agent_;
+    net::Timer sampler_;
+    bool sampling_ = false;
+    bool sample_again_ = false;
+    net::Lifetime lifetime_;
+};
+
+}  // namespace berth::worker
