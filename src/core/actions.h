@@ -1,0 +1,16 @@
+#pragma once
+
+#include "api/views.h"
+#include "core/jobs.h"
+
+namespace berth::core {
+
+// Changes every job that the action applies to, with no pass in between; or throws and changes none.
+api::Changed change_jobs(State& state, const Caller& caller, api::JobAction action, const api::JobChange& change);
+
+// Cancels every running job, for `server stop --kill`.
+void cancel_running_jobs(State& state, const Caller& caller);
+
+void require_admin(const Caller& caller, const char* to_do_what);
+
+}  // namespace berth::core

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/state.h"
+
+namespace berth::core {
+
+// The world around the core: real in a server, seeded in the fault simulation.
+class Host {
+public:
+    virtual ~Host() = default;
+    virtual Time now() = 0;
+
+    // Call Core::settle() soon, but not from within this call.
+    virtual void settle_soon() = 0;
+
+    // Call Core::tick() after `delay`, in place of any earlier request.
+    virtual void wake_after(Duration delay) = 0;
+
+    // Carries out what has just become durable.
+    virtual void deliver(Outbox outbox) = 0;
+
+    // The state has been read afresh: close every session, and drop the results of pool calls under way.
+    virtual void start_over() = 0;
+};
+
+// The server's logic, with no I/O but the store. Changes gather in one transaction; settle() runs a pass, commits,
+// and only then lets anything out. If the store fails, all since the last commit is undone, as by a crash.
+class Core {
+public:
+    // The error is null if the change is on disk.
+    using Done = std::function<void(const Error*)>;
+
+    Core(Config config, Identity identity, store::Store& store, Host& host, uint64_t seed);
+
+    // `change` may throw an Error, provided that it has changed nothing yet.
+    void transact(const std::function<void(State&)>& change, Done done = nullptr);
+
+    void settle();
+    void tick();
+    void set_config(Config config);
+
+    // For reading between transactions.
+    State& state() { return *state_; }
+    const Config& config() const { return config_; }
+    const std::optional<std::string>& storage_error() const { return storage_error_; }
+
+private:
+    void load();
+    void recover(const store::StoreError& error);
+    void shrink();
+    void request_settling();
+    void plan_next_tick();
+
+    Config config_;
+    Identity identity_;
+    store::Store& store_;
+    Host& host_;
+    uint64_t seed_;
+    std::unique_ptr<State> state_;
+    std::vector<Done> awaiting_commit_;
+    std::optional<std::string> storage_error_;
+    std::optional<Time> tick_at_;
+    Time quiet_until_;
+    bool settling_requested_ = false;
+    bool should_shrink_ = false;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,77 @@
+#include "core/explanation.h"
+
+#include "core/pool_demand.h"
+#include "sched/describe.h"
+#include "sched/explain.h"
+
+namespace berth::core {
+namespace {
+
+constexpr size_t most_blockers_listed = 1000;
+
+std::string running_summary(const State& state, const Job& job) {
+    const Attempt& attempt = job.attempts.back();
+    std::string summary = "on " + attempt.worker + sched::describe_cards(attempt.claim, ", ");
+    if (!state.workers.at(attempt.worker).session) summary += "; the worker is offline";
+    if (attempt.stopping) summary += job.cancel_requested ? "; being cancelled" : "; being stopped";
+    if (!attempt.overuse.empty()) summary += "; " + attempt.overuse;
+    return summary;
+}
+
+void explain_dependencies(const State& state, const Batch& batch, Why& why) {
+    IdRanges awaited;
+    for (const auto* ranges : {&batch.after, &batch.after_any}) {
+        for (const IdRange ids : *ranges) std::ranges::copy(state.unfinished.within(ids), std::back_inserter(awaited));
+    }
+    awaited = normalised(std::move(awaited));
+    why = {.reason = Reason::dependency, .summary = "it starts after " + name_jobs(awaited), .needs = why.needs};
+    for (const IdRange ids : awaited) {
+        for (JobId id = ids.first; id <= ids.last && why.blocked_by.size() < most_blockers_listed; ++id) {
+            why.blocked_by.push_back(id);
+        }
+    }
+}
+
+void explain_hold(const State& state, const Job& job, Why& why) {
+    if (why.verdict == Verdict::unschedulable) {
+        why.hints = {"as things are, it could not run anyway: " + why.summary};
+    } else {
+        why.hints.clear();
+    }
+    const std::string ids = job.id() == 0 ? "ID" : format_ids({job.ids});
+    why = {.verdict = Verdict::held, .reason = Reason::hold, .needs = why.needs, .hints = why.hints};
+    why.summary = fmt::format("until `berth release {}`", ids);
+    if (!job.approval) return;
+    why.reason = Reason::approval;
+    why.summary = fmt::format("it needs approval ({})", job.approval->rule);
+    why.hints.push_back(fmt::format("{} can run `berth approve {}`; the request expires in {}",
+                                    state.config.policy.shared ? "an admin other than its owner" : "you", ids,
+                                    format_duration(job.approval->expires_at - state.now)));
+}
+
+}  // namespace
+
+Why explain_job(State& state, const Job& job) {
+    return explain_job(state, job, *batch_of(state, job.batch));
+}
+
+Why explain_job(State& state, const Job& job, const Batch& batch) {
+    const std::string needs = sched::describe_needs(request_of(job, batch));
+    if (job.end) return {.verdict = Verdict::ended, .summary = job.end->detail, .needs = needs};
+    if (job.state == JobState::running) {
+        return {.verdict = Verdict::running, .summary = running_summary(state, job), .needs = needs};
+    }
+    const sched::Shape shape = shape_of(job, batch);
+    Why why = sched::explain(state.scheduler, shape, job.id(), state.now);
+    add_pools_to(why, state, shape, job.id());
+    if (job.state == JobState::held) {
+        explain_hold(state, job, why);
+    } else if (job.awaits_dependencies && why.verdict != Verdict::unschedulable) {
+        explain_dependencies(state, batch, why);
+    } else if (state.stopping && why.verdict == Verdict::startable) {
+        why = {.reason = Reason::draining, .summary = "the server is stopping", .needs = needs};
+    }
+    return why;
+}
+
+}  // namespace berth::core

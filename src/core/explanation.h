@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/jobs.h"
+
+namespace berth::core {
+
+// Why the first job of a run is where it is.
+Why explain_job(State& state, const Job& job);
+
+// The same for a job that need not be stored; its id is then 0.
+Why explain_job(State& state, const Job& job, const Batch& batch);
+
+}  // namespace berth::core

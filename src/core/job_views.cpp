@@ -1,0 +1,249 @@
+#include "core/job_views.h"
+
+#include "core/dispatch.h"
+#include "core/explanation.h"
+#include "core/outcomes.h"
+
+namespace berth::core {
+namespace {
+
+constexpr Duration recent = 24h;
+constexpr int64_t recent_rows = 15;
+
+// However few match, one page looks at no more batches than this, so that a search does not hold up the server.
+constexpr int64_t batches_per_page = 5000;
+
+std::optional<std::string> unless_empty(const std::string& text) {
+    return text.empty() ? std::nullopt : std::optional(text);
+}
+
+std::vector<api::CardShare> shares_of(const Claim& claim) {
+    std::vector<api::CardShare> shares;
+    for (const CardClaim& card : claim.cards) shares.push_back({card.index, share_as_cards(card.share), card.vram});
+    return shares;
+}
+
+void add_attempts(api::JobView& view, const Job& job, const Batch& batch) {
+    for (const Attempt& attempt : job.attempts) {
+        view.history.push_back({attempt.worker, shares_of(attempt.claim), attempt.started_at,
+                                attempt.outcome ? attempt.outcome->at : std::nullopt,
+                                attempt.outcome ? describe_outcome(attempt) : "running"});
+    }
+    if (job.attempts.empty() || (job.state != JobState::running && !job.end)) return;
+    const Attempt& attempt = job.attempts.back();
+    view.worker = attempt.worker;
+    view.gpus = shares_of(attempt.claim);
+    view.started_at = attempt.started_at;
+    if (!job.end) view.pid = attempt.pid;
+    view.peak_vram_bytes = attempt.peak_vram;
+    view.overuse = unless_empty(attempt.overuse);
+    view.commit_at_start = unless_empty(attempt.commit);
+    view.code_changed = !attempt.commit.empty() && attempt.commit != batch.commit;
+}
+
+api::JobView view_of(State& state, const Job& job, JobId id, const Batch& batch, const Why& why) {
+    const Request& request = request_of(job, batch);
+    api::JobView view{.id = id,
+                      .state = job.state,
+                      .reason = why.reason,
+                      .end_reason = job.end ? std::optional(job.end->reason) : std::nullopt,
+                      .exit_code = exit_code_of(job),
+                      .user = request.user,
+                      .attempts = static_cast<int>(job.attempts.size()),
+                      .submitted_at = batch.submitted_at,
+                      .ended_at = job.end ? std::optional(job.end->at) : std::nullopt,
+                      .verdict = why.verdict,
+                      .summary = why.summary,
+                      .name = fill_for_job(batch.name, batch, id),
+                      .cwd = batch.cwd.bytes,
+                      .needs = why.needs,
+                      .project = request.project,
+                      .priority = request.priority,
+                      .preemptible = request.preemptible,
+                      .time_limit = request.time,
+                      .retries_left = batch.retries - job.retries_used,
+                      .via = batch.via,
+                      .batch = batch.id(),
+                      .commit_at_submit = unless_empty(batch.commit)};
+    for (RawText& word : command_of(state, batch, id)) view.command.push_back(std::move(word.bytes));
+    add_attempts(view, job, batch);
+    return view;
+}
+
+// Explains many jobs, asking the scheduler once for all that must get the same answer.
+class Explainer {
+public:
+    explicit Explainer(State& state) : state_(state) {}
+
+    Why explain(const Job& run, JobId id, const Batch& batch) {
+        Job job = run;
+        job.ids.first = id;
+        const bool has_seat = state_.demand && state_.demand->seats.contains(id);
+        if (job.state != JobState::queued || job.awaits_dependencies || has_seat ||
+            state_.scheduler.holds_room_for(id)) {
+            return explain_job(state_, job, batch);
+        }
+        const auto [entry, is_new] = by_shape_.try_emplace(shape_of(job, batch));
+        if (!is_new) return entry->second;
+        Why why = explain_job(state_, job, batch);
+        why.workers.clear();
+        why.blocked_by.clear();
+        entry->second = why;
+        if (state_.demand && state_.demand->seats.contains(id)) by_shape_.erase(entry);
+        return why;
+    }
+
+private:
+    State& state_;
+    std::map<sched::Shape, Why> by_shape_;
+};
+
+std::string title_of(State& state, const Batch& batch, JobId job) {
+    if (!batch.name.empty()) return batch.name;
+    if (batch.command.empty()) return state.store.line(job);
+    Strings words;
+    for (const RawText& word : batch.command) {
+        const bool is_ambiguous = word.bytes.empty() || word.bytes.find_first_of(" \t\n'\"") != std::string::npos;
+        words.push_back(is_ambiguous && !batch.shell ? shell_quote(word.bytes) : word.bytes);
+    }
+    return join(words, " ");
+}
+
+bool is_selected(State& state, const Batch& batch, const Selection& selection) {
+    if (!selection.user.empty() && selection.user != batch.request.user) return false;
+    if (selection.search.empty()) return true;
+    std::string text = batch.name + ' ' + batch.request.project + ' ' + title_of(state, batch, batch.id());
+    for (const RawText& word : batch.command) text += ' ' + word.bytes;
+    return lower(text).find(lower(selection.search)) != std::string::npos;
+}
+
+// The selected ids of a batch, from `selection.from` on.
+IdRanges selected_ids(const Batch& batch, const Selection& selection) {
+    IdRanges parts;
+    for (const IdRange wanted : selection.ids.value_or(IdRanges{IdRange::all()})) {
+        const IdRange part = wanted.within(batch.ids).within({selection.from, last_possible_id});
+        if (part.size() > 0) parts.push_back(part);
+    }
+    return parts;
+}
+
+// Visits batches until `visit` says that the page is full. Returns the batch to go on from.
+std::optional<JobId> each_batch(State& state, const Selection& selection,
+                                const std::function<bool(const Batch&)>& visit) {
+    const auto since = selection.all || selection.ids ? std::nullopt : std::optional(state.now - recent);
+    const JobId first = std::max(selection.from, selection.ids ? selection.ids->front().first : 1);
+    const auto ids = state.store.batches_from(first, since, batches_per_page + 1);
+    bool is_full = false;
+    for (size_t i = 0; i < ids.size(); ++i) {
+        if (selection.ids && ids[i] > selection.ids->back().last) break;
+        if (is_full || i == batches_per_page) return ids[i];
+        const auto batch = batch_of(state, ids[i]);
+        is_full = is_selected(state, *batch, selection) && visit(*batch);
+    }
+    return std::nullopt;
+}
+
+std::map<std::string, int64_t> tally_of(const State& state, const Batch& batch) {
+    const auto live = state.live_batches.find(batch.id());
+    return live == state.live_batches.end() ? batch.tally : by_name(live->second);
+}
+
+std::optional<Job> representative(State& state, const Batch& batch, const std::map<std::string, int64_t>& tally) {
+    for (const JobState wanted :
+         {JobState::queued, JobState::held, JobState::running, JobState::failed, JobState::cancelled}) {
+        if (!tally.contains(code_of(wanted))) continue;
+        for (const IdRange ids : has_ended(wanted) ? IdRanges{batch.ids} : state.unfinished.within(batch.ids)) {
+            if (auto found = state.store.jobs(ids, 1, {wanted}); !found.empty()) return std::move(found.front());
+        }
+    }
+    return find_job(state, batch.ids.last);
+}
+
+void add_row(State& state, const Batch& batch, const Selection& selection, Explainer& explainer,
+             api::QueueView& queue) {
+    auto tally = tally_of(state, batch);
+    const auto is_present = [&](JobState wanted) { return tally.contains(code_of(wanted)); };
+    if (!selection.states.empty() && std::ranges::none_of(selection.states, is_present)) return;
+    const auto job = representative(state, batch, tally);
+    if (!job) return;
+    queue.rows.push_back({batch.ids.first, batch.ids.last, std::move(tally), title_of(state, batch, job->id()),
+                          view_of(state, *job, job->id(), batch, explainer.explain(*job, job->id(), batch))});
+}
+
+}  // namespace
+
+api::JobView view_job(State& state, JobId id) {
+    const Job job = get_job(state, id);
+    return view_of(state, job, id, *batch_of(state, job.batch), explain_job(state, job));
+}
+
+std::vector<api::JobView> view_jobs(State& state, const Selection& selection, std::optional<JobId>& next) {
+    std::vector<api::JobView> views;
+    Explainer explainer(state);
+    const auto room = [&] { return selection.limit - std::ssize(views); };
+    next = each_batch(state, selection, [&](const Batch& batch) {
+        for (const IdRange ids : selected_ids(batch, selection)) {
+            for (const Job& run : state.store.jobs(ids, room(), selection.states)) {
+                for (JobId id = run.ids.first; id <= run.ids.last && room() > 0; ++id) {
+                    views.push_back(view_of(state, run, id, batch, explainer.explain(run, id, batch)));
+                }
+            }
+        }
+        return room() == 0;
+    });
+    if (room() == 0) next = views.back().id + 1;
+    return views;
+}
+
+api::QueueView view_queue(State& state, const Selection& selection) {
+    api::QueueView queue{.shared = state.config.policy.shared};
+    Explainer explainer(state);
+    const auto add = [&](const Batch& batch) {
+        add_row(state, batch, selection, explainer, queue);
+        return std::ssize(queue.rows) >= selection.limit;
+    };
+    if (selection.all || !selection.states.empty() || !selection.search.empty() || !selection.user.empty()) {
+        queue.next = each_batch(state, selection, add);
+        return queue;
+    }
+    const auto ended = state.store.latest_ended_batches(state.now - recent, recent_rows);
+    std::set<JobId> ids(ended.begin(), ended.end());
+    auto live = state.live_batches.lower_bound(selection.from);
+    for (int64_t n = 0; live != state.live_batches.end() && n <= selection.limit; ++live, ++n) ids.insert(live->first);
+    for (auto id = ids.lower_bound(selection.from); id != ids.end(); ++id) {
+        if (!add(*batch_of(state, *id)) || std::next(id) == ids.end()) continue;
+        queue.next = *std::next(id);
+        break;
+    }
+    return queue;
+}
+
+api::Progress view_progress(State& state, const IdRanges& ids) {
+    api::Progress progress{.total = count_ids(ids)};
+    std::optional<Job> first_waiting;
+    for (const IdRange range : ids) {
+        const IdRanges open = state.unfinished.within(range);
+        progress.unfinished += count_ids(open);
+        if (!open.empty() && !first_waiting) first_waiting = get_job(state, open.front().first);
+    }
+    if (first_waiting) {
+        const Why why = explain_job(state, *first_waiting);
+        if (why.verdict == Verdict::unschedulable || why.verdict == Verdict::held) {
+            progress.message = fmt::format("job {} is {}: {}", first_waiting->id(), code_of(why.verdict), why.summary);
+        }
+        return progress;
+    }
+    for (const IdRange range : ids) {
+        const auto failed = state.store.jobs(range, 1, {JobState::failed, JobState::cancelled});
+        if (failed.empty()) continue;
+        progress.unsuccessful += range.size() - state.store.tally(range)[code_of(JobState::succeeded)];
+        if (progress.exit_code) continue;
+        progress.exit_code = exit_status_of(failed[0]);
+        progress.message =
+            fmt::format("job {} {}: {}", failed[0].id(), code_of(failed[0].state), failed[0].end.value().detail);
+    }
+    progress.exit_code = progress.exit_code.value_or(0);
+    return progress;
+}
+
+}  // namespace berth::core

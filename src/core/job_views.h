@@ -1,0 +1,29 @@
+// Jobs as clients see them.
+#pragma once
+
+#include "api/views.h"
+#include "core/jobs.h"
+
+namespace berth::core {
+
+api::JobView view_job(State& state, JobId id);
+
+struct Selection {
+    bool all = false;  // else the unfinished, and those that ended in the last day
+    std::optional<IdRanges> ids;
+    std::vector<JobState> states;
+    std::string user;
+    std::string search;  // in names and commands, in any letter case
+    JobId from = 1;
+    int64_t limit = 1000;
+};
+
+// One for each job, in order. `next` is where to go on from, if there may be more.
+std::vector<api::JobView> view_jobs(State& state, const Selection& selection, std::optional<JobId>& next);
+
+// One row for each batch. Of those that have ended, a plain selection has only the last few.
+api::QueueView view_queue(State& state, const Selection& selection);
+
+api::Progress view_progress(State& state, const IdRanges& ids);
+
+}  // namespace berth::core

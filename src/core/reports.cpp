@@ -1,0 +1,190 @@
+#include "core/reports.h"
+
+#include "core/dispatch.h"
+#include "core/memory_use.h"
+#include "core/outcomes.h"
+#include "core/pools.h"
+#include "core/roster.h"
+
+namespace berth::core {
+namespace {
+
+// The job, if this launch is the one that it is running on that worker. A report about any other changes nothing.
+std::optional<Job> job_running(State& state, LaunchId launch, const std::string& worker) {
+    auto job = find_job(state, launch.job);
+    if (!job || job->state != JobState::running || job->current_launch() != launch) return std::nullopt;
+    return job->attempts.back().worker == worker ? std::move(job) : std::nullopt;
+}
+
+std::optional<std::string> objection_to(const State& state, const api::Hello& hello, const Credential& credential) {
+    const std::string& name = hello.spec.name;
+    if (name == "any" || name == "any-gpu")
+        return fmt::format("'{}' has a meaning for --host; choose another --name", name);
+    for (const auto& [other, member] : state.workers) {
+        if (lower(other) != lower(name) || credential.local) continue;
+        const bool is_servers_own = member.record.spec.local && state.config.server.local_worker;
+        if (is_servers_own || (member.session && member.spool_id != hello.spool_id) || other != name) {
+            return fmt::format("a worker named '{}' has already joined, from {}; give this one another --name", other,
+                               member.record.spec.host);
+        }
+    }
+    return credential.pool.empty() ? std::nullopt : pool_objection_to(state, credential.pool, name);
+}
+
+// The server's own worker may come back under another name, with the jobs that it had.
+void inherit_from_former_self(State& state, const std::string& name) {
+    const auto former = std::ranges::find_if(
+        state.workers, [&](const auto& entry) { return entry.second.record.spec.local && entry.first != name; });
+    if (former == state.workers.end()) return;
+    const std::string former_name = former->first;
+    if (former->second.session) disconnect_worker(state, *former->second.session, "it was renamed");
+    give_up_attempts(state, former_name,
+                     {.ending = Ending::lost, .detail = "its worker, " + former_name + ", was replaced"});
+    std::ranges::copy(former->second.record.presumed_lost,
+                      std::back_inserter(state.workers[name].record.presumed_lost));
+    remove_worker(state, former_name);
+}
+
+// The server's attempts on this worker: each is there, or never arrived, or went down with the machine.
+void reconcile_attempts(State& state, const api::Hello& hello) {
+    const std::string& name = hello.spec.name;
+    const auto tenants = state.scheduler.fleet().find(name)->tenants;
+    for (const sched::Tenant& tenant : tenants) {
+        const Job job = get_job(state, tenant.launch.job);
+        const Attempt& attempt = job.attempts.back();
+        if (std::ranges::count(hello.launches, tenant.launch, &api::HeldLaunch::id) > 0) {
+            if (attempt.stopping) tell(state, name, {.stop = api::Stop{tenant.launch, *attempt.stopping}});
+        } else if (attempt.epoch != hello.epoch()) {
+            finish_attempt(state, job, {.ending = Ending::lost, .detail = "its machine restarted"});
+        } else if (attempt.stopping) {
+            finish_attempt(state, job, {.ending = Ending::withdrawn});
+        } else {
+            send_launch(state, job);
+        }
+    }
+}
+
+// The worker's launches whose jobs have moved on. They hold their room until they have stopped.
+void stop_orphans(State& state, const api::Hello& hello) {
+    const std::string& name = hello.spec.name;
+    for (const auto& [launch, claim] : hello.launches) {
+        if (job_running(state, launch, name)) continue;
+        state.workers.at(name).orphans.insert(launch);
+        state.scheduler.occupy(name, {.launch = launch, .claim = claim, .stopping = true, .started_at = state.now});
+        tell(state, name, {.stop = api::Stop{launch, StopCause::superseded}});
+    }
+}
+
+void join(State& state, SessionId session, const Credential& credential, const api::Hello& hello,
+          const LogSize& log_size) {
+    const std::string& name = hello.spec.name;
+    if (credential.local) inherit_from_former_self(state, name);
+    Member& member = state.workers[name];
+    if (member.session) {
+        state.sessions.erase(*member.session);
+        state.outbox.closes.push_back(*member.session);
+    }
+    for (const LaunchId orphan : member.orphans) state.scheduler.vacate(name, orphan, state.now);
+    // `workers set` lasts until the worker's own config says something new.
+    if (member.record.spec.gpu != hello.spec.gpu) member.record.gpu_override.reset();
+    const auto presumed_lost = std::exchange(member.record.presumed_lost, {});
+    member = {.record = member.record,
+              .session = session,
+              .spool_id = hello.spool_id,
+              .epoch = hello.epoch(),
+              .idle_timeout = hello.idle_timeout,
+              .idle_since = state.now,
+              .has_run_a_job = member.has_run_a_job || !hello.launches.empty()};
+    member.record.spec = hello.spec;
+    member.record.spec.local = credential.local;
+    member.record.spec.pool = credential.pool;
+    if (hello.time_left) member.ends_at = state.now + *hello.time_left;
+    state.sessions[session] = name;
+    if (!credential.local) {
+        member.record.last_seen = state.now;
+        record_event(state, {.kind = "worker_joined", .detail = name + ", from " + hello.spec.host});
+    }
+    note_joined_worker(state, member);
+    save_worker(state, name);
+
+    api::Welcome welcome{heartbeat_interval(state.config)};
+    for (const auto& held : hello.launches) {
+        for (const auto stream : {api::Stream::out, api::Stream::err})
+            welcome.logs.push_back({held.id, stream, log_size(held.id, stream)});
+    }
+    tell(state, name, {.welcome = std::move(welcome)});
+    for (const LaunchId launch : presumed_lost) revive_attempt(state, launch, name, member.epoch);
+    reconcile_attempts(state, hello);
+    stop_orphans(state, hello);
+    forgive_worker(state, name);
+    take_readings(state, name, hello.readings);
+}
+
+void on_started(State& state, const std::string& worker, const api::Started& started) {
+    const auto before = job_running(state, started.id, worker);
+    if (!before || before->attempts.back().pid == started.pid) return;
+    Job job = *before;
+    job.attempts.back().pid = started.pid;
+    job.attempts.back().commit = started.commit;
+    update(state, *before, job);
+}
+
+void on_ended(State& state, const std::string& worker, api::Ended ended) {
+    Member& member = state.workers.at(worker);
+    if (member.orphans.erase(ended.id) > 0) {
+        state.scheduler.vacate(worker, ended.id, state.now);
+        state.needs_pass = true;
+    } else if (const auto job = job_running(state, ended.id, worker)) {
+        const auto stopped = ended.outcome.stopped;
+        if (stopped == StopCause::shutdown)
+            ended.outcome.detail = describe_host(state, member) + " was shut down or cancelled";
+        if (stopped == StopCause::allocation_end)
+            ended.outcome.detail = describe_host(state, member) + " reached its time limit";
+        finish_attempt(state, *job, std::move(ended.outcome), ended.commit);
+    }
+    tell(state, worker, {.forget = ended.id});
+}
+
+void on_cards(State& state, const std::string& worker, const api::Cards& cards) {
+    auto& known = state.workers.at(worker).record.spec.cards;
+    if (known != cards.cards) {
+        known = cards.cards;
+        save_worker(state, worker);
+    }
+    take_readings(state, worker, cards.readings);
+}
+
+}  // namespace
+
+void receive(State& state, SessionId session, const Credential& credential, const api::ToServer& message,
+             const LogSize& log_size) {
+    if (message.hello && !state.sessions.contains(session)) {
+        if (const auto objection = objection_to(state, *message.hello, credential)) {
+            return dismiss(state, session, {*objection, true});
+        }
+        join(state, session, credential, *message.hello, log_size);
+    }
+    const auto entry = state.sessions.find(session);
+    if (entry == state.sessions.end()) return state.outbox.closes.push_back(session);
+    const std::string worker = entry->second;
+    Member& member = state.workers.at(worker);
+    member.silence = {};
+    if (message.started) on_started(state, worker, *message.started);
+    if (message.ended) on_ended(state, worker, *message.ended);
+    if (message.cards) on_cards(state, worker, *message.cards);
+    if (message.leaving) {
+        member.leaving = true;
+        note_leaving_worker(state, member);
+        publish_worker(state, worker);
+    }
+}
+
+bool owns_launch(State& state, SessionId session, LaunchId launch) {
+    const auto entry = state.sessions.find(session);
+    const auto job = entry == state.sessions.end() ? std::nullopt : find_job(state, launch.job);
+    return job && std::ranges::any_of(job->attempts, [&](const Attempt& attempt) {
+               return attempt.launch == launch.number && attempt.worker == entry->second;
+           });
+}
+
+}  // namespace berth::core

@@ -1,0 +1,134 @@
+#include "core/submission.h"
+
+#include "core/admission.h"
+#include "core/dispatch.h"
+#include "core/draft.h"
+#include "core/explanation.h"
+
+namespace berth::core {
+namespace {
+
+Resources with_defaults(Resources resources, const Resources& defaults) {
+    for (const auto& [key, value] : defaults) {
+        if (key != "gpus" || !resources.contains("vram")) resources.emplace(key, value);
+    }
+    return resources;
+}
+
+bool has_only_its_own_machine(const State& state) {
+    return state.config.server.listen.empty() &&
+           std::ranges::all_of(state.workers, [](const auto& entry) { return entry.second.record.spec.local; });
+}
+
+// Tries the whole batch on a copy of the scheduler.
+void require_start_now(State& state, const Job& jobs, const Batch& batch, const Why& why) {
+    if (why.verdict != Verdict::startable) fail(Fault::refused, "it cannot start now (--now): {}", why.summary);
+    sched::Scheduler trial = state.scheduler;
+    trial.enqueue(shape_of(jobs, batch), {jobs.ids, state.now});
+    const auto started = std::ssize(trial.fill(state.now).starts);
+    if (started < jobs.ids.size()) {
+        fail(Fault::refused, "only {} of the {} jobs can start now (--now), so none was queued", started,
+             jobs.ids.size());
+    }
+}
+
+bool leaves_gpus_unused(const State& state, const Request& request) {
+    if (request.wants_cards()) return false;
+    return std::ranges::any_of(state.scheduler.fleet().nodes(), [&](const auto& entry) {
+        const WorkerSpec& spec = entry.second.spec;
+        return spec.gpu && !spec.cards.empty() && sched::answers_to(spec, request.host);
+    });
+}
+
+api::Submitted reply_for(const State& state, const Batch& batch, Why why, Strings warnings) {
+    const bool is_pinned =
+        !batch.request.host.empty() && batch.request.host != "any" && batch.request.host != "any-gpu";
+    if (why.verdict == Verdict::unschedulable) {
+        warnings.push_back("unschedulable: " + why.summary);
+    } else if (why.verdict == Verdict::ended) {
+        warnings.push_back("cancelled: " + why.summary);
+    } else if (why.reason == Reason::approval) {
+        warnings.push_back("held: " + why.summary);
+    } else if (why.verdict == Verdict::waiting && is_pinned && why.reason != Reason::dependency) {
+        warnings.push_back(why.summary);
+    }
+    return {.first_id = batch.ids.first,
+            .last_id = batch.ids.last,
+            .count = batch.ids.size(),
+            .warnings = std::move(warnings),
+            .why = std::move(why),
+            .leaves_gpus_unused = leaves_gpus_unused(state, batch.request)};
+}
+
+Why explain_first(State& state, const Batch& batch) {
+    schedule(state);
+    return explain_job(state, state.store.jobs(batch.ids, 1).at(0));
+}
+
+}  // namespace
+
+Strings revise_request(const State& state, const Caller& caller, const Resources& resources, Request& request) {
+    const int priority_before = request.priority;
+    apply_resources(resources, request);
+    if (request.priority > std::max(0, priority_before) && !caller.admin) {
+        fail(Fault::forbidden, "only an admin may raise a priority above 0; lower your other jobs instead");
+    }
+    if (!request.pool.empty() && std::ranges::count(state.config.pools, request.pool, &PoolSettings::name) == 0) {
+        Strings names;
+        for (const auto& pool : state.config.pools) names.push_back(pool.name);
+        fail(Fault::refused, "the config has no pool named '{}'{}", request.pool, suggestion(request.pool, names));
+    }
+    return settle_request(request);
+}
+
+api::Submitted submit(State& state, const Caller& caller, const api::Submission& submission) {
+    const std::string key = submission.key.empty() ? "" : caller.user + "/" + submission.key;
+    if (const auto earlier = key.empty() ? std::nullopt : state.store.batch_with_key(key)) {
+        const auto batch = batch_of(state, *earlier);
+        return reply_for(state, *batch, explain_first(state, *batch), {});
+    }
+    auto [batch, lines, warnings] = draft_batch(submission, state.last_id + 1);
+    batch.submitted_at = state.now;
+    batch.request.user = caller.user;
+    std::ranges::move(
+        revise_request(state, caller, with_defaults(submission.resources, state.config.defaults), batch.request),
+        std::back_inserter(warnings));
+    require_known_ids(state, batch.after);
+    require_known_ids(state, batch.after_any);
+    if (submission.cwd_missing && has_only_its_own_machine(state)) {
+        fail(Fault::refused, "the directory {} does not exist; create it, or give another --cwd", batch.cwd.bytes);
+    }
+    if (submission.cwd_missing)
+        warnings.push_back(fmt::format("the directory {} does not exist here", batch.cwd.bytes));
+
+    Job jobs{.ids = batch.ids, .batch = batch.id(), .queued_at = state.now, .on_hold = submission.hold};
+    jobs = waiting(state, std::move(jobs), batch);
+    jobs.awaits_dependencies = has_unfinished_dependencies(state, batch);
+    if (submission.dry_run || submission.now || submission.refuse_unschedulable) {
+        state.needs_pass = true;  // a reservation may have fallen due
+        schedule(state);
+        Job unstored = jobs;
+        unstored.ids = IdRange::only(0);
+        const Why why = explain_job(state, unstored, batch);
+        if (submission.dry_run) {
+            api::Submitted reply = reply_for(state, batch, why, std::move(warnings));
+            reply.first_id = reply.last_id = std::nullopt;
+            return reply;
+        }
+        if (why.verdict == Verdict::unschedulable) {
+            fail(Fault::refused, "unschedulable: {}{}", why.summary, why.hints.empty() ? "" : "; " + why.hints.front());
+        }
+        if (submission.now) require_start_now(state, jobs, batch, why);
+    }
+
+    add_batch(state, batch, submission.context, key, jobs);
+    for (size_t i = 0; i < lines.size(); ++i) state.store.add_line(batch.id() + static_cast<JobId>(i), lines[i]);
+    const std::string held_for = jobs.approval  ? "held for approval: " + jobs.approval->rule
+                                 : jobs.on_hold ? "held"
+                                                : "";
+    record_event(state, {caller.user, "submitted", held_for}, batch.ids);
+    cancel_if_doomed(state, jobs);
+    return reply_for(state, batch, explain_first(state, batch), std::move(warnings));
+}
+
+}  // namespace berth::core

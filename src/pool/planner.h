@@ -1,0 +1,48 @@
+// Pure decisions about one pool: its books, a listing, the demand and a time in; changed books and orders out.
+#pragma once
+
+#include <set>
+
+#include "pool/backend.h"
+
+namespace berth::pool {
+
+struct Departure {
+    Allocation allocation;
+    Fate fate = Fate::completed;
+    std::string cause;
+};
+
+// Takes in a listing, and returns the allocations that are over. A worker in `connected` is alive whatever it says.
+std::vector<Departure> observe(Books& books, const std::vector<Listed>& listing, const std::set<int64_t>& connected,
+                               Time now);
+
+struct Orders {
+    int64_t first_new = 0;
+    int new_count = 0;
+    Strings cancel_if_pending;
+    Strings give_back;
+
+    bool empty() const { return new_count == 0 && cancel_if_pending.empty() && give_back.empty(); }
+};
+
+// Enters its intentions in the books, which must be on disk before the orders are carried out.
+Orders plan(Books& books, int demand, int64_t next_number, Time now);
+
+struct Results {
+    Submitted submitted;
+    std::optional<Trouble> cancel_trouble;
+};
+
+Results carry_out(const Orders& orders, Backend& backend);
+void record_results(Books& books, const Orders& orders, const Results& results, Time now);
+
+// Failures lead to a growing back-off, and then to a pause.
+void record_failure(Books& books, const std::string& message, bool after_joining, Time now);
+void record_join(Books& books, int64_t number, Time now);
+void clear_failures(Books& books);
+
+// How many more workers than its live ones the pool could have.
+int vacancies(const Books& books);
+
+}  // namespace berth::pool

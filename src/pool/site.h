@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "os/environment.h"
+#include "os/fd.h"
+#include "pool/backend.h"
+
+namespace berth::pool {
+
+// What a backend needs to know of the server that it rents for.
+struct Site {
+    std::string server_id;
+    os::Path program;
+    os::Path directory;  // this pool's: the join file and the workers' output
+    os::Environment environment;
+
+    os::Path join_file() const { return directory / "join"; }
+    os::Path output_file(int64_t number) const { return directory / (std::to_string(number) + ".out"); }
+};
+
+std::unique_ptr<Backend> make_slurm_backend(PoolSettings settings, Site site);
+std::unique_ptr<Backend> make_command_backend(PoolSettings settings, Site site);
+
+// What the names of all this pool's allocations start with. A number follows.
+std::string name_prefix(const PoolSettings& settings, const Site& site);
+
+// The bash script that becomes a worker. `preamble` sets $number and $join, and may use the directory $spool.
+std::string worker_script(const PoolSettings& settings, const Site& site, const std::string& preamble);
+
+}  // namespace berth::pool

@@ -1,0 +1,156 @@
+#include "pool/slurm.h"
+
+#include "os/spawn.h"
+
+namespace berth::pool {
+namespace {
+
+// These would filter, redirect or reshape the commands, or pass the server's own allocation on to its workers.
+os::Environment without_slurm_settings(os::Environment environment) {
+    os::Environment kept;
+    for (const char* name : {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"}) kept.insert(environment.extract(name));
+    os::remove_matching(environment, {"SQUEUE_*", "SCANCEL_*", "SBATCH_*", "SCONTROL_*", "SLURM_*", "SLURMD_*",
+                                      "SRUN_*", "PMIX_*", "PMI_*", "CUDA_VISIBLE_DEVICES"});
+    environment.merge(kept);
+    return environment;
+}
+
+Trouble trouble_with(const os::CommandResult& result) {
+    const std::string message = result.complaint();
+    const auto mentions = [&](const char* words) { return message.find(words) != std::string::npos; };
+    return {message, result.timed_out || mentions("Unable to contact") || mentions("timed out") ||
+                         mentions("Zero Bytes") || mentions("temporarily") || mentions("MaxSubmit")};
+}
+
+class SlurmBackend : public Backend {
+public:
+    SlurmBackend(PoolSettings settings, Site site)
+        : settings_(std::move(settings)),
+          site_(std::move(site)),
+          environment_(without_slurm_settings(site_.environment)) {}
+
+    Submitted submit(int64_t first, int count) override {
+        Submitted submitted;
+        const int at_once = settings_.use_arrays ? count : 1;
+        for (int done = 0; done < count && !submitted.trouble; done += at_once) {
+            const auto result = sbatch(first + done, at_once, "--parsable");
+            const auto id = result.ok() ? parse_sbatch(result.out) : std::nullopt;
+            if (!id) submitted.trouble = trouble_with(result);
+            if (!id && result.ok()) submitted.trouble = {"sbatch printed no job id: " + result.complaint(), true};
+            for (int task = 0; id && task < at_once; ++task) {
+                submitted.ids.push_back(settings_.use_arrays ? fmt::format("{}_{}", *id, task) : *id);
+            }
+        }
+        return submitted;
+    }
+
+    Listing list() override {
+        const auto result =
+            run("squeue", {"--me", "--all", "--array", "--noheader", "--states=all", "--format=%i|%K|%T|%r|%j"});
+        if (!result.ok()) return {.trouble = trouble_with(result)};
+        return {parse_squeue(result.out, name_prefix(settings_, site_))};
+    }
+
+    std::optional<Trouble> cancel(const Strings& ids, bool only_pending) override {
+        ensure(!ids.empty() && !contains(ids, ""), "scancel is given ids, without which it cancels everything");
+        if (!only_pending) return outage(run("scancel", ids));
+        for (const auto& id : ids) {
+            if (auto trouble = cancel_if_pending(id)) return trouble;
+        }
+        return std::nullopt;
+    }
+
+    os::CommandResult sbatch(int64_t first, int count, const char* mode) const {
+        Strings argv{"sbatch", "--nodes=1", "--ntasks=1",
+                     fmt::format("--cpus-per-task={}", settings_.millicpus / 1000)};
+        if (settings_.mem > 0) argv.push_back(fmt::format("--mem={}M", (settings_.mem + mebibyte - 1) / mebibyte));
+        if (settings_.time) {
+            argv.push_back(fmt::format("--time={}", std::chrono::ceil<std::chrono::minutes>(*settings_.time).count()));
+        }
+        const bool names_gpus = std::ranges::any_of(settings_.sbatch_args, [](const std::string& argument) {
+            return os::matches_any(argument, {"--gres", "--gres=*", "--gpus*", "-G*"});
+        });
+        if (settings_.gpus > 0 && !names_gpus) argv.push_back(fmt::format("--gres=gpu:{}", settings_.gpus));
+        // A later option wins: the user's may change the shape, but not how berth finds its jobs.
+        std::ranges::copy(settings_.sbatch_args, std::back_inserter(argv));
+        argv.insert(argv.end(), {mode, "--no-requeue", "--output=/dev/null", "--chdir=/",
+                                 fmt::format("--job-name={}{}", name_prefix(settings_, site_), first)});
+        if (settings_.use_arrays) argv.push_back(fmt::format("--array=0-{}", count - 1));
+        const std::string preamble =
+            fmt::format("number=$(({} + ${{SLURM_ARRAY_TASK_ID:-0}}))\njoin={}\nexec >>{}/\"$number\".out 2>&1", first,
+                        shell_quote(site_.join_file().string()), shell_quote(site_.directory.string()));
+        return os::run_command(argv, environment_, worker_script(settings_, site_, preamble),
+                               settings_.command_timeout);
+    }
+
+private:
+    // A filtered scancel is not atomic, and on an array's task it takes every pending task. A hold cures both: the
+    // job can no longer start, and the task gets a record of its own. If it had started, the release undoes the hold.
+    std::optional<Trouble> cancel_if_pending(const std::string& id) const {
+        const auto held = run("scontrol", {"hold", id});
+        if (!held.ok()) return outage(held);
+        const auto trouble = outage(run("scancel", {"--state=PENDING", id}));
+        return trouble ? trouble : outage(run("scontrol", {"release", id}));
+    }
+
+    // Other failures mean that the job is already over, which the next listing shows.
+    static std::optional<Trouble> outage(const os::CommandResult& result) {
+        if (result.ok()) return std::nullopt;
+        const Trouble trouble = trouble_with(result);
+        return trouble.passing || result.exit_code == 127 ? std::optional(trouble) : std::nullopt;
+    }
+
+    // Jobs that sbatch_args send to another cluster must be looked for there.
+    os::CommandResult run(const char* program, const Strings& arguments) const {
+        Strings argv{program};
+        const Strings& given = settings_.sbatch_args;
+        for (size_t i = 0; i < given.size(); ++i) {
+            const bool follows_flag = i > 0 && contains(Strings{"-M", "--cluster", "--clusters"}, given[i - 1]);
+            if (follows_flag || os::matches_any(given[i], {"-M*", "--cluster", "--cluster=*", "--clusters*"})) {
+                argv.push_back(given[i]);
+            }
+        }
+        std::ranges::copy(arguments, std::back_inserter(argv));
+        return os::run_command(argv, environment_, "", settings_.command_timeout);
+    }
+
+    PoolSettings settings_;
+    Site site_;
+    os::Environment environment_;
+};
+
+// Slurm before 23.02 does not put the end in the environment.
+std::optional<int64_t> end_of_own_job(const os::Environment& environment) {
+    const auto value = [&](const char* name) { return os::lookup(environment, name).value_or(""); };
+    if (const auto end = to_integer(value("SLURM_JOB_END_TIME"))) return end;
+    const std::string task = value("SLURM_ARRAY_TASK_ID");
+    const std::string id = task.empty() ? value("SLURM_JOB_ID") : value("SLURM_ARRAY_JOB_ID") + "_" + task;
+    if (id.empty()) return std::nullopt;
+    os::Environment clean = without_slurm_settings(environment);
+    clean["SLURM_TIME_FORMAT"] = "%s";
+    return to_integer(trim(os::run_command({"squeue", "--noheader", "--jobs", id, "--format=%e"}, clean, "", 20s).out));
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> make_slurm_backend(PoolSettings settings, Site site) {
+    return std::make_unique<SlurmBackend>(std::move(settings), std::move(site));
+}
+
+std::optional<Trouble> try_submit(const PoolSettings& settings, const Site& site) {
+    const auto result = SlurmBackend(settings, site).sbatch(0, 1, "--test-only");
+    return result.ok() ? std::nullopt : std::optional(trouble_with(result));
+}
+
+Grant own_grant(const os::Environment& environment) {
+    const auto number = [&](const char* name) { return to_integer(os::lookup(environment, name).value_or("")); };
+    Grant grant;
+    const auto cpus = number("SLURM_CPUS_ON_NODE");
+    if (cpus) grant.millicpus = 1000 * *cpus;
+    if (const auto each = number("SLURM_MEM_PER_CPU"); each > 0 && cpus) grant.mem = *each * *cpus * mebibyte;
+    if (const auto all = number("SLURM_MEM_PER_NODE"); all > 0) grant.mem = *all * mebibyte;
+    if (const auto end = end_of_own_job(environment)) grant.ends_at = Time(std::chrono::seconds(*end));
+    return grant;
+}
+
+}  // namespace berth::pool

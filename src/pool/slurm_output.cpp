@@ -1,0 +1,64 @@
+#include <array>
+
+#include "pool/slurm.h"
+
+namespace berth::pool {
+namespace {
+
+// A state that is not known counts as running: it then takes a place under the cap, and is never cancelled.
+std::pair<Phase, Fate> meaning_of(const std::string& state) {
+    const auto among = [&](const Strings& states) { return contains(states, state); };
+    if (among({"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"})) {
+        return {Phase::pending, {}};
+    }
+    if (among({"COMPLETING", "STAGE_OUT"})) return {Phase::ending, {}};
+    if (among({"COMPLETED"})) return {Phase::ended, Fate::completed};
+    if (among({"TIMEOUT", "DEADLINE"})) return {Phase::ended, Fate::out_of_time};
+    if (among({"CANCELLED", "PREEMPTED", "REVOKED"})) return {Phase::ended, Fate::taken_away};
+    if (among({"FAILED", "BOOT_FAIL", "NODE_FAIL", "OUT_OF_MEMORY"})) return {Phase::ended, Fate::failed};
+    return {Phase::running, {}};
+}
+
+bool is_job_id(std::string_view text) {
+    return !text.empty() && text.find_first_not_of("0123456789_") == std::string_view::npos && text[0] != '_';
+}
+
+std::optional<Listed> parse_line(std::string_view line, std::string_view prefix) {
+    std::array<std::string, 4> fields;
+    for (auto& field : fields) {
+        const size_t bar = line.find('|');
+        if (bar == std::string_view::npos) return std::nullopt;
+        field = trim(line.substr(0, bar));
+        line.remove_prefix(bar + 1);
+    }
+    const auto& [id, index, state, reason] = fields;
+    const auto first = line.starts_with(prefix) ? to_integer(line.substr(prefix.size())) : std::nullopt;
+    const int64_t task = to_integer(index).value_or(0);
+    if (!first || !is_job_id(id) || std::min(*first, task) < 0 || std::max(*first, task) > (1LL << 40)) return {};
+    const auto [phase, fate] = meaning_of(state);
+    const bool has_reason = !reason.empty() && reason != "None" && (phase == Phase::pending || fate == Fate::failed);
+    return Listed{*first + task, id, phase, has_reason ? state + ", " + reason : state, fate};
+}
+
+}  // namespace
+
+std::vector<Listed> parse_squeue(std::string_view output, std::string_view prefix) {
+    std::vector<Listed> listing;
+    for (const auto& line : split(output, "\n")) {
+        if (auto listed = parse_line(line, prefix)) listing.push_back(std::move(*listed));
+    }
+    return listing;
+}
+
+std::optional<std::string> parse_sbatch(std::string_view output) {
+    constexpr std::string_view wordy = "Submitted batch job ";
+    std::optional<std::string> id;
+    for (std::string_view line : split(output, "\n")) {
+        if (line.starts_with(wordy)) line = line.substr(wordy.size(), line.find(' ', wordy.size()) - wordy.size());
+        line = line.substr(0, line.find(';'));
+        if (to_integer(line) > 0) id = line;
+    }
+    return id;
+}
+
+}  // namespace berth::pool

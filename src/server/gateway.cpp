@@ -1,0 +1,118 @@
+#include "server/gateway.h"
+
+#include "base/log.h"
+#include "core/roster.h"
+#include "core/tokens.h"
+
+namespace berth::server {
+
+Gateway::Gateway(net::Loop& loop, core::Core& core, LogFiles logs)
+    : loop_(loop), core_(core), logs_(std::move(logs)), local_reconnection_(loop) {}
+
+void Gateway::accept(const std::shared_ptr<net::Channel>& channel, const std::string& token) {
+    const core::SessionId id = ++last_session_;
+    const bool is_rented = token.starts_with(core::pool_token_prefix);
+    sessions_[id] = {channel, token, {.pool = is_rented ? token.substr(core::pool_token_prefix.size()) : ""}};
+    channel->start({lifetime_.guard(std::bind_front(&Gateway::on_wire, this, id)),
+                    lifetime_.guard(std::bind_front(&Gateway::drop, this, id))});
+}
+
+void Gateway::set_local_agent(worker::Agent* agent) {
+    if (sessions_.contains(local_session_)) drop(local_session_, "its settings changed");
+    local_agent_ = agent;
+    connect_local_agent();
+}
+
+void Gateway::connect_local_agent() {
+    local_reconnection_.cancel();
+    if (local_agent_ == nullptr) return;
+    local_session_ = ++last_session_;
+    sessions_[local_session_] = {.credential = {.local = true}};
+    // Posted, so that the agent is never in the middle of a call when the core acts on what it said.
+    const auto forward = [this, id = local_session_](api::ToServer message) {
+        if (message.hello) return on_message(id, message);
+        loop_.post(lifetime_.guard([this, id, message = std::move(message)] { on_message(id, message); }));
+    };
+    local_agent_->connect(forward);
+}
+
+void Gateway::on_wire(core::SessionId id, std::string_view wire) {
+    api::ToServer message;
+    try {
+        message = api::decode_to_server(wire);
+    } catch (const Error& error) {
+        return turn_away(id, error.what());
+    }
+    on_message(id, message);
+    if (message.log && sessions_.contains(id)) store_log(id, std::move(message));
+}
+
+void Gateway::on_message(core::SessionId id, const api::ToServer& message) {
+    const auto session = sessions_.find(id);
+    if (session == sessions_.end()) return;
+    const core::Credential credential = session->second.credential;
+    core_.transact([&](core::State& state) {
+        core::receive(state, id, credential, message, std::bind_front(&LogFiles::size, &logs_));
+    });
+}
+
+void Gateway::store_log(core::SessionId id, api::ToServer message) {
+    if (std::exchange(sessions_.at(id).storing_log, true)) return turn_away(id, "a piece of log came before its turn");
+    const auto stored = std::make_shared<bool>(true);
+    bool is_wanted = false;
+    core_.transact([&](core::State& state) { is_wanted = core::owns_launch(state, id, message.log.value().id); });
+    const auto write = [logs = logs_, message = std::move(message), stored, is_wanted] {
+        *stored = false;
+        if (is_wanted) logs.store(message.log.value(), message.bytes);
+        *stored = true;
+    };
+    loop_.offload(write, lifetime_.guard([this, id, stored] {
+        if (sessions_.contains(id)) sessions_.at(id).storing_log = false;
+        send(id, {.log_stored = *stored});
+    }));
+}
+
+void Gateway::deliver(const core::Outbox& outbox) {
+    for (const auto& [id, message] : outbox.messages) send(id, message);
+    for (const core::SessionId id : outbox.closes) close(id);
+}
+
+void Gateway::send(core::SessionId id, const api::ToWorker& message) {
+    const auto session = sessions_.find(id);
+    if (session == sessions_.end()) return;
+    if (message.dismissal && message.dismissal->is_error) log::warn("refused a worker: {}", message.dismissal->reason);
+    if (session->second.channel) {
+        session->second.channel->send(api::encode(message));
+    } else {
+        local_agent_->receive(message);
+    }
+}
+
+void Gateway::close(core::SessionId id) {
+    const auto session = sessions_.extract(id);
+    if (!session) return;
+    if (session.mapped().channel) return session.mapped().channel->close();
+    local_reconnection_.start(1s, [this] { connect_local_agent(); });
+}
+
+void Gateway::drop(core::SessionId id, const std::string& cause) {
+    close(id);
+    core_.transact([&](core::State& state) { core::disconnect_worker(state, id, cause); });
+}
+
+void Gateway::turn_away(core::SessionId id, const std::string& reason) {
+    send(id, {.dismissal = api::Dismissal{reason, true}});
+    drop(id, reason);
+}
+
+void Gateway::revoke(const std::string& token) {
+    for (const auto& [id, session] : std::map(sessions_)) {
+        if (session.token == token) turn_away(id, "its token was revoked");
+    }
+}
+
+void Gateway::close_all() {
+    while (!sessions_.empty()) close(sessions_.begin()->first);
+}
+
+}  // namespace berth::server

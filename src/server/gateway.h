@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "core/core.h"
+#include "core/reports.h"
+#include "net/channel.h"
+#include "server/log_files.h"
+#include "worker/agent.h"
+
+namespace berth::server {
+
+// Carries messages between the core and the workers: remote ones on channels, and the server's own by plain calls.
+class Gateway {
+public:
+    Gateway(net::Loop& loop, core::Core& core, LogFiles logs);
+
+    // `token` is the name of the token that let it in.
+    void accept(const std::shared_ptr<net::Channel>& channel, const std::string& token);
+
+    // The agent is connected now, and again after each time that the core starts over. Null takes it away.
+    void set_local_agent(worker::Agent* agent);
+
+    void deliver(const core::Outbox& outbox);
+    void revoke(const std::string& token);
+    void close_all();
+
+private:
+    struct Session {
+        std::shared_ptr<net::Channel> channel;  // none for the local worker
+        std::string token;
+        core::Credential credential;
+        bool storing_log = false;
+    };
+
+    void connect_local_agent();
+    void on_wire(core::SessionId id, std::string_view wire);
+    void on_message(core::SessionId id, const api::ToServer& message);
+    void store_log(core::SessionId id, api::ToServer message);
+    void send(core::SessionId id, const api::ToWorker& message);
+    void close(core::SessionId id);
+    void drop(core::SessionId id, const std::string& cause);
+    void turn_away(core::SessionId id, const std::string& reason);
+
+    net::Loop& loop_;
+    core::Core& core_;
+    LogFiles logs_;
+    std::map<core::SessionId, Session> sessions_;
+    core::SessionId last_session_ = 0;
+    worker::Agent* local_agent_ = nullptr;
+    core::SessionId local_session_ = 0;
+    net::Timer local_reconnection_;
+    net::Lifetime lifetime_;
+};
+
+}  // namespace berth::server

@@ -1,0 +1,90 @@
+#include "server/log_files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "os/files.h"
+
+namespace berth::server {
+namespace {
+
+constexpr Bytes piece_size = 512 * kibibyte;
+constexpr Bytes longest_tail = 64 * mebibyte;
+constexpr JobId jobs_per_directory = 1000;
+
+Bytes start_of_last_lines(const os::Path& file, int64_t lines) {
+    const Bytes size = os::file_size(file);
+    if (lines == 0) return size;
+    Bytes end = size - 1;  // a final newline starts no line
+    while (end > 0 && size - end < longest_tail) {
+        const Bytes start = std::max<Bytes>(0, end - 64 * kibibyte);
+        const std::string block = os::read_part(file, start, end - start);
+        for (size_t i = block.size(); i-- > 0;) {
+            if (block[i] == '\n' && --lines == 0) return start + static_cast<Bytes>(i) + 1;
+        }
+        end = start;
+    }
+    return std::max<Bytes>(0, end);
+}
+
+}  // namespace
+
+std::string LogCursor::text() const {
+    return fmt::format("{}.{}.{}", launch, out, err);
+}
+
+LogCursor LogCursor::parse(std::string_view text) {
+    const Strings parts = split(text, ".");
+    if (parts.size() != 3) fail(Fault::usage, "'{}' is not a cursor that the server gave", text);
+    return {static_cast<int>(parse_integer(parts[0], 0, INT32_MAX)), parse_integer(parts[1], 0, INT64_MAX / 2),
+            parse_integer(parts[2], 0, INT64_MAX / 2)};
+}
+
+os::Path LogFiles::path(LaunchId launch, api::Stream stream) const {
+    return fmt::format("{}/{}/{}", directory_.native(), launch.job / jobs_per_directory, api::log_name(launch, stream));
+}
+
+Bytes LogFiles::size(LaunchId launch, api::Stream stream) const {
+    return os::file_size(path(launch, stream));
+}
+
+LogPiece LogFiles::read(const Job& job, LogCursor from) const {
+    LogPiece piece{.next = from};
+    for (size_t i = 0; i < job.attempts.size(); ++i) {
+        const LaunchId launch{job.id(), job.attempts[i].launch};
+        if (launch.number < piece.next.launch) continue;
+        if (launch.number > piece.next.launch) piece.next = {launch.number};
+        piece.attempt = static_cast<int>(i) + 1;
+        for (const auto stream : {api::Stream::err, api::Stream::out}) {
+            Bytes& offset = stream == api::Stream::out ? piece.next.out : piece.next.err;
+            const Bytes end = size(launch, stream);
+            if (end < offset) offset = 0;  // the job has truncated its log
+            if (end == offset) continue;
+            piece.bytes = os::read_part(path(launch, stream), offset, piece_size);
+            piece.stream = stream;
+            offset += std::ssize(piece.bytes);
+            return piece;
+        }
+    }
+    return piece;
+}
+
+LogCursor LogFiles::tail(LaunchId launch, int64_t lines) const {
+    return {launch.number, start_of_last_lines(path(launch, api::Stream::out), lines),
+            start_of_last_lines(path(launch, api::Stream::err), lines)};
+}
+
+void LogFiles::store(const api::LogPosition& position, std::string_view bytes) const {
+    const os::Path file = path(position.id, position.stream);
+    os::make_directory(file.parent_path());
+    const os::Fd log = os::open_file(file, O_WRONLY | O_CREAT);
+    if (!log || lseek(log.get(), position.offset, SEEK_SET) < 0 || !os::write_all(log.get(), bytes)) {
+        fail_errno("store a job's log in " + directory_.string());
+    }
+}
+
+void LogFiles::remove(LaunchId launch) const {
+    for (const auto stream : {api::Stream::out, api::Stream::err}) unlink(path(launch, stream).c_str());
+}
+
+}  // namespace berth::server

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "api/protocol.h"
+#include "os/fd.h"
+
+namespace berth::server {
+
+// A place in a job's output, which runs through its attempts in order.
+struct LogCursor {
+    int launch = 0;
+    Bytes out = 0;
+    Bytes err = 0;
+
+    std::string text() const;
+    static LogCursor parse(std::string_view text);
+};
+
+struct LogPiece {
+    std::string bytes;  // empty: there is no more for now
+    api::Stream stream = api::Stream::out;
+    int attempt = 0;
+    LogCursor next;
+};
+
+// The jobs' logs on the server's disk. No call reads more than a bounded amount.
+class LogFiles {
+public:
+    explicit LogFiles(os::Path directory) : directory_(std::move(directory)) {}
+
+    os::Path path(LaunchId launch, api::Stream stream) const;
+    Bytes size(LaunchId launch, api::Stream stream) const;
+
+    LogPiece read(const Job& job, LogCursor from) const;
+
+    // Where the last `lines` lines of a launch begin.
+    LogCursor tail(LaunchId launch, int64_t lines) const;
+
+    void store(const api::LogPosition& position, std::string_view bytes) const;
+    void remove(LaunchId launch) const;
+
+private:
+    os::Path directory_;
+};
+
+}  // namespace berth::server

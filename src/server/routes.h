@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "api/views.h"
+#include "base/json.h"
+#include "core/jobs.h"
+#include "net/http_server.h"
+#include "server/log_files.h"
+
+namespace berth::server {
+
+// What only the running daemon can do for a route.
+class Controls {
+public:
+    virtual ~Controls() = default;
+    virtual api::ServerStatus status() = 0;
+    virtual const LogFiles& logs() const = 0;
+
+    // Without a secret. Throws unless the server listens.
+    virtual net::Invitation door() const = 0;
+
+    virtual void revoke_sessions(const std::string& token) = 0;
+    virtual void stop(const core::Caller& caller, bool kill) = 0;
+    virtual void reload(const core::Caller& caller, net::Respond respond) = 0;
+    virtual void back_up(const os::Path& file, net::Respond respond) = 0;
+};
+
+// A route's answer. It goes out only once all that the route saw or changed is on disk.
+struct Reply {
+    Reply() = default;
+    Reply(net::HttpResponse now) : response(std::move(now)) {}  // NOLINT(google-explicit-constructor)
+
+    net::HttpResponse response;
+
+    // For a long poll: the route runs again once `ready` holds, or when the request's `wait` is over.
+    // It is asked after each commit and, if `polls`, also every so often with no outbox.
+    std::function<bool(const core::State&, const core::Outbox*)> ready;
+    bool polls = false;
+
+    // For work that the daemon does outside the transaction, and answers for itself.
+    std::function<void(net::Respond)> later;
+};
+
+struct Call {
+    core::State& state;
+    const core::Caller& caller;
+    const net::HttpRequest& request;
+    const Strings& path_values;
+    Controls& controls;
+    bool may_wait = false;
+
+    JobId job_id() const;
+    std::optional<int64_t> number(const char* parameter, int64_t least, int64_t most) const;
+    bool flag(const char* parameter) const;
+
+    template <class Body>
+    Body body() const {
+        return request.body.empty() ? Body{} : from_json<Body>(request.body);
+    }
+};
+
+struct Route {
+    const char* method;
+    const char* path;  // each {name} takes one segment
+    Reply (*handle)(const Call&);
+};
+
+std::vector<Route> job_routes();
+std::vector<Route> server_routes();
+
+template <class View>
+net::HttpResponse json(const View& view, std::optional<int64_t> next_page = {}) {
+    net::HttpResponse response = net::json_response(to_json(view));
+    if (next_page) response.headers[api::next_header] = std::to_string(*next_page);
+    return response;
+}
+
+}  // namespace berth::server

@@ -1,0 +1,149 @@
+#include "core/actions.h"
+#include "core/fleet_views.h"
+#include "core/pools.h"
+#include "core/roster.h"
+#include "core/tokens.h"
+#include "core/usage.h"
+#include "os/machine.h"
+#include "server/routes.h"
+
+namespace berth::server {
+namespace {
+
+constexpr int64_t events_per_page = 1000;
+constexpr int64_t events_searched_per_page = 100'000;
+
+Reply done() {
+    return net::json_response("{}");
+}
+
+Reply deferred(std::function<void(net::Respond)> work) {
+    Reply reply;
+    reply.later = std::move(work);
+    return reply;
+}
+
+Reply list_workers(const Call& call) {
+    return json(core::view_workers(call.state));
+}
+Reply list_cards(const Call& call) {
+    return json(core::view_cards(call.state));
+}
+Reply list_pools(const Call& call) {
+    return json(core::view_pools(call.state));
+}
+
+Reply change_worker(const Call& call) {
+    core::change_worker(call.state, call.caller, call.path_values.at(0),
+                        parse_code<api::WorkerAction>(call.path_values.at(1)), call.body<api::WorkerChange>());
+    return done();
+}
+
+Reply resume_pool(const Call& call) {
+    core::resume_pool(call.state, call.caller, call.path_values.at(0));
+    return done();
+}
+
+Reply show_usage(const Call& call) {
+    const Time since = call.state.now - parse_duration(call.request.parameter("since").value_or("30d"));
+    std::optional<JobId> next;
+    const auto rows = core::view_usage(call.state, since, call.number("from", 1, last_possible_id).value_or(1), next);
+    return json(rows, next);
+}
+
+// The next-page header is always there, so that a follower can go on; a page past the newest event is empty.
+Reply list_events(const Call& call) {
+    store::Store& store = call.state.store;
+    const auto job = call.number("job", 1, last_possible_id);
+    const int64_t newest = store.last_event();
+    const auto tail = call.number("tail", 0, INT32_MAX);
+    int64_t from = call.number("from", 1, last_possible_id).value_or(tail ? newest - *tail + 1 : 1);
+    from = std::max<int64_t>({from, store.first_event(), 1});
+    if (job && !call.request.parameter("from")) core::require_known_ids(call.state, {IdRange::only(*job)});
+    if (from > newest && call.may_wait && !tail) {
+        Reply reply;
+        reply.ready = [](const core::State& /*state*/, const core::Outbox* outbox) { return outbox->has_events; };
+        return reply;
+    }
+    const int64_t window = job ? events_searched_per_page : events_per_page;
+    return json(store.events_after(from - 1, window, job), std::min(from + window, newest + 1));
+}
+
+Reply list_tokens(const Call& call) {
+    return json(core::list_tokens(call.state, call.caller));
+}
+
+Reply create_token(const Call& call) {
+    net::Invitation invitation = call.controls.door();
+    invitation.secret = os::random_hex(24);
+    const std::string name =
+        core::add_token(call.state, call.caller, call.body<api::TokenRequest>(), net::sha256_hex(invitation.secret));
+    return json(api::NewToken{name, invitation.text()});
+}
+
+Reply revoke_token(const Call& call) {
+    const std::string& name = call.path_values.at(0);
+    core::revoke_token(call.state, call.caller, name);
+    return deferred([&controls = call.controls, name](const net::Respond& respond) {
+        controls.revoke_sessions(name);
+        respond(done().response);
+    });
+}
+
+Reply show_status(const Call& call) {
+    api::ServerStatus status = call.controls.status();
+    status.user = call.caller.user;
+    status.admin = call.caller.admin;
+    for (const auto& [batch, tally] : call.state.live_batches) {
+        const auto count = [&](JobState state) { return tally[static_cast<size_t>(state)]; };
+        status.running += count(JobState::running);
+        status.waiting += count(JobState::queued) + count(JobState::held);
+    }
+    return json(status);
+}
+
+Reply stop_server(const Call& call) {
+    core::require_admin(call.caller, "stop the server");
+    return deferred([&controls = call.controls, caller = call.caller,
+                     kill = call.body<api::StopRequest>().kill](const net::Respond& respond) {
+        respond(done().response);
+        controls.stop(caller, kill);
+    });
+}
+
+Reply reload_config(const Call& call) {
+    core::require_admin(call.caller, "reload the config");
+    return deferred(std::bind_front(&Controls::reload, &call.controls, call.caller));
+}
+
+// The file is written with the server's rights, and holds every user's environment.
+Reply back_up(const Call& call) {
+    if (call.caller.user != call.state.identity.machine.account || !call.request.peer_uid) {
+        fail(Fault::forbidden, "only {} may take a backup, on {}", call.state.identity.machine.account,
+             call.state.identity.machine.host);
+    }
+    const os::Path file = call.body<api::BackupRequest>().file.bytes;
+    if (!file.is_absolute()) fail(Fault::usage, "file must be an absolute path");
+    return deferred(std::bind_front(&Controls::back_up, &call.controls, file));
+}
+
+}  // namespace
+
+std::vector<Route> server_routes() {
+    return {{"GET", "/v1/workers", list_workers},
+            {"POST", "/v1/workers/{name}/{action}", change_worker},
+            {"GET", "/v1/gpus", list_cards},
+            {"GET", "/v1/pools", list_pools},
+            {"POST", "/v1/pools/{name}/resume", resume_pool},
+            {"GET", "/v1/usage", show_usage},
+            {"GET", "/v1/events", list_events},
+            {"GET", "/v1/tokens", list_tokens},
+            {"POST", "/v1/tokens", create_token},
+            {"DELETE", "/v1/tokens/{name}", revoke_token},
+            {"GET", "/v1/server", show_status},
+            {"POST", "/v1/server/stop", stop_server},
+            {"POST", "/v1/server/reload", reload_config},
+            {"POST", "/v1/server/backup", back_up}};
+}
+
+}  // namespace berth::server

@@ -1,0 +1,239 @@
+#include "store/store.h"
+
+#include <SQLiteCpp/Backup.h>
+#include <sqlite3.h>
+
+#include "base/json.h"
+#include "store/database.h"
+
+namespace berth::store {
+namespace {
+
+int64_t millis(Time time) {
+    return time.time_since_epoch().count();
+}
+Time time_at(int64_t millis) {
+    return Time(Duration(millis));
+}
+
+}  // namespace
+
+Store::Store(const os::Path& file) : db_(std::make_unique<Database>(file)) {}
+Store::~Store() = default;
+
+void Store::commit() {
+    if (db_->in_transaction()) db_->run("COMMIT");
+}
+
+void Store::roll_back() {
+    db_->roll_back();
+}
+
+bool Store::has_changes() const {
+    return db_->in_transaction();
+}
+
+void Store::add_batch(const Batch& batch, const Context& context, const std::string& key) {
+    db_->change("INSERT INTO batches VALUES (?, nullif(?, ''), NULL, ?)", batch.id(), key, to_compact_json(batch));
+    db_->change("INSERT INTO contexts VALUES (?, ?)", batch.id(), to_compact_json(context));
+}
+
+void Store::add_line(JobId job, std::string_view line) {
+    db_->change("INSERT INTO lines VALUES (?, CAST(? AS BLOB))", job, std::string(line));
+}
+
+void Store::update_batch(const Batch& batch, std::optional<Time> ended_at) {
+    db_->change("UPDATE batches SET record = ?, ended_at = nullif(?, 0) WHERE id = ?", to_compact_json(batch),
+                millis(ended_at.value_or(Time())), batch.id());
+}
+
+std::optional<Batch> Store::batch(JobId id) {
+    std::optional<Batch> batch;
+    db_->query(
+        "SELECT record FROM batches WHERE id = ?",
+        [&](Row& row) { batch = from_json<Batch>(row.getColumn(0).getText()); }, id);
+    return batch;
+}
+
+std::optional<JobId> Store::batch_with_key(const std::string& key) {
+    return db_->integer("SELECT id FROM batches WHERE key = ?", key);
+}
+
+Context Store::context(JobId batch) {
+    Context context;
+    db_->query(
+        "SELECT record FROM contexts WHERE batch = ?",
+        [&](Row& row) { context = from_json<Context>(row.getColumn(0).getText()); }, batch);
+    return context;
+}
+
+std::string Store::line(JobId job) {
+    return db_->text("SELECT line FROM lines WHERE job = ?", job).value_or("");
+}
+
+std::vector<JobId> Store::unfinished_batches() {
+    return db_->integers("SELECT id FROM batches WHERE ended_at IS NULL ORDER BY id");
+}
+
+std::vector<JobId> Store::latest_ended_batches(Time since, int64_t limit) {
+    return db_->integers("SELECT id FROM batches WHERE ended_at >= ? ORDER BY ended_at DESC, id DESC LIMIT ?",
+                         millis(since), limit);
+}
+
+std::vector<JobId> Store::batches_from(JobId from, std::optional<Time> ended_since, int64_t limit) {
+    const JobId first =
+        db_->integer("SELECT batch FROM jobs WHERE last_id >= ? LIMIT 1", from).value_or(last_possible_id);
+    if (!ended_since) return db_->integers("SELECT id FROM batches WHERE id >= ? ORDER BY id LIMIT ?", first, limit);
+    return db_->integers(
+        "SELECT id FROM batches INDEXED BY batches_by_end WHERE ended_at IS NULL AND id >= ?1 UNION ALL "
+        "SELECT id FROM batches INDEXED BY batches_by_end WHERE ended_at >= ?2 AND id >= ?1 ORDER BY id LIMIT ?3",
+        first, millis(*ended_since), limit);
+}
+
+void Store::put_job(const Job& job) {
+    IdRange run = job.ids;
+    db_->query(
+        "SELECT first_id, last_id FROM jobs WHERE last_id >= ? LIMIT 1",
+        [&](Row& row) { run = {row.getColumn(0).getInt64(), row.getColumn(1).getInt64()}; }, job.ids.last);
+    if (run.first < job.ids.first) {
+        db_->change("INSERT INTO jobs SELECT ?, first_id, batch, state, record FROM jobs WHERE last_id = ?",
+                    job.ids.first - 1, run.last);
+    }
+    if (run.last > job.ids.last && run.overlaps(job.ids)) {
+        db_->change("UPDATE jobs SET first_id = ? WHERE last_id = ?", job.ids.last + 1, run.last);
+    }
+    db_->change("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)", job.ids.last, job.ids.first, job.batch, code_of(job.state),
+                to_compact_json(job));
+}
+
+std::vector<Job> Store::jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states) {
+    std::string wanted;
+    for (const JobState state : states) wanted += code_of(state) + " ";
+    std::vector<Job> runs;
+    const auto read = [&](Row& row) {
+        Job& job = runs.emplace_back(from_json<Job>(row.getColumn(4).getText()));
+        job.ids = ids.within({row.getColumn(1).getInt64(), row.getColumn(0).getInt64()});
+        job.batch = row.getColumn(2).getInt64();
+        job.state = parse_code<JobState>(row.getColumn(3).getText());
+    };
+    db_->query(
+        "SELECT * FROM jobs WHERE last_id BETWEEN ?1 AND "
+        "coalesce((SELECT last_id FROM jobs WHERE last_id >= ?2 LIMIT 1), ?2) "
+        "AND first_id <= ?2 AND (?3 = '' OR instr(?3, state)) LIMIT ?4",
+        read, ids.first, ids.last, wanted, limit);
+    return runs;
+}
+
+std::map<std::string, int64_t> Store::tally(IdRange ids) {
+    std::map<std::string, int64_t> counts;
+    db_->query(
+        "SELECT state, min(last_id, ?2) - max(first_id, ?1) + 1 FROM jobs WHERE last_id BETWEEN ?1 AND "
+        "coalesce((SELECT last_id FROM jobs WHERE last_id >= ?2 LIMIT 1), ?2) AND first_id <= ?2",
+        [&](Row& row) { counts[row.getColumn(0).getText()] += row.getColumn(1).getInt64(); }, ids.first, ids.last);
+    return counts;
+}
+
+JobId Store::last_id() {
+    return std::max(db_->integer("SELECT max(last_id) FROM jobs").value_or(0),
+                    to_integer(record("server", "last_id").value_or("")).value_or(0));
+}
+
+void Store::add_event(const Event& event) {
+    db_->change("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", millis(event.at), event.actor, event.kind,
+                event.first_id.value_or(0), event.last_id.value_or(0), event.detail);
+}
+
+std::vector<Event> Store::events_after(int64_t seq, int64_t window, std::optional<JobId> job) {
+    std::vector<Event> events;
+    const auto read = [&](Row& row) {
+        const auto id = [&](int column) {
+            const JobId value = row.getColumn(column).getInt64();
+            return value == 0 ? std::nullopt : std::optional(value);
+        };
+        events.push_back({row.getColumn(0).getInt64(), time_at(row.getColumn(1).getInt64()),
+                          row.getColumn(2).getString(), row.getColumn(3).getString(), id(4), id(5),
+                          row.getColumn(6).getString()});
+    };
+    db_->query("SELECT * FROM events WHERE seq > ?1 AND seq <= ?1 + ?2 AND (?3 = 0 OR ?3 BETWEEN first_id AND last_id)",
+               read, seq, window, job.value_or(0));
+    return events;
+}
+
+int64_t Store::last_event() {
+    return db_->integer("SELECT max(seq) FROM events").value_or(0);
+}
+int64_t Store::first_event() {
+    return db_->integer("SELECT min(seq) FROM events").value_or(0);
+}
+
+void Store::put_record(const std::string& kind, const std::string& name, const std::string& value) {
+    if (record(kind, name) != value) db_->change("REPLACE INTO records VALUES (?, ?, ?)", kind, name, value);
+}
+
+void Store::remove_record(const std::string& kind, const std::string& name) {
+    db_->change("DELETE FROM records WHERE kind = ? AND name = ?", kind, name);
+}
+
+std::optional<std::string> Store::record(const std::string& kind, const std::string& name) {
+    return db_->text("SELECT value FROM records WHERE kind = ? AND name = ?", kind, name);
+}
+
+std::map<std::string, std::string> Store::records(const std::string& kind) {
+    std::map<std::string, std::string> values;
+    db_->query(
+        "SELECT name, value FROM records WHERE kind = ?",
+        [&](Row& row) { values[row.getColumn(0).getString()] = row.getColumn(1).getString(); }, kind);
+    return values;
+}
+
+std::optional<std::pair<JobId, Time>> Store::oldest_ended_batch() {
+    std::optional<std::pair<JobId, Time>> oldest;
+    db_->query("SELECT id, ended_at FROM batches WHERE ended_at IS NOT NULL ORDER BY ended_at LIMIT 1",
+               [&](Row& row) { oldest = {row.getColumn(0).getInt64(), time_at(row.getColumn(1).getInt64())}; });
+    return oldest;
+}
+
+// The newest event always stays, so that sequence numbers never repeat.
+std::optional<Time> Store::oldest_event() {
+    const auto at = db_->integer("SELECT at FROM events WHERE seq < (SELECT max(seq) FROM events) LIMIT 1");
+    return at ? std::optional(time_at(*at)) : std::nullopt;
+}
+
+void Store::remove_events_before(Time time, int64_t limit) {
+    db_->change("DELETE FROM events WHERE at <= ? AND seq < ?", millis(time),
+                std::min(first_event() + limit, last_event()));
+}
+
+void Store::remove_jobs(IdRange ids) {
+    put_record("server", "last_id", std::to_string(last_id()));  // ids are never reused
+    db_->change("DELETE FROM jobs WHERE last_id BETWEEN ? AND ?", ids.first, ids.last);
+    db_->change("DELETE FROM lines WHERE job BETWEEN ? AND ?", ids.first, ids.last);
+}
+
+void Store::remove_batch(JobId id) {
+    db_->change("DELETE FROM batches WHERE id = ?", id);
+    db_->change("DELETE FROM contexts WHERE batch = ?", id);
+}
+
+void Store::shrink() {
+    db_->run("PRAGMA incremental_vacuum");
+    db_->run("PRAGMA wal_checkpoint(TRUNCATE)");
+}
+
+std::function<bool()> Store::start_backup(const os::Path& file) {
+    struct Copy {
+        Copy(const os::Path& file, SQLite::Database& source)
+            : target(file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE), backup(target, source) {}
+        SQLite::Database target;
+        SQLite::Backup backup;
+    };
+    std::shared_ptr<Copy> copy;
+    db_->guarded([&] { copy = std::make_shared<Copy>(file, db_->connection()); });
+    return [this, copy] {
+        bool done = false;
+        db_->guarded([&] { done = copy->backup.executeStep(1024) == SQLITE_DONE; });
+        return done;
+    };
+}
+
+}  // namespace berth::store

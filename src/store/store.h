@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/batch.h"
+#include "model/event.h"
+#include "os/fd.h"
+
+namespace berth::store {
+
+class Database;
+
+// The open transaction can no longer be trusted: roll it back.
+class StoreError : public Error {
+public:
+    explicit StoreError(const std::string& message) : Error(Fault::system, message) {}
+};
+
+// Everything that the server keeps. Writes open a transaction, which reads see, and which commit() makes durable.
+class Store {
+public:
+    // Creates or upgrades the database. One that is damaged or from a newer berth is refused and left untouched.
+    explicit Store(const os::Path& file);
+    Store(const Store&) = delete;
+    Store& operator=(const Store&) = delete;
+    virtual ~Store();
+
+    virtual void commit();
+    void roll_back();
+    bool has_changes() const;
+
+    // `key` is the submission's idempotency key, if it has one.
+    void add_batch(const Batch& batch, const Context& context, const std::string& key);
+    void add_line(JobId job, std::string_view line);
+    void update_batch(const Batch& batch, std::optional<Time> ended_at);
+    std::optional<Batch> batch(JobId id);
+    std::optional<JobId> batch_with_key(const std::string& key);
+    Context context(JobId batch);
+    std::string line(JobId job);
+
+    std::vector<JobId> unfinished_batches();
+    std::vector<JobId> latest_ended_batches(Time since, int64_t limit);
+
+    // Ascending, from the one that holds `from`. With `ended_since`, those that ended before it are left out.
+    std::vector<JobId> batches_from(JobId from, std::optional<Time> ended_since, int64_t limit);
+
+    // `job` is new, or is all or part of one stored run.
+    void put_job(const Job& job);
+
+    // The runs in `ids`, cut to it, in order. With `states`, only those in one of them.
+    std::vector<Job> jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states = {});
+    std::map<std::string, int64_t> tally(IdRange ids);
+    JobId last_id();
+
+    void add_event(const Event& event);
+
+    // Looks at no more than `window` events after `seq`, and returns those of `job`, if one is given.
+    std::vector<Event> events_after(int64_t seq, int64_t window, std::optional<JobId> job);
+    int64_t last_event();
+    int64_t first_event();
+
+    // Small things by kind and name, as JSON: workers, tokens, pools, counters.
+    void put_record(const std::string& kind, const std::string& name, const std::string& value);
+    void remove_record(const std::string& kind, const std::string& name);
+    std::optional<std::string> record(const std::string& kind, const std::string& name);
+    std::map<std::string, std::string> records(const std::string& kind);
+
+    // The batch that ended first, and when.
+    std::optional<std::pair<JobId, Time>> oldest_ended_batch();
+    std::optional<Time> oldest_event();
+    void remove_jobs(IdRange ids);
+    void remove_batch(JobId id);
+    void remove_events_before(Time time, int64_t limit);
+
+    // Gives free pages back to the file system. Call it with no transaction open.
+    void shrink();
+
+    // Copies some pages to `file` at each call of the result, which says when it is done. Call it between
+    // transactions; changes made meanwhile are carried along.
+    std::function<bool()> start_backup(const os::Path& file);
+
+private:
+    std::unique_ptr<Database> db_;
+};
+
+}  // namespace berth::store
