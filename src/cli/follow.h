@@ -1,0 +1,41 @@
+// Watching jobs through to their end.
+#pragma once
+
+#include <functional>
+
+#include "cli/client.h"
+
+namespace berth::cli {
+
+// Reads a job's output piece by piece, through all its attempts.
+class LogReader {
+public:
+    struct Piece {
+        std::string bytes;
+        bool is_stderr = false;
+        int attempt = 0;
+        JobState state = JobState::queued;
+    };
+
+    LogReader(Client& client, JobId job, std::optional<int64_t> tail = {});
+
+    // With nothing new, it waits up to `wait` for output or a change of state, and may still come back empty.
+    Piece next(Duration wait = 0s);
+
+private:
+    Client& client_;
+    JobId job_;
+    net::Fields query_;
+};
+
+// Copies a job's output to stdout and stderr. `on_waiting` is called now and then while the job does not run.
+void copy_log(LogReader reader, bool follow, const std::function<void()>& on_waiting = [] {});
+
+// Waits until all have ended. `on_progress` is called about once an `interval` meanwhile.
+api::Progress await_jobs(Client& client, const IdRanges& ids, Duration interval,
+                         const std::function<void(const api::Progress&)>& on_progress);
+
+// Says what went wrong, if anything did, and returns the exit code of `run` and `wait`.
+int report_end(const api::Progress& progress);
+
+}  // namespace berth::cli

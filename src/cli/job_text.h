@@ -1,0 +1,19 @@
+// Jobs and cards as text, for the plain commands and for `top`.
+#pragma once
+
+#include "api/views.h"
+#include "cli/table.h"
+
+namespace berth::cli {
+
+// `subject` is "job 7".
+std::string format_why(const std::string& subject, const Why& why);
+
+std::string format_job(const api::JobView& job);
+Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users);
+
+// Each card as a bar of jobs, foreign use and free room.
+Table card_table(const std::vector<api::CardView>& cards, size_t bar_width);
+std::string card_legend();
+
+}  // namespace berth::cli

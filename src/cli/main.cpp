@@ -1,0 +1,83 @@
+#include "cli/main.h"
+
+#include <csignal>
+#include <cstdlib>
+
+#include "cli/help.h"
+#include "cli/terminal.h"
+#include "os/fd.h"
+
+namespace berth::cli {
+namespace {
+
+const Command* command_named(const std::string& name) {
+    const auto found = std::ranges::find(all_commands(), name, &Command::name);
+    return found == all_commands().end() ? nullptr : &*found;
+}
+
+// Takes the command's one or two words off the front.
+const Command& take_command(Strings& words) {
+    for (const size_t length : {size_t{2}, size_t{1}}) {
+        if (words.size() < length) continue;
+        const auto end = words.begin() + static_cast<ptrdiff_t>(length);
+        if (const Command* command = command_named(join({words.begin(), end}, " "))) {
+            words.erase(words.begin(), end);
+            return *command;
+        }
+    }
+    const std::map<std::string, std::string> habits{{"status", "ls"}, {"list", "ls"},    {"queue", "ls"},
+                                                    {"ps", "ls"},     {"add", "submit"}, {"kill", "cancel"},
+                                                    {"rm", "cancel"}, {"info", "show"}};
+    Strings names;
+    for (const Command& command : all_commands()) {
+        if (!command.summary.empty()) names.push_back(command.name);
+    }
+    const std::string hint = suggestion(habits.contains(words[0]) ? habits.at(words[0]) : words[0], names);
+    fail(Fault::usage, "there is no command '{}'{}", words[0], hint.empty() ? "; see `berth --help`" : hint);
+}
+
+int dispatch(Strings words) {
+    const Command* command = nullptr;
+    try {
+        if (!words.empty() && (words[0] == "--version" || words[0] == "version"))
+            return print("berth " BERTH_VERSION "\n"), 0;
+        const bool wants_help = !words.empty() && contains(Strings{"help", "--help", "-h"}, words[0]);
+        if (wants_help) words.erase(words.begin());
+        if (words.empty()) return print(general_help()), wants_help ? 0 : 2;
+        command = &take_command(words);
+        if (wants_help) words = {"--help"};
+        const Arguments arguments = parse_arguments(*command, words);
+        if (arguments.has("help")) return print(help_for(*command)), 0;
+        return command->run(arguments);
+    } catch (const OutputClosed&) {
+        return 128 + SIGPIPE;
+    } catch (const std::exception& error) {
+        say(error.what());
+        const auto* ours = dynamic_cast<const Error*>(&error);
+        if (command != nullptr && command->exits_like_its_job) return 125;
+        return ours != nullptr && ours->fault() == Fault::usage ? 2 : 1;
+    }
+}
+
+}  // namespace
+
+const Commands& all_commands() {
+    static const Commands all = [] {
+        Commands commands;
+        for (const auto& group : {submit_commands, job_commands, action_commands, fleet_commands, server_commands,
+                                  worker_commands, tool_commands}) {
+            std::ranges::move(group(), std::back_inserter(commands));
+        }
+        return commands;
+    }();
+    return all;
+}
+
+void run_main(const Strings& words) {
+    os::fill_standard_descriptors();
+    ensure(signal(SIGPIPE, SIG_IGN) != SIG_ERR && signal(SIGCHLD, SIG_DFL) != SIG_ERR, "signals can be set");
+    // Output is unbuffered, and a thread may still be in a call that hangs: there is nothing to wait for.
+    std::_Exit(dispatch(words));
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,37 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from driver import Driver
+from fleet import Fleet
+from harness import Berth
+
+
+@pytest.fixture
+def scratch():
+    """Unlike tmp_path, it is short enough for Slurm's sockets, and other users can reach it."""
+    directory = Path(tempfile.mkdtemp(prefix="berth-"))
+    directory.chmod(0o755)
+    yield directory
+    shutil.rmtree(directory, ignore_errors=True)
+
+
+@pytest.fixture
+def berth(scratch):
+    instance = Berth(scratch / "a")
+    yield instance
+    instance.close()
+
+
+@pytest.fixture
+def driver(berth):
+    return Driver(berth)
+
+
+@pytest.fixture
+def fleet(berth, scratch):
+    instance = Fleet(berth, scratch)
+    yield instance
+    instance.close()

@@ -1,0 +1,46 @@
+"""Drives the stand-in NVML library. tests/nvml/stand_in.cpp has the file's format."""
+from harness import BUILD, GIB
+
+
+class Driver:
+    def __init__(self, berth):
+        self.file = berth.dir / "nvml"
+        self.berth = berth
+        self.cards = {}
+        self.slices = []
+        self.processes = {}
+        self.berth.env["FAKE_NVML"] = str(self.file)
+        self.use("new")
+        berth.configure('[worker]\nname = "desk"\ncpus = 64\n')
+
+    def use(self, version):
+        self.berth.env["LD_LIBRARY_PATH"] = str(BUILD / "nvml" / version)
+
+    def card(self, uuid, gib=40, bus=None, reserved=0, hidden=0, flags="-", name="NVIDIA A100-SXM4-40GB"):
+        """`hidden` is memory in use that no listed process accounts for."""
+        bus = bus or self.cards.get(uuid, (len(self.cards) + 1,))[0]
+        self.cards[uuid] = (bus, gib * GIB, int(reserved * GIB), int(hidden * GIB), flags, name)
+        self.write()
+
+    def slice(self, uuid, parent, index, gib):
+        self.slices.append(f"slice {uuid} {parent} {index} {gib * GIB} 0 0 - NVIDIA A100 MIG {gib}gb")
+        self.write()
+
+    def allocate(self, uuid, pid, gib, kind="compute"):
+        self.processes[uuid, pid] = (-1 if gib is None else int(gib * GIB), kind)
+        self.write()
+
+    def free(self, uuid, pid):
+        del self.processes[uuid, pid]
+        self.write()
+
+    def write(self):
+        lines = []
+        for uuid, (bus, total, reserved, hidden, flags, name) in self.cards.items():
+            used = hidden + sum(max(size, 0) for (card, _), (size, _) in self.processes.items() if card == uuid)
+            lines.append(f"card {uuid} {bus} {total} {reserved} {used} {flags} {name}")
+        lines += self.slices
+        lines += [f"process {uuid} {pid} {size} {kind}" for (uuid, pid), (size, kind) in self.processes.items()]
+        draft = self.file.with_suffix(".new")
+        draft.write_text("\n".join(lines) + "\n")
+        draft.rename(self.file)

@@ -1,0 +1,98 @@
+"""Real worker processes around a server, and a proxy that can cut their links."""
+import contextlib
+import re
+import select
+import socket
+import threading
+
+from harness import Berth, kill_and_wait, machine
+
+
+def with_address(token, address):
+    return re.sub(r"^berth://[^/]+", f"berth://{address}", token)
+
+
+def address_of(token):
+    host, port = token.split("/")[2].rsplit(":", 1)
+    return host, int(port)
+
+
+class Proxy:
+    """Forwards TCP on loopback. While it is cut nothing passes and nothing is closed, as on a dead link."""
+
+    def __init__(self, target):
+        self.target = target
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
+        self.passing = threading.Event()
+        self.passing.set()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(target=self._forward, args=(self.listener.accept()[0],), daemon=True).start()
+
+    def _forward(self, client):
+        self.passing.wait()
+        with contextlib.suppress(OSError), client, socket.create_connection(self.target) as server:
+            while True:
+                for source in select.select([client, server], [], [])[0]:
+                    self.passing.wait()
+                    if not (data := source.recv(65536)):
+                        return
+                    (server if source is client else client).sendall(data)
+
+    def cut(self):
+        self.passing.clear()
+
+    def mend(self):
+        self.passing.set()
+
+    def close(self):
+        self.mend()
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()
+
+
+class Fleet:
+    def __init__(self, server, directory):
+        self.server = server
+        self.dir = directory
+        self.token = None
+        self.hosts = {}
+        self.processes = {}
+        self.proxies = []
+
+    def serve(self, server="", rest="", listen="127.0.0.1:0", local=False):
+        self.server.configure(f'[server]\nlisten = "{listen}"\nlocal_worker = {str(local).lower()}\n{server}\n{rest}')
+        self.token = self.server("join-token").stdout.strip()
+        return self.server
+
+    def host(self, name):
+        if name not in self.hosts:
+            self.hosts[name] = Berth(self.dir / name)
+        return self.hosts[name]
+
+    def join(self, name, cards=1, cpus=8, worker="", token=None, env=None):
+        host = self.host(name).configure(machine(cards, worker, cpus=cpus, name=name))
+        with open(host.dir / "output", "a") as output:
+            self.processes[name] = host.spawn("worker", env={"BERTH_JOIN": token or self.token, **(env or {})},
+                                              stdout=output, stderr=output)
+        self.server.await_worker(name)
+        return self.processes[name]
+
+    def join_through_proxy(self, name, **options):
+        self.proxies.append(Proxy(address_of(self.token)))
+        self.join(name, token=with_address(self.token, self.proxies[-1].address), **options)
+        return self.proxies[-1]
+
+    def kill(self, name):
+        kill_and_wait(self.processes[name].pid)
+
+    def close(self):
+        for proxy in self.proxies:
+            proxy.close()
+        self.server.close()
+        for host in self.hosts.values():
+            host.close()
