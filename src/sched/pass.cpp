@@ -78,6 +78,7 @@ private:
         for (const auto& [shape, line] : s_.queue_.lines()) order.add({lasting(shape), s_.queue_.head(shape).value()});
         for (const auto& [job, holder] : s_.holders_) order.add({lasting(holder.shape), holder.job});
         met_job_short_of_room_ = false;
+        met_claim_over_quota_ = false;
         while (const auto turn = order.next(s_.accounts_, now_)) {
             const bool was_holder = s_.holders_.contains(turn->id());
             const bool left_line = serve(*turn);
@@ -121,8 +122,9 @@ private:
     bool start_on(NodeId id, const Turn& turn, const Ask& ask) {
         const Node& node = s_.fleet_.at(id);
         Assessment answer = s_.judge(node, ask);
+        met_claim_over_quota_ = met_claim_over_quota_ || answer.reason == Reason::quota;
         if (answer.fit != Fit::now) return false;
-        again_ = s_.holders_.contains(turn.id());
+        again_ = s_.holders_.contains(turn.id()) || met_claim_over_quota_;
         const LaunchId launch{turn.id(), turn.job.next_launch};
         s_.dequeue(*turn.shape, turn.job.ids);
         s_.occupy(node.spec.name, make_tenant(launch, turn.shape->throttled_batch, ask.request(), answer.claim, now_));
@@ -219,6 +221,7 @@ private:
             }
         }
         renewed_.insert(turn.id());
+        again_ = again_ || met_claim_over_quota_;
         s_.hold_room(*turn.shape, turn.job, plan.node, std::move(plan.hold));
     }
 
@@ -233,6 +236,7 @@ private:
     Decisions decisions_;
     std::set<JobId> renewed_;
     bool met_job_short_of_room_ = false;
+    bool met_claim_over_quota_ = false;  // any change may steer that job to a card where it claims less
     bool again_ = false;
 };
 
