@@ -1,0 +1,122 @@
+"""Approvals, reservations, preemption, quotas, dependencies and the hook, on a personal server."""
+import json
+
+from harness import eventually, machine
+
+AT_ONCE = '[scheduler]\nreserve_after = "0s"\n'
+
+
+def test_a_job_held_for_approval_starts_and_reserves_nothing_until_it_is_approved(berth):
+    berth.configure(machine(2, rest=AT_ONCE + "[[approval]]\ngpus_over = 1"))
+    submitted = berth("submit", "--gpus", 2, "--", *berth.gated())
+    assert "needs approval (gpus_over = 1)" in submitted.stderr
+    assert "approval" in berth("release", 1, code=1).stderr
+    berth("hold", 1)
+    berth("release", 1)
+    berth("run", "--gpus", 1, "true")
+    berth.kill_server()
+    berth("run", "--gpus", 1, "true")
+    assert (berth.why(1)["verdict"], berth.why(1)["reason"], berth.launches()) == ("held", "approval", [])
+    berth("approve", 1)
+    assert berth.state(1) == "running"
+    assert "approved" in [event["kind"] for event in berth.json("events", "--job", 1)]
+
+
+def test_rules_judge_a_batch_as_a_whole_and_again_at_edit_retry_and_reload(berth):
+    berth.configure(machine(4, rest="[[approval]]\ngpus_over = 2"))
+    assert berth.why(berth.occupy("--vram", "20G", "--count", 5))["reason"] == "approval"
+    assert berth.state(berth.occupy("--vram", "20G", "--count", 5, "--max-running", 4)) == "running"
+    job = berth.occupy("--gpus", 2, "--hold")
+    berth("edit", job, "--gpus", 3)
+    assert berth.why(job)["reason"] == "approval"
+    berth("approve", job)
+    berth("cancel", job)
+    berth("retry", job)
+    assert berth.why(job)["reason"] == "approval"
+    berth("reject", job, "--reason", "use the cluster")
+    assert berth.show(job)["end_reason"] == "rejected" and "use the cluster" in berth("wait", job, code=125).stderr
+
+    berth.configure(machine(4, rest='[[approval]]\ntime_over = "1h"\nexpires = "1s"'))
+    berth("server", "reload")
+    assert berth.await_state(10, "cancelled")["end_reason"] == "expired"
+    assert "is running" in berth("edit", 6, "--priority", 1, code=1).stderr
+
+
+def test_a_stream_of_small_jobs_does_not_starve_a_large_one(berth):
+    berth.configure(machine(1, rest=AT_ONCE))
+    berth.occupy("--gpus", 0.25, "--time", "1h", "--count", 3)
+    large = berth.occupy("--gpus", 1)
+    stream = berth.occupy("--gpus", 0.25, "--count", 10_000)
+    assert (berth.why(stream)["reason"], berth.why(stream)["blocked_by"]) == ("reserved", [large])
+    assert berth.why(large)["expected_start"] and "expected start within 1h" in berth("why", large).stdout
+    berth("run", "--gpus", 0.25, "--time", "1m", "true")
+    berth("run", "true")
+    berth.open(1, 2, 3)
+    berth.await_launch(large)
+    assert sorted(berth.launches()) == ["1.1", "2.1", "3.1", "4.1"]
+    assert berth.why(stream)["expected_start"] is None and "no expected start" in berth("why", stream).stdout
+    berth("cancel", f"{stream}-{stream + 9999}")
+
+
+def test_preemption_takes_the_fewest_and_the_victim_resumes_from_its_checkpoint(berth):
+    berth.configure(machine(2))
+    berth.occupy("--gpus", 0.5, "--preemptible", "--count", 2)
+    victim = berth.submit("--gpus", 1, "--preemptible", "--shell", 'cd "$BERTH_CHECKPOINT_DIR"; '
+                          '[ -e step ] && exec echo "attempt $BERTH_ATTEMPT from $(cat step)"; '
+                          "trap 'echo 41 > step; exit 0' TERM; echo ready; sleep 600 & wait")
+    eventually(lambda: berth("logs", victim).stdout)
+    berth("run", "--gpus", 1, "--priority", 1, "true")
+    berth("wait", victim)
+    assert berth("logs", victim).stdout == "ready\nattempt 2 from 41\n"
+
+    berth.occupy("--gpus", 0.1)
+    assert berth.why(berth.occupy("--gpus", 2, "--priority", 9))["reason"] == "cards_busy"
+    assert [event["first_id"] for event in berth.json("events") if event["kind"] == "preempted"] == [victim]
+
+
+def test_quotas_by_project_and_usage(berth):
+    berth.configure(machine(4, rest='[[quota]]\nproject = "*"\nmax_gpus = 1.5'))
+    berth.occupy("--gpus", 0.5, "--project", "vision", "--count", 4)
+    assert (berth.why(4)["reason"], berth.why(4)["summary"]) == ("quota", "project vision has a quota of 1.5 GPUs and holds 1.5")
+    assert berth.why(berth.occupy("--gpus", 2, "--project", "speech"))["verdict"] == "unschedulable"
+    assert berth.state(berth.occupy("--gpus", 2)) == "running"
+    berth.open(1)
+    berth.await_launch(4)
+    usage = {row["project"]: row for row in berth.json("usage")}
+    assert usage["vision"]["attempts"] == 4 and abs(usage["vision"]["gpu_hours"] / usage["vision"]["cpu_hours"] - 0.5) < 1e-9
+
+
+def test_after_and_after_any(berth):
+    berth.configure(machine())
+    berth.occupy("--count", 2, then="test $BERTH_INDEX = 0 -o -e mended")
+    strict, lenient = berth.submit("--after", "1-2", "true"), berth.submit("--after-any", "1,2", "true")
+    assert (berth.why(strict)["reason"], berth.why(strict)["blocked_by"]) == ("dependency", [1, 2])
+    berth.kill_server()
+    berth.open(2)
+    assert berth.await_state(strict, "cancelled")["end_reason"] == "dependency"
+    assert berth.state(lenient) == "queued"
+    berth.open()
+    berth("wait", lenient)
+    assert "job 2, which failed" in berth("submit", "--after", 2, "true").stderr
+    (berth.dir / "mended").touch()
+    berth("retry", "1-5")
+    berth("wait", "1-5")
+
+
+def test_a_failure_cancels_a_chain_of_ten_thousand(berth):
+    first = berth.occupy(then="false")
+    for previous in range(first, first + 10_000):
+        assert berth.http("POST", "/v1/jobs", {"command": ["true"], "cwd": "/", "after": previous})[0] == 200
+    berth.open()
+    assert "10000 of 10000" in berth("wait", "2-10001", code=125).stderr
+    assert berth.show(10_001)["summary"] == "it depends on job 10000, which was cancelled because job 1 did not succeed"
+
+
+def test_the_hook_gets_each_ended_job(berth):
+    berth.configure(f'[server]\non_job_end = ["sh", "-c", "cat >> {berth.dir}/ends"]')
+    berth("run", "--name", "it's", "false", code=1)
+    berth("cancel", berth.submit("--hold", "true"))
+    ends = berth.dir / "ends"
+    eventually(lambda: ends.exists() and ends.read_text().count("\n") == 2)
+    jobs = [json.loads(line) for line in ends.read_text().splitlines()]
+    assert [(job["id"], job["state"], job["name"]) for job in jobs] == [(1, "failed", "it's"), (2, "cancelled", "")]
