@@ -16,3 +16,7 @@ foreach(driver new old)
         OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/nvml/${driver})
 endforeach()
 target_compile_definitions(nvml_old PRIVATE OLD_DRIVER)
+
+find_package(benchmark REQUIRED)
+add_executable(scheduler_bench ${PROJECT_SOURCE_DIR}/bench/scheduler_bench.cpp)
+target_link_libraries(scheduler_bench PRIVATE berth_sched benchmark::benchmark_main)

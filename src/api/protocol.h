@@ -34,6 +34,7 @@ struct Hello {
     std::optional<Duration> time_left;  // until it stops its jobs
     std::optional<Duration> idle_timeout;
 
+    bool holds(LaunchId id) const { return std::ranges::count(launches, id, &HeldLaunch::id) > 0; }
     std::string epoch() const { return spool_id + "/" + boot_id; }
 };
 BOOST_DESCRIBE_STRUCT(Hello, (),
@@ -110,6 +111,13 @@ struct Stop {
 };
 BOOST_DESCRIBE_STRUCT(Stop, (), (id, cause))
 
+// A launch's end is on disk.
+struct Receipt {
+    LaunchId id;
+    bool job_has_ended = false;  // so no other attempt is using its checkpoint directory
+};
+BOOST_DESCRIBE_STRUCT(Receipt, (), (id, job_has_ended))
+
 // The worker is to exit.
 struct Dismissal {
     std::string reason;
@@ -121,11 +129,11 @@ struct ToWorker {
     std::optional<Welcome> welcome;
     std::optional<Launch> launch;
     std::optional<Stop> stop;
-    std::optional<LaunchId> forget;  // its end is on disk
+    std::optional<Receipt> receipt;
     std::optional<bool> log_stored;
     std::optional<Dismissal> dismissal;
 };
-BOOST_DESCRIBE_STRUCT(ToWorker, (), (welcome, launch, stop, forget, log_stored, dismissal))
+BOOST_DESCRIBE_STRUCT(ToWorker, (), (welcome, launch, stop, receipt, log_stored, dismissal))
 
 std::string encode(const ToServer& message);
 std::string encode(const ToWorker& message);

@@ -43,7 +43,7 @@ BOOST_DESCRIBE_STRUCT(Submission, (),
 BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject)
 
 struct JobChange {
-    std::string ids;
+    std::string ids;      // or "mine": all of the caller's
     std::string reason;   // for reject
     Resources resources;  // for edit
 };

@@ -19,4 +19,5 @@ BERTH_JSON(std::vector<berth::api::PoolView>);
 BERTH_JSON(std::vector<berth::api::TokenView>);
 BERTH_JSON(berth::api::NewToken);
 BERTH_JSON(std::vector<berth::api::UsageRow>);
+BERTH_JSON(berth::api::History);
 BERTH_JSON(berth::api::ServerStatus);

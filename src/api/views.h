@@ -214,6 +214,22 @@ BOOST_DESCRIBE_STRUCT(UsageRow, (),
                       (user, project, attempts, gpu_hours, cpu_hours, measured_hours, claimed_gib_hours,
                        used_gib_hours))
 
+struct PastJob {
+    JobId id = 0;
+    Request request;
+    JobId batch = 0;
+    int max_running = 0;
+    Time ready_at;  // when it last entered the queue, after any hold or dependency
+    Duration duration{};
+};
+BOOST_DESCRIBE_STRUCT(PastJob, (), (id, request, batch, max_running, ready_at, duration))
+
+struct History {
+    std::vector<WorkerSpec> workers;  // on the first page
+    std::vector<PastJob> jobs;
+};
+BOOST_DESCRIBE_STRUCT(History, (), (workers, jobs))
+
 struct ServerStatus {
     int pid = 0;
     std::string version;

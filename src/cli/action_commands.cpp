@@ -20,8 +20,9 @@ void await_briefly(Client& client, const std::string& ids) {
 
 template <JobAction Action>
 int change_jobs(const Arguments& arguments) {
-    const api::JobChange change{format_ids(arguments.ids()), arguments.value("reason").value_or(""),
-                                resources_from(arguments)};
+    if (arguments.has("all") && !arguments.operands.empty()) fail(Fault::usage, "give either ids or --all");
+    const api::JobChange change{arguments.has("all") ? "mine" : format_ids(arguments.ids()),
+                                arguments.value("reason").value_or(""), resources_from(arguments)};
     Client client;
     const std::string body = client.post("/v1/actions/" + code_of(Action), to_compact_json(change));
     const auto changed = from_json<api::Changed>(body);
@@ -37,24 +38,25 @@ int change_jobs(const Arguments& arguments) {
 }  // namespace
 
 Commands action_commands() {
+    const Option all{"all", "", "All of your own jobs"};
     std::vector<Option> edit_options = resource_options();
     edit_options.push_back(json_option());
     return {{"cancel",
-             "IDS...",
+             "[IDS...]",
              "End jobs: SIGTERM, then SIGKILL after their grace",
-             {json_option()},
+             {all, json_option()},
              "berth cancel 3,7-9",
              change_jobs<JobAction::cancel>},
             {"hold",
-             "IDS...",
+             "[IDS...]",
              "Keep queued jobs from starting",
-             {json_option()},
+             {all, json_option()},
              "berth hold 7-12",
              change_jobs<JobAction::hold>},
             {"release",
-             "IDS...",
+             "[IDS...]",
              "Let held jobs start",
-             {json_option()},
+             {all, json_option()},
              "berth release 7-12",
              change_jobs<JobAction::release>},
             {"retry",

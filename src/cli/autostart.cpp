@@ -27,6 +27,12 @@ bool logind_kills_processes() {
     return kills;
 }
 
+bool has_a_worker_running(const Home& home) {
+    return std::ranges::any_of(os::list_directory(home.spool("")), [&](const std::string& worker) {
+        return os::exists(home.spool(worker) / "lock") && !os::try_lock(home.spool(worker) / "lock");
+    });
+}
+
 // Once a unit is installed the server belongs under it, where a logout does not reach.
 bool start_through_systemd() {
     return os::variable("BERTH_HOME").empty() && os::exists(user_unit_file()) &&
@@ -74,6 +80,11 @@ void start_server(const Home& home, bool take_over) {
     waitpid(starter, nullptr, 0);
     if (said == server_is_not_alone || said.empty()) return;  // with nothing said it was killed: the caller tries again
     if (said != server_is_ready) fail(Fault::refused, "the server cannot start: {}", said);
+    if (has_a_worker_running(home)) {
+        warn(
+            "this machine is another server's worker, and now has a second queue of its own for the same cards; to use "
+            "the first, run `berth server stop` and set BERTH_SERVER from `berth token create`");
+    }
     if (const auto risk = logout_risk()) warn("the server has been started, but " + *risk);
 }
 

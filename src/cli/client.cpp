@@ -57,7 +57,7 @@ std::optional<std::string> Client::try_connect() {
                  home.per_host.string());
         }
         if (home.system)
-            return fmt::format("the shared server at {} is not running; an admin has to start it",
+            return fmt::format("the shared server at {} is not running; root can start it with `berth server start`",
                                home.socket().string());
         const auto owner = other_owner(home);
         may_start_server_ = !owner || owner->invitation.empty();  // which then explains why it cannot start

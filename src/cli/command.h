@@ -62,6 +62,7 @@ Commands job_commands();
 Commands action_commands();
 Commands fleet_commands();
 Commands server_commands();
+Commands sim_commands();
 Commands worker_commands();
 Commands tool_commands();
 const Commands& all_commands();

@@ -63,6 +63,7 @@ int change_worker(const Arguments& arguments) {
     const api::WorkerChange change{arguments.parsed("gpu", parse_switch)};
     Client().post(fmt::format("/v1/workers/{}/{}", parse_name(arguments.operands[0]), code_of(Action)),
                   to_json(change));
+    confirm(fmt::format("worker {}: {} done", arguments.operands[0], code_of(Action)));
     return 0;
 }
 
@@ -166,6 +167,7 @@ int token_list(const Arguments& arguments) {
 
 int token_revoke(const Arguments& arguments) {
     Client().send({.method = "DELETE", .path = "/v1/tokens/" + parse_name(arguments.operands[0])});
+    confirm("revoked " + arguments.operands[0]);
     return 0;
 }
 

@@ -39,8 +39,8 @@ std::string elapsed(const api::JobView& job) {
 Cell state_cell(const api::QueueRow& row) {
     if (row.first_id == row.last_id) return {code_of(row.job.state), colour_of(row.job.state)};
     Cell cell;
-    for (const JobState state : {JobState::running, JobState::queued, JobState::held, JobState::succeeded,
-                                 JobState::failed, JobState::cancelled}) {
+    for (const JobState state : {JobState::failed, JobState::running, JobState::queued, JobState::held,
+                                 JobState::succeeded, JobState::cancelled}) {
         const auto count = row.states.find(code_of(state));
         if (count == row.states.end()) continue;
         if (cell.spans.size() > 1) cell.spans.push_back({", "});
@@ -52,8 +52,10 @@ Cell state_cell(const api::QueueRow& row) {
 Cell note_cell(const api::QueueRow& row) {
     const api::JobView& job = row.job;
     const bool is_batch = row.first_id != row.last_id;
-    // The worker's name goes last here, where a narrow terminal cuts the line.
-    if (job.reason == Reason::gpu_opt_out) return {"unschedulable (gpu = false): " + job.summary, Colour::red};
+    // Shorter than the summary, of which a narrow terminal would cut off the point.
+    if (job.reason == Reason::gpu_opt_out) {
+        return {"unschedulable: gpu = false on " + job.summary.substr(0, job.summary.find(':')), Colour::red};
+    }
     if (job.verdict == Verdict::unschedulable) return {"unschedulable: " + job.summary, Colour::red};
     if (job.state == JobState::succeeded) return job.overuse.value_or("");
     if (job.state == JobState::running && is_batch) return job.overuse.value_or("");
@@ -63,7 +65,7 @@ Cell note_cell(const api::QueueRow& row) {
 }
 
 std::string brief_request(const api::JobView& job) {
-    std::string needs = job.needs.substr(0, job.needs.find(" and "));
+    std::string needs = job.needs.substr(0, std::min(job.needs.find(" and "), job.needs.find(" (--vram auto")));
     for (const std::string_view wordy : {" of a card", " of GPU memory", " cards", " card"}) {
         if (const size_t at = needs.find(wordy); at != std::string::npos) return needs.erase(at, wordy.size());
     }
@@ -197,7 +199,7 @@ std::string format_job(const api::JobView& job) {
 }
 
 Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users) {
-    Table table({{"ID"}, {"STATE", 19}, {"USER", 6}, {"GPUS", 5}, {"TIME"}, {"JOB", 10}, {"NOTE", 20}});
+    Table table({{"ID"}, {"STATE", 12}, {"USER", 8}, {"GPUS", 6}, {"TIME"}, {"JOB", 10}, {"NOTE", 20}});
     for (const api::QueueRow& row : rows) {
         table.add({format_ids({{row.first_id, row.last_id}}), state_cell(row), with_users ? row.job.user : "",
                    brief_request(row.job), row.first_id == row.last_id ? elapsed(row.job) : "", row.title,

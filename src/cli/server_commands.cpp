@@ -65,9 +65,11 @@ std::string describe(const api::ServerStatus& status) {
 int start(const Arguments& arguments) {
     if (!os::variable("BERTH_SERVER").empty())
         fail(Fault::refused, "BERTH_SERVER names another machine's server; unset it first");
-    const bool is_asked_for = arguments.has("system") || arguments.has("take-over");
+    const bool is_shared = arguments.has("system") || (Home::for_client().system && geteuid() == 0);
     Client client;
-    if (is_asked_for) start_server(home_for(arguments), arguments.has("take-over"));
+    if (is_shared || arguments.has("take-over")) {
+        start_server(is_shared ? Home::for_system_server() : Home::personal(), arguments.has("take-over"));
+    }
     print(describe(client.get<api::ServerStatus>("/v1/server")));
     return 0;
 }
@@ -111,6 +113,7 @@ int status(const Arguments& arguments) {
 
 int reload(const Arguments& /*arguments*/) {
     Client().post("/v1/server/reload");
+    confirm("the config is in force");
     return 0;
 }
 

@@ -17,7 +17,10 @@ IdRange ids_of(const api::Submitted& submitted) {
 }
 
 void give_notices(const api::Submitted& submitted) {
-    for (const auto& warning : submitted.warnings) warn(warning);
+    for (const auto& warning : submitted.warnings) {
+        if (submitted.first_id || !warning.ends_with(submitted.why.summary))
+            warn(warning);  // a dry run prints its verdict
+    }
     if (submitted.leaves_gpus_unused && is_terminal(STDERR_FILENO))
         say("this job gets no GPU; add --gpus or --vram if it needs one");
 }

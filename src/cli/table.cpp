@@ -13,9 +13,15 @@ size_t width_of(const Cell& cell) {
 
 // Appends as much of `cell` as `room` holds, and returns what is left of it.
 size_t append(Cell& line, const Cell& cell, size_t room) {
+    size_t missing = width_of(cell);
     for (const Span& span : cell.spans) {
-        line.spans.push_back({cut_to_width(span.text, room), span.colour});
+        const size_t width = display_width(span.text);
+        missing -= width;
+        // A span that just fills the room must still show that more follows.
+        const bool is_cut = width > room || (width == room && missing > 0);
+        line.spans.push_back({is_cut ? cut_to_width(span.text + ' ', room) : span.text, span.colour});
         room -= display_width(line.spans.back().text);
+        if (is_cut) break;
     }
     return room;
 }

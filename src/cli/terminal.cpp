@@ -41,6 +41,10 @@ void warn(std::string_view message) {
     say(fmt::format("warning: {}", message));
 }
 
+void confirm(std::string_view message) {
+    if (is_terminal(STDERR_FILENO)) say(message);
+}
+
 bool is_terminal(int fd) {
     return isatty(fd) == 1;
 }

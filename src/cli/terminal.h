@@ -19,6 +19,7 @@ void print_to(int fd, std::string_view bytes);
 // One line on stderr.
 void say(std::string_view message);
 void warn(std::string_view message);
+void confirm(std::string_view message);  // only to a terminal
 
 bool is_terminal(int fd);
 

@@ -15,10 +15,10 @@ bool is_waiting(const Job& job) {
 }
 
 void cancel(State& state, const Caller& caller, const Job& before) {
-    const std::string by = "by " + caller.user;
     if (before.state != JobState::running) {
-        update(state, before, ended(before, JobState::cancelled, {EndReason::user, state.now, by}),
-               {.actor = caller.user});
+        update(state, before,
+               ended(before, JobState::cancelled, {EndReason::user, state.now, "cancelled while it waited"}),
+               {caller.user, "cancelled"});
         return;
     }
     Job job = before;
@@ -30,10 +30,14 @@ void cancel(State& state, const Caller& caller, const Job& before) {
 class Change {
 public:
     Change(State& state, const Caller& caller, JobAction action, const api::JobChange& change)
-        : state_(state), caller_(caller), action_(action), change_(change), ids_(parse_ids(change.ids)) {}
+        : state_(state),
+          caller_(caller),
+          action_(action),
+          change_(change),
+          ids_(is_for_own() ? IdRanges{IdRange::all()} : parse_ids(change.ids)) {}
 
     api::Changed run() {
-        require_known_ids(state_, ids_);
+        if (!is_for_own()) require_known_ids(state_, ids_);
         if (is_verdict()) require_admin(caller_, "approve or reject jobs");
         if (action_ == JobAction::edit && change_.resources.empty()) {
             fail(Fault::usage, "nothing to change; give a flag such as --priority, --time or --gpus");
@@ -49,11 +53,12 @@ public:
                 changed.push_back(job.ids);
             }
         });
-        if (changed.empty()) explain_no_change();
+        if (changed.empty() && !is_for_own()) explain_no_change();
         return {count_ids(changed), format_ids(changed), {warnings_.begin(), warnings_.end()}};
     }
 
 private:
+    bool is_for_own() const { return change_.ids == "mine"; }
     bool is_verdict() const { return action_ == JobAction::approve || action_ == JobAction::reject; }
 
     bool applies_to(const Job& job) const {
@@ -77,7 +82,8 @@ private:
 
     void each_candidate(const std::function<void(const Job&)>& visit) {
         const auto if_it_applies = [&](const Job& job) {
-            if (applies_to(job)) visit(job);
+            if (applies_to(job) && (!is_for_own() || batch_of(state_, job.batch)->request.user == caller_.user))
+                visit(job);
         };
         std::vector<JobState> retried{JobState::failed, JobState::cancelled};
         if (count_ids(ids_) == 1) retried.push_back(JobState::succeeded);  // only when it is asked for by itself

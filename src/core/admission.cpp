@@ -1,6 +1,7 @@
 #include "core/admission.h"
 
 #include "core/pool_demand.h"
+#include "core/vram_auto.h"
 #include "sched/approval.h"
 #include "sched/place.h"
 
@@ -35,13 +36,13 @@ std::optional<Job> first_failure(State& state, const IdRanges& awaited, IdRange 
     return std::nullopt;
 }
 
-void cancel_for(State& state, const Job& jobs, const Job& failed) {
+JobEnd end_because_of(const Job& failed, Time now) {
     // A long chain names where it began, not only the link before.
     const JobId origin = failed.end.value().first_failure.value_or(failed.id());
     std::string detail = fmt::format("it depends on job {}, which {}", failed.id(),
                                      failed.state == JobState::failed ? "failed" : "was cancelled");
     if (origin != failed.id()) detail += fmt::format(" because job {} did not succeed", origin);
-    update(state, jobs, ended(jobs, JobState::cancelled, {EndReason::dependency, state.now, detail, origin}));
+    return {EndReason::dependency, now, detail, origin};
 }
 
 void review_dependant(State& state, JobId batch_id, IdRange just_ended) {
@@ -54,7 +55,7 @@ void review_dependant(State& state, JobId batch_id, IdRange just_ended) {
     }
     each_unfinished_run(state, batch->ids, [&](const Job& jobs) {
         if (!jobs.awaits_dependencies) return;
-        if (failed) return cancel_for(state, jobs, *failed);
+        if (failed) return update(state, jobs, ended(jobs, JobState::cancelled, end_because_of(*failed, state.now)));
         Job released = jobs;
         released.awaits_dependencies = false;
         released.queued_at = state.now;
@@ -65,6 +66,7 @@ void review_dependant(State& state, JobId batch_id, IdRange just_ended) {
 }  // namespace
 
 Job waiting(State& state, Job job, const Batch& batch) {
+    job = sized(state, std::move(job), batch);
     const auto& rules = state.config.policy.approvals;
     auto approval = job.approved || rules.empty()
                         ? std::nullopt
@@ -82,10 +84,14 @@ bool has_unfinished_dependencies(const State& state, const Batch& batch) {
     return state.unfinished.overlaps(batch.after) || state.unfinished.overlaps(batch.after_any);
 }
 
+std::optional<JobEnd> doom_of(State& state, const Batch& batch) {
+    const auto failed = first_failure(state, batch.after, IdRange::all());
+    return failed ? std::optional(end_because_of(*failed, state.now)) : std::nullopt;
+}
+
 void cancel_if_doomed(State& state, const Job& jobs) {
-    if (const auto failed = first_failure(state, batch_of(state, jobs.batch)->after, IdRange::all())) {
-        cancel_for(state, jobs, *failed);
-    }
+    if (const auto end = doom_of(state, *batch_of(state, jobs.batch)))
+        update(state, jobs, ended(jobs, JobState::cancelled, *end));
 }
 
 void requeue_from_scratch(State& state, const Job& before, Job after, const Note& note) {
@@ -123,7 +129,7 @@ void review_approvals(State& state) {
         if (jobs.state == JobState::running) return;
         const Job reviewed = waiting(state, jobs, *batch_of(state, jobs.batch));
         if (reviewed.approval.has_value() == jobs.approval.has_value()) return;
-        update(state, jobs, reviewed, {.detail = "the approval rules changed"});
+        update(state, jobs, reviewed, {.detail = "the approval rules, or the cards, have changed"});
     });
 }
 

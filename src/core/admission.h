@@ -11,6 +11,9 @@ Job waiting(State& state, Job job, const Batch& batch);
 // Puts an ended or new job back before its dependencies. If one has failed, it is cancelled at once.
 void requeue_from_scratch(State& state, const Job& before, Job after, const Note& note);
 
+// How a job of that batch would end at once, because a dependency has already failed.
+std::optional<JobEnd> doom_of(State& state, const Batch& batch);
+
 // Cancels `jobs` if a dependency of theirs has already failed.
 void cancel_if_doomed(State& state, const Job& jobs);
 

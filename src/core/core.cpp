@@ -7,6 +7,7 @@
 #include "core/pools.h"
 #include "core/retention.h"
 #include "core/roster.h"
+#include "core/vram_auto.h"
 
 namespace berth::core {
 namespace {
@@ -101,6 +102,7 @@ void Core::tick() {
     transact([&](State& state) {
         expire_approvals(state);
         forgive_passing_faults(state);
+        conclude_probes(state);
         schedule(state);
         watch_workers(state);
         poll_pools(state);
@@ -116,6 +118,7 @@ void Core::plan_next_tick() {
                                  next_worker_deadline(state), next_pool_deadline(state)}) {
         next = std::min(next, deadline.value_or(next));
     }
+    for (const auto& [job, deadline] : state.probe_deadlines) next = std::min(next, deadline);
     next = std::max(next, std::min(quiet_until_, state.now + pause_after_failure));
     if (tick_at_ && *tick_at_ <= next && *tick_at_ >= state.now) return;
     tick_at_ = next;

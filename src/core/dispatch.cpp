@@ -1,12 +1,13 @@
 #include "core/dispatch.h"
 
 #include "core/admission.h"
+#include "core/vram_auto.h"
 #include "sched/describe.h"
 
 namespace berth::core {
 namespace {
 
-void start_attempt(State& state, const sched::Start& start) {
+Job start_attempt(State& state, const sched::Start& start) {
     const Job before = get_job(state, start.launch.job);
     ensure(before.state == JobState::queued && !before.awaits_dependencies && !before.approval && !before.on_hold,
            "only a job that is ready is started");
@@ -22,6 +23,21 @@ void start_attempt(State& state, const sched::Start& start) {
                             .started_at = state.now});
     update(state, before, job, {.detail = "on " + start.worker + sched::describe_cards(start.claim, ", ")});
     send_launch(state, job);
+    return job;
+}
+
+void run_pass(State& state) {
+    const sched::Decisions decisions = state.scheduler.schedule(state.now);
+    std::vector<Job> started;
+    for (const sched::Start& start : decisions.starts) started.push_back(start_attempt(state, start));
+    for (const auto& [victim, for_job] : decisions.preemptions) {
+        const Job job = get_job(state, victim.job);
+        const Note note{.kind = "preempted", .detail = fmt::format("for job {}", for_job)};
+        stop_attempt(state, job, job, StopCause::preempted, note);
+    }
+    state.needs_pass = false;
+    state.demand.reset();
+    for (const Job& job : started) note_probe_started(state, job);
 }
 
 }  // namespace
@@ -29,16 +45,7 @@ void start_attempt(State& state, const sched::Start& start) {
 void schedule(State& state) {
     if (std::exchange(state.rules_changed, false)) review_approvals(state);
     settle_dependencies(state);
-    if (!state.needs_pass || state.stopping) return;
-    const sched::Decisions decisions = state.scheduler.schedule(state.now);
-    for (const sched::Start& start : decisions.starts) start_attempt(state, start);
-    for (const auto& [victim, for_job] : decisions.preemptions) {
-        const Job job = get_job(state, victim.job);
-        stop_attempt(state, job, job, StopCause::preempted,
-                     {.kind = "preempted", .detail = fmt::format("for job {}", for_job)});
-    }
-    state.needs_pass = false;
-    state.demand.reset();
+    while (state.needs_pass && !state.stopping) run_pass(state);
 }
 
 void tell(State& state, const std::string& worker, api::ToWorker message) {

@@ -84,6 +84,30 @@ int64_t sweep_size(const api::Submission& submission, Strings& warnings) {
     return size;
 }
 
+// The limits hold for each job as it is launched, so here every placeholder counts as its longest value.
+void check_filled_sizes(const api::Submission& submission) {
+    std::map<std::string, Bytes, std::less<>> longest;
+    for (const SweepAxis& axis : submission.sweep) {
+        for (const RawText& value : axis.values)
+            longest[axis.key] = std::max(longest[axis.key], std::ssize(value.bytes));
+    }
+    std::vector<RawText> texts = submission.command;
+    std::ranges::copy(submission.context.overrides, std::back_inserter(texts));
+    texts.push_back({submission.name});
+    Bytes total = 0;
+    for (const RawText& text : texts) {
+        Bytes size = std::ssize(text.bytes);
+        for (const auto& between_braces : split(text.bytes, "{}")) {
+            if (const auto value = longest.find(between_braces); value != longest.end()) size += value->second;
+        }
+        if (size > longest_string || (total += size) > 2 * largest_list) {
+            fail(Fault::too_large,
+                 "with its --sweep values filled in, the command is over the limit of 128K for an argument or 2M in "
+                 "all");
+        }
+    }
+}
+
 IdRanges awaited_ids(const std::string& text) {
     IdRanges ids = text.empty() ? IdRanges() : parse_ids(text);
     if (ids.size() > most_awaited_ranges)
@@ -122,6 +146,7 @@ Draft draft_batch(const api::Submission& submission, JobId first_id) {
     const int64_t size = submission.lines ? std::ssize(draft.lines) : sweep_size(submission, draft.warnings);
     if (size > largest_batch)
         fail(Fault::too_large, "the batch is over the limit of {} jobs; submit it in parts", largest_batch);
+    if (!submission.sweep.empty()) check_filled_sizes(submission);
     if (size > 1 && submission.context.terminal) fail(Fault::usage, "--pty runs one job, not a batch");
     draft.batch = {.ids = {first_id, first_id + size - 1},
                    .request = {.needs_terminal = submission.context.terminal.has_value()},

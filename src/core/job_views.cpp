@@ -99,7 +99,7 @@ private:
 };
 
 std::string title_of(State& state, const Batch& batch, JobId job) {
-    if (!batch.name.empty()) return batch.name;
+    if (!batch.name.empty()) return batch.ids.size() == 1 ? fill_for_job(batch.name, batch, job) : batch.name;
     if (batch.command.empty()) return state.store.line(job);
     Strings words;
     for (const RawText& word : batch.command) {

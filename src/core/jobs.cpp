@@ -8,6 +8,9 @@ namespace {
 constexpr int64_t runs_per_read = 1000;
 constexpr size_t most_cached_batches = 256;
 
+// A --vram auto probe whose peak has not grown for this long has shown what it needs.
+constexpr Duration peak_settling_time = 2min;
+
 bool is_ready(const Job& job) {
     return job.state == JobState::queued && !job.awaits_dependencies;
 }
@@ -32,7 +35,11 @@ void index(State& state, const Job& job, const Batch& batch) {
             for (const IdRange ids : *awaited) state.dependants.add(ids, batch.id());
         }
     }
+    const Sizing sizing = request_of(job, batch).sizing;
+    if (sizing != Sizing::given) state.auto_batches.insert(batch.id());
     if (job.state != JobState::running) return;
+    if (sizing == Sizing::probe || sizing == Sizing::unmeasured)
+        state.probe_deadlines[job.id()] = state.now + peak_settling_time;
     const Attempt& attempt = job.attempts.back();
     state.scheduler.occupy(attempt.worker,
                            sched::make_tenant(job.current_launch(), batch.max_running > 0 ? batch.id() : 0,
@@ -44,6 +51,7 @@ void vacate(State& state, const Job& job, const Batch& batch) {
     const std::string& worker = job.attempts.back().worker;
     state.scheduler.vacate(worker, job.current_launch(), state.now);
     state.workers.at(worker).idle_since = state.now;
+    state.probe_deadlines.erase(job.id());
     if (state.config.policy.shared) {
         const std::string& user = batch.request.user;
         state.store.put_record("use", user, to_compact_json(state.scheduler.accounts().past_use(user)));
@@ -82,6 +90,12 @@ void count_change(State& state, const Batch& batch, const Job& before, const Job
 std::optional<Job> find_job(State& state, JobId id) {
     auto runs = state.store.jobs(IdRange::only(id), 1);
     return runs.empty() ? std::nullopt : std::optional(std::move(runs.front()));
+}
+
+std::optional<Job> job_running(State& state, LaunchId launch, const std::string& worker) {
+    auto job = find_job(state, launch.job);
+    if (!job || job->state != JobState::running || job->current_launch() != launch) return std::nullopt;
+    return job->attempts.back().worker == worker ? std::move(job) : std::nullopt;
 }
 
 Job get_job(State& state, JobId id) {
@@ -129,6 +143,7 @@ void add_batch(State& state, const Batch& batch, const Context& context, const s
     state.store.put_job(jobs);
     state.last_id = batch.ids.last;
     state.live_batches[batch.id()][static_cast<size_t>(jobs.state)] = jobs.ids.size();
+    state.scheduler.note_submission(request_of(jobs, batch), jobs.ids.size());
     state.context_cache = {batch.id(), context};
     state.needs_pass = true;
     cache_batch(state, batch);
@@ -192,8 +207,14 @@ void load_jobs(State& state) {
     for (const auto& [user, use] : state.store.records("use")) {
         state.scheduler.restore_use(user, from_json<sched::PastUse>(use));
     }
+    // Adaptive packing learns its mix again from the latest submissions.
+    const int64_t relearned = state.config.policy.gpu_packing == Packing::adaptive ? 1000 : 0;
+    for (const JobId id : state.store.latest_ended_batches({}, relearned)) {
+        state.scheduler.note_submission(batch_of(state, id)->request, batch_of(state, id)->ids.size());
+    }
     for (const JobId id : state.store.unfinished_batches()) {
         const auto batch = batch_of(state, id);
+        state.scheduler.note_submission(batch->request, batch->ids.size());
         for (const auto& [name, count] : state.store.tally(batch->ids)) {
             state.live_batches[id][static_cast<size_t>(parse_code<JobState>(name))] = count;
         }

@@ -17,6 +17,9 @@ struct Note {
 
 std::optional<Job> find_job(State& state, JobId id);
 
+// The job, if this launch is the one that it is running on that worker. A report about any other changes nothing.
+std::optional<Job> job_running(State& state, LaunchId launch, const std::string& worker);
+
 // Throws if there is no such job.
 Job get_job(State& state, JobId id);
 void require_known_ids(State& state, const IdRanges& ranges);

@@ -1,31 +1,51 @@
 #include "core/memory_use.h"
 
 #include "core/dispatch.h"
+#include "core/vram_auto.h"
 
 namespace berth::core {
 namespace {
 
+bool is_shared(const sched::Node& node, const CardClaim& card) {
+    const auto position = node.position_of(card);
+    return position && std::ranges::count_if(node.tenants, [&](const sched::Tenant& tenant) {
+                           return tenant.footprint[*position] > 0;
+                       }) > 1;
+}
+
+// What is done about a job that is over its claim on that card. A claim that berth guessed is not the job's fault.
+std::optional<StopCause> response_to_overuse(const sched::Node& node, const Job& job, const CardClaim& card) {
+    if (job.request && job.request->sizing != Sizing::given) {
+        return is_shared(node, card) ? std::optional(StopCause::vram_outgrown) : std::nullopt;
+    }
+    return node.spec.vram_overuse == Overuse::stop ? std::optional(StopCause::vram_exceeded) : std::nullopt;
+}
+
 void take_use(State& state, const std::string& worker, const std::string& card_uuid, const MeasuredUse& use) {
-    const auto before = find_job(state, use.launch.job);
-    if (!before || before->state != JobState::running || before->current_launch() != use.launch) return;
+    const auto before = job_running(state, use.launch, worker);
+    if (!before) return;
     Job job = *before;
     Attempt& attempt = job.attempts.back();
-    const auto claim = std::ranges::find(attempt.claim.cards, card_uuid, &CardClaim::uuid);
-    const Bytes claimed = claim == attempt.claim.cards.end() ? 0 : claim->vram;
-    const bool is_over = use.vram > claimed;
+    const auto claimed = std::ranges::find(attempt.claim.cards, card_uuid, &CardClaim::uuid);
+    const CardClaim card = claimed == attempt.claim.cards.end() ? CardClaim{} : *claimed;
+    const bool is_over = use.vram > card.vram;
     const bool is_newly_over = is_over && attempt.overuse.empty();
-    if (attempt.worker != worker || (use.vram <= attempt.peak_vram && !is_newly_over)) return;
+    if (use.vram <= attempt.peak_vram && !is_newly_over) return;
     attempt.peak_vram = std::max(use.vram, attempt.peak_vram.value_or(0));
     if (is_over) {
-        attempt.overuse =
-            fmt::format("it used {} of GPU memory, over its claim of {}", format_size(use.vram), format_size(claimed));
+        attempt.overuse = fmt::format("it used {} of GPU memory, over its claim of {}", format_size(use.vram),
+                                      format_size(card.vram));
     }
     const Note note = is_newly_over ? Note{.kind = "overuse", .detail = attempt.overuse} : Note{};
-    if (is_newly_over && state.workers.at(worker).record.spec.vram_overuse == Overuse::stop) {
-        stop_attempt(state, *before, job, StopCause::vram_exceeded, note);
+    const auto cause = is_over && !attempt.stopping
+                           ? response_to_overuse(*state.scheduler.fleet().find(worker), job, card)
+                           : std::nullopt;
+    if (cause) {
+        stop_attempt(state, *before, job, *cause, note);
     } else {
         update(state, *before, job, note);
     }
+    note_new_peak(state, job, is_newly_over);
 }
 
 }  // namespace

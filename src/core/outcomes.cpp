@@ -2,6 +2,7 @@
 
 #include "core/admission.h"
 #include "core/explanation.h"
+#include "core/vram_auto.h"
 
 namespace berth::core {
 namespace {
@@ -133,8 +134,9 @@ void finish_attempt(State& state, const Job& before, Outcome outcome, const std:
     if (job.cancel_requested && (!ruling.end || ruling.end == EndReason::lost)) ruling = {EndReason::user};
     if (!ruling.end && request_of(job, *batch).needs_terminal && outcome.stopped) ruling = {EndReason::lost};
     if (ruling.end) {
-        update(state, before,
-               ended(job, state_for(*ruling.end, outcome), {*ruling.end, *outcome.at, std::move(detail)}));
+        job = ended(job, state_for(*ruling.end, outcome), {*ruling.end, *outcome.at, std::move(detail)});
+        update(state, before, job);
+        note_attempt_ended(state, job);
         return;
     }
     job.retries_used += ruling.costs_a_retry ? 1 : 0;
@@ -142,12 +144,14 @@ void finish_attempt(State& state, const Job& before, Outcome outcome, const std:
     update(state, before, waiting(state, std::move(job), *batch), {.detail = "again, after: " + detail});
 }
 
-bool revive_attempt(State& state, LaunchId launch, const std::string& worker, const std::string& epoch) {
+void revive_attempt(State& state, LaunchId launch, const api::Hello& hello) {
+    const std::string& worker = hello.spec.name;
     const auto before = find_job(state, launch.job);
-    if (!before || before->attempts.empty() || before->current_launch() != launch) return false;
+    if (!before || before->attempts.empty() || before->current_launch() != launch) return;
     const bool failed_as_lost = before->end && before->end->reason == EndReason::lost;
     const bool waits = before->state == JobState::queued || before->state == JobState::held;
-    if ((!failed_as_lost && !waits) || before->attempts.back().epoch != epoch) return false;
+    const bool is_accounted_for = before->attempts.back().epoch == hello.epoch() || hello.holds(launch);
+    if ((!failed_as_lost && !waits) || !is_accounted_for) return;
     Job job = *before;
     job.state = JobState::running;
     job.end.reset();
@@ -160,7 +164,6 @@ bool revive_attempt(State& state, LaunchId launch, const std::string& worker, co
         job.retries_used = std::max(0, job.retries_used - 1);
     update(state, *before, job, {.detail = "it was not lost: " + worker + " is back"});
     if (failed_as_lost) restore_dependants(state, job.id());
-    return true;
 }
 
 void forgive_refusals(State& state, JobId batch, const std::function<bool(const Refusal&)>& which) {

@@ -1,6 +1,7 @@
 #include "core/pool_demand.h"
 
 #include "sched/describe.h"
+#include "sched/explain.h"
 
 namespace berth::core {
 namespace {
@@ -82,10 +83,15 @@ void add_pools_to(Why& why, State& state, const sched::Shape& shape, JobId job) 
     std::optional<WorkerAnswer> best;
     for (size_t i = 0; i < offers.size(); ++i) {
         const sched::Node& node = offers[i].worker;
-        WorkerAnswer answer{.name = node.spec.name, .fit = Fit::never, .reason = sched::assess(node, ask).reason};
+        const sched::Assessment assessment = state.scheduler.judge(node, ask);
+        WorkerAnswer answer{node.spec.name, assessment.fit, assessment.reason, assessment.limit};
         const bool is_seated_here = seat != demand.seats.end() && seat->second.pool == i;
-        if (answer.reason) {
-            answer.detail = sched::describe_obstacle(node, ask, *answer.reason).detail;
+        if (answer.reason == Reason::allocation_too_short) {
+            answer.detail =
+                fmt::format("with start-up and grace taken off its `time`, a job can have at most {}; lower --time",
+                            format_duration(state.config.pools[i].usable_time().value()));
+        } else if (answer.reason) {
+            if (answer.detail.empty()) answer.detail = sched::describe_obstacle(node, ask, *answer.reason).detail;
         } else if (state.config.pools[i].max_workers == 0) {
             answer = {node.spec.name, Fit::never, Reason::pool_full, "its max_workers is 0"};
         } else {
@@ -101,14 +107,12 @@ void add_pools_to(Why& why, State& state, const sched::Shape& shape, JobId job) 
         why.workers.push_back(std::move(answer));
     }
     if (best.value().fit == Fit::never) {
-        if (why.verdict != Verdict::unschedulable || (why.reason != Reason::no_workers && why.reason >= best->reason))
+        if (why.verdict != Verdict::unschedulable || (why.reason != Reason::no_workers && why.reason > best->reason))
             return;
         why.reason = best->reason;
         why.summary = best->name + ": " + best->detail;
     } else if (limit) {
-        why.verdict = limit->for_ever ? Verdict::unschedulable : Verdict::waiting;
-        why.reason = limit->reason;
-        why.summary = limit->detail;
+        sched::explain_limit(why, *limit);
     } else if (why.reason != Reason::preempting) {
         if (why.verdict == Verdict::unschedulable) why.hints.clear();
         why.verdict = Verdict::waiting;

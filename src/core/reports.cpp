@@ -9,11 +9,12 @@
 namespace berth::core {
 namespace {
 
-// The job, if this launch is the one that it is running on that worker. A report about any other changes nothing.
-std::optional<Job> job_running(State& state, LaunchId launch, const std::string& worker) {
-    auto job = find_job(state, launch.job);
-    if (!job || job->state != JobState::running || job->current_launch() != launch) return std::nullopt;
-    return job->attempts.back().worker == worker ? std::move(job) : std::nullopt;
+// Only the driver's UUIDs tell; declared cards have none.
+bool offers_a_card_of(const WorkerSpec& one, const WorkerSpec& other) {
+    return one.gpu && other.gpu && std::ranges::any_of(one.cards, [&](const Card& card) {
+               const bool is_real = card.uuid.starts_with("GPU-") || card.uuid.starts_with("MIG-");
+               return is_real && std::ranges::count(other.cards, card.uuid, &Card::uuid) > 0;
+           });
 }
 
 std::optional<std::string> objection_to(const State& state, const api::Hello& hello, const Credential& credential) {
@@ -23,9 +24,24 @@ std::optional<std::string> objection_to(const State& state, const api::Hello& he
     for (const auto& [other, member] : state.workers) {
         if (lower(other) != lower(name) || credential.local) continue;
         const bool is_servers_own = member.record.spec.local && state.config.server.local_worker;
-        if (is_servers_own || (member.session && member.spool_id != hello.spool_id) || other != name) {
+        if (is_servers_own || (member.session && member.record.spool_id != hello.spool_id) || other != name) {
             return fmt::format("a worker named '{}' has already joined, from {}; give this one another --name", other,
                                member.record.spec.host);
+        }
+    }
+    for (const auto& [id, node] : state.scheduler.fleet().nodes()) {
+        if (credential.local) break;
+        if (node.spec.name == name && !node.tenants.empty() &&
+            state.workers.at(name).record.spool_id != hello.spool_id) {
+            return fmt::format(
+                "another worker named '{0}', on {1}, is offline with jobs running; give this one another "
+                "--name, or run `berth workers forget {0}` if that one is gone",
+                name, node.spec.host);
+        }
+        const bool is_in_use = node.spec.name != name && (node.state != WorkerState::offline || !node.tenants.empty());
+        if (is_in_use && credential.pool.empty() && offers_a_card_of(hello.spec, node.spec)) {
+            return fmt::format("worker {} already offers one of its cards; give each its own with `devices`",
+                               node.spec.name);
         }
     }
     return credential.pool.empty() ? std::nullopt : pool_objection_to(state, credential.pool, name);
@@ -52,7 +68,7 @@ void reconcile_attempts(State& state, const api::Hello& hello) {
     for (const sched::Tenant& tenant : tenants) {
         const Job job = get_job(state, tenant.launch.job);
         const Attempt& attempt = job.attempts.back();
-        if (std::ranges::count(hello.launches, tenant.launch, &api::HeldLaunch::id) > 0) {
+        if (hello.holds(tenant.launch)) {
             if (attempt.stopping) tell(state, name, {.stop = api::Stop{tenant.launch, *attempt.stopping}});
         } else if (attempt.epoch != hello.epoch()) {
             finish_attempt(state, job, {.ending = Ending::lost, .detail = "its machine restarted"});
@@ -90,11 +106,12 @@ void join(State& state, SessionId session, const Credential& credential, const a
     const auto presumed_lost = std::exchange(member.record.presumed_lost, {});
     member = {.record = member.record,
               .session = session,
-              .spool_id = hello.spool_id,
               .epoch = hello.epoch(),
               .idle_timeout = hello.idle_timeout,
               .idle_since = state.now,
               .has_run_a_job = member.has_run_a_job || !hello.launches.empty()};
+    state.rules_changed = state.rules_changed || member.record.spec.cards != hello.spec.cards;
+    member.record.spool_id = hello.spool_id;
     member.record.spec = hello.spec;
     member.record.spec.local = credential.local;
     member.record.spec.pool = credential.pool;
@@ -113,7 +130,7 @@ void join(State& state, SessionId session, const Credential& credential, const a
             welcome.logs.push_back({held.id, stream, log_size(held.id, stream)});
     }
     tell(state, name, {.welcome = std::move(welcome)});
-    for (const LaunchId launch : presumed_lost) revive_attempt(state, launch, name, member.epoch);
+    for (const LaunchId launch : presumed_lost) revive_attempt(state, launch, hello);
     reconcile_attempts(state, hello);
     stop_orphans(state, hello);
     forgive_worker(state, name);
@@ -142,7 +159,7 @@ void on_ended(State& state, const std::string& worker, api::Ended ended) {
             ended.outcome.detail = describe_host(state, member) + " reached its time limit";
         finish_attempt(state, *job, std::move(ended.outcome), ended.commit);
     }
-    tell(state, worker, {.forget = ended.id});
+    tell(state, worker, {.receipt = api::Receipt{ended.id, !state.unfinished.overlaps(IdRange::only(ended.id.job))}});
 }
 
 void on_cards(State& state, const std::string& worker, const api::Cards& cards) {

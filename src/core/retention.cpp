@@ -1,5 +1,7 @@
 #include "core/retention.h"
 
+#include "core/vram_auto.h"
+
 namespace berth::core {
 namespace {
 
@@ -37,6 +39,7 @@ bool prune(State& state) {
         rows += prune_batch(state, oldest->first, rows_per_step - rows);
     }
     if (has_work) state.store.remove_events_before(cut_off, 5 * rows_per_step);
+    forget_old_estimates(state);
     const Time oldest = oldest_record(state);
     const bool has_more = oldest <= cut_off && has_work;
     // Later rounds are spaced out, so that a server does not wake for each job that comes of age.

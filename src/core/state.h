@@ -34,7 +34,6 @@ struct Identity {
 struct Member {
     WorkerRecord record;
     std::optional<SessionId> session;
-    std::string spool_id;
     std::string epoch;
     Duration silence{};  // only time that the server was there to observe
     std::optional<Time> ends_at;
@@ -89,6 +88,8 @@ struct State {
     Watches dependants;
     std::deque<std::pair<IdRange, JobState>> just_ended;  // their dependants have yet to be looked at
     std::multimap<Time, IdRange> approval_deadlines;
+    std::set<JobId> auto_batches;  // those with --vram auto
+    std::map<JobId, Time> probe_deadlines;
     std::set<JobId> refused_batches;
     std::multimap<Time, JobId> fault_deadlines;  // when to forgive a batch's worker_fault refusals
 

@@ -8,6 +8,8 @@
 namespace berth::core {
 namespace {
 
+constexpr Duration longest_grace = 15min;
+
 Resources with_defaults(Resources resources, const Resources& defaults) {
     for (const auto& [key, value] : defaults) {
         if (key != "gpus" || !resources.contains("vram")) resources.emplace(key, value);
@@ -73,6 +75,10 @@ Strings revise_request(const State& state, const Caller& caller, const Resources
     if (request.priority > std::max(0, priority_before) && !caller.admin) {
         fail(Fault::forbidden, "only an admin may raise a priority above 0; lower your other jobs instead");
     }
+    // A cancel, a time limit and a preemption all wait for it.
+    if (resources.contains("grace") && request.grace > longest_grace && !caller.admin) {
+        fail(Fault::forbidden, "only an admin may give a --grace over {}", format_duration(longest_grace));
+    }
     if (!request.pool.empty() && std::ranges::count(state.config.pools, request.pool, &PoolSettings::name) == 0) {
         Strings names;
         for (const auto& pool : state.config.pools) names.push_back(pool.name);
@@ -109,6 +115,7 @@ api::Submitted submit(State& state, const Caller& caller, const api::Submission&
         schedule(state);
         Job unstored = jobs;
         unstored.ids = IdRange::only(0);
+        unstored.end = doom_of(state, batch);
         const Why why = explain_job(state, unstored, batch);
         if (submission.dry_run) {
             api::Submitted reply = reply_for(state, batch, why, std::move(warnings));

@@ -119,7 +119,6 @@ private:
         outcome.at = wall_clock();
         const api::Ended ended{job_.id, std::move(outcome), running_ ? running_->child().commit : ""};
         running_.reset();
-        rmdir(job_.checkpoint_directory.bytes.c_str());  // only if the job left nothing there
         write_line(marker_.get(), Marker{.ended = ended});
         report({.ended = ended, .retiring = retiring_});
         marker_ = {};

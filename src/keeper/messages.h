@@ -20,8 +20,9 @@ struct Custody {
     Claim claim;
     int port = 0;
     Duration grace{};
+    RawText checkpoint_directory;
 };
-BOOST_DESCRIBE_STRUCT(Custody, (), (keeper, keeper_pid, claim, port, grace))
+BOOST_DESCRIBE_STRUCT(Custody, (), (keeper, keeper_pid, claim, port, grace, checkpoint_directory))
 
 struct Assignment {
     LaunchId id;
@@ -32,7 +33,6 @@ struct Assignment {
     RawText marker;
     RawText out_log;
     RawText err_log;  // empty: the same as `out_log`
-    RawText checkpoint_directory;
     std::string user;
     std::optional<int> umask;
     std::optional<int64_t> file_limit;
@@ -42,8 +42,8 @@ struct Assignment {
     bool stops_on_sigterm = false;  // in an allocation, SIGTERM is how Slurm ends everything
 };
 BOOST_DESCRIBE_STRUCT(Assignment, (),
-                      (id, custody, argv, environment, cwd, marker, out_log, err_log, checkpoint_directory, user, umask,
-                       file_limit, time, terminal, in_git_checkout, stops_on_sigterm))
+                      (id, custody, argv, environment, cwd, marker, out_log, err_log, user, umask, file_limit, time,
+                       terminal, in_git_checkout, stops_on_sigterm))
 
 struct Order {
     std::optional<Assignment> run;

@@ -106,7 +106,7 @@ os::Fd open_terminal(const Terminal& terminal, const std::optional<os::Account>&
 }
 
 void make_checkpoint_directory(const Plan& plan) {
-    const std::string& directory = plan.job.checkpoint_directory.bytes;
+    const std::string& directory = plan.job.custody.checkpoint_directory.bytes;
     os::make_directory(directory);
     if (plan.account && lchown(directory.c_str(), plan.account->uid, plan.account->gid) != 0) {
         fail_errno("give the user " + directory);
@@ -134,8 +134,10 @@ Outcome outcome_of(Failure failure, const Assignment& job) {
     std::string hint;
     if (failure.error == ENOENT && contains(program, ' ')) {
         hint = "; to run a shell command line, add --shell";
+    } else if (failure.error == ENOENT && contains(program, '=')) {
+        hint = "; to set a variable, use --env";
     } else if (failure.error == ENOENT && !contains(program, '/')) {
-        hint = "; it is not on the job's PATH";
+        hint = "; it is not on the job's PATH (one in its directory needs ./ before it)";
     } else if (failure.error == EACCES) {
         hint = "; make it executable, or put its interpreter before it";
     }

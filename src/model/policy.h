@@ -9,7 +9,7 @@
 
 namespace berth {
 
-BOOST_DEFINE_ENUM_CLASS(Packing, pack, spread)
+BOOST_DEFINE_ENUM_CLASS(Packing, pack, spread, adaptive)
 BOOST_DEFINE_ENUM_CLASS(WorkerChoice, packing, round_robin, random, recently_idle)
 
 // An empty user or project matches all of them together; "*" limits each on its own.

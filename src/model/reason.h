@@ -17,7 +17,7 @@ BOOST_DEFINE_ENUM_CLASS(Reason,
                         allocation_too_short, no_directory, gpu_opt_out,
                         // later
                         worker_offline, draining, worker_fault, foreign_memory, memory_busy, cpus_busy, cards_busy,
-                        reserved, preempting, quota, throttled,
+                        reserved, preempting, quota, throttled, measuring,
                         // of a job as a whole
                         no_workers, dependency, approval, hold, pool_pending, pool_full, pool_paused, pool_backoff)
 

@@ -4,16 +4,22 @@
 #include <string>
 #include <vector>
 
+#include "base/enums.h"
 #include "base/ids.h"
 #include "base/text.h"
 #include "base/units.h"
 
 namespace berth {
 
+// Where a request's GPU memory comes from. All but `given` are stages of --vram auto.
+BOOST_DEFINE_ENUM_CLASS(Sizing, given, probe, measured, unmeasured)
+
 // All that the scheduler knows of a job. Jobs with equal requests are interchangeable to it.
 struct Request {
     Share gpus = 0;
     Bytes vram = 0;
+    Sizing sizing = Sizing::given;
+    std::string probe;  // its kind, of which only one may run until that has been measured
     bool split = false;
     std::optional<Share> foreign_tolerance;
     std::vector<int> devices;
@@ -40,8 +46,9 @@ struct Request {
     auto operator<=>(const Request&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Request, (),
-                      (gpus, vram, split, foreign_tolerance, devices, prefer_devices, gpu_models, millicpus, mem, host,
-                       tags, pool, needs_terminal, time, grace, priority, preemptible, user, project))
+                      (gpus, vram, sizing, probe, split, foreign_tolerance, devices, prefer_devices, gpu_models,
+                       millicpus, mem, host, tags, pool, needs_terminal, time, grace, priority, preemptible, user,
+                       project))
 
 struct CardClaim {
     int index = 0;

@@ -32,23 +32,42 @@ std::string parse_host(std::string_view text) {
     return host == "any" || host == "any-gpu" ? host : std::string(trim(text));
 }
 
+// With which `edit` takes a constraint away.
+bool means_any(std::string_view text) {
+    return lower(trim(text)) == "any";
+}
+
+std::vector<int> parse_pin(std::string_view text) {
+    return means_any(text) ? std::vector<int>() : parse_card_indices(text);
+}
+
+void set_vram(Request& request, std::string_view text) {
+    if (lower(trim(text)) != "auto") {
+        request.vram = parse_size(text);
+        return;
+    }
+    request.sizing = Sizing::probe;
+    request.gpus = whole_card;
+    request.vram = 0;
+}
+
 using Text = std::string_view;
 
 constexpr std::array flags{
     ResourceFlag{"gpus", "N", "Whole cards (2), a share of one (0.5, 1/3), or both (1.5)",
                  [](Request& r, Text v) { r.gpus = parse_gpus(v); }},
-    ResourceFlag{"vram", "SIZE", "GPU memory on one shared card; with --gpus, on each card",
-                 [](Request& r, Text v) { r.vram = parse_size(v); }},
+    ResourceFlag{"vram", "SIZE", "GPU memory on one shared card, or auto to measure it; with --gpus, on each card",
+                 set_vram},
     ResourceFlag{"split", "", "Gather a share from several cards if no single one has room",
                  [](Request& r, Text v) { r.split = parse_switch(v); }},
     ResourceFlag{"foreign_tolerance", "SHARE", "How much of a card outside processes may hold, such as 0.3",
                  [](Request& r, Text v) { r.foreign_tolerance = parse_tolerance(v); }},
     ResourceFlag{"devices", "LIST", "Only these cards, such as 0,1",
-                 [](Request& r, Text v) { r.devices = parse_card_indices(v); }},
+                 [](Request& r, Text v) { r.devices = parse_pin(v); }},
     ResourceFlag{"prefer_devices", "LIST", "These cards if they are free, else others",
-                 [](Request& r, Text v) { r.prefer_devices = parse_card_indices(v); }},
+                 [](Request& r, Text v) { r.prefer_devices = parse_pin(v); }},
     ResourceFlag{"gpu_model", "LIST", "Any of these models, such as A100,H100",
-                 [](Request& r, Text v) { r.gpu_models = split(v, ",;|"); }},
+                 [](Request& r, Text v) { r.gpu_models = means_any(v) ? Strings() : split(v, ",;|"); }},
     ResourceFlag{"cpus", "N", "CPUs to schedule; may be fractional (default 1)",
                  [](Request& r, Text v) { r.millicpus = parse_cpus(v); }},
     ResourceFlag{"mem", "SIZE", "Host memory to schedule (default 0)",
@@ -83,6 +102,14 @@ std::span<const ResourceFlag> resource_flags() {
 }
 
 void apply_resources(const Resources& resources, Request& request) {
+    if (resources.contains("gpus") && resources.contains("vram") && lower(trim(resources.at("vram"))) == "auto") {
+        fail(Fault::usage, "--vram auto sizes a job on one card by itself, so it goes without --gpus");
+    }
+    if (request.sizing != Sizing::given && (resources.contains("gpus") || resources.contains("vram"))) {
+        request.sizing = Sizing::given;
+        request.probe.clear();
+        request.gpus = request.vram = 0;
+    }
     for (const auto& [key, value] : resources) {
         const auto* flag = std::ranges::find(flags, key, &ResourceFlag::key);
         if (flag == flags.end()) {

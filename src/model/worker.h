@@ -83,11 +83,12 @@ BOOST_DESCRIBE_STRUCT(WorkerSpec, (),
 // A worker as the server remembers it, also while it is offline.
 struct WorkerRecord {
     WorkerSpec spec;
+    std::string spool_id;
     std::optional<bool> gpu_override;
     bool draining = false;
     Time last_seen;
     std::vector<LaunchId> presumed_lost;  // given up during its silence; it may yet return with them
 };
-BOOST_DESCRIBE_STRUCT(WorkerRecord, (), (spec, gpu_override, draining, last_seen, presumed_lost))
+BOOST_DESCRIBE_STRUCT(WorkerRecord, (), (spec, spool_id, gpu_override, draining, last_seen, presumed_lost))
 
 }  // namespace berth

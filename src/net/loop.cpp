@@ -22,6 +22,25 @@ void await_signal(asio::signal_set& signals, std::function<void(int)> handler) {
     });
 }
 
+// At the user's limit on processes there may be no thread to be had, and then it tries again shortly.
+// NOLINTNEXTLINE(misc-no-recursion): through a timer
+void start_thread(const std::shared_ptr<Loop::Internals>& loop, const std::shared_ptr<std::pair<Task, Task>>& job) {
+    try {
+        std::thread([loop, job = job]() mutable {
+            try {
+                job->first();
+            } catch (const std::exception& error) {
+                log::warn("{}", error.what());
+            }
+            asio::post(loop->context, [job = std::move(job)] { job->second(); });
+        }).detach();
+    } catch (const std::system_error& error) {
+        log::warn("cannot start a thread: {}", error.what());
+        const auto timer = std::make_shared<asio::steady_timer>(loop->context, 200ms);
+        timer->async_wait([timer, loop, job](ErrorCode) { start_thread(loop, job); });  // NOLINT(misc-no-recursion)
+    }
+}
+
 }  // namespace
 
 Loop::Loop() : internals_(std::make_shared<Internals>()) {}
@@ -51,15 +70,7 @@ void Loop::post_after_burst(Task task) {
 }
 
 void Loop::offload(Task work, Task done) {
-    std::thread([internals = internals_, work = std::move(work), done = std::move(done)]() mutable {
-        try {
-            work();
-        } catch (const std::exception& error) {
-            log::warn("{}", error.what());
-        }
-        // `work` goes along, so that what it holds is released on the loop.
-        asio::post(internals->context, [work = std::move(work), done = std::move(done)] { done(); });
-    }).detach();
+    start_thread(internals_, std::make_shared<std::pair<Task, Task>>(std::move(work), std::move(done)));
 }
 
 void Loop::on_signals(const std::vector<int>& signals, std::function<void(int)> handler) {

@@ -9,8 +9,24 @@
 
 #include "base/error.h"
 #include "os/files.h"
+#include "os/spawn.h"
 
 namespace berth::os {
+namespace {
+
+// The variable alone would let any job escape, so the program must be berth too. After an upgrade it is a new file.
+bool is_daemon(const Process& process) {
+    if (!started_with(process.pid, fmt::format("{}=1", daemon_variable))) return false;
+    std::error_code error;
+    const Path program = fmt::format("/proc/{}/exe", process.pid);
+    const bool is_berth = std::filesystem::equivalent(program, running_executable, error) ||
+                          std::filesystem::equivalent(program, own_executable(), error);
+    const std::string words = read_file(fmt::format("/proc/{}/cmdline", process.pid)).value_or("");
+    using namespace std::string_view_literals;
+    return is_berth && (words.starts_with("berth\0server\0--detached\0"sv) || words.starts_with("berth\0keeper\0"sv));
+}
+
+}  // namespace
 
 std::optional<Process> find_process(pid_t pid) {
     const auto stat = read_file(fmt::format("/proc/{}/stat", pid));
@@ -59,7 +75,7 @@ std::vector<pid_t> process_trees(const std::function<bool(const Process&)>& is_r
     while (!pending.empty()) {
         const Process process = std::move(pending.back());
         pending.pop_back();
-        if (started_with(process.pid, fmt::format("{}=1", daemon_variable))) continue;
+        if (is_daemon(process)) continue;
         if (!process.dead) members.push_back(process.pid);
         while (auto child = children.extract(process.pid)) pending.push_back(std::move(child.mapped()));
     }

@@ -38,6 +38,8 @@ void Accounts::count(const Tenant& tenant, int sign) {
     holding.gpus += sign * tenant.claim.total_share();
     if ((holding.jobs += sign) == 0) by_user_and_project_.erase(key);
     if ((running_in_batch_[tenant.batch] += sign) == 0) running_in_batch_.erase(tenant.batch);
+    if (sign > 0 && !tenant.probe.empty()) running_probes_[tenant.probe] = tenant.launch.job;
+    if (sign < 0) running_probes_.erase(tenant.probe);
 
     User& user = users_[tenant.user];
     user.weight += sign * weight_of(tenant.claim);
@@ -86,6 +88,9 @@ std::optional<Limit> Accounts::limit_on(const Shape& shape, Share share, const s
     if (shape.max_running > 0 && running != running_in_batch_.end() && running->second >= shape.max_running) {
         limit = {Reason::throttled, false, fmt::format("its batch is at --max-running {}", shape.max_running)};
     }
+    if (const auto probe = running_probes_.find(request.probe); probe != running_probes_.end()) {
+        limit = {Reason::measuring, false, fmt::format("--vram auto first measures job {}", probe->second)};
+    }
     for (const Quota& quota : quotas) {
         if (!applies(quota.user, request.user) || !applies(quota.project, request.project)) continue;
         const Holding held = held_under(quota, request);
@@ -93,7 +98,11 @@ std::optional<Limit> Accounts::limit_on(const Shape& shape, Share share, const s
             limit = {Reason::quota, share > *quota.max_gpus,
                      fmt::format("{} has a quota of {} GPUs and holds {}", holder_of(quota, request),
                                  format_share(*quota.max_gpus), format_share(held.gpus))};
-            if (limit->for_ever) break;
+            if (limit->for_ever) {
+                limit->detail = fmt::format("the job alone is over the quota of {}, {} GPUs", holder_of(quota, request),
+                                            format_share(*quota.max_gpus));
+                break;
+            }
         }
         if (quota.max_running && held.jobs >= *quota.max_running) {
             limit = {Reason::quota, *quota.max_running == 0,

@@ -55,6 +55,7 @@ private:
 
     std::map<std::pair<std::string, std::string>, Holding> by_user_and_project_;
     std::map<JobId, int> running_in_batch_;
+    std::map<std::string, JobId> running_probes_;  // by kind
     std::map<std::string, User> users_;
 };
 

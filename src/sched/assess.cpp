@@ -27,7 +27,9 @@ std::optional<Reason> constraint_objection(const Node& node, const Ask& ask) {
     }
     if (ask.policy.shared && spec.account != "root" && spec.account != request.user) return Reason::no_user;
     if (request.wants_cards() || request.host == "any-gpu") {
-        if (!spec.gpu) return Reason::gpu_opt_out;
+        // The switch is blamed only where it is all that stands in the way.
+        if (!spec.gpu && (spec.cards.empty() || place(spec, node.empty_load(), request, Packing::pack)))
+            return Reason::gpu_opt_out;
         if (spec.cards.empty()) return Reason::no_gpus;
     }
     if (outlasts_lease(node, ask)) return Reason::allocation_too_short;
@@ -95,7 +97,8 @@ bool binds(const Hold& hold, const Ask& ask) {
 }
 
 std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone) {
-    if (gone.empty() && node.holds.empty()) return place(node.spec, node.load, ask.request(), ask.policy.gpu_packing);
+    if (gone.empty() && node.holds.empty())
+        return place(node.spec, node.load, ask.request(), ask.policy.gpu_packing, ask.mix);
     std::vector<LaunchId> gone_by_then(gone.begin(), gone.end());
     for (const Hold& hold : node.holds) {
         if (binds(hold, ask)) std::ranges::copy(hold.in_the_way, std::back_inserter(gone_by_then));
@@ -110,7 +113,7 @@ std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<con
     load.mem = std::max(load.mem, then.mem);
     for (size_t i = 0; i < load.cards.size(); ++i)
         load.cards[i].jobs = std::max(load.cards[i].jobs, then.cards[i].jobs);
-    return place(node.spec, load, ask.request(), ask.policy.gpu_packing);
+    return place(node.spec, load, ask.request(), ask.policy.gpu_packing, ask.mix);
 }
 
 Assessment assess(const Node& node, const Ask& ask) {

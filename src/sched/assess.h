@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "model/why.h"
-#include "sched/node.h"
+#include "sched/mix.h"
 #include "sched/shape.h"
 
 namespace berth::sched {
@@ -13,7 +13,8 @@ struct Ask {
     const Shape& shape;
     const Policy& policy;
     Time now;
-    JobId job = 0;  // a job is not kept out by its own hold
+    JobId job = 0;             // a job is not kept out by its own hold
+    const Mix* mix = nullptr;  // under adaptive packing
 
     const Request& request() const { return shape.request; }
 };
@@ -22,6 +23,7 @@ struct Assessment {
     Fit fit = Fit::never;
     std::optional<Reason> reason;  // unless it fits now
     Claim claim;                   // if it fits now
+    std::string limit;             // the quota or throttle, if that is the reason
 
     // True if jobs ending is all that it takes.
     bool waits_only_for_room() const;

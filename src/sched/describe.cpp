@@ -189,8 +189,12 @@ Obstacle describe_obstacle(const Node& node, const Ask& ask, Reason reason) {
         case Reason::reserved:
             return held_room(node, ask);
         default:
-            return {lasting_obstacle(node, ask, reason)};
+            break;
     }
+    const bool is_also_off =
+        !spec.gpu && ask.request().wants_cards() && reason > Reason::no_gpus && reason != Reason::gpu_opt_out;
+    return {lasting_obstacle(node, ask, reason) +
+            (is_also_off ? "; its GPUs are also switched off (gpu = false)" : "")};
 }
 
 std::string describe_needs(const Request& request) {
@@ -205,6 +209,9 @@ std::string describe_needs(const Request& request) {
                      ? format_size(request.vram) + " of GPU memory"
                      : fmt::format(" with {}{}", format_size(request.vram), request.least_cards() > 1 ? " each" : "");
     }
+    if (request.sizing == Sizing::probe) cards += " (--vram auto: until its kind is measured)";
+    if (request.sizing == Sizing::measured) cards += " (--vram auto: measured)";
+    if (request.sizing == Sizing::unmeasured) cards += " (--vram auto: the memory of its processes cannot be measured)";
     Strings parts;
     if (!cards.empty()) {
         if (!request.gpu_models.empty()) cards += " (" + join(request.gpu_models, " or ") + ")";

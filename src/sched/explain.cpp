@@ -18,9 +18,8 @@ Finding examine(const Scheduler& scheduler, const Node& node, const Ask& ask) {
     const auto reason = finding.assessment.reason;
     if (!reason) {
         finding.obstacle.detail = "has room" + describe_cards(finding.assessment.claim, " on ");
-    } else if (reason == Reason::quota || reason == Reason::throttled) {
-        const Share share = finding.assessment.claim.total_share();
-        finding.obstacle.detail = scheduler.accounts().limit_on(ask.shape, share, ask.policy.quotas).value().detail;
+    } else if (!finding.assessment.limit.empty()) {
+        finding.obstacle.detail = finding.assessment.limit;
     } else {
         finding.obstacle = describe_obstacle(node, ask, *reason);
     }
@@ -30,7 +29,14 @@ Finding examine(const Scheduler& scheduler, const Node& node, const Ask& ask) {
 // The worker that comes nearest to starting the job.
 const Finding& nearest(const std::vector<Finding>& findings) {
     return *std::ranges::max_element(findings, {}, [](const Finding& finding) {
-        return std::pair(-static_cast<int>(finding.assessment.fit), finding.assessment.reason);
+        const WorkerSpec& spec = finding.node->spec;
+        const auto reason = finding.assessment.reason;
+        int64_t size = 0;  // among those that are too small, the largest
+        if (reason == Reason::too_few_cards) size = std::ssize(spec.cards);
+        if (reason == Reason::card_too_small) size = std::ranges::max(spec.cards, {}, &Card::vram).vram;
+        if (reason == Reason::too_few_cpus) size = spec.millicpus;
+        if (reason == Reason::too_little_memory) size = spec.mem;
+        return std::tuple(-static_cast<int>(finding.assessment.fit), reason, size);
     });
 }
 
@@ -46,7 +52,7 @@ void summarise_never(Why& why, const Finding& finding, const Request& request, c
         Strings names;
         for (const auto& [id, node] : fleet.nodes()) names.push_back(node.spec.name);
         why.summary = fmt::format("there is no such worker as '{}'{}", request.host, suggestion(request.host, names));
-    } else if (why.reason == Reason::gpu_opt_out) {
+    } else if (why.reason == Reason::gpu_opt_out && !finding.node->spec.cards.empty()) {
         why.hints.push_back(
             fmt::format("switch them on with `berth workers set {} --gpu on`", finding.node->spec.name));
     } else if (why.reason == Reason::card_too_small && !request.split && request.gpus == 0) {
@@ -65,7 +71,7 @@ void suggest_tolerance(Why& why, const Scheduler& scheduler, const std::vector<F
         tolerant.request.foreign_tolerance = tolerance;
         for (const Finding& finding : findings) {
             if (finding.assessment.fit != Fit::later || finding.node->readings.empty()) continue;
-            if (scheduler.judge(*finding.node, {tolerant, ask.policy, ask.now, ask.job}).fit != Fit::now) continue;
+            if (scheduler.judge(*finding.node, scheduler.ask(tolerant, ask.now, ask.job)).fit != Fit::now) continue;
             why.hints.push_back(fmt::format(
                 "with --foreign-tolerance {} it would start now, beside the outside process", format_share(tolerance)));
             return;
@@ -130,9 +136,15 @@ void summarise_later(Why& why, const Finding& finding, const std::vector<Finding
 
 }  // namespace
 
+void explain_limit(Why& why, const Limit& limit) {
+    why.verdict = limit.for_ever ? Verdict::unschedulable : Verdict::waiting;
+    why.reason = limit.reason;
+    why.summary = limit.detail;
+}
+
 Why explain(const Scheduler& scheduler, const Shape& shape, JobId job, Time now) {
     Why why{.needs = describe_needs(shape.request)};
-    const Ask ask{shape, scheduler.policy(), now, job};
+    const Ask ask = scheduler.ask(shape, now, job);
     std::vector<Finding> findings;
     for (const auto& [id, node] : scheduler.fleet().nodes()) {
         const Finding& finding = findings.emplace_back(examine(scheduler, node, ask));
@@ -149,9 +161,7 @@ Why explain(const Scheduler& scheduler, const Shape& shape, JobId job, Time now)
     const Finding& finding = nearest(findings);
     why.reason = finding.assessment.reason;
     if (limit && (limit->for_ever || finding.assessment.fit != Fit::never)) {
-        why.verdict = limit->for_ever ? Verdict::unschedulable : Verdict::waiting;
-        why.reason = limit->reason;
-        why.summary = limit->detail;
+        explain_limit(why, *limit);
     } else if (finding.assessment.fit == Fit::never) {
         summarise_never(why, finding, shape.request, scheduler.fleet());
     } else if (finding.assessment.fit == Fit::now) {

@@ -9,4 +9,6 @@ namespace berth::sched {
 // `job` is 0 for one that is not queued yet.
 Why explain(const Scheduler& scheduler, const Shape& shape, JobId job, Time now);
 
+void explain_limit(Why& why, const Limit& limit);
+
 }  // namespace berth::sched

@@ -14,6 +14,7 @@ Tenant make_tenant(LaunchId launch, JobId batch, const Request& request, Claim c
                   .claim = std::move(claim),
                   .user = request.user,
                   .project = request.project,
+                  .probe = request.probe,
                   .priority = request.priority,
                   .preemptible = request.preemptible,
                   .started_at = started_at};

@@ -30,6 +30,7 @@ struct Tenant {
     Claim claim;
     std::string user;
     std::string project;
+    std::string probe;
     int priority = 0;
     bool preemptible = false;
     bool stopping = false;

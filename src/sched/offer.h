@@ -17,6 +17,7 @@ struct Offer {
     Share vram_need = 0;  // the request's --vram on this card
     Share part_need = 0;  // what the request's part of a card would claim here
     bool preferred = false;
+    double waste = 0;  // under adaptive packing: the worker's, if the part went here
 
     bool has_the_bytes() const { return vram_need == 0 || vram_need <= real_room; }
     bool fits_whole() const { return room == whole_card && has_the_bytes(); }

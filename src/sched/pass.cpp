@@ -63,6 +63,7 @@ public:
         // A ranking assumes that time goes forward.
         if (now_ < s_.last_pass_) s_.rankings_.clear();
         s_.last_pass_ = now_;
+        if (s_.policy_.gpu_packing == Packing::adaptive && s_.mix_.refresh(s_.fleet_)) s_.rankings_.clear();
         if (s_.rankings_.size() > 2 * s_.queue_.lines().size() + spare_rankings) s_.rankings_.clear();
         // Room that a hold gives up may suit a job that was already passed over, hence the further rounds.
         do {
@@ -99,8 +100,8 @@ private:
             return false;
         }
         Ranking& ranking = s_.rankings_.at(*turn.shape);
-        ranking.catch_up(s_.fleet_, {*turn.shape, s_.policy_, now_});
-        const Ask ask{*turn.shape, s_.policy_, now_, turn.id()};
+        ranking.catch_up(s_.fleet_, s_.ask(*turn.shape, now_));
+        const Ask ask = s_.ask(*turn.shape, now_, turn.id());
         if (is_holder && start_on(s_.holders_.at(turn.id()).node, turn, ask)) return true;
         for (const Rank& rank : ranking.fitting()) {
             if (start_on(rank.node, turn, ask)) return true;
@@ -184,7 +185,7 @@ private:
 
     // Jobs that wait for their victims count as started, or a batch would evict for more jobs than it may run.
     bool passes_a_limit(const Ask& ask, const Hold& hold) const {
-        if (s_.policy_.quotas.empty() && ask.shape.max_running == 0) return false;
+        if (s_.policy_.quotas.empty() && ask.shape.max_running == 0 && ask.request().probe.empty()) return false;
         Accounts accounts = s_.accounts_;
         for (const auto& [job, holder] : s_.holders_) {
             if (job == ask.job || !holder.preempts) continue;

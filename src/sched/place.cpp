@@ -17,9 +17,26 @@ CardClaim claim_on(const Offer& offer, Share share, Bytes asked) {
     return {.index = card.index, .uuid = card.uuid, .share = share, .vram = vram};
 }
 
+void weigh_waste(Offers& offers, const WorkerSpec& spec, const Load& load, const Request& request, const Mix& mix) {
+    Load after = load;
+    after.millicpus += request.millicpus;
+    after.mem += request.mem;
+    for (Offer& offer : offers) {
+        if (!offer.fits_part()) continue;
+        const auto twin = std::ranges::find_if(offers, [&](const Offer& other) {
+            return other.fits_part() && other.part_need == offer.part_need &&
+                   load.cards[other.position].jobs == load.cards[offer.position].jobs;
+        });
+        after.cards[offer.position].jobs += offer.part_need;
+        offer.waste = &*twin == &offer ? mix.waste(spec, after) : twin->waste;
+        after.cards[offer.position].jobs -= offer.part_need;
+    }
+}
+
 void sort_for_packing(Offers& offers, Packing packing) {
     std::ranges::sort(offers, {}, [&](const Offer& offer) {
-        return std::tuple(!offer.preferred, packing == Packing::spread ? -offer.room : offer.room, offer.position);
+        return std::tuple(!offer.preferred, offer.waste, packing == Packing::spread ? -offer.room : offer.room,
+                          offer.position);
     });
 }
 
@@ -106,9 +123,11 @@ std::optional<Cards> take_from_groups(const WorkerSpec& spec, const Offers& offe
     return std::nullopt;
 }
 
-std::optional<Cards> choose_cards(const WorkerSpec& spec, const Load& load, const Request& request, Packing packing) {
+std::optional<Cards> choose_cards(const WorkerSpec& spec, const Load& load, const Request& request, Packing packing,
+                                  const Mix* mix) {
     if (!request.wants_cards()) return Cards{};
     Offers offers = offers_for(spec, load, request);
+    if (mix != nullptr && request.wants_part_of_a_card()) weigh_waste(offers, spec, load, request, *mix);
     sort_for_packing(offers, packing);
     if (spec.gpus_per_group == 0) return take_cards(offers, request, request.split);
     if (request.least_cards() == 1) {
@@ -119,16 +138,17 @@ std::optional<Cards> choose_cards(const WorkerSpec& spec, const Load& load, cons
 
 }  // namespace
 
-std::optional<Claim> place(const WorkerSpec& spec, const Load& load, const Request& request, Packing packing) {
+std::optional<Claim> place(const WorkerSpec& spec, const Load& load, const Request& request, Packing packing,
+                           const Mix* mix) {
     if (request.millicpus > 0 && load.millicpus + request.millicpus > spec.millicpus) return std::nullopt;
     if (request.mem > 0 && load.mem + request.mem > spec.mem) return std::nullopt;
-    auto cards = choose_cards(spec, load, request, packing);
+    auto cards = choose_cards(spec, load, request, packing, mix);
     if (!cards) return std::nullopt;
     return Claim{.millicpus = request.millicpus, .mem = request.mem, .cards = std::move(*cards)};
 }
 
 bool cards_fit(const WorkerSpec& spec, const Load& load, const Request& request) {
-    return choose_cards(spec, load, request, Packing::pack).has_value();
+    return choose_cards(spec, load, request, Packing::pack, nullptr).has_value();
 }
 
 }  // namespace berth::sched

@@ -2,13 +2,14 @@
 
 #include <optional>
 
-#include "sched/node.h"
+#include "sched/mix.h"
 
 namespace berth::sched {
 
 // The one placement function: what `request` would claim on a worker under `load`, or nothing if it does not fit.
-// Whether it fits does not depend on `packing`, which only chooses among cards.
-std::optional<Claim> place(const WorkerSpec& spec, const Load& load, const Request& request, Packing packing);
+// Whether it fits depends on neither `packing` nor `mix`, which only choose among cards.
+std::optional<Claim> place(const WorkerSpec& spec, const Load& load, const Request& request, Packing packing,
+                           const Mix* mix = nullptr);
 
 // The same, leaving CPUs and memory aside.
 bool cards_fit(const WorkerSpec& spec, const Load& load, const Request& request);

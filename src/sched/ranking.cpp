@@ -1,5 +1,7 @@
 #include "sched/ranking.h"
 
+#include <cmath>
+
 namespace berth::sched {
 namespace {
 
@@ -11,15 +13,23 @@ std::pair<double, double> free_room(const Node& node, const Claim& claim) {
     return {whole_card - node.load.cards[node.position_of(claim.cards.back()).value()].jobs, on_worker};
 }
 
+// Rounded, so that equal workers tie and the fuller is taken.
+double added_waste(const Node& node, const Claim& claim, const Mix& mix) {
+    Load after = node.load;
+    node.add_claim(after, claim);
+    return std::round(1e5 * (mix.waste(node.spec, after) - mix.waste(node.spec, node.load)));
+}
+
 }  // namespace
 
-Rank rank_of(NodeId id, const Node& node, const Claim& claim, const Policy& policy) {
+Rank rank_of(NodeId id, const Node& node, const Claim& claim, const Ask& ask) {
+    const Policy& policy = ask.policy;
     Rank rank{.tier = node.lease ? node.lease->tier : 0, .node = id};
     switch (node.lease ? node.lease->choice : policy.worker_choice) {
         case WorkerChoice::packing: {
             const double sign = policy.gpu_packing == Packing::spread ? -1 : 1;
             const auto [on_card, on_worker] = free_room(node, claim);
-            rank.first = sign * on_card;
+            rank.first = ask.mix != nullptr ? added_waste(node, claim, *ask.mix) : sign * on_card;
             rank.second = sign * on_worker;
             break;
         }
@@ -42,7 +52,7 @@ void Ranking::catch_up(const Fleet& fleet, const Ask& ask) {
         if (const auto old = ranks_.extract(id)) fitting_.erase(old.mapped());
         const Node& node = fleet.at(id);
         const Assessment answer = assess(node, ask);
-        if (answer.fit == Fit::now) fitting_.insert(ranks_[id] = rank_of(id, node, answer.claim, ask.policy));
+        if (answer.fit == Fit::now) fitting_.insert(ranks_[id] = rank_of(id, node, answer.claim, ask));
         if (answer.waits_only_for_room()) {
             short_of_room_.insert(id);
         } else {

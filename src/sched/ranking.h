@@ -17,7 +17,7 @@ struct Rank {
     auto operator<=>(const Rank&) const = default;
 };
 
-Rank rank_of(NodeId id, const Node& node, const Claim& claim, const Policy& policy);
+Rank rank_of(NodeId id, const Node& node, const Claim& claim, const Ask& ask);
 
 // Remembers each worker's answer to one shape, and asks again only those that changed. The passing of time can
 // turn a remembered "now" into a no, but never the reverse, so the chosen worker is asked once more.

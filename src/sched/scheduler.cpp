@@ -3,7 +3,27 @@
 
 #include <cmath>
 
+#include "sched/place.h"
+
 namespace berth::sched {
+namespace {
+
+// No claim of the request on that worker can be smaller. Each card in turn is tried as the one for its part.
+Share least_share_on(const Node& node, const Request& request) {
+    if (request.split) return request.gpus;
+    Request steered = request;
+    std::optional<Share> least;
+    for (const Card& card : node.spec.cards) {
+        steered.gpus = request.gpus % whole_card;
+        steered.prefer_devices = {card.index};
+        const auto part = place(node.spec, node.empty_load(), steered, Packing::pack);
+        if (part) least = std::min(least.value_or(part->total_share()), part->total_share());
+    }
+    const Share part = request.wants_part_of_a_card() ? least.value_or(0) : 0;
+    return request.whole_cards() * whole_card + part;
+}
+
+}  // namespace
 
 void Scheduler::set_policy(Policy policy) {
     policy_ = std::move(policy);
@@ -18,6 +38,7 @@ double Scheduler::draw_ticket() {
 
 void Scheduler::put_worker(WorkerSpec spec, WorkerState state, std::optional<Lease> lease) {
     fleet_.change(fleet_.find_or_add(spec.name), [&](Node& node) {
+        if (node.spec.cards != spec.cards) mix_.note_fleet_change();
         node.spec = std::move(spec);
         node.state = state;
         node.lease = lease;
@@ -30,6 +51,7 @@ void Scheduler::remove_worker(const std::string& name) {
     ensure(fleet_.at(id).tenants.empty(), "a worker that is removed runs nothing");
     while (!fleet_.at(id).holds.empty()) requeue_holder(fleet_.at(id).holds.front().job);
     fleet_.remove(id);
+    mix_.note_fleet_change();
 }
 
 void Scheduler::set_readings(const std::string& worker, std::vector<CardReading> readings) {
@@ -82,10 +104,17 @@ std::optional<Limit> Scheduler::limit_on(const Shape& shape) const {
 
 Assessment Scheduler::judge(const Node& node, const Ask& ask) const {
     Assessment answer = assess(node, ask);
-    if (answer.fit != Fit::now) return answer;
+    if (answer.fit == Fit::never) return answer;
     // Only here is the claim known: --vram and rounding make it differ from card to card.
+    if (!policy_.quotas.empty()) {
+        const Share least = least_share_on(node, ask.request());
+        if (const auto limit = accounts_.limit_on(ask.shape, least, policy_.quotas); limit && limit->for_ever) {
+            return {.fit = Fit::never, .reason = limit->reason, .limit = limit->detail};
+        }
+    }
+    if (answer.fit == Fit::later) return answer;
     if (const auto limit = accounts_.limit_on(ask.shape, answer.claim.total_share(), policy_.quotas)) {
-        return {limit->for_ever ? Fit::never : Fit::later, limit->reason, std::move(answer.claim)};
+        return {.fit = Fit::later, .reason = limit->reason, .limit = limit->detail};
     }
     return answer;
 }

@@ -36,6 +36,7 @@ public:
     void remove_worker(const std::string& name);  // it must have no tenants
     void set_readings(const std::string& worker, std::vector<CardReading> readings);
 
+    void note_submission(const Request& request, int64_t jobs) { mix_.note(request, jobs); }
     void enqueue(const Shape& shape, const Waiting& jobs) { queue_.add(shape, jobs); }
     void dequeue(const Shape& shape, IdRange ids);
 
@@ -50,6 +51,10 @@ public:
 
     // The same, but it neither reserves nor preempts.
     Decisions fill(Time now);
+
+    Ask ask(const Shape& shape, Time now, JobId job = 0) const {
+        return {shape, policy_, now, job, policy_.gpu_packing == Packing::adaptive ? &mix_ : nullptr};
+    }
 
     // A worker's answer, with quotas and throttles. Dispatch and every explanation go through here.
     Assessment judge(const Node& node, const Ask& ask) const;
@@ -91,6 +96,7 @@ private:
     Fleet fleet_;
     Queue queue_;
     Accounts accounts_;
+    Mix mix_;
     std::map<JobId, Holder> holders_;
     Rankings rankings_;
     std::multiset<int> preemptible_priorities_;

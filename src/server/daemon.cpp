@@ -172,7 +172,7 @@ public:
         const bool same_worker =
             old.worker == core_.config().worker && old.server.local_worker == core_.config().server.local_worker;
         if (same_worker) return respond(net::json_response("{}"));
-        replace_local_worker([respond] { respond(net::json_response("{}")); });
+        replace_local_worker(respond);
     }
 
     void back_up(const os::Path& file, net::Respond respond) override {
@@ -250,16 +250,20 @@ private:
     }
 
     // The new worker adopts the old one's keepers, as after a restart.
-    void replace_local_worker(const net::Task& done) {
+    void replace_local_worker(const net::Respond& respond) {
         const auto equipment = std::make_shared<std::optional<worker::Equipment>>();
         const auto detect = [equipment, config = core_.config()] {
             if (config.server.local_worker) *equipment = worker::detect_equipment(config.worker);
         };
-        loop_.offload(detect, [this, equipment, done] {
+        loop_.offload(detect, [this, equipment, respond] {
             gateway_.set_local_agent(nullptr);
             local_worker_.reset();
-            if (*equipment) start_local_worker(std::move(**equipment));
-            done();
+            try {
+                if (*equipment) start_local_worker(std::move(**equipment));
+                respond(net::json_response("{}"));
+            } catch (const Error& error) {
+                respond(net::error_response(error));
+            }
         });
     }
 

@@ -1,5 +1,6 @@
 #include "core/actions.h"
 #include "core/fleet_views.h"
+#include "core/history.h"
 #include "core/pools.h"
 #include "core/roster.h"
 #include "core/tokens.h"
@@ -49,6 +50,13 @@ Reply show_usage(const Call& call) {
     std::optional<JobId> next;
     const auto rows = core::view_usage(call.state, since, call.number("from", 1, last_possible_id).value_or(1), next);
     return json(rows, next);
+}
+
+Reply show_history(const Call& call) {
+    std::optional<JobId> next;
+    const auto history =
+        core::view_history(call.state, call.caller, call.number("from", 1, last_possible_id).value_or(1), next);
+    return json(history, next);
 }
 
 // The next-page header is always there, so that a follower can go on; a page past the newest event is empty.
@@ -136,6 +144,7 @@ std::vector<Route> server_routes() {
             {"GET", "/v1/pools", list_pools},
             {"POST", "/v1/pools/{name}/resume", resume_pool},
             {"GET", "/v1/usage", show_usage},
+            {"GET", "/v1/history", show_history},
             {"GET", "/v1/events", list_events},
             {"GET", "/v1/tokens", list_tokens},
             {"POST", "/v1/tokens", create_token},

@@ -37,10 +37,11 @@ void Agent::receive(const api::ToWorker& message) {
     if (message.welcome) welcome(*message.welcome);
     if (message.launch) launch(*message.launch);
     if (message.stop && held_.contains(message.stop->id)) runner_.stop(*message.stop);
-    if (message.forget) forget(*message.forget);
+    if (message.receipt) take_receipt(*message.receipt);
     if (message.log_stored) {
         logs_.acknowledge(*message.log_stored);
-        if (*message.log_stored) flush();
+        server_stores_logs_ = *message.log_stored;
+        server_stores_logs_ ? flush() : report_ends();
     }
 }
 
@@ -49,6 +50,7 @@ void Agent::welcome(const api::Welcome& welcome) {
     logs_.resume(welcome.logs);
     for (auto& [id, held] : held_) {
         held.end_sent = false;
+        held.receipt.reset();
         if (held.started && !held.ended) tell({.started = held.started});
     }
     flush();
@@ -64,12 +66,11 @@ void Agent::launch(const api::Launch& launch) {
     }
 }
 
-void Agent::forget(LaunchId id) {
-    const auto held = held_.find(id);
+void Agent::take_receipt(const api::Receipt& receipt) {
+    const auto held = held_.find(receipt.id);
     if (held == held_.end() || !held->second.ended) return;
-    held_.erase(held);
-    logs_.remove(id);
-    runner_.forget(id);
+    held->second.receipt = receipt;
+    report_ends();
 }
 
 void Agent::on_started(const api::Started& started) {
@@ -84,14 +85,27 @@ void Agent::on_ended(const api::Ended& ended) {
     flush();
 }
 
-// An end waits for its log, so that whoever sees the job end can read all of it.
 void Agent::flush() {
     if (!welcomed_) return;
     if (auto piece = logs_.next_piece()) tell(std::move(*piece));
-    for (auto& [id, held] : held_) {
-        if (!held.ended || held.end_sent || !logs_.is_delivered(id)) continue;
-        held.end_sent = true;
-        tell({.ended = held.ended});
+    report_ends();
+}
+
+// An end waits for its log, so that whoever sees the job end can read all of it. If the server cannot store logs,
+// the end goes ahead, and the launch is kept until its log has followed.
+void Agent::report_ends() {
+    for (auto entry = held_.begin(); entry != held_.end();) {
+        auto& [id, held] = *entry++;
+        if (!held.ended || (held.end_sent && !held.receipt)) continue;
+        const bool is_delivered = logs_.is_delivered(id);
+        if (held.receipt && is_delivered) {
+            runner_.forget(*held.receipt);
+            logs_.remove(id);
+            held_.erase(std::prev(entry));
+        } else if (!held.end_sent && (is_delivered || !server_stores_logs_)) {
+            held.end_sent = true;
+            tell({.ended = held.ended});
+        }
     }
 }
 

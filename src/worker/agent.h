@@ -44,12 +44,14 @@ private:
         std::optional<api::Started> started;
         std::optional<api::Ended> ended;
         bool end_sent = false;
+        std::optional<api::Receipt> receipt;
     };
 
     void hold(LaunchId id, const Claim& claim);
     void welcome(const api::Welcome& welcome);
     void launch(const api::Launch& launch);
-    void forget(LaunchId id);
+    void take_receipt(const api::Receipt& receipt);
+    void report_ends();
     void on_started(const api::Started& started);
     void on_ended(const api::Ended& ended);
     void tell(api::ToServer message) const;
@@ -60,6 +62,7 @@ private:
     std::map<LaunchId, Held> held_;
     Send send_;
     bool welcomed_ = false;
+    bool server_stores_logs_ = true;
     std::optional<std::string> leaving_;
 };
 

@@ -59,7 +59,8 @@ void KeeperRunner::launch(const api::Launch& launch) {
     running.marker = spool_.marker(launch.id);
     try {
         running.keeper = take_keeper();
-        running.custody = {running.keeper->name(), running.keeper->pid(), launch.claim, free_port(), launch.grace};
+        running.custody = {running.keeper->name(), running.keeper->pid(),         launch.claim, free_port(),
+                           launch.grace,           {checkpoint_directory(launch)}};
         running.keeper->send({.run = assignment_for(launch, running)});
         watch(launch.id);
     } catch (const Error& error) {
@@ -69,7 +70,7 @@ void KeeperRunner::launch(const api::Launch& launch) {
 }
 
 keeper::Assignment KeeperRunner::assignment_for(const api::Launch& launch, const Running& running) const {
-    const Allotment allotment{running.custody.port, checkpoint_directory(launch), running.marker};
+    const Allotment allotment{running.custody.port, running.custody.checkpoint_directory.bytes, running.marker};
     return {.id = launch.id,
             .custody = running.custody,
             .argv = launch.argv,
@@ -78,7 +79,6 @@ keeper::Assignment KeeperRunner::assignment_for(const api::Launch& launch, const
             .marker = {running.marker},
             .out_log = {log_path_(launch.id, api::Stream::out)},
             .err_log = {launch.separate_stderr ? log_path_(launch.id, api::Stream::err) : ""},
-            .checkpoint_directory = {allotment.checkpoint_directory},
             .user = launch.user,
             .umask = launch.context.umask,
             .file_limit = os::original_file_limit(),
@@ -108,7 +108,11 @@ int KeeperRunner::free_port() {
 }
 
 std::unique_ptr<KeeperLink> KeeperRunner::take_keeper() {
-    if (idle_.empty()) return KeeperLink::spawn(loop_, spool_.keeper_socket(os::random_hex(6)));
+    if (idle_.empty()) {
+        const os::Path socket = spool_.keeper_socket(os::random_hex(6));
+        os::make_directory(socket.parent_path());
+        return KeeperLink::spawn(loop_, socket);
+    }
     auto keeper = std::move(idle_.back());
     idle_.pop_back();
     return keeper;
@@ -146,7 +150,7 @@ void KeeperRunner::on_report(LaunchId id, const keeper::Report& report) {
 // With no keeper to ask, the marker says what became of a launch.
 void KeeperRunner::follow_marker(LaunchId id) {
     Running& running = launches_.at(id);
-    running.keeper = nullptr;
+    const auto gone = std::move(running.keeper);
     auto marker = keeper::read_marker(running.marker).value_or(keeper::Marker{});
     if (marker.custody && !marker.ended) {
         running.custody = *marker.custody;
@@ -162,6 +166,8 @@ void KeeperRunner::follow_marker(LaunchId id) {
     }
     if (marker.ended) {
         end_soon(*marker.ended);
+    } else if (!marker.custody && gone && gone->pid() > 0) {
+        end_soon({id, keeper::worker_fault("a keeper died before it could launch the job")});
     } else if (!marker.custody) {
         end_soon({id, {.ending = Ending::withdrawn}});
     } else {
@@ -182,10 +188,13 @@ void KeeperRunner::stop(const api::Stop& stop) {
     if (launch->second.keeper) launch->second.keeper->send({.stop = stop});
 }
 
-void KeeperRunner::forget(LaunchId id) {
+void KeeperRunner::forget(const api::Receipt& receipt) {
+    const LaunchId id = receipt.id;
     const auto launch = launches_.extract(id);
     if (!launch) return;
     unlink(launch.mapped().marker.c_str());
+    if (receipt.job_has_ended)
+        rmdir(launch.mapped().custody.checkpoint_directory.bytes.c_str());  // only if it is empty
     if (place_.spec.local) return;
     for (const auto stream : {api::Stream::out, api::Stream::err}) unlink(log_path_(id, stream).c_str());
 }

@@ -21,7 +21,7 @@ public:
     std::vector<api::HeldLaunch> recover(Listener listener) override;
     void launch(const api::Launch& launch) override;
     void stop(const api::Stop& stop) override;
-    void forget(LaunchId id) override;
+    void forget(const api::Receipt& receipt) override;
     Bytes log_size(LaunchId id, api::Stream stream) const override;
     std::string read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const override;
 

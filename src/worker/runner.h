@@ -24,7 +24,7 @@ public:
     virtual void stop(const api::Stop& stop) = 0;
 
     // Drops the records of an ended launch.
-    virtual void forget(LaunchId id) = 0;
+    virtual void forget(const api::Receipt& receipt) = 0;
 
     virtual Bytes log_size(LaunchId id, api::Stream stream) const = 0;
     virtual std::string read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const = 0;

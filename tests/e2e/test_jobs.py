@@ -271,3 +271,15 @@ def test_a_server_started_inside_a_job_has_every_card_and_outlives_it(berth, scr
         assert inner.pid() and len(inner.json("gpus")) == 2
     finally:
         inner.close()
+
+
+def test_a_job_cannot_pass_for_a_daemon(berth):
+    berth("run", "--time", "0.3s", "--env", "BERTH_DAEMON=1", "sleep", 600, code=124)
+
+
+def test_cancel_all_and_removing_a_pin(berth):
+    berth.configure(machine(1))
+    pinned, held = berth.occupy("--gpus", 1, "--devices", 5), berth.submit("--hold", "true")
+    berth("edit", pinned, "--devices", "any")
+    berth.await_launch(pinned)
+    assert berth("cancel", "--all").stdout == f"cancelled: jobs {pinned}-{held}\n"

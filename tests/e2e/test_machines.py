@@ -291,3 +291,52 @@ def test_two_hosts_never_open_one_database(berth):
     assert other.state(1) == "held"
     other("server", "stop")
     assert berth.state(1) == "held"
+
+
+def test_a_superseded_attempt_leaves_the_checkpoint_directory_to_its_successor(fleet):
+    berth = fleet.serve('worker_timeout = "2s"')
+    link = fleet.join_through_proxy("far")
+    job = berth.occupy("--retries", 1, then='test -d "$BERTH_CHECKPOINT_DIR"')
+    berth.await_launch(job)
+    fleet.join("near")
+    link.cut()
+    berth.await_launch(job, attempt=2)
+    link.mend()
+    eventually(lambda: berth.workers()["far"]["state"] == "online" and not berth.workers()["far"]["jobs"])
+    berth.open()
+    berth("wait", job)
+    eventually(lambda: not list((berth.home / "checkpoints").glob("*/*")))
+
+
+def test_a_result_from_before_a_reboot_replaces_lost(fleet):
+    berth = fleet.serve('worker_timeout = "1s"')
+    fleet.join("desk")
+    job = berth.occupy(then="exit 8")
+    berth.await_launch(job)
+    fleet.kill("desk")
+    berth.open()
+    berth.await_state(job, "failed")
+    marker = next(fleet.host("desk").home.glob("workers/*/markers/*/1.1"))
+    eventually(lambda: "ended" in marker.read_text())
+    marker.parent.rename(marker.parent.with_name("an-earlier-boot"))
+    (marker.parents[2] / "id").unlink()
+    fleet.join("desk")
+    eventually(lambda: berth.show(job)["exit_code"] == 8)
+
+
+def test_a_job_ends_although_the_server_cannot_store_its_log_which_follows_later(fleet):
+    berth = fleet.serve()
+    fleet.join("desk")
+    (berth.home / "state/logs").touch()
+    berth("wait", berth.submit("echo", "kept"))
+    (berth.home / "state/logs").unlink()
+    eventually(lambda: berth("logs", 1).stdout == "kept\n")
+
+
+def test_gpu_false_is_blamed_only_where_switching_on_would_help(fleet):
+    berth = fleet.serve()
+    fleet.join("laptop", worker="gpu = false")
+    fleet.join("desk", cards=2)
+    why = berth.why(berth.submit("--gpus", 3, "true"))
+    assert (why["reason"], why["summary"], why["hints"]) == ("too_few_cards", "desk: it has 2 cards, not 3", [])
+    assert "BERTH_SERVER" in fleet.host("laptop")("ls").stderr

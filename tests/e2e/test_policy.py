@@ -120,3 +120,12 @@ def test_the_hook_gets_each_ended_job(berth):
     eventually(lambda: ends.exists() and ends.read_text().count("\n") == 2)
     jobs = [json.loads(line) for line in ends.read_text().splitlines()]
     assert [(job["id"], job["state"], job["name"]) for job in jobs] == [(1, "failed", "it's"), (2, "cancelled", "")]
+
+
+def test_what_a_quota_or_a_failed_dependency_rules_out_is_said_at_once(berth):
+    berth.configure(machine(1, rest='[[quota]]\nuser = "*"\nmax_gpus = 0.5'))
+    berth.occupy("--gpus", 0.5)
+    assert "alone is over" in berth("submit", "--vram", "30G", "true").stderr
+    berth("run", "false", code=1)
+    assert berth.json("submit", "--dry-run", "--after", 3, "--stdin", stdin="true")["why"]["verdict"] == "ended"
+    assert "job 3, which failed" in berth("submit", "--now", "--after", 3, "true", code=1).stderr

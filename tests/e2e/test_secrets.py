@@ -114,3 +114,20 @@ def test_a_token_needs_listen_which_a_reload_can_add(berth):
     address = address_of(berth("join-token").stdout)
     berth("server", "stop")
     assert address_of(berth("join-token").stdout) == address
+
+
+def test_a_namesake_cannot_take_over_an_offline_worker_with_jobs(fleet):
+    berth = fleet.serve()
+    fleet.join("desk")
+    berth.await_launch(berth.occupy("--retries", 1))
+    fleet.kill("desk")
+    berth.await_worker("desk", "offline")
+    assert "workers forget desk" in refusal_of_worker(fleet, fleet.token, "desk")
+    fleet.join("desk")
+    assert berth.launches() == ["1.1"]
+
+
+def test_two_workers_cannot_offer_one_card(fleet, driver):
+    driver.card("GPU-a")
+    berth = fleet.serve(local=True)
+    assert "already offers" in berth("worker", "--name", "twin", env={"BERTH_JOIN": fleet.token}, code=1).stderr

@@ -71,6 +71,8 @@ def test_users_see_the_queue_but_touch_only_their_own(berth, as_user):
     for args in (["approve", job], ["reject", job], ["submit", "--priority", 1, "true"], ["edit", job, "--priority", 1],
                  ["workers", "drain", "desk"], ["join-token"], ["server", "stop"], ["server", "reload"]):
         assert "only an admin" in first(*args, code=1).stderr
+    assert "only an admin" in first("submit", "--grace", "1d", "true", code=1).stderr
+    assert second("cancel", "--all").stdout == f"cancelled: job {own}\n"
     for args in (["show", job, "--env"], ["token", "create", "--user", "root"], ["server", "backup", "x"]):
         admin(*args, code=1)
     assert "your own" in admin("approve", admin.submit("--gpus", 2, "true"), code=1).stderr
@@ -85,7 +87,7 @@ def test_a_quota_holds_across_a_restart_and_clients_start_no_server(berth, as_us
     berth.kill_server()
     assert "shared server" in first("server", "status", code=1).stderr
     waiting = first.spawn("why", 2, "--json")
-    berth("server", "start", "--system")
+    berth("server", "start")
     assert '"reason":"quota"' in waiting.communicate()[0]
     assert second.state(second.occupy("--gpus", 1)) == "running"
     first.open(1)

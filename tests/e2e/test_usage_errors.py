@@ -22,7 +22,7 @@ def test_bad_flags(berth, flags, words):
 @pytest.mark.parametrize("args, code, words", [
     (["show", "x"], 2, "not a job id"), (["show", "9-3"], 2, "backwards"), (["show"], 2, "needs IDS"), (["why", 0], 2, "job id"),
     (["show", 5], 1, "no job 5"), (["logs", 5], 1, "no job 5"), (["wait", 5], 125, "no job 5"), (["wait", "x"], 125, "job id"),
-    (["cancel", "1-5"], 1, "no job 2"), (["retry", 1], 1, "job 1 is held"), (["submit"], 2, "no command"),
+    (["cancel", "1-5"], 1, "no job 2"), (["retry", 1], 1, "job 1 is held"), (["cancel"], 2, "no job id"), (["submit"], 2, "no command"),
     (["submit", "--vram"], 2, "needs a value"), (["sumbit"], 2, "did you mean 'submit'"), (["server", "stpo"], 2, "'stop'"),
     (["submit", "--after", 9, "true"], 1, "no job 9"), (["submit", "--count", 10_000_001, "true"], 1, "limit of 10000000")])
 def test_bad_commands_change_nothing(berth, args, code, words):

@@ -33,7 +33,7 @@ WorkerSpec random_worker(int number) {
 }
 
 Policy random_policy() {
-    Policy policy{.gpu_packing = any_of({Packing::pack, Packing::spread}),
+    Policy policy{.gpu_packing = any_of({Packing::pack, Packing::spread, Packing::adaptive}),
                   .worker_choice = static_cast<WorkerChoice>(between(0, 3)),
                   .reserve_after = any_of<Duration>({0s, 1min, 1h})};
     if (one_in(2)) policy.quotas.push_back({.user = "*", .max_gpus = between(1, 3) * whole_card});
@@ -113,6 +113,8 @@ JobId any_key(const Map& jobs) {
 
 void submit_as_foretold(Bench& bench) {
     const sched::Shape wanted = random_shape();
+    bench.scheduler.note_submission(wanted.request, 1);
+    bench.pass();
     const Why foretold = sched::explain(bench.scheduler, wanted, 0, bench.now);
     const JobId id = bench.enqueue(wanted);
     bench.pass();

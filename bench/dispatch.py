@@ -1,0 +1,88 @@
+"""What a job costs, beside other ways to run one. Every contender is timed as whole processes, on two CPUs."""
+import contextlib
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from common import call, compare, private_berth, scratch, time_to_start, timed
+
+Run = Callable[[list[str]], object]
+BATCH, SUBMITS = 3000, 500
+
+
+def sync_time(directory: Path) -> float:
+    with open(directory / "sync", "wb", buffering=0) as file:
+        def overwrite() -> None:
+            os.pwrite(file.fileno(), os.urandom(8192), 0)
+            os.fdatasync(file.fileno())
+
+        return statistics.median(timed(overwrite) for _ in range(200))
+
+
+@contextlib.contextmanager
+def task_spooler(directory: Path) -> Iterator[Callable[[list[str]], str]]:
+    env = {**os.environ, "TS_SOCKET": str(directory / "tsp.sock"), "TMPDIR": str(directory), "TS_SLOTS": "2"}
+    program = shutil.which("tsp") or "tsp"
+    subprocess.run([program], env=env, stdout=subprocess.DEVNULL, check=True)
+    try:
+        yield lambda args: call([program, *args], env)
+    finally:
+        call([program, "-K"], env)
+
+
+@contextlib.contextmanager
+def pueue(directory: Path) -> Iterator[Run]:
+    env = {**os.environ, **dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"), str(directory))}
+    with subprocess.Popen(["pueued"], env=env, stdout=subprocess.DEVNULL) as daemon:
+        try:
+            while daemon.poll() is None and subprocess.run(["pueue", "status"], env=env, capture_output=True).returncode:
+                time.sleep(0.1)
+            yield lambda command: call(["pueue", "add", "--", command[-1]], env)
+        finally:
+            daemon.terminate()
+
+
+@contextlib.contextmanager
+def slurm(directory: Path) -> Iterator[Run]:
+    script = str(Path(__file__).resolve().parents[1] / "tests/slurm/local-slurm")
+    env = {"PATH": os.environ["PATH"], "SLURM_CONF": str(directory / "slurm/slurm.conf")}
+    call([script, "start", str(directory / "slurm")], env)
+    try:
+        yield lambda command: call(["sbatch", "-o/dev/null", "--wrap", command[-1]], env)
+    finally:
+        call([script, "stop", str(directory / "slurm")], env)
+
+
+def run() -> None:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    with scratch() as directory, private_berth("[worker]\ncpus = 2") as berth, task_spooler(directory) as tsp:
+        print(f"A sync of this disk takes {1000 * sync_time(directory):.2f} ms.")
+
+        def to_start(submit: Run) -> Callable[[], float]:
+            return partial(time_to_start, submit, directory)
+
+        def spool_each() -> None:
+            ids = [tsp(["/bin/true"]) for _ in range(SUBMITS)]
+            tsp(["-w", ids[-1]])
+
+        def submit_each() -> None:
+            ids = [berth("submit", "/bin/true") for _ in range(SUBMITS)]
+            berth("wait", f"{ids[0]}-{ids[-1]}")
+
+        compare("Submit to start, on an idle queue", 200,
+                {"task-spooler": to_start(tsp), "berth": to_start(lambda command: berth("submit", *command))})
+        compare(f"A batch of {BATCH} /bin/true, until all have ended", 7, {
+            "xargs -P2 -n1": partial(timed, lambda: call(["xargs", "-P2", "-n1", "/bin/true"], berth.env, "x\n" * BATCH)),
+            "berth": partial(timed, lambda: berth("wait", berth("submit", "--count", BATCH, "/bin/true")))})
+        compare(f"{SUBMITS} separate submits, until all have ended", 7,
+                {"task-spooler": partial(timed, spool_each), "berth": partial(timed, submit_each)})
+        for name, program, start in (("pueue", "pueued", pueue), ("Slurm", "slurmctld", slurm)):
+            if shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin"):
+                with start(directory) as submit:
+                    compare(f"Submit to start, beside {name}", 5,
+                            {"berth": to_start(lambda command: berth("submit", *command)), name: to_start(submit)})

@@ -1,0 +1,49 @@
+// The cost of one decision as a fleet fills from empty to full, by the fleet's size.
+#include <benchmark/benchmark.h>
+
+#include <array>
+#include <random>
+
+#include "sched/scheduler.h"
+
+namespace berth {
+namespace {
+
+WorkerSpec worker(int number) {
+    WorkerSpec spec{.name = std::to_string(number), .millicpus = 96'000, .mem = 384 * gibibyte};
+    for (int i = 0; i < 2 << (number % 3); ++i)
+        spec.cards.push_back({.index = i, .uuid = std::to_string(i), .model = "A100"});
+    return spec;
+}
+
+// 40 shapes, of which half share a card.
+sched::Shape random_shape(std::mt19937& random) {
+    constexpr std::array<int, 10> percents{0, 10, 25, 33, 50, 80, 100, 100, 100, 200};
+    const auto cpus = static_cast<int64_t>(2U << (random() % 4));
+    return {{.gpus = whole_card / 100 * percents[random() % percents.size()],
+             .millicpus = 1000 * cpus,
+             .mem = 4 * cpus * gibibyte}};
+}
+
+void decide(benchmark::State& state, Packing packing) {
+    const auto workers = static_cast<int>(state.range(0));
+    const int64_t jobs = int64_t{8} * workers;  // about 120% of the cards
+    while (state.KeepRunningBatch(jobs)) {
+        std::mt19937 random(1);
+        sched::Scheduler scheduler({.gpu_packing = packing}, 1);
+        for (int i = 0; i < workers; ++i) scheduler.put_worker(worker(i), WorkerState::online);
+        for (JobId id = 1; id <= jobs; ++id) {
+            const sched::Shape shape = random_shape(random);
+            scheduler.note_submission(shape.request, 1);
+            scheduler.enqueue(shape, {IdRange::only(id)});
+            if (scheduler.schedule({}).starts.empty()) scheduler.dequeue(shape, IdRange::only(id));
+        }
+    }
+}
+
+}  // namespace
+
+BENCHMARK_CAPTURE(decide, pack, Packing::pack)->Arg(120)->Arg(1200)->Unit(benchmark::kMicrosecond);
+BENCHMARK_CAPTURE(decide, adaptive, Packing::adaptive)->Arg(120)->Arg(1200)->Unit(benchmark::kMicrosecond);
+
+}  // namespace berth

@@ -1,0 +1,111 @@
+"""Full disks, damaged databases, backups, pruning and limits."""
+import os
+import socket
+import sqlite3
+import subprocess
+
+import pytest
+
+from harness import Berth, eventually, machine
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small disk needs root")
+def test_a_full_disk_refuses_new_work_loses_nothing_and_recovers(berth):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", berth.home], check=True)
+    try:
+        berth.configure(machine(1))
+        running, queued = berth.occupy("--gpus", 1, then="touch ended; exit 5"), berth.occupy("--gpus", 1)
+        eventually(lambda: berth.show(running)["pid"])
+        subprocess.run(["dd", "if=/dev/zero", f"of={berth.home}/ballast"], capture_output=True)
+        refused = berth("submit", "true", code=1)
+        assert "disk is full" in refused.stderr and refused.stdout == ""
+        berth.open()
+        eventually((berth.dir / "ended").exists)
+        eventually(lambda: "disk is full" in berth("server", "status", code=None).stderr)
+        (berth.home / "ballast").unlink()
+        berth("wait", running, code=5)
+        berth("wait", queued)
+        assert (berth.submit("true"), sorted(berth.launches())) == (3, ["1.1", "2.1"])
+    finally:
+        berth.close()
+        subprocess.run(["umount", "--lazy", berth.home], check=True)
+
+
+def damage(file):
+    with open(file, "r+b") as stream:
+        stream.seek(8192)
+        stream.write(b"\xff" * 16384)
+
+
+def make_newer(file):
+    with sqlite3.connect(file) as database:
+        database.execute("PRAGMA user_version = 99")
+    database.close()
+
+
+@pytest.mark.parametrize("spoil, words", [(damage, "left untouched"), (make_newer, "format 99, from a newer berth"),
+                                          (lambda file: file.write_text("not a database" * 99), "left untouched")])
+def test_a_database_that_cannot_be_trusted_is_reported_and_left_alone(berth, spoil, words):
+    berth("run", "true")
+    berth("server", "stop")
+    file = berth.home / "state/berth.db"
+    spoil(file)
+    before = file.read_bytes()
+    assert words in berth("ls", code=1).stderr
+    assert file.read_bytes() == before
+
+
+def test_a_backup_taken_while_jobs_run_opens_whole(berth, scratch):
+    berth.configure(machine())
+    berth("run", "false", code=1)
+    berth.occupy()
+    berth.submit("--hold", "--stdin", stdin="".join(f"echo {i:0100}\n" for i in range(100_000)))
+    berth("server", "backup", "copy.db")
+    assert "already exists" in berth("server", "backup", "copy.db", code=1).stderr
+    restored = Berth(scratch / "restored")
+    (restored.home / "state").mkdir()
+    (berth.dir / "copy.db").rename(restored.home / "state/berth.db")
+    try:
+        assert (restored.show(1)["exit_code"], restored.show(100_002)["command"][2][-5:]) == (1, "99999")
+    finally:
+        restored.close()
+
+
+def test_keep_for_prunes_jobs_logs_and_events_and_the_space_comes_back(berth):
+    def size():
+        return sum(file.stat().st_size for file in (berth.home / "state").rglob("*") if file.is_file())
+
+    held = berth.submit("--hold", "true")
+    berth("run", "--shell", 'seq 500000; touch "$BERTH_CHECKPOINT_DIR/step"')
+    berth("cancel", berth("submit", "--hold", "--stdin", stdin="".join(f"echo {i:0100}\n" for i in range(50_000))).stdout)
+    assert size() > 8 << 20
+    berth.configure('[server]\nkeep_for = "1s"')
+    berth("server", "reload")
+    eventually(lambda: [job["id"] for job in berth.json("ls", "--all")] == [held] and len(berth.json("events")) == 1)
+    eventually(lambda: size() < 1 << 20 and not list((berth.home / "checkpoints").glob("*/*")))
+    assert "keep_for" in berth("logs", 2, code=1).stderr
+    berth.kill_server()
+    assert berth.submit("true") == 50_003
+
+
+@pytest.mark.parametrize("body, status, words", [
+    (b"[" * 10_000, 400, b"too deep"), (b'{"command": 7}', 400, b"command: expected an array"),
+    ({"command": ["x" * 200_000], "cwd": "/"}, 413, b"128K"),
+    ({"command": ["true"], "cwd": "/", "context": {"environment": ["A=" + "x" * 100_000] * 30}}, 413, b"environment"),
+    ({"command": ["{k}" * 300], "cwd": "/", "sweep": [{"key": "k", "values": ["x" * 10_000]}]}, 413, b"filled in")],
+    ids=["nesting", "type", "argument", "environment", "expansion"])
+def test_requests_past_a_limit_are_refused(berth, body, status, words):
+    berth("server", "start")
+    answer = berth.http("POST", "/v1/jobs", body)
+    assert answer[0] == status and words in answer[1]
+    assert berth.submit("true") == 1
+
+
+def test_an_oversized_request_is_refused_unread_and_a_stalled_one_holds_nobody_up(berth):
+    berth("server", "start")
+    with socket.socket(socket.AF_UNIX) as stalled, socket.socket(socket.AF_UNIX) as oversized:
+        for client, size in ((stalled, 100), (oversized, 1 << 40)):
+            client.connect(str(berth.home / "berth.sock"))
+            client.sendall(f"POST /v1/jobs HTTP/1.1\r\nContent-Length: {size}\r\n\r\n{{".encode())
+        assert b"limit of 128M" in oversized.makefile("rb").read()
+        berth("run", "true")
