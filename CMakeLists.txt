@@ -35,6 +35,9 @@ add_executable(berth src/main.cpp)
 target_link_libraries(berth PRIVATE berth_cli)
 target_link_options(berth PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,-z,relro,-z,now)
 
+include(cmake/web.cmake)
+include(cmake/install.cmake)
+
 if(BERTH_TESTS)
     add_subdirectory(tests)
 endif()

@@ -63,6 +63,7 @@ Commands action_commands();
 Commands fleet_commands();
 Commands server_commands();
 Commands worker_commands();
+Commands web_commands();
 Commands tool_commands();
 const Commands& all_commands();
 

@@ -65,7 +65,7 @@ const Commands& all_commands() {
     static const Commands all = [] {
         Commands commands;
         for (const auto& group : {submit_commands, job_commands, action_commands, fleet_commands, server_commands,
-                                  worker_commands, tool_commands}) {
+                                  worker_commands, web_commands, tool_commands}) {
             std::ranges::move(group(), std::back_inserter(commands));
         }
         return commands;

@@ -70,6 +70,7 @@ struct Route {
 
 std::vector<Route> job_routes();
 std::vector<Route> server_routes();
+std::vector<Route> monitoring_routes();
 
 template <class View>
 net::HttpResponse json(const View& view, std::optional<int64_t> next_page = {}) {
