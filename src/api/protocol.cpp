@@ -1,5 +1,7 @@
 #include "api/protocol.h"
 
+#include <set>
+
 #include "base/json_mapping.h"
 #include "model/resources.h"
 

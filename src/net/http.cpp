@@ -1,6 +1,7 @@
 #include "net/http.h"
 
 #include <array>
+#include <boost/describe/class.hpp>
 #include <boost/url/parse.hpp>
 #include <boost/url/url.hpp>
 

@@ -1,5 +1,7 @@
 #include "pool/planner.h"
 
+#include <map>
+
 namespace berth::pool {
 namespace {
 

@@ -1,6 +1,7 @@
 #include "worker/strays.h"
 
 #include <csignal>
+#include <set>
 #include <thread>
 
 #include "os/processes.h"
