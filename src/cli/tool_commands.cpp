@@ -1,15 +1,37 @@
 #include "cli/command.h"
+#include "cli/completion.h"
 #include "cli/doctor.h"
+#include "cli/install.h"
+#include "cli/manual.h"
+#include "cli/mcp.h"
+#include "cli/top.h"
 
 namespace berth::cli {
 
 Commands tool_commands() {
-    return {{"doctor",
-             "",
-             "Check the config, the cards, the server and the pools",
-             {json_option()},
-             "berth doctor",
-             doctor}};
+    return {
+        {"top", "", "Watch the cards, the queue and a job's log; cancel and hold by key", {}, "berth top", top::run},
+        {"mcp", "", "Serve an AI agent over the Model Context Protocol, on stdio", {}, "berth mcp", mcp::serve},
+        {"doctor",
+         "",
+         "Check the config, the cards, the server and the pools",
+         {json_option()},
+         "berth doctor",
+         doctor},
+        {"completion",
+         "SHELL",
+         "Print the completions for bash, zsh or fish",
+         {},
+         "source <(berth completion bash)",
+         print_completion},
+        {"server install",
+         "",
+         "Run the server as a systemd user unit that outlasts logout and reboot",
+         {},
+         "berth server install",
+         install_user_unit},
+        {"print-manual", "", "", {}, "(the build runs this)", print_manual},
+        {"print-user-unit", "", "", {}, "(the build runs this)", print_user_unit}};
 }
 
 }  // namespace berth::cli
