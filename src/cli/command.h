@@ -64,6 +64,7 @@ Commands fleet_commands();
 Commands server_commands();
 Commands sim_commands();
 Commands worker_commands();
+Commands web_commands();
 Commands tool_commands();
 const Commands& all_commands();
 

@@ -8,19 +8,17 @@
 namespace berth::sched {
 namespace {
 
-// No claim of the request on that worker can be smaller. Each card in turn is tried as the one for its part.
-Share least_share_on(const Node& node, const Request& request) {
-    if (request.split) return request.gpus;
-    Request steered = request;
-    std::optional<Share> least;
+// The same memory is a smaller share of a larger card. This steers the request to each card in turn, and gives the
+// smallest claim that `place_it` finds.
+template <class Place>
+std::optional<Claim> smallest_claim(const Node& node, Shape shape, const Place& place_it) {
+    std::optional<Claim> smallest = place_it(shape);
     for (const Card& card : node.spec.cards) {
-        steered.gpus = request.gpus % whole_card;
-        steered.prefer_devices = {card.index};
-        const auto part = place(node.spec, node.empty_load(), steered, Packing::pack);
-        if (part) least = std::min(least.value_or(part->total_share()), part->total_share());
+        shape.request.prefer_devices = {card.index};
+        auto claim = place_it(shape);
+        if (claim && (!smallest || claim->total_share() < smallest->total_share())) smallest = std::move(claim);
     }
-    const Share part = request.wants_part_of_a_card() ? least.value_or(0) : 0;
-    return request.whole_cards() * whole_card + part;
+    return smallest;
 }
 
 }  // namespace
@@ -106,17 +104,23 @@ Assessment Scheduler::judge(const Node& node, const Ask& ask) const {
     Assessment answer = assess(node, ask);
     if (answer.fit == Fit::never) return answer;
     // Only here is the claim known: --vram and rounding make it differ from card to card.
+    const auto limit_for = [&](const Claim& claim) {
+        return accounts_.limit_on(ask.shape, claim.total_share(), policy_.quotas);
+    };
     if (!policy_.quotas.empty()) {
-        const Share least = least_share_on(node, ask.request());
-        if (const auto limit = accounts_.limit_on(ask.shape, least, policy_.quotas); limit && limit->for_ever) {
-            return {.fit = Fit::never, .reason = limit->reason, .limit = limit->detail};
-        }
+        const auto when_idle = [&](const Shape& shape) {
+            return place(node.spec, node.empty_load(), shape.request, Packing::pack);
+        };
+        const auto limit = limit_for(smallest_claim(node, ask.shape, when_idle).value_or(Claim{}));
+        if (limit && limit->for_ever) return {.fit = Fit::never, .reason = limit->reason, .limit = limit->detail};
     }
-    if (answer.fit == Fit::later) return answer;
-    if (const auto limit = accounts_.limit_on(ask.shape, answer.claim.total_share(), policy_.quotas)) {
-        return {.fit = Fit::later, .reason = limit->reason, .limit = limit->detail};
-    }
-    return answer;
+    if (answer.fit == Fit::later || !limit_for(answer.claim)) return answer;
+    const auto as_it_is = [&](const Shape& shape) {
+        return place_after(node, {shape, Policy{}, ask.now, ask.job}, {});
+    };
+    answer.claim = smallest_claim(node, ask.shape, as_it_is).value_or(answer.claim);
+    const auto limit = limit_for(answer.claim);
+    return limit ? Assessment{.fit = Fit::later, .reason = limit->reason, .limit = limit->detail} : answer;
 }
 
 void Scheduler::hold_room(const Shape& shape, const Waiting& job, NodeId node, Hold hold) {

@@ -12,9 +12,11 @@ namespace berth::worker {
 
 std::unique_ptr<KeeperLink> KeeperLink::spawn(net::Loop& loop, const os::Path& socket) {
     auto [ours, theirs] = os::socket_pair();
-    // A keeper needs nothing of the worker's environment, but a sanitised build needs its settings.
+    // A keeper needs nothing of the worker's environment, except what it takes to start this binary.
     os::Environment environment = os::own_environment();
-    std::erase_if(environment, [](const auto& entry) { return !entry.first.ends_with("SAN_OPTIONS"); });
+    std::erase_if(environment, [](const auto& entry) {
+        return entry.first != "LD_LIBRARY_PATH" && !entry.first.ends_with("SAN_OPTIONS");
+    });
     const pid_t pid = os::spawn_daemon(os::running_executable, {"keeper", socket}, environment, theirs.get());
     return std::make_unique<KeeperLink>(loop, std::move(ours), socket.filename(), pid);
 }
