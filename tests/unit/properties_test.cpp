@@ -3,6 +3,7 @@
 #include <rapidcheck.h>
 
 #include "builders.h"
+#include "sched/describe.h"
 
 namespace berth::testing {
 namespace {
@@ -139,6 +140,23 @@ void take_a_step(Bench& bench, int workers) {
     bench.pass();
 }
 
+std::string describe(const Bench& bench) {
+    std::string text = "--\n";
+    for (const auto& [id, node] : bench.scheduler.fleet().nodes()) {
+        for (const auto& tenant : node.tenants) {
+            text += fmt::format("{} runs {} ({}, priority {}){}{}\n", node.spec.name, tenant.launch.job,
+                                sched::describe_needs(bench.shapes.at(tenant.launch.job).request), tenant.priority,
+                                sched::describe_cards(tenant.claim, " on "), tenant.stopping ? ", stopping" : "");
+        }
+        for (const auto& hold : node.holds) {
+            text += fmt::format("{} holds for {} ({}, priority {}){}{}\n", node.spec.name, hold.job,
+                                sched::describe_needs(bench.queued.at(hold.job).request), hold.priority,
+                                sched::describe_cards(hold.claim, " on "), hold.preempts ? ", preempting" : "");
+        }
+    }
+    return text;
+}
+
 void live_a_history() {
     Bench bench(random_policy());
     const int workers = between(1, 4);
@@ -157,7 +175,8 @@ void live_a_history() {
     for (int i = 0; i < workers; ++i) change_foreign_memory(bench, 0, i);
     bench.pass();
     for (int ends = 0; !bench.running.empty(); ++ends) {
-        RC_ASSERT(ends < 10'000);
+        if (ends > 994) RC_LOG() << describe(bench);
+        RC_ASSERT(ends < 1000);
         bench.finish(bench.victims.empty() ? any_key(bench.running) : *bench.victims.begin());
         check_after_pass(bench);
         for (const JobId id : called_unschedulable) RC_ASSERT(!bench.running.contains(id));
