@@ -1,0 +1,30 @@
+# Embeds the files of web/ in the binary. Run as a script, this file writes the source that holds them.
+if(CMAKE_SCRIPT_MODE_FILE)
+    set(entries "")
+    foreach(file IN LISTS FILES)
+        cmake_path(GET file FILENAME name)
+        file(READ ${file} hex HEX)
+        string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+        string(APPEND entries "        {\"${name}\", \"${escaped}\"sv},\n")
+    endforeach()
+    file(WRITE ${OUTPUT} "#include \"cli/web_files.h\"
+
+const berth::cli::WebFiles& berth::cli::web_files() {
+    using namespace std::string_view_literals;
+    static const WebFiles files{
+${entries}    };
+    return files;
+}
+")
+    return()
+endif()
+
+file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg)
+set(web_source ${CMAKE_BINARY_DIR}/web_files.cpp)
+add_custom_command(OUTPUT ${web_source}
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${web_files}" -DOUTPUT=${web_source} -P ${CMAKE_CURRENT_LIST_FILE}
+    DEPENDS ${web_files} ${CMAKE_CURRENT_LIST_FILE}
+    COMMENT "Embedding the dashboard" VERBATIM)
+add_library(berth_web_files STATIC ${web_source})
+target_link_libraries(berth_web_files PRIVATE berth_settings)
+target_link_libraries(berth_cli PRIVATE berth_web_files)

@@ -1,0 +1,41 @@
+// Pieces that several views share.
+/** @import {Attributes, Child} from "./dom.js" */
+import { h } from "./dom.js";
+
+/** @param {string} state @param {string} text */
+export function pill(state, text = state) {
+  return h("span.pill", { "data-state": state }, text);
+}
+
+/** The server's sentences put commands in backticks. @param {string} text */
+export function sentence(text) {
+  return text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+}
+
+/** @param {string} title @param {Child} aside @param {Child[]} body */
+export function panel(title, aside, ...body) {
+  const head = h("header", {}, h("h2", {}, title), h("div.aside", {}, aside));
+  return h("section.panel", { "data-key": title, "aria-label": title }, head, ...body);
+}
+
+/** @param {string} headline @param {string} advice */
+export function emptyNote(headline, advice) {
+  return h("div.empty", {}, h("strong", {}, headline), h("p", {}, sentence(advice)));
+}
+
+/** @param {string} kind @param {string[]} headings @param {HTMLElement[]} rows */
+export function table(kind, headings, rows) {
+  const head = h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)));
+  return h(`table.${kind}`, {}, h("thead", {}, head), h("tbody", {}, rows));
+}
+
+/** Links of which one is current. @param {string} label @param {[string, string, boolean][]} options Text, address, current. */
+export function choices(label, options) {
+  const links = options.map(([text, href, current]) => h("a", { href, "aria-current": current && "true" }, text));
+  return h("nav.choices", { "aria-label": label }, links);
+}
+
+/** @param {string | number} ids @param {Attributes} attributes */
+export function jobLink(ids, attributes = {}) {
+  return h("a.id", { href: `#/jobs/${ids}`, ...attributes }, ids);
+}

@@ -1,0 +1,42 @@
+/** @import {Pool, Scene} from "./types.js" */
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { ago, percent } from "./format.js";
+import { emptyNote, panel, pill, sentence, table } from "./parts.js";
+
+/** @param {Pool} pool @param {"running" | "pending"} phase */
+function phaseSegment(pool, phase) {
+  const count = pool[phase].length;
+  const style = `width: ${percent(count / Math.max(1, pool.max_workers))}; --hue: 212`;
+  const kind = phase === "running" ? "job" : "foreign";
+  return count > 0 && h(`div.segment.${kind}`, { style }, h("span", {}, `${count} ${phase}`));
+}
+
+/** @param {Pool} pool */
+function poolPanel(pool) {
+  const rows = pool.allocations.map(({ worker, id, status, submitted_at }) =>
+    h("tr", { "data-key": worker }, [worker, id, status, ago(submitted_at)].map((text) => h("td", {}, text))),
+  );
+  const sizes = `${pool.running.length} running and ${pool.pending.length} pending, of at most ${pool.max_workers}`;
+  return panel(
+    `Pool ${pool.name}`,
+    [h("span.muted", {}, pool.backend), pill(pool.state)],
+    h(
+      "div.body",
+      {},
+      h("div.bar", {}, phaseSegment(pool, "running"), phaseSegment(pool, "pending")),
+      h("p.muted", {}, `${sizes}. Demand: ${pool.demand}.`),
+      pool.error && h("p.problem", {}, sentence(pool.error)),
+      pool.state === "paused" && h("p", {}, sentence(`Resume it with \`berth pools resume ${pool.name}\``)),
+    ),
+    rows.length > 0 && table("plain", ["Worker", "Allocation", "Status", "Submitted"], rows),
+  );
+}
+
+/** @param {Scene} scene */
+export async function poolsView({ signal }) {
+  /** @type {Pool[]} */
+  const pools = await get("v1/pools", {}, signal);
+  if (pools.length) return pools.map(poolPanel);
+  return [panel("Pools", null, emptyNote("No pools", "A `[[pool]]` in the config rents workers when jobs need them."))];
+}
