@@ -29,7 +29,7 @@ export function actionButtons(names, range) {
 /** Those that make sense for the row's jobs as they are. @param {Row} row */
 export function buttonsFor(row) {
   const { held, queued, running, failed, cancelled, succeeded } = row.states;
-  if (row.job.reason === "approval") return actionButtons(["approve", "reject"], ids(row));
+  if (row.job.reason === "approval") return actionButtons(["approve", "reject", "cancel"], ids(row));
   const offered = {
     hold: queued,
     release: held,

@@ -33,13 +33,13 @@ function foreignSegment(card) {
 /** @param {Card} card @param {Map<number, Stay>} stays */
 function cardRow(card, stays) {
   const segments = card.jobs.map((job) => jobSegment(card, job, stays.get(job.id)));
-  const room = card.free_bytes > 0 ? `${size(card.free_bytes)} free` : "full";
+  const total = h("small", {}, ` of ${size(card.vram_bytes)}`);
   return h(
     card.available ? "div.card" : "div.card.unavailable",
     { "data-key": card.index },
     h("span.model", { title: card.model }, h("b", {}, card.index), " ", card.model.replace(/^NVIDIA /, "")),
     h("div.bar", {}, segments, card.foreign_bytes > 0 && foreignSegment(card)),
-    h("span.room", {}, card.available ? room : "off", h("small", {}, ` of ${size(card.vram_bytes)}`)),
+    h("span.room", {}, card.available ? [`${size(card.free_bytes)} free`, total] : "unavailable"),
   );
 }
 

@@ -58,5 +58,5 @@ export function titleOf(job) {
 
 /** A batch has one colour everywhere. None is red, which means trouble. @param {number} batch */
 export function hueOf(batch) {
-  return [212, 168, 268, 32, 192, 318, 130, 240, 48, 290, 90][batch % 11];
+  return [168, 318, 262, 90, 192, 48, 290, 130, 240, 32, 212][batch % 11];
 }

@@ -1,4 +1,4 @@
-/** @import {Job, Row} from "./types.js" */
+/** @import {Job, Row, Status} from "./types.js" */
 import { buttonsFor } from "./actions.js";
 import { h } from "./dom.js";
 import { ago, duration, ids, number, titleOf } from "./format.js";
@@ -27,10 +27,10 @@ function age(job) {
   return duration(Date.now() - Date.parse(job.started_at ?? job.submitted_at));
 }
 
-/** @param {Row} row */
-function jobRow(row) {
+/** @param {Row} row @param {Status} status */
+function jobRow(row, status) {
   const { job } = row;
-  const origin = [job.user, job.project, job.needs].filter(Boolean).join(" · ");
+  const origin = [status.shared && job.user, job.project, job.needs].filter(Boolean).join(" · ");
   return h(
     "tr",
     { "data-key": ids(row) },
@@ -43,7 +43,7 @@ function jobRow(row) {
   );
 }
 
-/** @param {Row[]} rows */
-export function jobTable(rows) {
-  return table("jobs", ["ID", "Job", "State", "Why", "Time", "Actions"], rows.map(jobRow));
+/** @param {Row[]} rows @param {Status} status */
+export function jobTable(rows, status) {
+  return table("jobs", ["ID", "Job", "State", "Why", "Time", "Actions"], rows.map((row) => jobRow(row, status)));
 }

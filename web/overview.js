@@ -49,6 +49,6 @@ export async function overview(scene) {
     figures(scene, workers),
     cardsPanel(workers, now.stays),
     ...(scene.approvals.length ? [approvalsPanel(scene.approvals, approvalRows)] : []),
-    panel("Queue", h("a", { href: "#/queue" }, "Search all jobs"), rows.length ? jobTable(rows) : noJobsNote()),
+    panel("Queue", h("a", { href: "#/queue" }, "Search all jobs"), rows.length ? jobTable(rows, scene.status) : noJobsNote()),
   ];
 }

@@ -57,23 +57,23 @@ async function findRows({ query, signal }) {
 
 /** @param {Scene} scene */
 export async function queueView(scene) {
-  const { query } = scene;
+  const { query, status } = scene;
   const { rows, next } = await findRows(scene);
   const search = query.get("search") ?? "";
   const label = "Search names and commands";
   const field = h("input", { id: "search", type: "search", value: search, placeholder: label, "aria-label": label });
   const shortcut = /^\d+(-\d+)?$/.test(search) && h("a", { href: `#/jobs/${search}` }, `Open ${search}`);
   const none = query.size ? emptyNote("No job matches", "Try other words or another state.") : noJobsNote();
-  return [panel("Queue", [shortcut, field, stateChoices(query)], rows.length ? jobTable(rows) : none, pager(query, next))];
+  return [panel("Queue", [shortcut, field, stateChoices(query)], rows.length ? jobTable(rows, status) : none, pager(query, next))];
 }
 
 /** The jobs of a range of ids, each in a row of its own. @param {Scene} scene */
-export async function batchView({ subject, query, signal }) {
+export async function batchView({ subject, query, status, signal }) {
   const selection = { ids: subject, state: query.get("state"), from: query.get("from"), limit: pageSize };
   const response = await request("v1/jobs", selection, { signal });
   /** @type {Job[]} */
   const jobs = await response.json();
   const tools = [stateChoices(query), actionButtons(["hold", "release", "retry", "cancel"], subject)];
-  const body = jobs.length ? jobTable(jobs.map(rowOf)) : emptyNote("No job matches", "Try another state.");
+  const body = jobs.length ? jobTable(jobs.map(rowOf), status) : emptyNote("No job matches", "Try another state.");
   return [panel(`Jobs ${subject}`, tools, body, pager(query, Number(response.headers.get("berth-next")) || null))];
 }

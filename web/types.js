@@ -80,7 +80,7 @@
  *
  * @typedef {{from: string, to: string, stays: Stay[]}} Timeline
  * @typedef {{at: string, used_bytes: number}} MemorySample
- * @typedef {{user: string, admin: boolean, running: number, waiting: number, storage_error: string?}} Status
+ * @typedef {{user: string, shared: boolean, running: number, waiting: number, storage_error: string?}} Status
  */
 
 /**

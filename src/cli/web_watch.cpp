@@ -11,17 +11,29 @@ constexpr Duration unwatched_interval = 1s;  // as often as workers sample their
 // An event goes out now and then even if nothing changed: it moves the pages' clocks, and finds the closed ones.
 constexpr int most_quiet_looks = 12;
 
-Client connected_client() {
-    Client client;
-    if (const auto problem = client.try_connect()) throw Error(Fault::unavailable, *problem);
-    return client;
-}
+class RunningServer {
+public:
+    RunningServer() {
+        if (const auto problem = client_.try_connect()) throw Error(Fault::unavailable, *problem);
+    }
+
+    net::HttpResponse exchange(const net::HttpRequest& request) { return client_.exchange(request); }
+
+    net::HttpResponse get(const std::string& path, const net::Fields& query = {}) {
+        net::HttpResponse response = exchange({.path = path, .query = query});
+        net::throw_if_error(response);
+        return response;
+    }
+
+private:
+    Client client_;
+};
 
 }  // namespace
 
 net::HttpResponse ask_running_server(const net::HttpRequest& request) {
     try {
-        return connected_client().exchange(request);
+        return RunningServer().exchange(request);
     } catch (const Error& error) {
         return net::error_response(error);
     }
@@ -33,11 +45,10 @@ ServerWatch::ServerWatch(net::Loop& loop) : loop_(loop), timer_(loop) {
 
 ServerWatch::Sight ServerWatch::look_now() {
     try {
-        Client client = connected_client();
-        const std::string next_event =
-            client.send({.path = "/v1/events", .query = {{"tail", "0"}}}).header(api::next_header);
-        const std::string cards = client.get("/v1/gpus");
-        return {next_event + cards + client.get("/v1/pools"), from_json<std::vector<api::CardView>>(cards)};
+        RunningServer server;
+        const std::string next_event = server.get("/v1/events", {{"tail", "0"}}).header(api::next_header);
+        const std::string cards = server.get("/v1/gpus").body;
+        return {next_event + cards + server.get("/v1/pools").body, from_json<std::vector<api::CardView>>(cards)};
     } catch (const Error&) {
         return {};  // the pages learn the cause from their own requests
     }

@@ -1,0 +1,100 @@
+"""docs/openapi.json against the server's route tables and its real replies."""
+import json
+import re
+
+import jsonschema
+
+from harness import ROOT, UnixConnection
+from scene import set_busy_scene
+
+DESCRIPTION = json.loads((ROOT / "docs/openapi.json").read_text())
+OPERATIONS = {(method.upper(), path): operation
+              for path, methods in DESCRIPTION["paths"].items() for method, operation in methods.items()}
+ROUTE_SOURCE = "".join(file.read_text() for file in (ROOT / "src/server").glob("*_routes.cpp"))
+
+
+def closed(schema):
+    """The description lets replies gain members. Here a member that it lacks is an error."""
+    if isinstance(schema, list):
+        return [closed(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    strictness = {"additionalProperties": False} if "properties" in schema else {}
+    return {**strictness, **{key: closed(value) for key, value in schema.items()}}
+
+
+def validate(value, schema, what):
+    validator = jsonschema.Draft202012Validator(closed({**schema, "components": DESCRIPTION["components"]}))
+    problems = {f"{error.json_path}: {error.message}" for error in validator.iter_errors(value)}
+    assert not problems, f"{what} differs from components.schemas in docs/openapi.json:\n" + "\n".join(sorted(problems))
+
+
+class CheckedApi:
+    def __init__(self, berth):
+        self.berth = berth
+        self.answered = set()
+
+    def __call__(self, method, target, body=None, status=200):
+        path = target.split("?")[0]
+        route = next(key for key in OPERATIONS if key[0] == method and re.fullmatch(re.sub("{.*?}", "[^/]+", key[1]), path))
+        operation = OPERATIONS[route]
+        if body is not None:
+            validate(body, operation["requestBody"]["content"]["application/json"]["schema"], f"the body of {method} {target}")
+        connection = UnixConnection(self.berth.home / "berth.sock")
+        connection.request(method, target, None if body is None else json.dumps(body))
+        response = connection.getresponse()
+        reply = response.read()
+        assert response.status == status, reply
+        described = operation["responses"]["200"] if status == 200 else DESCRIPTION["components"]["responses"]["Error"]
+        assert {name for name in response.headers if name.startswith("berth-")} <= set(described.get("headers", {}))
+        content = described["content"][response.headers.get_content_type()]
+        if "schema" in content:
+            reply = json.loads(reply)
+            validate(reply, content["schema"], f"the reply to {method} {target}")
+        if status == 200:
+            self.answered.add(route)
+        return reply
+
+
+def test_the_description_has_exactly_the_servers_routes():
+    routes = set(re.findall(r'\{"([A-Z]+)",\s*"(/[^"]*)"', ROUTE_SOURCE))
+    assert not routes - set(OPERATIONS), "add these routes to docs/openapi.json"
+    assert not set(OPERATIONS) - routes, "docs/openapi.json has routes that the server lacks"
+
+
+def test_the_description_has_exactly_the_query_parameters_that_routes_read():
+    read = set(re.findall(r'(?:parameter|number|flag)\("(\w+)"', ROUTE_SOURCE)) | {"wait"}
+    assert read == {parameter["name"] for operation in OPERATIONS.values() for parameter in operation.get("parameters", [])
+                    if parameter["in"] == "query"}, "update the parameters in docs/openapi.json"
+
+
+def test_every_route_answers_as_described(berth, driver):
+    set_busy_scene(berth, driver)
+    api = CheckedApi(berth)
+    submission = {"command": ["echo", {"hex": "ff"}], "cwd": str(berth.dir), "resources": {"time": "1m"},
+                  "context": {"environment": ["PATH=/usr/bin:/bin"]}}
+    assert api("POST", "/v1/jobs", {**submission, "dry_run": True})["first_id"] is None
+    assert api("POST", "/v1/jobs", submission)["first_id"] == 15
+    assert api("GET", "/v1/progress?ids=15&wait=60s")["exit_code"] == 0
+    assert api("GET", "/v1/jobs/15/log") == b"\xff\n"
+    for job in range(1, 16):
+        api("GET", f"/v1/jobs/{job}")
+        api("GET", f"/v1/jobs/{job}/why")
+    api("GET", "/v1/jobs/99", status=404)
+    api("GET", "/v1/jobs?limit=0", status=400)
+    token = api("POST", "/v1/tokens", {"role": "client", "name": "laptop"})
+
+    # An empty list would match any description.
+    for view in ["jobs?limit=3", "queue", "jobs/1/environment", "approvals", "timeline", "workers", "gpus", "pools", "usage",
+                 "events", "tokens", "server"]:
+        assert api("GET", f"/v1/{view}"), view
+    api("GET", "/metrics")
+
+    assert api("POST", "/v1/actions/edit", {"ids": "3-5", "resources": {"priority": "1"}})["count"] == 3
+    api("POST", "/v1/workers/desk/set", {"gpu": True})
+    api("POST", "/v1/pools/cloud/resume")
+    api("DELETE", f"/v1/tokens/{token['name']}")
+    api("POST", "/v1/server/reload")
+    api("POST", "/v1/server/backup", {"file": str(berth.dir / "copy.db")})
+    api("POST", "/v1/server/stop", {"kill": True})
+    assert not set(OPERATIONS) - api.answered, "call these routes in this test"
