@@ -63,6 +63,7 @@ def test_the_timeline_has_each_attempt_on_each_card(berth):
     berth("run", "--gpus", 2, "--retries", 1, "--name", "flaky", "--", "false", code=1)
     berth("run", "--", "true")
     running = berth.occupy("--gpus", 0.5)
-    stays = [(stay["job"], stay["index"], stay["share"], stay["ended_at"] is None) for stay in view(berth, "/v1/timeline")["stays"]]
+    stays = [(stay["job"], stay["index"], stay["share"], stay["ended_at"] is None)
+             for stay in view(berth, "/v1/timeline")["stays"]]
     assert stays == [(1, 0, 1, False), (1, 1, 1, False)] * 2 + [(running, 0, 0.5, True)]
     assert [stay["job"] for stay in view(berth, "/v1/timeline?since=0s")["stays"]] == [running]
