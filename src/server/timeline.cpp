@@ -1,5 +1,7 @@
 #include "server/timeline.h"
 
+#include <ranges>
+
 #include "core/dispatch.h"
 #include "core/outcomes.h"
 
@@ -17,12 +19,11 @@ std::set<JobId> jobs_with_events(store::Store& store, Time& since) {
     const int64_t newest = store.last_event();
     for (int64_t last = newest; last >= std::max<int64_t>(1, store.first_event()); last -= events_per_read) {
         const auto events = store.events_after(last - events_per_read, events_per_read, {});
-        for (auto event = events.rbegin(); event != events.rend(); ++event) {
-            if (jobs.size() == most_ended_jobs || newest - event->seq >= most_events)
-                since = std::max(since, event->at);
-            if (event->at <= since) return jobs;
-            if (event->first_id && event->first_id == event->last_id && event->kind != "submitted") {
-                jobs.insert(*event->first_id);
+        for (const Event& event : std::views::reverse(events)) {
+            if (jobs.size() == most_ended_jobs || newest - event.seq >= most_events) since = std::max(since, event.at);
+            if (event.at <= since) return jobs;
+            if (event.first_id && event.first_id == event.last_id && event.kind != "submitted") {
+                jobs.insert(*event.first_id);
             }
         }
     }
@@ -63,7 +64,8 @@ Timeline view_timeline(core::State& state, Time since) {
     for (const JobId id : jobs) {
         if (const auto job = core::find_job(state, id)) add_stays(state, *job, timeline);
     }
-    std::ranges::stable_sort(timeline.stays, {}, &Stay::started_at);
+    std::ranges::sort(timeline.stays, {},
+                      [](const Stay& stay) { return std::tuple(stay.started_at, stay.job, stay.index); });
     return timeline;
 }
 
