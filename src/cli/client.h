@@ -24,6 +24,9 @@ public:
     // The same, but a refusal is returned like any answer.
     net::HttpResponse exchange(const net::HttpRequest& request);
 
+    // On the connection that try_connect() made, with no second try that might start a server.
+    net::HttpResponse exchange_once(const net::HttpRequest& request) { return connection_->exchange(request); }
+
     std::string get(const std::string& path, const net::Fields& query = {}) {
         return send({.path = path, .query = query}).body;
     }

@@ -17,7 +17,7 @@ public:
         if (const auto problem = client_.try_connect()) throw Error(Fault::unavailable, *problem);
     }
 
-    net::HttpResponse exchange(const net::HttpRequest& request) { return client_.exchange(request); }
+    net::HttpResponse exchange(const net::HttpRequest& request) { return client_.exchange_once(request); }
 
     net::HttpResponse get(const std::string& path, const net::Fields& query = {}) {
         net::HttpResponse response = exchange({.path = path, .query = query});

@@ -77,8 +77,8 @@ void add_pools_to(Why& why, State& state, const sched::Shape& shape, JobId job) 
     if (state.config.pools.empty() || why.verdict == Verdict::startable) return;
     const sched::Demand& demand = current_demand(state);
     const auto seat = demand.seats.find(job);
-    const auto limit = state.scheduler.limit_on(shape);
-    const sched::Ask ask{shape, state.config.policy, state.now, job};
+    const sched::Ask ask = state.scheduler.ask(shape, state.now, job);
+    const auto limit = state.scheduler.limit_on(ask);
     const auto offers = vacancies(state);
     std::optional<WorkerAnswer> best;
     for (size_t i = 0; i < offers.size(); ++i) {

@@ -151,7 +151,7 @@ Why explain(const Scheduler& scheduler, const Shape& shape, JobId job, Time now)
         why.workers.push_back(
             {node.spec.name, finding.assessment.fit, finding.assessment.reason, finding.obstacle.detail});
     }
-    const auto limit = scheduler.limit_on(shape);
+    const auto limit = scheduler.limit_on(ask);
     if (findings.empty()) {
         why.verdict = Verdict::unschedulable;
         why.reason = Reason::no_workers;

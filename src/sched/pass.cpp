@@ -95,13 +95,13 @@ private:
     // True if the job started, or now waits for its victims.
     bool serve(const Turn& turn) {
         const bool is_holder = s_.holders_.contains(turn.id());
-        if (s_.limit_on(*turn.shape)) {
+        const Ask ask = s_.ask(*turn.shape, now_, turn.id());
+        if (s_.limit_on(ask)) {
             if (is_holder) give_up_hold(turn.id());
             return false;
         }
         Ranking& ranking = s_.rankings_.at(*turn.shape);
         ranking.catch_up(s_.fleet_, s_.ask(*turn.shape, now_));
-        const Ask ask = s_.ask(*turn.shape, now_, turn.id());
         if (is_holder && start_on(s_.holders_.at(turn.id()).node, turn, ask)) return true;
         for (const Rank& rank : ranking.fitting()) {
             if (start_on(rank.node, turn, ask)) return true;
@@ -179,24 +179,8 @@ private:
         const Node& node = s_.fleet_.at(id);
         if (!assess(node, ask).waits_only_for_room()) return std::nullopt;
         auto hold = planner(node, ask);
-        if (hold && passes_a_limit(ask, *hold)) return std::nullopt;
+        if (hold && s_.limit_on(ask, hold->claim.total_share())) return std::nullopt;
         return hold;
-    }
-
-    // Jobs that wait for their victims count as started, or a batch would evict for more jobs than it may run.
-    bool passes_a_limit(const Ask& ask, const Hold& hold) const {
-        if (s_.policy_.quotas.empty() && ask.shape.max_running == 0 && ask.request().probe.empty()) return false;
-        Accounts accounts = s_.accounts_;
-        for (const auto& [job, holder] : s_.holders_) {
-            if (job == ask.job || !holder.preempts) continue;
-            const Claim& claim = hold_of(job).claim;
-            accounts.open(make_tenant({job}, holder.shape.throttled_batch, holder.shape.request, claim, now_));
-        }
-        return accounts.limit_on(ask.shape, hold.claim.total_share(), s_.policy_.quotas).has_value();
-    }
-
-    const Hold& hold_of(JobId job) const {
-        return *std::ranges::find(s_.fleet_.at(s_.holders_.at(job).node).holds, job, &Hold::job);
     }
 
     // Once a pass is enough, and keeps two holds from redrawing each other for ever.
@@ -207,7 +191,7 @@ private:
         auto hold = plan_on(node, ask, planner);
         if (!hold) {
             give_up_hold(turn.id());
-        } else if (!same_room(*hold, hold_of(turn.id()))) {
+        } else if (!same_room(*hold, s_.hold_of(turn.id()))) {
             again_ = true;
             adopt(turn, {node, std::move(*hold)});
         }

@@ -94,19 +94,32 @@ void Scheduler::mark_stopping(const std::string& worker, LaunchId launch) {
     });
 }
 
-std::optional<Limit> Scheduler::limit_on(const Shape& shape) const {
-    const Request& request = shape.request;
-    const Share least_share = std::max<Share>(request.gpus, request.wants_cards() ? 1 : 0);
-    return accounts_.limit_on(shape, least_share, policy_.quotas);
+const Hold& Scheduler::hold_of(JobId job) const {
+    return *std::ranges::find(fleet_.at(holders_.at(job).node).holds, job, &Hold::job);
+}
+
+// A job that waits for its victims counts as started. Otherwise a batch would evict for more jobs than it may run,
+// and a lesser job could take the quota that the eviction was for.
+std::optional<Limit> Scheduler::limit_on(const Ask& ask, Share share) const {
+    std::optional<Accounts> with_holders;
+    for (const auto& [job, holder] : holders_) {
+        const Request& request = holder.shape.request;
+        if (job == ask.job || !holder.preempts || request.priority < ask.request().priority) continue;
+        if (!with_holders) with_holders = accounts_;
+        with_holders->open(make_tenant({job}, holder.shape.throttled_batch, request, hold_of(job).claim, ask.now));
+    }
+    return (with_holders ? *with_holders : accounts_).limit_on(ask.shape, share, policy_.quotas);
+}
+
+std::optional<Limit> Scheduler::limit_on(const Ask& ask) const {
+    return limit_on(ask, std::max<Share>(ask.request().gpus, ask.request().wants_cards() ? 1 : 0));
 }
 
 Assessment Scheduler::judge(const Node& node, const Ask& ask) const {
     Assessment answer = assess(node, ask);
     if (answer.fit == Fit::never) return answer;
     // Only here is the claim known: --vram and rounding make it differ from card to card.
-    const auto limit_for = [&](const Claim& claim) {
-        return accounts_.limit_on(ask.shape, claim.total_share(), policy_.quotas);
-    };
+    const auto limit_for = [&](const Claim& claim) { return limit_on(ask, claim.total_share()); };
     if (!policy_.quotas.empty()) {
         const auto when_idle = [&](const Shape& shape) {
             return place(node.spec, node.empty_load(), shape.request, Packing::pack);

@@ -60,7 +60,7 @@ public:
     Assessment judge(const Node& node, const Ask& ask) const;
 
     // The limit that holds the job back on every worker.
-    std::optional<Limit> limit_on(const Shape& shape) const;
+    std::optional<Limit> limit_on(const Ask& ask) const;
 
     bool holds_room_for(JobId job) const { return holders_.contains(job); }
     bool has_waiting_jobs() const { return !queue_.lines().empty() || !holders_.empty(); }
@@ -83,10 +83,12 @@ private:
     // A cache, which a copy of the scheduler starts without.
     struct Rankings : std::map<Shape, Ranking> {
         Rankings() = default;
-        Rankings(const Rankings& /*other*/) : map() {}
+        Rankings(const Rankings& /*other*/) : map() {}  // NOLINT(bugprone-copy-constructor-init)
         Rankings& operator=(const Rankings&) = delete;
     };
 
+    std::optional<Limit> limit_on(const Ask& ask, Share share) const;
+    const Hold& hold_of(JobId job) const;
     void hold_room(const Shape& shape, const Waiting& job, NodeId node, Hold hold);
     void release_room(JobId job);
     void requeue_holder(JobId job);

@@ -86,7 +86,7 @@ def test_every_route_answers_as_described(berth, driver):
 
     # An empty list would match any description.
     for view in ["jobs?limit=3", "queue", "jobs/1/environment", "approvals", "timeline", "workers", "gpus", "pools", "usage",
-                 "events", "tokens", "server"]:
+                 "history", "events", "tokens", "server"]:
         assert api("GET", f"/v1/{view}"), view
     api("GET", "/metrics")
 

@@ -37,6 +37,8 @@ def run(*argv, **options):
 
 
 def package(pattern):
+    if not shutil.which("micromamba"):
+        pytest.skip("making the packages takes micromamba")
     found = list((BUILD / "packages").glob(pattern))
     assert len(found) == 1, "run `./dev package` first"
     return found[0]

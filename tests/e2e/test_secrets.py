@@ -34,7 +34,9 @@ def open_worker_socket(token):
 
 def frame(payload, claimed_size=None):
     size = claimed_size or len(payload)
-    length = bytes([0x80 | size]) if size < 126 else b"\xfe" + struct.pack(">H", size) if size < 65536 else b"\xff" + struct.pack(">Q", size)
+    length = struct.pack(">BQ", 0xff, size)
+    if size < 65536:
+        length = bytes([0x80 | size]) if size < 126 else struct.pack(">BH", 0xfe, size)
     return b"\x82" + length + b"\0\0\0\0" + payload
 
 

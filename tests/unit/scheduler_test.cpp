@@ -69,6 +69,24 @@ TEST(Preemption, EvictsOnlyForAsManyAsAQuotaLetsRun) {
     EXPECT_EQ(bench.victims.size(), 1);
 }
 
+TEST(Preemption, KeepsItsPlaceInAQuotaFromLesserJobs) {
+    Bench bench({.quotas = {{.user = "late", .max_running = 1}}});
+    bench.add(worker("desk", 1));
+    const JobId victim = bench.submit({{"gpus", "1"}, {"preemptible", "true"}});
+    const JobId urgent = bench.submit({{"gpus", "1"}, {"priority", "1"}}, "late");
+    EXPECT_EQ(bench.why(bench.submit({}, "late")).reason, Reason::quota);
+    bench.finish(victim);
+    EXPECT_TRUE(bench.running.contains(urgent));
+}
+
+TEST(Quota, SteersAJobToTheCardOnWhichItIsWithinIt) {
+    Bench bench({.quotas = {{.max_gpus = whole_card / 2}}});
+    WorkerSpec spec = worker("desk", 2);
+    spec.cards[0].vram = 24 * gibibyte;
+    bench.add(spec);
+    EXPECT_EQ(bench.running.at(bench.submit({{"vram", "20G"}})).claim.cards.at(0).index, 1);
+}
+
 TEST(FairShare, ANewcomerGoesAheadOfALongBacklogAndOldUseFades) {
     Bench bench;
     bench.add(worker("desk", 1));

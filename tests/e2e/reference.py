@@ -1,0 +1,40 @@
+"""Prints docs/commands.md from the binary's own help. `./dev reference` writes it."""
+import re
+import subprocess
+
+from harness import BINARY
+
+
+def help_of(*command):
+    return subprocess.run([BINARY, *command, "--help"], capture_output=True, text=True, check=True).stdout
+
+
+def rows_under(heading, text):
+    return [re.split(r"\s{2,}", line.strip(), 1) for line in text.partition(f"\n{heading}:\n")[2].split("\n\n")[0].splitlines()]
+
+
+def all_commands(parent=()):
+    for name, _ in rows_under("Commands", help_of(*parent)):
+        yield (*parent, name)
+        yield from all_commands((*parent, name))
+
+
+def page():
+    lines = ["# Commands", "", "`berth COMMAND --help` and `man berth` say the same, with examples."]
+    run_options = rows_under("Options", help_of("run"))
+    for command in all_commands():
+        text = help_of(*command)
+        options = rows_under("Options", text)
+        lines += ["", f"## `{re.search('Usage: (.*)', text)[1]}`", "", text.splitlines()[0]]
+        if command == ("submit",):
+            lines[-1] += " It takes every flag of `run` except `--pty`, and:"
+            assert [row for row in run_options if row not in options] == [row for row in run_options if row[0] == "--pty"]
+            options = [row for row in options if row not in run_options]
+        if options:
+            lines += ["", "| Flag | Meaning |", "|---|---|"]
+            lines += ["| `{}` | {} |".format(*(cell.replace("|", "\\|") for cell in row)) for row in options]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")
