@@ -34,7 +34,8 @@ berth_layer(cli USES base model os config sched gpu net api keeper worker pool s
 
 add_executable(berth src/main.cpp)
 target_link_libraries(berth PRIVATE berth_cli)
-target_link_options(berth PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,-z,relro,-z,now)
+# Not position-independent: relocating OpenSSL's tables would double the time that every client takes to start.
+target_link_options(berth PRIVATE -no-pie -static-libstdc++ -static-libgcc LINKER:--gc-sections,-z,relro,-z,now)
 
 include(cmake/web.cmake)
 include(cmake/install.cmake)

@@ -8,7 +8,9 @@ import { emptyNote, jobLink, panel } from "./parts.js";
 function approvalRow(approval) {
   const { job } = approval;
   const expiry = `expires in ${duration(Date.parse(approval.expires_at) - Date.now())}`;
-  const origin = [job.user, job.via && `via ${job.via}`, job.needs, `rule: ${approval.rule}`, expiry];
+  const count = approval.last_id - approval.first_id + 1;
+  const others = count > 1 && `the first of ${count} jobs, whose commands may differ`;
+  const origin = [others, job.user, job.via && `via ${job.via}`, job.needs, `rule: ${approval.rule}`, expiry];
   return h(
     "div.approval",
     { "data-key": ids(approval) },

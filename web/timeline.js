@@ -56,7 +56,8 @@ export async function timelineView({ query, signal }) {
   const [timeline, workers] = await Promise.all([get("v1/timeline", { since }, signal), get("v1/workers", {}, signal)]);
   const spanChoices = choices("Span", spans.map((span) => [span, `#/timeline?since=${span}`, span === since]));
   if (timeline.stays.length === 0) {
-    return [panel("Timeline", spanChoices, emptyNote(`No job held a card in the last ${since}`, "Try a longer span."))];
+    const looked = duration(Date.parse(timeline.to) - Date.parse(timeline.from));
+    return [panel("Timeline", spanChoices, emptyNote(`No job held a card in the last ${looked}`, "Only the latest 2,000 jobs are looked at."))];
   }
   /** @type {Map<string, Stay[]>} */
   const lanes = new Map(workers.flatMap(({ name, cards }) => cards.map(({ index }) => [`${name} ${index}`, []])));

@@ -5,6 +5,7 @@
 
 #include "cli/terminal.h"
 #include "os/files.h"
+#include "os/machine.h"
 #include "os/spawn.h"
 #include "os/users.h"
 
@@ -35,7 +36,9 @@ bool has_a_worker_running(const Home& home) {
 
 // Once a unit is installed the server belongs under it, where a logout does not reach.
 bool start_through_systemd() {
-    return os::variable("BERTH_HOME").empty() && os::exists(user_unit_file()) &&
+    if (!os::variable("BERTH_HOME").empty()) return false;
+    const std::string unit = os::read_file(user_unit_file()).value_or("");
+    return unit.find("ConditionHost=|" + os::host_name() + "\n") != std::string::npos &&
            os::run_command({"systemctl", "--user", "start", "berth.service"}, os::own_environment(), "", 60s).ok();
 }
 

@@ -8,7 +8,9 @@
 #include "cli/client.h"
 #include "cli/terminal.h"
 #include "config/config.h"
+#include "gpu/mask.h"
 #include "os/files.h"
+#include "os/machine.h"
 #include "os/spawn.h"
 #include "os/users.h"
 
@@ -22,11 +24,11 @@ std::string unit_word(std::string_view text) {
     return '"' + word + '"';
 }
 
-std::string user_unit(const std::string& program, const std::string& settings) {
+std::string user_unit(const std::string& program, const std::string& settings, const std::string& conditions = "") {
     return fmt::format(R"([Unit]
 Description=berth GPU job scheduler
 Documentation=man:berth(1)
-
+{}
 [Service]
 ExecStart={} server
 ExecReload=/bin/kill -HUP $MAINPID
@@ -40,7 +42,7 @@ TasksMax=infinity
 [Install]
 WantedBy=default.target
 )",
-                       program, settings);
+                       conditions, program, settings);
 }
 
 // systemd does not read the shell's profile, and the server must find the same home, and Slurm.
@@ -49,6 +51,9 @@ std::string inherited_settings() {
     for (const char* name : {"PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "SLURM_CONF"}) {
         if (const std::string value = os::variable(name); !value.empty())
             settings += fmt::format("Environment={}\n", unit_word(name + ("=" + value)));
+    }
+    if (const auto mask = gpu::inherited_mask(os::own_environment())) {
+        settings += fmt::format("Environment={}\n", unit_word("CUDA_VISIBLE_DEVICES=" + *mask));
     }
     return settings;
 }
@@ -110,11 +115,13 @@ int install_user_unit(const Arguments& /*arguments*/) {
     load_config(Home::personal().config);
     systemctl({"show-environment"});
 
+    // Login nodes that share the home would each start it.
+    const std::string only_here = fmt::format("ConditionHost=|{0}\nConditionHost=|{0}.*\n", os::host_name());
     const os::Path unit = user_unit_file();
     os::make_directory(unit.parent_path());
-    os::replace_file(unit, user_unit(unit_word(os::own_executable().string()), inherited_settings()), 0644);
+    os::replace_file(unit, user_unit(unit_word(os::own_executable().string()), inherited_settings(), only_here), 0644);
     systemctl({"daemon-reload"});
-    systemctl({"enable", "berth.service"});
+    systemctl({"enable", unit});
     stop_running_server();
     systemctl({"restart", "berth.service"});
     print(fmt::format("The server runs as pid {} under {}\n", await_unit().pid, printable(unit.string())));

@@ -53,7 +53,11 @@ std::vector<WorkerSpec> fleet_under(const Config& config, std::vector<WorkerSpec
 
 std::vector<sim::TraceJob> fetch_history(std::vector<WorkerSpec>& workers) {
     std::vector<sim::TraceJob> jobs;
-    Client().each_page("/v1/history", {}, [&](const std::string& page) {
+    Client client;
+    client.connect();
+    if (client.is_remote())
+        fail(Fault::refused, "--history compares with the server's config, so run it on the server's machine");
+    client.each_page("/v1/history", {}, [&](const std::string& page) {
         auto history = from_json<api::History>(page);
         std::ranges::move(history.workers, std::back_inserter(workers));
         for (const api::PastJob& job : history.jobs) {

@@ -51,6 +51,11 @@ void Core::transact(const std::function<void(State&)>& change, Done done) {
     } catch (const Error& error) {
         if (!done) throw;
         return done(&error);
+    } catch (const std::exception& error) {
+        // A fault of berth's own, perhaps halfway through a change: undo it all, and go on serving.
+        if (!done) throw;
+        awaiting_commit_.push_back(std::move(done));
+        return recover(store::StoreError(fmt::format("internal error, please report it: {}", error.what())));
     }
     if (done) awaiting_commit_.push_back(std::move(done));
 }

@@ -46,6 +46,7 @@ void schedule(State& state) {
     if (std::exchange(state.rules_changed, false)) review_approvals(state);
     settle_dependencies(state);
     while (state.needs_pass && !state.stopping) run_pass(state);
+    if (state.stopping) state.demand.reset();
 }
 
 void tell(State& state, const std::string& worker, api::ToWorker message) {

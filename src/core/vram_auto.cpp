@@ -1,6 +1,7 @@
 #include "core/vram_auto.h"
 
 #include "base/json.h"
+#include "core/admission.h"
 
 namespace berth::core {
 namespace {
@@ -28,14 +29,16 @@ std::string kind_of(const Batch& batch) {
     return fmt::format("{:x}", std::hash<std::string>()(text));
 }
 
-bool is_fresh(const State& state, const Estimate& estimate) {
-    return state.now - estimate.at < (estimate.peak ? shelf_life : shelf_life_of_nothing);
+// While its probe still runs, nothing newer could be learned, and a second probe would wait for it.
+bool is_fresh(const State& state, const std::string& kind, const Estimate& estimate) {
+    return state.scheduler.accounts().has_running_probe(kind) ||
+           state.now - estimate.at < (estimate.peak ? shelf_life : shelf_life_of_nothing);
 }
 
 std::optional<Estimate> estimate_for(State& state, const std::string& kind) {
     const auto stored = state.store.record("vram", kind);
     const auto estimate = stored ? std::optional(from_json<Estimate>(*stored)) : std::nullopt;
-    return estimate && is_fresh(state, *estimate) ? estimate : std::nullopt;
+    return estimate && is_fresh(state, kind, *estimate) ? estimate : std::nullopt;
 }
 
 void publish(State& state, const std::string& kind, const Estimate& estimate) {
@@ -46,8 +49,7 @@ void publish(State& state, const std::string& kind, const Estimate& estimate) {
         if (kind_of(*batch) != kind) continue;
         each_unfinished_run(state, batch->ids, [&](const Job& jobs) {
             if (jobs.state == JobState::running) return;
-            if (const Job resized = sized(state, jobs, *batch); resized.request != jobs.request)
-                update(state, jobs, resized);
+            if (sized(state, jobs, *batch).request != jobs.request) update(state, jobs, waiting(state, jobs, *batch));
         });
     }
 }
@@ -58,7 +60,15 @@ void learn_from(State& state, const Job& job) {
     const std::string kind = kind_of(*batch_of(state, job.batch));
     const auto known = estimate_for(state, kind);
     if (known && known->peak >= attempt.peak_vram) return;
-    publish(state, kind, {attempt.peak_vram, attempt.claim.cards.at(0).vram, 0, state.now});
+    const CardClaim& claim = attempt.claim.cards.at(0);
+    Bytes room = claim.vram;
+    const sched::Node* node = state.scheduler.fleet().find(attempt.worker);
+    if (const auto position = node == nullptr ? std::nullopt : node->position_of(claim)) {
+        const Card& card = node->spec.cards[*position];
+        const CardReading* reading = node->reading_of(card);
+        room -= card.driver_reserve + (reading == nullptr ? 0 : reading->foreign);
+    }
+    publish(state, kind, {attempt.peak_vram, std::max<Bytes>(room, 0), 0, state.now});
 }
 
 Sizing sizing_of(const Job& job) {
@@ -80,6 +90,7 @@ Job sized(State& state, Job job, const Batch& batch) {
     request.sizing = estimate ? Sizing::unmeasured : Sizing::probe;
     request.gpus = whole_card;
     request.vram = 0;
+    request.split = false;  // the peak is that of one card
     if (estimate && estimate->peak) {
         Bytes claim = with_margin(*estimate->peak);
         for (const Attempt& attempt : job.attempts) {
@@ -91,6 +102,8 @@ Job sized(State& state, Job job, const Batch& batch) {
         if (claim < estimate->card * 9 / 10) {
             request.gpus = 0;
             request.vram = std::max(claim, mebibyte);
+        } else {
+            request.vram = std::min(*estimate->peak, estimate->card);  // a whole card, but not a smaller one
         }
     }
     job.request = std::move(request);
@@ -130,7 +143,7 @@ void conclude_probes(State& state) {
 
 void forget_old_estimates(State& state) {
     for (const auto& [kind, stored] : state.store.records("vram")) {
-        if (!is_fresh(state, from_json<Estimate>(stored))) state.store.remove_record("vram", kind);
+        if (!is_fresh(state, kind, from_json<Estimate>(stored))) state.store.remove_record("vram", kind);
     }
 }
 

@@ -8,7 +8,7 @@ namespace berth::core {
 // What is known of a kind of job. With no peak, its memory could not be measured.
 struct Estimate {
     std::optional<Bytes> peak;
-    Bytes card = 0;  // the size of the card that it was measured on
+    Bytes card = 0;  // what the card that it was measured on had to give
     int outgrown = 0;
     Time at;
 };

@@ -35,6 +35,7 @@ public:
     // The first limit that one more job of that shape, claiming `share`, would pass.
     std::optional<Limit> limit_on(const Shape& shape, Share share, const std::vector<Quota>& quotas) const;
 
+    bool has_running_probe(const std::string& kind) const { return running_probes_.contains(kind); }
     PastUse past_use(const std::string& user) const;
     void restore(const std::string& user, PastUse use) { users_[user].past = use; }
 

@@ -73,7 +73,12 @@ void Gateway::store_log(core::SessionId id, api::ToServer message) {
 }
 
 void Gateway::deliver(const core::Outbox& outbox) {
-    for (const auto& [id, message] : outbox.messages) send(id, message);
+    // A receipt only tidies up, so it does not hold up the launch that takes the freed room.
+    for (const bool receipts : {false, true}) {
+        for (const auto& [id, message] : outbox.messages) {
+            if (message.receipt.has_value() == receipts) send(id, message);
+        }
+    }
     for (const core::SessionId id : outbox.closes) close(id);
 }
 

@@ -54,7 +54,8 @@ struct Router::Exchange {
 
 Router::Router(net::Loop& loop, core::Core& core, Controls& controls)
     : core_(core), controls_(controls), routes_(job_routes()), timer_(loop) {
-    for (const auto& more : {server_routes(), monitoring_routes()}) std::ranges::copy(more, std::back_inserter(routes_));
+    for (const auto& more : {server_routes(), monitoring_routes()})
+        std::ranges::copy(more, std::back_inserter(routes_));
 }
 
 void Router::handle(core::Caller caller, net::HttpRequest request, net::Respond respond) {

@@ -17,6 +17,8 @@ constexpr std::array steps{R"(
 CREATE TABLE batches (id INTEGER PRIMARY KEY, key TEXT, ended_at INTEGER, record TEXT NOT NULL);
 CREATE UNIQUE INDEX batches_by_key ON batches (key) WHERE key IS NOT NULL;
 CREATE INDEX batches_by_end ON batches (ended_at);
+
+-- A batch with no row here has the context of the nearest batch before it that has one.
 CREATE TABLE contexts (batch INTEGER PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE lines (job INTEGER PRIMARY KEY, line BLOB NOT NULL);
 

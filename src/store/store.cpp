@@ -9,6 +9,8 @@
 namespace berth::store {
 namespace {
 
+constexpr const char* context_of_batch = "SELECT record FROM contexts WHERE batch <= ? ORDER BY batch DESC LIMIT 1";
+
 int64_t millis(Time time) {
     return time.time_since_epoch().count();
 }
@@ -35,7 +37,9 @@ bool Store::has_changes() const {
 
 void Store::add_batch(const Batch& batch, const Context& context, const std::string& key) {
     db_->change("INSERT INTO batches VALUES (?, nullif(?, ''), NULL, ?)", batch.id(), key, to_compact_json(batch));
-    db_->change("INSERT INTO contexts VALUES (?, ?)", batch.id(), to_compact_json(context));
+    const std::string text = to_compact_json(context);
+    if (db_->text(context_of_batch, batch.id()) != text)
+        db_->change("INSERT INTO contexts VALUES (?, ?)", batch.id(), text);
 }
 
 void Store::add_line(JobId job, std::string_view line) {
@@ -61,9 +65,7 @@ std::optional<JobId> Store::batch_with_key(const std::string& key) {
 
 Context Store::context(JobId batch) {
     Context context;
-    db_->query(
-        "SELECT record FROM contexts WHERE batch = ?",
-        [&](Row& row) { context = from_json<Context>(row.getColumn(0).getText()); }, batch);
+    db_->query(context_of_batch, [&](Row& row) { context = from_json<Context>(row.getColumn(0).getText()); }, batch);
     return context;
 }
 
@@ -212,6 +214,9 @@ void Store::remove_jobs(IdRange ids) {
 
 void Store::remove_batch(JobId id) {
     db_->change("DELETE FROM batches WHERE id = ?", id);
+    if (const auto heir = db_->integer("SELECT id FROM batches WHERE id > ? LIMIT 1", id)) {
+        db_->change("UPDATE OR IGNORE contexts SET batch = ? WHERE batch = ?", *heir, id);
+    }
     db_->change("DELETE FROM contexts WHERE batch = ?", id);
 }
 

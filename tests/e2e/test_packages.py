@@ -145,7 +145,7 @@ def test_server_install_moves_a_running_server_under_its_unit(user):
     assert f'ExecStart="{user.dir}/100%% berth" server\n' in user.unit.read_text()
     assert "\nKillMode=process\n" in user.unit.read_text()
     calls = (user.dir / "calls").read_text().splitlines()
-    assert "systemctl --user enable berth.service" in calls
+    assert f"systemctl --user enable {user.unit}" in calls
     assert f"loginctl enable-linger {pwd.getpwuid(os.geteuid()).pw_name}" in calls
     user("server", "install")
     user("server", "stop")

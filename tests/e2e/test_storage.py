@@ -88,6 +88,16 @@ def test_keep_for_prunes_jobs_logs_and_events_and_the_space_comes_back(berth):
     assert berth.submit("true") == 50_003
 
 
+def test_pruning_keeps_an_environment_that_a_later_job_shares(berth):
+    berth.configure('[server]\nkeep_for = "1s"')
+    for value in "aab":
+        berth.submit("--hold", "printenv", "V", env={"V": value})
+    berth("cancel", 1)
+    eventually(lambda: len(berth.json("ls", "--all")) == 2)
+    berth.kill_server()
+    assert ["V=a" in berth.json("show", job, "--env")["environment"] for job in (2, 3)] == [True, False]
+
+
 @pytest.mark.parametrize("body, status, words", [
     (b"[" * 10_000, 400, b"too deep"), (b'{"command": 7}', 400, b"command: expected an array"),
     ({"command": ["x" * 200_000], "cwd": "/"}, 413, b"128K"),

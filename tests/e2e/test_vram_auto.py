@@ -53,6 +53,13 @@ def test_a_job_that_outgrows_its_claim_is_queued_again_with_a_larger_one(berth, 
     assert [job["attempts"] for job in berth.json("ls")] == [1, 2, 1]
 
 
+def test_a_peak_near_a_whole_card_keeps_a_whole_card_of_that_size(berth, driver):
+    driver.card("GPU-0", gib=9)
+    driver.card("GPU-1", gib=4)
+    measure_first(berth, driver, 3)
+    assert (berth.shares(2), berth.why(3)["blocked_by"]) == ({0: 1}, [2])
+
+
 def test_a_probe_that_fails_teaches_nothing(berth, driver):
     driver.card("GPU-0")
     berth.occupy("--vram", "auto", "--count", 3, then="false")
