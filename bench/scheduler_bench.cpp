@@ -19,7 +19,7 @@ WorkerSpec worker(int number) {
 // 40 shapes, of which half share a card.
 sched::Shape random_shape(std::mt19937& random) {
     constexpr std::array<int, 10> percents{0, 10, 25, 33, 50, 80, 100, 100, 100, 200};
-    const auto cpus = static_cast<int64_t>(2U << (random() % 4));
+    const auto cpus = int64_t{2} << (random() % 4);
     return {{.gpus = whole_card / 100 * percents[random() % percents.size()],
              .millicpus = 1000 * cpus,
              .mem = 4 * cpus * gibibyte}};

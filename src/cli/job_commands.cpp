@@ -195,7 +195,7 @@ Commands job_commands() {
              {{"all", "", "Every job that is still kept", 'a'},
               {"state", "LIST", "Only these states, such as queued,running"},
               {"user", "NAME", "Only this user's"},
-              {"search", "TEXT", "Only those with this in their name, project or command"},
+              {"search", "TEXT", "Only those with these words in their name, project, command or sweep"},
               json_option()},
              "berth ls\nberth ls 7-12 --state failed",
              list},

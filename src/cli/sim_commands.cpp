@@ -98,6 +98,15 @@ int simulate(const Arguments& arguments) {
     if (from_history == arguments.has("nodes") || from_history == arguments.has("jobs")) {
         fail(Fault::usage, "give either --nodes and --jobs, or --history; see `berth sim --help`");
     }
+    for (const char* output : {"placements", "svg"}) {
+        for (const char* input : {"nodes", "jobs", "config"}) {
+            std::error_code error;
+            if (std::filesystem::equivalent(arguments.value(output).value_or(""), arguments.value(input).value_or(""),
+                                            error)) {
+                fail(Fault::usage, "--{} would overwrite the file of --{}; give it another name", output, input);
+            }
+        }
+    }
     const auto packing = arguments.parsed("packing", parse_code<Packing>);
     const auto run = arguments.has("no-departures") ? sim::place_in_order : sim::replay;
     Config config = from_history ? load_config(Home::for_client().config) : Config{};
@@ -120,6 +129,10 @@ int simulate(const Arguments& arguments) {
     }
 
     const sim::Report& report = reports.back().second;
+    if (report.makespan && report.placed < report.jobs) {
+        warn(fmt::format("{} could never run on those workers, and the waits leave them out",
+                         counted(report.jobs - report.placed, "job")));
+    }
     if (const auto file = arguments.value("placements")) write_output(*file, sim::placements_csv(report, jobs));
     if (const auto file = arguments.value("svg")) write_output(*file, sim::plot_svg(report));
     if (!arguments.has("json")) return print_table(reports), 0;

@@ -14,8 +14,8 @@ struct Span {
 
 // Text in colours. Tables make it printable, so no escape sequence of a user's can get through.
 struct Cell {
-    Cell(std::string text = "", Colour colour = Colour::plain)
-        : spans{{std::move(text), colour}} {}            // NOLINT(google-explicit-constructor)
+    // NOLINTNEXTLINE(google-explicit-constructor)
+    Cell(std::string text = "", Colour colour = Colour::plain) : spans{{std::move(text), colour}} {}
     Cell(const char* text) : Cell(std::string(text)) {}  // NOLINT(google-explicit-constructor)
 
     std::vector<Span> spans;

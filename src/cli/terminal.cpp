@@ -104,7 +104,8 @@ std::string cut_to_width(std::string_view text, size_t width) {
     std::u32string kept;
     size_t used = 0;
     for (const char32_t code : decode_utf8(text)) {
-        if ((used += cells_of(code)) >= width) break;
+        used += cells_of(code);
+        if (used >= width) break;
         kept += code;
     }
     return encode_utf8(kept) + (uses_unicode() ? "…" : "~");

@@ -98,6 +98,10 @@ private:
         const JobId chosen = rows.empty() ? 0 : rows[view_.selected].first_id;
         view_.queue =
             open_batch_ ? jobs_of(*open_batch_) : client_.get<api::QueueView>("/v1/queue", {{"limit", most_rows}});
+        if (!open_batch_) {
+            std::ranges::stable_partition(view_.queue.rows,
+                                          [](const api::QueueRow& row) { return !has_ended(row.job.state); });
+        }
         const auto found = std::ranges::find_if(rows, [&](const api::QueueRow& row) {
             return chosen == 0 ? !has_ended(row.job.state) : row.last_id >= chosen;
         });

@@ -100,7 +100,8 @@ void check_filled_sizes(const api::Submission& submission) {
         for (const auto& between_braces : split(text.bytes, "{}")) {
             if (const auto value = longest.find(between_braces); value != longest.end()) size += value->second;
         }
-        if (size > longest_string || (total += size) > 2 * largest_list) {
+        total += size;
+        if (size > longest_string || total > 2 * largest_list) {
             fail(Fault::too_large,
                  "with its --sweep values filled in, the command is over the limit of 128K for an argument or 2M in "
                  "all");

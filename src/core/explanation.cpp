@@ -44,9 +44,10 @@ void explain_hold(const State& state, const Job& job, Why& why) {
     if (!job.approval) return;
     why.reason = Reason::approval;
     why.summary = fmt::format("it needs approval ({})", job.approval->rule);
-    why.hints.push_back(fmt::format("{} can run `berth approve {}`; the request expires in {}",
-                                    state.config.policy.shared ? "an admin other than its owner" : "you", ids,
-                                    format_duration(job.approval->expires_at - state.now)));
+    why.hints.push_back(
+        fmt::format("{} can run `berth approve {}`; the request expires in {}",
+                    state.config.policy.shared ? "an admin other than its owner" : "the person who owns this server",
+                    ids, format_duration(job.approval->expires_at - state.now)));
 }
 
 }  // namespace

@@ -114,7 +114,12 @@ bool is_selected(State& state, const Batch& batch, const Selection& selection) {
     if (selection.search.empty()) return true;
     std::string text = batch.name + ' ' + batch.request.project + ' ' + title_of(state, batch, batch.id());
     for (const RawText& word : batch.command) text += ' ' + word.bytes;
-    return lower(text).find(lower(selection.search)) != std::string::npos;
+    for (const SweepAxis& axis : batch.sweep) {
+        for (const RawText& value : axis.values) text += ' ' + value.bytes;
+    }
+    text = lower(text);
+    return std::ranges::all_of(split(lower(selection.search), " "),
+                               [&](const std::string& word) { return text.find(word) != std::string::npos; });
 }
 
 // The selected ids of a batch, from `selection.from` on.

@@ -13,7 +13,7 @@ struct Selection {
     std::optional<IdRanges> ids;
     std::vector<JobState> states;
     std::string user;
-    std::string search;  // in names and commands, in any letter case
+    std::string search;  // words, each in the name, command or sweep, in any letter case
     JobId from = 1;
     int64_t limit = 1000;
 };

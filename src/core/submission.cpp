@@ -91,6 +91,9 @@ api::Submitted submit(State& state, const Caller& caller, const api::Submission&
     const std::string key = submission.key.empty() ? "" : caller.user + "/" + submission.key;
     if (const auto earlier = key.empty() ? std::nullopt : state.store.batch_with_key(key)) {
         const auto batch = batch_of(state, *earlier);
+        if (batch->command != submission.command || batch->cwd != submission.cwd) {
+            fail(Fault::refused, "that key was used for another command, as {}", name_jobs({batch->ids}));
+        }
         return reply_for(state, *batch, explain_first(state, *batch), {});
     }
     auto [batch, lines, warnings] = draft_batch(submission, state.last_id + 1);

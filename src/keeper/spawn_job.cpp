@@ -78,6 +78,7 @@ bool set_up_child(const Plan& plan) {
 
 // vfork is quicker, but a child that becomes another user must not share the keeper's memory.
 [[gnu::noinline]] pid_t fork_job(const Plan& plan, int failure_pipe) {
+    // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot change user, or say which step failed
     const pid_t pid = plan.account ? fork() : vfork();
     if (pid == 0) become_job(plan, failure_pipe);
     return pid;
@@ -166,7 +167,7 @@ std::variant<Child, Outcome> spawn(Plan& plan) {
     failures.write_end = {};
     if (Failure failure; TEMP_FAILURE_RETRY(read(failures.read_end.get(), &failure, sizeof failure)) > 0) {
         waitpid(child.pid, nullptr, 0);
-        const Outcome outcome = outcome_of(failure, job);
+        Outcome outcome = outcome_of(failure, job);
         if (outcome.ending == Ending::launch_error) {
             os::write_all(plan.stream(STDERR_FILENO), fmt::format("berth: {}\n", printable(outcome.detail)));
         } else {

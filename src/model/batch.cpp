@@ -1,15 +1,16 @@
 #include "model/batch.h"
 
 #include <cctype>
+#include <ranges>
 
 namespace berth {
 namespace {
 
 std::optional<std::string> placeholder_value(std::string_view key, const std::vector<SweepAxis>& sweep, int64_t index) {
     if (key == "i") return std::to_string(index);
-    for (auto axis = sweep.rbegin(); axis != sweep.rend(); ++axis) {
-        const auto count = std::ssize(axis->values);
-        if (axis->key == key) return axis->values[static_cast<size_t>(index % count)].bytes;
+    for (const SweepAxis& axis : std::views::reverse(sweep)) {
+        const auto count = std::ssize(axis.values);
+        if (axis.key == key) return axis.values[static_cast<size_t>(index % count)].bytes;
         index /= count;
     }
     return std::nullopt;

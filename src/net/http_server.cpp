@@ -162,7 +162,7 @@ private:
         if (keep_alive_) return read_header();
         // Closing with input unread would reset the connection, and the client could miss the refusal.
         ErrorCode ignored;
-        stream_.lowest_layer().shutdown(asio::socket_base::shutdown_send, ignored);
+        (void)stream_.lowest_layer().shutdown(asio::socket_base::shutdown_send, ignored);
         drop_after(1s);
         discard_input();
     }
@@ -223,7 +223,7 @@ struct HttpServer::Shared {
         if (listener.tls) {
             TcpSocket tcp(executor, asio::ip::tcp::v4(), socket.release());
             ErrorCode ignored;
-            tcp.set_option(asio::ip::tcp::no_delay(true), ignored);
+            (void)tcp.set_option(asio::ip::tcp::no_delay(true), ignored);
             start(TlsStream(std::move(tcp), *listener.tls), listener, std::nullopt);
         } else {
             const auto peer = listener.is_unix ? std::optional(os::peer_uid(socket.get())) : std::nullopt;

@@ -23,7 +23,6 @@ void await_signal(asio::signal_set& signals, std::function<void(int)> handler) {
 }
 
 // At the user's limit on processes there may be no thread to be had, and then it tries again shortly.
-// NOLINTNEXTLINE(misc-no-recursion): through a timer
 void start_thread(const std::shared_ptr<Loop::Internals>& loop, const std::shared_ptr<std::pair<Task, Task>>& job) {
     try {
         std::thread([loop, job = job]() mutable {
@@ -37,7 +36,7 @@ void start_thread(const std::shared_ptr<Loop::Internals>& loop, const std::share
     } catch (const std::system_error& error) {
         log::warn("cannot start a thread: {}", error.what());
         const auto timer = std::make_shared<asio::steady_timer>(loop->context, 200ms);
-        timer->async_wait([timer, loop, job](ErrorCode) { start_thread(loop, job); });  // NOLINT(misc-no-recursion)
+        timer->async_wait([timer, loop, job](ErrorCode) { start_thread(loop, job); });
     }
 }
 

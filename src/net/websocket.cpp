@@ -65,13 +65,13 @@ public:
 private:
     void drop() {
         ErrorCode ignored;
-        tcp().close(ignored);
+        (void)tcp().close(ignored);
     }
 
     // Closing outright with input unread would reset the connection, and the peer could lose the last message.
     void stop_sending() {
         ErrorCode ignored;
-        tcp().shutdown(TcpSocket::shutdown_send, ignored);
+        (void)tcp().shutdown(TcpSocket::shutdown_send, ignored);
     }
 
     void read() {
@@ -162,7 +162,7 @@ struct Dialler : std::enable_shared_from_this<Dialler> {
     void secure() {
         fcntl(channel->tcp().native_handle(), F_SETFD, FD_CLOEXEC);
         ErrorCode ignored;
-        channel->tcp().set_option(asio::ip::tcp::no_delay(true), ignored);
+        (void)channel->tcp().set_option(asio::ip::tcp::no_delay(true), ignored);
         channel->socket().next_layer().async_handshake(TlsStream::client, then([this] { upgrade(); }));
     }
 

@@ -49,7 +49,6 @@ void replace_file(const Path& path, std::string_view content, mode_t mode) {
     fail(Fault::system, "cannot write {}: {}", path.string(), errno_text(cause));
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): as deep as the path
 void make_directory(const Path& path, mode_t mode) {
     if (mkdir(path.c_str(), mode) == 0 || errno == EEXIST) return;
     if (errno == ENOENT && path.has_relative_path()) {

@@ -39,7 +39,6 @@ void update(Allocation& allocation, const Listed& listed, Time now) {
 }
 
 std::optional<Departure> departure_of(const Books& books, Allocation& allocation, const Listed* listed) {
-    const bool expected = allocation.is_leaving();
     if (listed != nullptr) {
         if (listed->phase != Phase::ended) return std::nullopt;
         Departure departure{allocation, listed->fate,
@@ -47,7 +46,9 @@ std::optional<Departure> departure_of(const Books& books, Allocation& allocation
         if (!allocation.joined && listed->fate == Fate::completed) departure.fate = Fate::failed;
         return departure;
     }
-    if (++allocation.times_unlisted < misses_until_gone && !(expected && !allocation.id.empty())) return std::nullopt;
+    const bool was_leaving = allocation.is_leaving() && !allocation.id.empty();
+    ++allocation.times_unlisted;
+    if (allocation.times_unlisted < misses_until_gone && !was_leaving) return std::nullopt;
     // One that was never accepted has been counted when its submit failed.
     const bool is_failure = !allocation.joined && !allocation.id.empty();
     return Departure{allocation, is_failure ? Fate::failed : Fate::taken_away, books.title(allocation) + " is gone"};

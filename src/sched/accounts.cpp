@@ -36,15 +36,18 @@ void Accounts::count(const Tenant& tenant, int sign) {
     const auto key = std::pair(tenant.user, tenant.project);
     Holding& holding = by_user_and_project_[key];
     holding.gpus += sign * tenant.claim.total_share();
-    if ((holding.jobs += sign) == 0) by_user_and_project_.erase(key);
-    if ((running_in_batch_[tenant.batch] += sign) == 0) running_in_batch_.erase(tenant.batch);
+    holding.jobs += sign;
+    if (holding.jobs == 0) by_user_and_project_.erase(key);
+    running_in_batch_[tenant.batch] += sign;
+    if (running_in_batch_[tenant.batch] == 0) running_in_batch_.erase(tenant.batch);
     if (sign > 0 && !tenant.probe.empty()) running_probes_[tenant.probe] = tenant.launch.job;
     if (sign < 0) running_probes_.erase(tenant.probe);
 
     User& user = users_[tenant.user];
     user.weight += sign * weight_of(tenant.claim);
     user.weighted_starts += sign * weight_of(tenant.claim) * as_seconds(tenant.started_at.time_since_epoch());
-    if ((user.jobs += sign) == 0) user = {.past = user.past};  // drops the rounding errors
+    user.jobs += sign;
+    if (user.jobs == 0) user = {.past = user.past};  // drops the rounding errors
 }
 
 void Accounts::open(const Tenant& tenant) {

@@ -41,7 +41,8 @@ void Mix::note(const Request& request, int64_t jobs) {
            .gpu_models = request.gpu_models,
            .millicpus = request.millicpus,
            .mem = request.mem}] += count;
-    if ((jobs_ += count) < jobs_remembered) return;
+    jobs_ += count;
+    if (jobs_ < jobs_remembered) return;
     for (auto& [kind, weight] : seen_) weight /= 2;
     std::erase_if(seen_, [](const auto& entry) { return entry.second < 1; });
     jobs_ /= 2;

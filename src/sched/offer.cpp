@@ -1,7 +1,5 @@
 #include "sched/offer.h"
 
-#include <strings.h>
-
 #include <cctype>
 
 namespace berth::sched {
@@ -17,8 +15,9 @@ std::string_view take_word(std::string_view& text) {
 }
 
 bool has_word(std::string_view text, std::string_view wanted) {
+    const auto fold = [](unsigned char c) { return std::tolower(c); };
     for (auto word = take_word(text); !word.empty(); word = take_word(text)) {
-        if (word.size() == wanted.size() && strncasecmp(word.data(), wanted.data(), word.size()) == 0) return true;
+        if (std::ranges::equal(word, wanted, {}, fold, fold)) return true;
     }
     return false;
 }

@@ -38,7 +38,6 @@ class SetSearch {
 public:
     SetSearch(const Node& node, const Ask& ask) : node_(node), ask_(ask) {}
 
-    // NOLINTNEXTLINE(misc-no-recursion): as deep as the set is large
     bool find(std::span<const Tenant* const> candidates, size_t more, Tenants& chosen) {
         if (more == 0) {
             --budget_;

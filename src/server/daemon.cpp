@@ -60,7 +60,7 @@ core::Identity establish_identity(const Home& home, const Config& config, store:
 
 class Daemon : public core::Host, public Controls {
 public:
-    Daemon(Home home, Config config, const Tenure& tenure)
+    Daemon(Home home, const Config& config, const Tenure& tenure)
         : home_(std::move(home)),
           tenure_(tenure),
           store_(home_.database()),

@@ -120,6 +120,7 @@ def test_a_repeated_submission_gets_the_same_ids(berth):
     body = {"command": ["true"], "cwd": "/", "count": 2, "key": "k", "from_a_newer_client": 1}
     answers = [berth.http("POST", "/v1/jobs", body) for _ in range(2)]
     assert all(status == 200 and b'"first_id":1,"last_id":2' in text for status, text in answers)
+    assert berth.http("POST", "/v1/jobs", {**body, "command": ["false"]})[0] == 409
     assert len(berth.json("ls")) == 2
 
 

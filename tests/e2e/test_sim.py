@@ -26,6 +26,7 @@ def placements(berth, packing="pack", **files):
 
 def test_each_job_is_placed_once_in_order(berth):
     assert placements(berth) == PLACED
+    assert "overwrite" in sim(berth, "--placements", "./jobs.csv", code=2).stderr
     berth("server", "status", code=1)
 
 

@@ -62,8 +62,8 @@ std::vector<FakeCard> read_machine() {
 
 // A handle is the card's line, from 1.
 Device handle(size_t line) {
-    return reinterpret_cast<Device>(line + 1);
-}  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<Device>(line + 1);  // NOLINT(performance-no-int-to-ptr)
+}
 
 template <class Answer>
 Status with_card(Device device, const Answer& answer) {

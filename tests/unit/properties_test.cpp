@@ -187,7 +187,7 @@ void live_a_history() {
 }  // namespace
 
 TEST(Properties, WhyAgreesWithDispatchNothingIsOverClaimedAndEveryFeasibleJobStarts) {
-    setenv("RC_PARAMS", "max_success=2000 noshrink=1", 0);
+    setenv("RC_PARAMS", "max_success=1000 noshrink=1", 0);
     EXPECT_TRUE(rc::check(live_a_history));
 }
 

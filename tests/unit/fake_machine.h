@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "worker/runner.h"
+
+namespace berth::testing {
+
+// A machine whose jobs are entries in a table. Like keepers and their markers, they outlive the worker.
+class FakeMachine : public worker::Runner {
+public:
+    struct Process {
+        Claim claim;
+        std::optional<StopCause> stop;
+        std::optional<Outcome> outcome;
+        bool reported = false;
+    };
+
+    std::vector<api::HeldLaunch> recover(Listener listener) override {
+        listener_ = std::move(listener);
+        std::vector<api::HeldLaunch> held;
+        for (auto& [id, process] : processes) {
+            process.reported = false;
+            held.push_back({id, process.claim});
+        }
+        return held;
+    }
+
+    void launch(const api::Launch& launch) override {
+        launches.push_back(launch.id);
+        processes[launch.id] = {launch.claim};
+    }
+
+    void stop(const api::Stop& stop) override { processes.at(stop.id).stop = stop.cause; }
+    void forget(const api::Receipt& receipt) override { processes.erase(receipt.id); }
+    Bytes log_size(LaunchId /*id*/, api::Stream /*stream*/) const override { return 0; }
+    std::string read_log(LaunchId /*id*/, api::Stream /*stream*/, Bytes /*offset*/, Bytes /*count*/) const override {
+        return {};
+    }
+
+    void end(LaunchId id, int exit_code) {
+        Process& process = processes.at(id);
+        if (process.outcome) return;
+        process.outcome = {.ending = Ending::exited, .exit_code = exit_code, .stopped = process.stop};
+        if (exit_code == 0) successes.insert(id.job);
+    }
+
+    void report_ends() {
+        for (const auto& [id, process] : std::map(processes)) {
+            if (!process.outcome || process.reported) continue;
+            processes.at(id).reported = true;
+            listener_.on_ended({id, *process.outcome});
+        }
+    }
+
+    // Markers are not synced, so a reboot may take any of them along.
+    void reboot(bool loses_markers) {
+        ++boot;
+        if (loses_markers) processes.clear();
+        for (auto& [id, process] : processes)
+            process.outcome = process.outcome.value_or(Outcome{.ending = Ending::lost});
+    }
+
+    std::map<LaunchId, Process> processes;
+    std::vector<LaunchId> launches;  // not yet checked
+    std::set<JobId> successes;
+    int boot = 0;
+
+private:
+    Listener listener_;
+};
+
+}  // namespace berth::testing
