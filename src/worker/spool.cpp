@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <thread>
+
 #include "os/files.h"
 #include "os/machine.h"
 
@@ -9,7 +11,12 @@ namespace berth::worker {
 
 Spool::Spool(os::Path directory) : directory_(std::move(directory)), boot_id_(os::boot_id()) {
     os::make_directory(directory_ / "keepers");
+    // A worker that was just killed holds the lock until its last thread, or a keeper that it was starting, lets go.
     lock_ = os::try_lock(directory_ / "lock");
+    for (int tries = 0; !lock_ && tries < 100; ++tries) {
+        std::this_thread::sleep_for(10ms);
+        lock_ = os::try_lock(directory_ / "lock");
+    }
     if (!lock_) {
         fail(Fault::refused, "a worker with this name is already running here (in {}); give this one another --name",
              directory_.string());

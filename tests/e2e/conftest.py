@@ -20,7 +20,7 @@ def scratch():
 
 @pytest.fixture
 def berth(scratch):
-    instance = Berth(scratch / "a")
+    instance = Berth(scratch / "head")
     yield instance
     instance.close()
 

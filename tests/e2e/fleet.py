@@ -5,7 +5,7 @@ import select
 import socket
 import threading
 
-from harness import Berth, kill_and_wait, machine
+from harness import Berth, eventually, kill_and_wait, machine
 
 
 def with_address(token, address):
@@ -79,7 +79,8 @@ class Fleet:
         with open(host.dir / "output", "a") as output:
             self.processes[name] = host.spawn("worker", env={"BERTH_JOIN": token or self.token, **(env or {})},
                                               stdout=output, stderr=output)
-        self.server.await_worker(name)
+        eventually(lambda: self.server.workers().get(name, {}).get("state") == "online" or self.processes[name].poll() is not None)
+        assert self.processes[name].poll() is None, (host.dir / "output").read_text()
         return self.processes[name]
 
     def join_through_proxy(self, name, **options):
