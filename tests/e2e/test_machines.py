@@ -226,6 +226,7 @@ def test_a_remote_client_runs_a_job_whose_log_outlives_the_worker(fleet):
     assert not (client.home / "state").exists()
 
 
+@pytest.mark.heavy
 def test_a_gigabyte_of_log_delays_no_heartbeat_and_takes_no_memory(fleet):
     berth = fleet.serve('worker_timeout = "10s"')
     fleet.join("desk")

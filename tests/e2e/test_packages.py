@@ -108,6 +108,7 @@ def test_the_tarball_runs_on_glibc_2_28(berth, scratch):
     assert "99" in berth("show", 99, code=1).stderr  # exceptions unwind there
 
 
+@pytest.mark.heavy
 def test_from_a_clone(berth, scratch):
     clone = scratch / "clone"
     run("git", "clone", "--quiet", ROOT.as_uri(), clone)
