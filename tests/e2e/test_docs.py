@@ -32,7 +32,7 @@ def test_the_command_reference_is_current():
 
 
 def test_the_config_reference_has_exactly_the_real_keys(berth):
-    sections = re.findall(r"^## `(\[.*\])`\n(.*?)(?=^## |\Z)", (ROOT / "docs/config.md").read_text(), re.MULTILINE | re.DOTALL)
+    sections = re.findall(r"^## `(\S+)`\n(.*?)(?=^## |\Z)", (ROOT / "docs/config.md").read_text(), re.MULTILINE | re.DOTALL)
 
     def real_keys(heading):
         berth.configure(f"{heading}\nzzzzzzzzzzzz = 1")

@@ -187,7 +187,8 @@ void live_a_history() {
 }  // namespace
 
 TEST(Properties, WhyAgreesWithDispatchNothingIsOverClaimedAndEveryFeasibleJobStarts) {
-    setenv("RC_PARAMS", "max_success=1000 noshrink=1", 0);
+    // The same histories each time; `./dev soak` draws new ones.
+    setenv("RC_PARAMS", "seed=7726201691530233229 max_success=1000 noshrink=1", 0);
     EXPECT_TRUE(rc::check(live_a_history));
 }
 
