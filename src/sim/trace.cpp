@@ -1,5 +1,7 @@
 #include "sim/trace.h"
 
+#include <set>
+
 #include "sim/csv.h"
 
 namespace berth::sim {

@@ -176,7 +176,8 @@ private:
 
     void pass_time() {
         now_ += 1s;
-        if ((until_tick_ -= 1s) <= 0s) core_->tick();
+        until_tick_ -= 1s;
+        if (until_tick_ <= 0s) core_->tick();
     }
 
     void make_progress() {
