@@ -16,6 +16,11 @@ Number number_from(const Value& json, const char* kind) {
     return number;
 }
 
+// Most text is, and then copying it is several times quicker than the library.
+bool is_plain(std::string_view text) {
+    return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+}
+
 }  // namespace
 
 Value parse(std::string_view text) {
@@ -49,12 +54,17 @@ void Writer::write(Time value) {
 }
 
 void Writer::write(const std::string& value) {
-    text_ += boost::json::serialize(boost::json::string_view(is_utf8(value) ? value : encode_utf8(decode_utf8(value))));
+    if (is_plain(value)) {
+        text_.append(1, '"').append(value).append(1, '"');
+    } else {
+        text_ +=
+            boost::json::serialize(boost::json::string_view(is_utf8(value) ? value : encode_utf8(decode_utf8(value))));
+    }
 }
 
 void Writer::write(const RawText& value) {
-    if (is_utf8(value.bytes)) {
-        text_ += boost::json::serialize(boost::json::string_view(value.bytes));
+    if (is_plain(value.bytes) || is_utf8(value.bytes)) {
+        write(value.bytes);
     } else {
         text_ += fmt::format(R"({{"hex":"{}"}})", to_hex(value.bytes));
     }
@@ -110,7 +120,7 @@ void Reader::read(const Value& json, RawText& value) {
 void Reader::read(const Value& json, Duration& value) {
     const auto seconds = number_from<double>(json, "a number of seconds");
     if (std::abs(seconds) > 1e10) fail_expecting("a shorter duration");
-    value = Duration(std::llround(seconds * 1000));
+    value = std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
 }
 
 void Reader::read(const Value& json, Time& value) {

@@ -76,11 +76,6 @@ std::string without_trailing_zeros(std::string decimal) {
     return decimal;
 }
 
-std::string format_calendar(const std::tm& calendar, const char* pattern) {
-    std::array<char, 64> buffer{};
-    return {buffer.data(), std::strftime(buffer.data(), buffer.size(), pattern, &calendar)};
-}
-
 }  // namespace
 
 int64_t scale(int64_t value, int64_t numerator, int64_t denominator) {
@@ -189,27 +184,33 @@ Time wall_clock() {
 }
 
 std::string format_rfc3339(Time time) {
-    const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
-    std::tm calendar{};
-    gmtime_r(&seconds, &calendar);
-    return fmt::format("{}.{:03}Z", format_calendar(calendar, "%FT%T"), time.time_since_epoch().count() % 1000);
+    const auto day = std::chrono::floor<std::chrono::days>(time);
+    const std::chrono::year_month_day date(day);
+    const std::chrono::hh_mm_ss clock(time - day);
+    return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", int{date.year()}, unsigned{date.month()},
+                       unsigned{date.day()}, clock.hours().count(), clock.minutes().count(), clock.seconds().count(),
+                       clock.subseconds().count());
 }
 
 Time parse_rfc3339(std::string_view text) {
-    const std::string terminated(text);
-    std::tm calendar{};
-    const char* end = strptime(terminated.c_str(), "%Y-%m-%dT%H:%M:%S", &calendar);
-    const std::string_view rest = end == nullptr ? "" : end;
-    if (!rest.ends_with('Z')) fail(Fault::usage, "'{}' is not a time like 2026-01-31T12:00:00Z", text);
-    const Duration fraction(decimal_times(rest.substr(0, rest.size() - 1), 1000).value_or(0));
-    return Time(std::chrono::seconds(timegm(&calendar)) + fraction);
+    const Strings fields = split(text, "-T");
+    const auto field = [&](size_t i) {
+        return fields.size() == 4 ? std::clamp<int64_t>(to_integer(fields[i]).value_or(0), 0, 9999) : 0;
+    };
+    const auto date =
+        std::chrono::year(static_cast<int>(field(0))) / static_cast<int>(field(1)) / static_cast<int>(field(2));
+    const auto clock =
+        date.ok() && text.ends_with('Z') ? clock_milliseconds(fields[3].substr(0, fields[3].size() - 1)) : std::nullopt;
+    if (!clock || Duration(*clock) > 25h) fail(Fault::usage, "'{}' is not a time like 2026-01-31T12:00:00Z", text);
+    return std::chrono::sys_days(date) + Duration(*clock);
 }
 
 std::string format_local_time(Time time) {
     const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
     std::tm calendar{};
     localtime_r(&seconds, &calendar);
-    return format_calendar(calendar, "%F %T");
+    std::array<char, 64> buffer{};
+    return {buffer.data(), std::strftime(buffer.data(), buffer.size(), "%F %T", &calendar)};
 }
 
 }  // namespace berth

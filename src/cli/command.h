@@ -14,7 +14,7 @@ namespace berth::cli {
 struct Option {
     std::string name;        // without its dashes
     std::string value_name;  // empty for a switch
-    std::string help;        // empty for one that only berth itself passes
+    std::string_view help;   // empty for one that only berth itself passes
     char letter = 0;
 };
 

@@ -172,7 +172,7 @@ complete -c berth -n 'not contains -- -- (commandline -opc)' -f
             script += fmt::format("{} -a {} -d {}\n", start, word.text, quoted(word.help));
         for (const Option& option : position.options) {
             const char* value = names_a_path(option) ? " -rF" : option.value_name.empty() ? "" : " -x";
-            script += fmt::format("{} -l {}{} -d {}\n", start, option.name, value, quoted(option.help));
+            script += fmt::format("{} -l {}{} -d {}\n", start, option.name, value, quoted(std::string(option.help)));
         }
         if (position.takes_file) script += start + " -F\n";
     }

@@ -1,5 +1,6 @@
 #include "cli/main.h"
 
+#include <array>
 #include <csignal>
 #include <cstdlib>
 
@@ -10,19 +11,20 @@
 namespace berth::cli {
 namespace {
 
-const Command* command_named(const std::string& name) {
-    const auto found = std::ranges::find(all_commands(), name, &Command::name);
-    return found == all_commands().end() ? nullptr : &*found;
-}
+// A command is in the same group as its subcommands.
+constexpr std::array groups{submit_commands, job_commands,    action_commands, fleet_commands, server_commands,
+                            sim_commands,    worker_commands, web_commands,    tool_commands};
 
-// Takes the command's one or two words off the front.
-const Command& take_command(Strings& words) {
-    for (const size_t length : {size_t{2}, size_t{1}}) {
-        if (words.size() < length) continue;
-        const auto end = words.begin() + static_cast<ptrdiff_t>(length);
-        if (const Command* command = command_named(join({words.begin(), end}, " "))) {
-            words.erase(words.begin(), end);
-            return *command;
+// Takes the command's one or two words off the front. Making every group would cost `submit` a tenth of its time.
+Command take_command(Strings& words) {
+    for (const auto& group : groups) {
+        Commands commands = group();
+        for (ptrdiff_t length = std::min<ptrdiff_t>(2, std::ssize(words)); length > 0; --length) {
+            const auto found =
+                std::ranges::find(commands, join({words.begin(), words.begin() + length}, " "), &Command::name);
+            if (found == commands.end()) continue;
+            words.erase(words.begin(), words.begin() + length);
+            return std::move(*found);
         }
     }
     const std::map<std::string, std::string> habits{{"status", "ls"}, {"list", "ls"},    {"queue", "ls"},
@@ -37,14 +39,14 @@ const Command& take_command(Strings& words) {
 }
 
 int dispatch(Strings words) {
-    const Command* command = nullptr;
+    std::optional<Command> command;
     try {
         if (!words.empty() && (words[0] == "--version" || words[0] == "version"))
             return print("berth " BERTH_VERSION "\n"), 0;
         const bool wants_help = !words.empty() && contains(Strings{"help", "--help", "-h"}, words[0]);
         if (wants_help) words.erase(words.begin());
         if (words.empty()) return print(general_help()), wants_help ? 0 : 2;
-        command = &take_command(words);
+        command = take_command(words);
         if (wants_help) words = {"--help"};
         const Arguments arguments = parse_arguments(*command, words);
         if (arguments.has("help")) return print(help_for(*command)), 0;
@@ -54,7 +56,7 @@ int dispatch(Strings words) {
     } catch (const std::exception& error) {
         say(error.what());
         const auto* ours = dynamic_cast<const Error*>(&error);
-        if (command != nullptr && command->exits_like_its_job) return 125;
+        if (command && command->exits_like_its_job) return 125;
         return ours != nullptr && ours->fault() == Fault::usage ? 2 : 1;
     }
 }
@@ -64,10 +66,7 @@ int dispatch(Strings words) {
 const Commands& all_commands() {
     static const Commands all = [] {
         Commands commands;
-        for (const auto& group : {submit_commands, job_commands, action_commands, fleet_commands, server_commands,
-                                  sim_commands, worker_commands, web_commands, tool_commands}) {
-            std::ranges::move(group(), std::back_inserter(commands));
-        }
+        for (const auto& group : groups) std::ranges::move(group(), std::back_inserter(commands));
         return commands;
     }();
     return all;

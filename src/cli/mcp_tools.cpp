@@ -97,11 +97,11 @@ std::vector<Parameter> submission_parameters() {
     for (const Option& option : submission_options()) {
         if (option.name == "stdin" || option.name == "dry-run") continue;
         if (option.value_name.empty()) {
-            parameters.push_back({option.name, Kind::flag, option.help});
+            parameters.push_back({option.name, Kind::flag, std::string(option.help)});
         } else {
             const bool repeats = option.name == "env" || option.name == "sweep";
             parameters.push_back(
-                {option.name, repeats ? Kind::list : Kind::text, option.value_name + ": " + option.help});
+                {option.name, repeats ? Kind::list : Kind::text, option.value_name + ": " + std::string(option.help)});
         }
     }
     return parameters;

@@ -22,6 +22,7 @@ struct Terminal {
     std::string path;
     int client_pid = 0;
     int64_t client_start_ticks = 0;
+    bool operator==(const Terminal&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Terminal, (), (path, client_pid, client_start_ticks))
 
@@ -32,6 +33,7 @@ struct Context {
     std::optional<int> umask;
     std::optional<int> threads;  // from an explicit --cpus
     std::optional<Terminal> terminal;
+    bool operator==(const Context&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Context, (), (environment, overrides, umask, threads, terminal))
 

@@ -134,7 +134,7 @@ HttpResponse HttpClient::exchange(const HttpRequest& request) {
     http::write(*stream_, message, error);
     http::response_parser<http::string_body> parser;
     parser.body_limit(boost::none);
-    stream_->inbox.reserve(64 * kibibyte);
+    stream_->inbox.reserve(16 * kibibyte);
     http::read(*stream_, stream_->inbox, parser, error);
     if (error) throw ConnectionError("lost the connection to the server: " + error.message());
 

@@ -27,6 +27,7 @@ using PlainSocket = asio::basic_stream_socket<asio::generic::stream_protocol, as
 // Each listener has its own allowance, so strangers on TCP cannot crowd out the Unix socket.
 constexpr long most_connections = 4096;
 constexpr uint32_t largest_header = 64 * kibibyte;
+constexpr size_t usual_request = 16 * kibibyte;  // it takes one read
 constexpr Duration time_for_a_header = 30s;
 constexpr Duration time_for_a_body = 2min;
 
@@ -100,6 +101,7 @@ private:
     }
 
     void read_header() {
+        buffer_.reserve(usual_request);
         parser_.emplace();
         parser_->header_limit(largest_header);
         parser_->body_limit(largest_request);
@@ -123,7 +125,7 @@ private:
     }
 
     void read_body() {
-        buffer_.reserve(64 * kibibyte);
+        if (parser_->content_length().value_or(largest_request) > usual_request) buffer_.reserve(64 * kibibyte);
         http::async_read(stream_, buffer_, *parser_, then(&Connection::dispatch));
     }
 

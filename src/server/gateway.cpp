@@ -72,11 +72,15 @@ void Gateway::store_log(core::SessionId id, api::ToServer message) {
     }));
 }
 
-void Gateway::deliver(const core::Outbox& outbox) {
+void Gateway::deliver(core::Outbox& outbox) {
     // A receipt only tidies up, so it does not hold up the launch that takes the freed room.
-    for (const bool receipts : {false, true}) {
-        for (const auto& [id, message] : outbox.messages) {
-            if (message.receipt.has_value() == receipts) send(id, message);
+    std::ranges::stable_partition(outbox.messages, [](const auto& entry) { return !entry.second.receipt; });
+    for (auto& [id, message] : outbox.messages) {
+        if (id == local_session_) {
+            // The local worker acts at once, and clients should not wait for that.
+            loop_.post(lifetime_.guard([this, id = id, message = std::move(message)] { send(id, message); }));
+        } else {
+            send(id, message);
         }
     }
     for (const core::SessionId id : outbox.closes) close(id);

@@ -22,7 +22,8 @@ public:
     // The agent is connected now, and again after each time that the core starts over. Null takes it away.
     void set_local_agent(worker::Agent* agent);
 
-    void deliver(const core::Outbox& outbox);
+    // Takes the messages out of it.
+    void deliver(core::Outbox& outbox);
     void revoke(const std::string& token);
     void close_all();
 

@@ -28,6 +28,8 @@ void Store::commit() {
 }
 
 void Store::roll_back() {
+    last_run_.reset();
+    last_context_.reset();
     db_->roll_back();
 }
 
@@ -37,6 +39,8 @@ bool Store::has_changes() const {
 
 void Store::add_batch(const Batch& batch, const Context& context, const std::string& key) {
     db_->change("INSERT INTO batches VALUES (?, nullif(?, ''), NULL, ?)", batch.id(), key, to_compact_json(batch));
+    if (last_context_ == context) return;
+    last_context_ = context;
     const std::string text = to_compact_json(context);
     if (db_->text(context_of_batch, batch.id()) != text)
         db_->change("INSERT INTO contexts VALUES (?, ?)", batch.id(), text);
@@ -94,9 +98,11 @@ std::vector<JobId> Store::batches_from(JobId from, std::optional<Time> ended_sin
 
 void Store::put_job(const Job& job) {
     IdRange run = job.ids;
-    db_->query(
-        "SELECT first_id, last_id FROM jobs WHERE last_id >= ? LIMIT 1",
-        [&](Row& row) { run = {row.getColumn(0).getInt64(), row.getColumn(1).getInt64()}; }, job.ids.last);
+    const auto read = [&](Row& row) { run = {row.getColumn(0).getInt64(), row.getColumn(1).getInt64()}; };
+    if (!last_run_ || last_run_->ids != job.ids) {
+        db_->query("SELECT first_id, last_id FROM jobs WHERE last_id >= ? LIMIT 1", read, job.ids.last);
+    }
+    last_run_ = job;
     if (run.first < job.ids.first) {
         db_->change("INSERT INTO jobs SELECT ?, first_id, batch, state, record FROM jobs WHERE last_id = ?",
                     job.ids.first - 1, run.last);
@@ -109,6 +115,7 @@ void Store::put_job(const Job& job) {
 }
 
 std::vector<Job> Store::jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states) {
+    if (last_run_ && last_run_->ids == ids && states.empty() && limit > 0) return {*last_run_};
     std::string wanted;
     for (const JobState state : states) wanted += code_of(state) + " ";
     std::vector<Job> runs;
@@ -207,12 +214,14 @@ void Store::remove_events_before(Time time, int64_t limit) {
 }
 
 void Store::remove_jobs(IdRange ids) {
+    last_run_.reset();
     put_record("server", "last_id", std::to_string(last_id()));  // ids are never reused
     db_->change("DELETE FROM jobs WHERE last_id BETWEEN ? AND ?", ids.first, ids.last);
     db_->change("DELETE FROM lines WHERE job BETWEEN ? AND ?", ids.first, ids.last);
 }
 
 void Store::remove_batch(JobId id) {
+    last_context_.reset();
     db_->change("DELETE FROM batches WHERE id = ?", id);
     if (const auto heir = db_->integer("SELECT id FROM batches WHERE id > ? LIMIT 1", id)) {
         db_->change("UPDATE OR IGNORE contexts SET batch = ? WHERE batch = ?", *heir, id);

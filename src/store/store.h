@@ -86,6 +86,9 @@ public:
 
 private:
     std::unique_ptr<Database> db_;
+    // What was written last is what the next step most often needs.
+    std::optional<Job> last_run_;
+    std::optional<Context> last_context_;
 };
 
 }  // namespace berth::store

@@ -32,7 +32,7 @@ KeeperRunner::KeeperRunner(net::Loop& loop, const Spool& spool, const Place& pla
       spool_(spool),
       place_(place),
       log_path_(std::move(log_path)),
-      checkpoints_(std::move(checkpoints)),
+      checkpoints_(loop, std::move(checkpoints), spool.id()),
       retirement_(loop),
       last_port_(static_cast<int>(std::random_device()() % port_count)) {}
 
@@ -59,8 +59,9 @@ void KeeperRunner::launch(const api::Launch& launch) {
     running.marker = spool_.marker(launch.id);
     try {
         running.keeper = take_keeper();
-        running.custody = {running.keeper->name(), running.keeper->pid(),         launch.claim, free_port(),
-                           launch.grace,           {checkpoint_directory(launch)}};
+        running.custody = {running.keeper->name(), running.keeper->pid(),
+                           launch.claim,           free_port(),
+                           launch.grace,           {checkpoints_.directory_for(launch)}};
         running.keeper->send({.run = assignment_for(launch, running)});
         watch(launch.id);
     } catch (const Error& error) {
@@ -86,15 +87,6 @@ keeper::Assignment KeeperRunner::assignment_for(const api::Launch& launch, const
             .terminal = launch.context.terminal,
             .in_git_checkout = launch.in_git_checkout,
             .stops_on_sigterm = !place_.spec.pool.empty()};
-}
-
-os::Path KeeperRunner::checkpoint_directory(const api::Launch& launch) const {
-    os::Path root = launch.checkpoint_root.bytes;
-    if (access(root.c_str(), W_OK) != 0) {
-        root = checkpoints_ / root.filename();
-        os::make_directory(root, 0711);
-    }
-    return root / std::to_string(launch.id.job);
 }
 
 int KeeperRunner::free_port() {
@@ -193,8 +185,9 @@ void KeeperRunner::forget(const api::Receipt& receipt) {
     const auto launch = launches_.extract(id);
     if (!launch) return;
     unlink(launch.mapped().marker.c_str());
-    if (receipt.job_has_ended)
-        rmdir(launch.mapped().custody.checkpoint_directory.bytes.c_str());  // only if it is empty
+    const auto next = launches_.lower_bound({id.job});
+    const bool was_retried = next != launches_.end() && next->first.job == id.job;
+    if (receipt.job_has_ended && !was_retried) checkpoints_.release(launch.mapped().custody.checkpoint_directory.bytes);
     if (place_.spec.local) return;
     for (const auto stream : {api::Stream::out, api::Stream::err}) unlink(log_path_(id, stream).c_str());
 }

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "worker/checkpoints.h"
 #include "worker/job_environment.h"
 #include "worker/keeper_link.h"
 #include "worker/runner.h"
@@ -15,7 +16,6 @@ class KeeperRunner : public Runner {
 public:
     using LogPath = std::function<os::Path(LaunchId, api::Stream)>;
 
-    // `checkpoints` serves where the server's directory for them does not exist.
     KeeperRunner(net::Loop& loop, const Spool& spool, const Place& place, LogPath log_path, os::Path checkpoints);
 
     std::vector<api::HeldLaunch> recover(Listener listener) override;
@@ -37,7 +37,6 @@ private:
     };
 
     keeper::Assignment assignment_for(const api::Launch& launch, const Running& running) const;
-    os::Path checkpoint_directory(const api::Launch& launch) const;
     int free_port();
     std::unique_ptr<KeeperLink> take_keeper();
     void rest(std::unique_ptr<KeeperLink> keeper);
@@ -50,7 +49,7 @@ private:
     const Spool& spool_;
     const Place& place_;
     LogPath log_path_;
-    os::Path checkpoints_;
+    Checkpoints checkpoints_;
     Listener listener_;
     std::map<LaunchId, Running> launches_;
     std::vector<std::unique_ptr<KeeperLink>> idle_;
