@@ -63,7 +63,9 @@ void Writer::write(const std::string& value) {
 }
 
 void Writer::write(const RawText& value) {
-    if (is_plain(value.bytes) || is_utf8(value.bytes)) {
+    if (is_plain(value.bytes)) {
+        text_.append(1, '"').append(value.bytes).append(1, '"');
+    } else if (is_utf8(value.bytes)) {
         write(value.bytes);
     } else {
         text_ += fmt::format(R"({{"hex":"{}"}})", to_hex(value.bytes));

@@ -62,7 +62,8 @@ private:
     void read_orders() {
         if (!os::read_some(worker_.get(), inbox_)) worker_ = {};
         while (auto order = take_line<Order>(inbox_)) {
-            if (order->run && !running_) start(std::move(*order->run));
+            if (order->prepare && !running_) plan_ = plan_job(job_ = std::move(*order->prepare));
+            if (order->launch && plan_) launch(*std::exchange(plan_, std::nullopt));
             if (order->stop && running_ && order->stop->id == job_.id) running_->stop(order->stop->cause);
         }
     }
@@ -80,8 +81,7 @@ private:
         return !worker_ || poll(&connection, 1, 0) > 0;
     }
 
-    void start(Assignment job) {
-        job_ = std::move(job);
+    void launch(std::variant<Plan, Outcome> plan) {
         marker_ = os::open_file(job_.marker.bytes, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
         if (!marker_ && errno == EEXIST) {
             report({.already_launched = true});
@@ -90,13 +90,15 @@ private:
         } else if (worker_is_gone()) {
             // Its successor may have looked before the marker was there, and launched the job itself.
             finish({.ending = Ending::withdrawn});
+        } else if (auto* outcome = std::get_if<Outcome>(&plan)) {
+            finish(std::move(*outcome));
         } else {
-            spawn();
+            spawn(std::get<Plan>(std::move(plan)));
         }
     }
 
-    void spawn() {
-        auto result = spawn_job(job_);
+    void spawn(Plan plan) {
+        auto result = spawn_job(std::move(plan));
         if (auto* child = std::get_if<Child>(&result)) {
             write_line(marker_.get(), Marker{.pid = child->pid, .spawned_by_ticks = os::ticks_since_boot()});
             running_.emplace(job_, std::move(*child));
@@ -116,6 +118,10 @@ private:
     }
 
     void finish(Outcome outcome) {
+        // A launch that never ran is no attempt, so nothing else would ever remove its logs.
+        if (marker_ && (outcome.ending == Ending::refused || outcome.ending == Ending::withdrawn)) {
+            for (const RawText* log : {&job_.out_log, &job_.err_log}) unlink(log->bytes.c_str());
+        }
         outcome.at = wall_clock();
         const api::Ended ended{job_.id, std::move(outcome), running_ ? running_->child().commit : ""};
         running_.reset();
@@ -133,6 +139,7 @@ private:
     os::Fd worker_{os::daemon_channel};
     std::string inbox_;
     Assignment job_;
+    std::optional<std::variant<Plan, Outcome>> plan_;
     os::Fd marker_;
     std::optional<Supervision> running_;
     bool start_reported_ = false;

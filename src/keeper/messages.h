@@ -46,10 +46,11 @@ BOOST_DESCRIBE_STRUCT(Assignment, (),
                        terminal, in_git_checkout, stops_on_sigterm))
 
 struct Order {
-    std::optional<Assignment> run;
+    std::optional<Assignment> prepare;
+    bool launch = false;  // what was prepared: it is on the server's disk
     std::optional<api::Stop> stop;
 };
-BOOST_DESCRIBE_STRUCT(Order, (), (run, stop))
+BOOST_DESCRIBE_STRUCT(Order, (), (prepare, launch, stop))
 
 struct Report {
     std::optional<api::Started> started;

@@ -15,7 +15,6 @@
 #include "os/files.h"
 #include "os/git.h"
 #include "os/processes.h"
-#include "os/users.h"
 
 namespace berth::keeper {
 namespace {
@@ -27,21 +26,10 @@ struct Failure {
     int error = 0;
 };
 
-// Everything the child needs, made beforehand, since after vfork it may not allocate.
-struct Plan {
-    const Assignment& job;
-    std::optional<os::Account> account;
-    os::Fd in;
-    os::Fd out;
-    os::Fd err;
-    std::vector<char*> argv;
-    std::vector<char*> environment;
-
-    int stream(int number) const {
-        if (number == STDERR_FILENO && err) return err.get();
-        return number == STDIN_FILENO || job.terminal ? in.get() : out.get();
-    }
-};
+int stream_of(const Plan& plan, int number) {
+    if (number == STDERR_FILENO && plan.err) return plan.err.get();
+    return number == STDIN_FILENO || plan.job->terminal ? plan.in.get() : plan.out.get();
+}
 
 bool set_up_child(const Plan& plan) {
     sigset_t none;
@@ -49,12 +37,12 @@ bool set_up_child(const Plan& plan) {
     if (signal(SIGPIPE, SIG_DFL) == SIG_ERR || sigprocmask(SIG_SETMASK, &none, nullptr) != 0 || setsid() < 0)
         return false;
     for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-        if (dup2(plan.stream(fd), fd) < 0) return false;
+        if (dup2(stream_of(plan, fd), fd) < 0) return false;
     }
-    if (plan.job.terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return false;
-    umask(static_cast<mode_t>(plan.job.umask.value_or(022)));
-    if (rlimit files{}; plan.job.file_limit && getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = static_cast<rlim_t>(*plan.job.file_limit);
+    if (plan.job->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return false;
+    umask(static_cast<mode_t>(plan.job->umask.value_or(022)));
+    if (rlimit files{}; plan.job->file_limit && getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = static_cast<rlim_t>(*plan.job->file_limit);
         setrlimit(RLIMIT_NOFILE, &files);
     }
     if (!plan.account) return true;
@@ -67,7 +55,7 @@ bool set_up_child(const Plan& plan) {
     Failure failure;
     if (set_up_child(plan)) {
         failure.step = Step::enter_directory;
-        if (chdir(plan.job.cwd.bytes.c_str()) == 0) {
+        if (chdir(plan.job->cwd.bytes.c_str()) == 0) {
             failure.step = Step::execute;
             execvpe(plan.argv[0], plan.argv.data(), plan.environment.data());
         }
@@ -84,16 +72,15 @@ bool set_up_child(const Plan& plan) {
     return pid;
 }
 
-os::Fd open_log(const RawText& name, const std::optional<os::Account>& owner) {
+os::Fd open_log(const RawText& name) {
     const os::Path path = name.bytes;
-    constexpr int flags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND;
+    constexpr int flags = O_WRONLY | O_CREAT | O_APPEND;
     os::Fd log = os::open_file(path, flags);
     if (!log && errno == ENOENT) {
         os::make_directory(path.parent_path());
         log = os::open_file(path, flags);
     }
-    // The job owns it, so that it can open /dev/stdout.
-    if (!log || (owner && fchown(log.get(), owner->uid, owner->gid) != 0)) fail_errno("create the log " + name.bytes);
+    if (!log) fail_errno("create the log " + name.bytes);
     return log;
 }
 
@@ -106,12 +93,17 @@ os::Fd open_terminal(const Terminal& terminal, const std::optional<os::Account>&
     return isatty(opened.get()) == 1 ? std::move(opened) : os::Fd();
 }
 
-void make_checkpoint_directory(const Plan& plan) {
-    const std::string& directory = plan.job.custody.checkpoint_directory.bytes;
-    os::make_directory(directory);
-    if (plan.account && lchown(directory.c_str(), plan.account->uid, plan.account->gid) != 0) {
-        fail_errno("give the user " + directory);
+void hand_over_files(const Plan& plan) {
+    const auto& owner = plan.account;
+    for (const os::Fd* log : {&plan.out, &plan.err}) {
+        if (!*log) continue;
+        // A restored backup gives out ids again.
+        if (lseek(log->get(), 0, SEEK_END) > 0 && ftruncate(log->get(), 0) != 0) fail_errno("empty an old log");
+        // The job owns it, so that it can open /dev/stdout.
+        if (owner && fchown(log->get(), owner->uid, owner->gid) != 0) fail_errno("give the user the log");
     }
+    const std::string& directory = plan.job->custody.checkpoint_directory.bytes;
+    if (owner && lchown(directory.c_str(), owner->uid, owner->gid) != 0) fail_errno("give the user " + directory);
 }
 
 // execvpe searches the caller's PATH, not the one that it passes on.
@@ -147,57 +139,53 @@ Outcome outcome_of(Failure failure, const Assignment& job) {
             .detail = fmt::format("cannot run '{}': {}{}", program, cause, hint)};
 }
 
-std::variant<Child, Outcome> spawn(Plan& plan) {
-    const Assignment& job = plan.job;
-    Child child;
-    plan.in = job.terminal ? open_terminal(*job.terminal, plan.account) : os::open_file("/dev/null", O_RDONLY);
-    if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
-    if (!job.terminal) plan.out = open_log(job.out_log, plan.account);
-    if (!job.terminal && !job.err_log.bytes.empty()) plan.err = open_log(job.err_log, plan.account);
-    make_checkpoint_directory(plan);
-    if (job.in_git_checkout) {
-        const os::BorrowedRights rights(plan.account);
-        child.commit = os::checked_out_commit(job.cwd.bytes);
-    }
-    adopt_path_of(job);
-
-    os::Pipe failures = os::make_pipe();
-    child.pid = fork_job(plan, failures.write_end.get());
-    if (child.pid < 0) fail_errno("start a process");
-    failures.write_end = {};
-    if (Failure failure; TEMP_FAILURE_RETRY(read(failures.read_end.get(), &failure, sizeof failure)) > 0) {
-        waitpid(child.pid, nullptr, 0);
-        Outcome outcome = outcome_of(failure, job);
-        if (outcome.ending == Ending::launch_error) {
-            os::write_all(plan.stream(STDERR_FILENO), fmt::format("berth: {}\n", printable(outcome.detail)));
-        } else {
-            unlink(job.out_log.bytes.c_str());
-            unlink(job.err_log.bytes.c_str());
-        }
-        return outcome;
-    }
-    if (job.terminal) child.terminal = std::move(plan.in);
-    return child;
-}
-
 }  // namespace
 
 Outcome worker_fault(const std::string& detail) {
     return refusal(Reason::worker_fault, detail);
 }
 
-std::variant<Child, Outcome> spawn_job(const Assignment& job) {
-    Plan plan{.job = job, .argv = os::c_strings(job.argv), .environment = os::c_strings(job.environment)};
+std::variant<Plan, Outcome> plan_job(const Assignment& job) try {
+    Plan plan{.job = &job, .argv = os::c_strings(job.argv), .environment = os::c_strings(job.environment)};
     if (!job.user.empty()) {
         plan.account = os::find_account(job.user);
         if (!plan.account) return refusal(Reason::no_user, fmt::format("it has no user named {}", job.user));
         if (plan.account->uid == geteuid()) plan.account.reset();
     }
-    try {
-        return spawn(plan);
-    } catch (const Error& error) {
-        return worker_fault(error.what());
+    plan.in = job.terminal ? open_terminal(*job.terminal, plan.account) : os::open_file("/dev/null", O_RDONLY);
+    if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
+    if (!job.terminal) plan.out = open_log(job.out_log);
+    if (!job.terminal && !job.err_log.bytes.empty()) plan.err = open_log(job.err_log);
+    os::make_directory(job.custody.checkpoint_directory.bytes);
+    if (job.in_git_checkout) {
+        const os::BorrowedRights rights(plan.account);
+        plan.commit = os::checked_out_commit(job.cwd.bytes);
     }
+    adopt_path_of(job);
+    return plan;
+} catch (const Error& error) {
+    return worker_fault(error.what());
+}
+
+std::variant<Child, Outcome> spawn_job(Plan plan) try {
+    const Assignment& job = *plan.job;
+    hand_over_files(plan);
+    os::Pipe failures = os::make_pipe();
+    const pid_t pid = fork_job(plan, failures.write_end.get());
+    if (pid < 0) fail_errno("start a process");
+    failures.write_end = {};
+    Failure failure;
+    if (TEMP_FAILURE_RETRY(read(failures.read_end.get(), &failure, sizeof failure)) <= 0) {
+        return Child{pid, std::move(plan.commit), job.terminal ? std::move(plan.in) : os::Fd()};
+    }
+    waitpid(pid, nullptr, 0);
+    Outcome outcome = outcome_of(failure, job);
+    if (outcome.ending == Ending::launch_error) {
+        os::write_all(stream_of(plan, STDERR_FILENO), fmt::format("berth: {}\n", printable(outcome.detail)));
+    }
+    return outcome;
+} catch (const Error& error) {
+    return worker_fault(error.what());
 }
 
 }  // namespace berth::keeper

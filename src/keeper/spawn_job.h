@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "keeper/messages.h"
+#include "os/users.h"
 
 namespace berth::keeper {
 
@@ -12,8 +13,23 @@ struct Child {
     os::Fd terminal;  // watched for a hang-up
 };
 
+// Everything that the child needs, made beforehand, since after vfork it may not allocate.
+struct Plan {
+    const Assignment* job = nullptr;
+    std::optional<os::Account> account;
+    os::Fd in;
+    os::Fd out;
+    os::Fd err;
+    std::vector<char*> argv;
+    std::vector<char*> environment;
+    std::string commit;
+};
+
+// The part of a start that needs no right to launch: it harms no other launch, and gives the job's user nothing.
+std::variant<Plan, Outcome> plan_job(const Assignment& job);
+
 // Starts the job in a session of its own, with nothing of the keeper's, or says why it could not.
-std::variant<Child, Outcome> spawn_job(const Assignment& job);
+std::variant<Child, Outcome> spawn_job(Plan plan);
 
 // The worker's machine failed, not the job.
 Outcome worker_fault(const std::string& detail);

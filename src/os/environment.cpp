@@ -10,7 +10,11 @@ namespace {
 void add_entry(Environment& environment, std::string_view entry) {
     const size_t equals = entry.find('=');
     if (equals == std::string_view::npos) return;
-    environment[std::string(entry.substr(0, equals))] = entry.substr(equals + 1);
+    environment.insert_or_assign(environment.end(), std::string(entry.substr(0, equals)), entry.substr(equals + 1));
+}
+
+bool matches(std::string_view name, std::string_view pattern) {
+    return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1)) : name == pattern;
 }
 
 }  // namespace
@@ -35,7 +39,11 @@ Environment environment_from(const std::vector<RawText>& entries) {
 std::vector<RawText> entries_of(const Environment& environment) {
     std::vector<RawText> entries;
     entries.reserve(environment.size());
-    for (const auto& [name, value] : environment) entries.push_back({std::string(name).append("=").append(value)});
+    for (const auto& [name, value] : environment) {
+        std::string& entry = entries.emplace_back().bytes;
+        entry.reserve(name.size() + 1 + value.size());
+        entry.append(name).append(1, '=').append(value);
+    }
     return entries;
 }
 
@@ -45,13 +53,14 @@ std::optional<std::string> lookup(const Environment& environment, const std::str
 }
 
 bool matches_any(std::string_view name, const Strings& patterns) {
-    return std::ranges::any_of(patterns, [&](std::string_view pattern) {
-        return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1)) : name == pattern;
-    });
+    return std::ranges::any_of(patterns, [&](std::string_view pattern) { return matches(name, pattern); });
 }
 
 void remove_matching(Environment& environment, const Strings& patterns) {
-    std::erase_if(environment, [&](const auto& entry) { return matches_any(entry.first, patterns); });
+    for (const std::string& pattern : patterns) {
+        auto entry = environment.lower_bound(pattern.ends_with('*') ? pattern.substr(0, pattern.size() - 1) : pattern);
+        while (entry != environment.end() && matches(entry->first, pattern)) entry = environment.erase(entry);
+    }
 }
 
 std::vector<char*> c_strings(const std::vector<RawText>& texts) {

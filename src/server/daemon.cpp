@@ -94,6 +94,10 @@ public:
         ticker_.start(delay, [this] { core_.tick(); });
     }
 
+    void await_commit(const std::function<void()>& commit, const core::Outbox& outbox) override {
+        gateway_.prepare_launches(outbox, commit);
+    }
+
     void deliver(core::Outbox outbox) override {
         gateway_.deliver(outbox);
         pools_.deliver(outbox);

@@ -5,6 +5,11 @@
 #include "core/tokens.h"
 
 namespace berth::server {
+namespace {
+
+constexpr Duration disk_rest_time = 10ms;
+
+}  // namespace
 
 Gateway::Gateway(net::Loop& loop, core::Core& core, LogFiles logs)
     : loop_(loop), core_(core), logs_(std::move(logs)), local_reconnection_(loop) {}
@@ -72,6 +77,19 @@ void Gateway::store_log(core::SessionId id, api::ToServer message) {
     }));
 }
 
+void Gateway::prepare_launches(const core::Outbox& outbox, const std::function<void()>& commit) {
+    std::vector<const api::Launch*> launches;
+    for (const auto& [id, message] : outbox.messages) {
+        if (id == local_session_ && message.launch && sessions_.contains(id)) launches.push_back(&*message.launch);
+    }
+    // A disk that has rested takes long enough to be worth it. Under load, the switches of thread cost more.
+    const auto now = std::chrono::steady_clock::now();
+    if (now - std::exchange(committed_at_, now) < disk_rest_time || launches.empty()) return commit();
+    committer_.run_both(commit, [&] {
+        for (const api::Launch* launch : launches) local_agent_->foresee(*launch);
+    });
+}
+
 void Gateway::deliver(core::Outbox& outbox) {
     // A receipt only tidies up, so it does not hold up the launch that takes the freed room.
     std::ranges::stable_partition(outbox.messages, [](const auto& entry) { return !entry.second.receipt; });
@@ -101,6 +119,7 @@ void Gateway::close(core::SessionId id) {
     const auto session = sessions_.extract(id);
     if (!session) return;
     if (session.mapped().channel) return session.mapped().channel->close();
+    local_agent_->disconnect();
     local_reconnection_.start(1s, [this] { connect_local_agent(); });
 }
 

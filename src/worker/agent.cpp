@@ -27,6 +27,11 @@ void Agent::connect(Send send, std::optional<Duration> time_left) {
 void Agent::disconnect() {
     send_ = nullptr;
     welcomed_ = false;
+    runner_.drop_prepared();
+}
+
+void Agent::foresee(const api::Launch& launch) {
+    if (!leaving_ && !held_.contains(launch.id)) runner_.prepare(launch);
 }
 
 void Agent::tell(api::ToServer message) const {

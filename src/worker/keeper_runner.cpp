@@ -54,15 +54,28 @@ std::vector<api::HeldLaunch> KeeperRunner::recover(Listener listener) {
     return held;
 }
 
+// Starting a keeper would hold up the commit, so only an idle one gets this head start.
+void KeeperRunner::prepare(const api::Launch& launch) {
+    if (idle_.empty() || launches_.contains(launch.id)) return;
+    Running running{.only_prepared = true};
+    try {
+        const keeper::Order order{.prepare = assign(launch, running)};
+        running.keeper->send(order);
+        launches_.emplace(launch.id, std::move(running));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): launch() meets it again, and reports it
+    }
+}
+
+void KeeperRunner::drop_prepared() {
+    std::erase_if(launches_, [](const auto& entry) { return entry.second.only_prepared; });
+}
+
 void KeeperRunner::launch(const api::Launch& launch) {
     Running& running = launches_[launch.id];
-    running.marker = spool_.marker(launch.id);
     try {
-        running.keeper = take_keeper();
-        running.custody = {running.keeper->name(), running.keeper->pid(),
-                           launch.claim,           free_port(),
-                           launch.grace,           {checkpoints_.directory_for(launch)}};
-        running.keeper->send({.run = assignment_for(launch, running)});
+        keeper::Order order{.launch = true};
+        if (!std::exchange(running.only_prepared, false)) order.prepare = assign(launch, running);
+        running.keeper->send(order);
         watch(launch.id);
     } catch (const Error& error) {
         running.keeper = nullptr;
@@ -70,7 +83,15 @@ void KeeperRunner::launch(const api::Launch& launch) {
     }
 }
 
-keeper::Assignment KeeperRunner::assignment_for(const api::Launch& launch, const Running& running) const {
+keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& running) {
+    running.marker = spool_.marker(launch.id);
+    running.keeper = take_keeper();
+    running.custody = {.keeper = running.keeper->name(),
+                       .keeper_pid = running.keeper->pid(),
+                       .claim = launch.claim,
+                       .port = free_port(),
+                       .grace = launch.grace,
+                       .checkpoint_directory = {checkpoints_.directory_for(launch)}};
     const Allotment allotment{running.custody.port, running.custody.checkpoint_directory.bytes, running.marker};
     return {.id = launch.id,
             .custody = running.custody,

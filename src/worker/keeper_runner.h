@@ -19,6 +19,8 @@ public:
     KeeperRunner(net::Loop& loop, const Spool& spool, const Place& place, LogPath log_path, os::Path checkpoints);
 
     std::vector<api::HeldLaunch> recover(Listener listener) override;
+    void prepare(const api::Launch& launch) override;
+    void drop_prepared() override;
     void launch(const api::Launch& launch) override;
     void stop(const api::Stop& stop) override;
     void forget(const api::Receipt& receipt) override;
@@ -33,10 +35,11 @@ private:
         keeper::Custody custody;
         std::unique_ptr<KeeperLink> keeper;
         std::optional<api::Stop> stop;
+        bool only_prepared = false;
         bool ended = false;
     };
 
-    keeper::Assignment assignment_for(const api::Launch& launch, const Running& running) const;
+    keeper::Assignment assign(const api::Launch& launch, Running& running);
     int free_port();
     std::unique_ptr<KeeperLink> take_keeper();
     void rest(std::unique_ptr<KeeperLink> keeper);

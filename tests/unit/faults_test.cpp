@@ -87,6 +87,8 @@ public:
     void settle_soon() override {}
     void wake_after(Duration delay) override { until_tick_ = delay; }
 
+    void await_commit(const std::function<void()>& commit, const core::Outbox& /*outbox*/) override { commit(); }
+
     void deliver(core::Outbox outbox) override {
         for (const auto& [session, message] : outbox.messages) {
             if (links_.contains(session)) links_[session]->to_worker.push_back(api::encode(message));
