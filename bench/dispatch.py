@@ -15,13 +15,17 @@ Run = Callable[[list[str]], object]
 BATCH, SUBMITS = 3000, 500
 
 
-def sync_time(directory: Path) -> float:
+def sync_time(directory: Path, pause: float) -> float:
     with open(directory / "sync", "wb", buffering=0) as file:
         def overwrite() -> None:
             os.pwrite(file.fileno(), os.urandom(8192), 0)
             os.fdatasync(file.fileno())
 
-        return statistics.median(timed(overwrite) for _ in range(200))
+
+        def after_pause() -> float:
+            time.sleep(pause)
+            return timed(overwrite)
+        return statistics.median(after_pause() for _ in range(100))
 
 
 @contextlib.contextmanager
@@ -61,7 +65,8 @@ def slurm(directory: Path) -> Iterator[Run]:
 def run() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     with scratch() as directory, private_berth("[worker]\ncpus = 2") as berth, task_spooler(directory) as tsp:
-        print(f"A sync of this disk takes {1000 * sync_time(directory):.2f} ms.")
+        print(f"A sync of this disk takes {1000 * sync_time(directory, 0):.2f} ms, "
+              f"and {1000 * sync_time(directory, 0.04):.2f} ms after a pause.")
 
         def to_start(submit: Run) -> Callable[[], float]:
             return partial(time_to_start, submit, directory)

@@ -1,5 +1,7 @@
 #include "os/processes.h"
 
+#include <linux/sched.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -85,6 +87,23 @@ std::vector<pid_t> process_trees(const std::function<bool(const Process&)>& is_r
 void signal_all(const std::vector<pid_t>& pids, int signal) {
     for (const pid_t pid : pids) kill(pid, signal);
     for (const pid_t pid : pids) kill(pid, SIGCONT);
+}
+
+void prefer_prompt_wake_ups() {
+    // The kernel's sched_attr, which glibc declares only from 2.41.
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } attributes{};
+    // Under a negative nice value, the reset would take that from the jobs too.
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+    if (attributes.policy != SCHED_OTHER || attributes.nice < 0) return;
+    attributes.flags = SCHED_FLAG_RESET_ON_FORK;
+    attributes.slice_ns = 100'000;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 int exit_code_from(int wait_status) {

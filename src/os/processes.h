@@ -33,6 +33,10 @@ std::vector<pid_t> process_trees(const std::function<bool(const Process&)>& is_r
 // Sends the signal, and wakes stopped processes so that they can act on it.
 void signal_all(const std::vector<pid_t>& pids, int signal);
 
+// Asks Linux 6.12 and later to run this thread as soon as it wakes, rather than after a job's time slice. It gets no
+// more CPU time, and its children do not inherit the wish.
+void prefer_prompt_wake_ups();
+
 // As a shell gives it: 128+N for a signal.
 int exit_code_from(int wait_status);
 

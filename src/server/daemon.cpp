@@ -13,6 +13,7 @@
 #include "core/tokens.h"
 #include "os/files.h"
 #include "os/machine.h"
+#include "os/processes.h"
 #include "os/spawn.h"
 #include "os/unix_socket.h"
 #include "os/users.h"
@@ -328,6 +329,7 @@ void run_server(const Home& home, bool take_over, const std::function<void()>& o
     const Config config = read_config(home);
     const Tenure tenure(home, take_over);
     os::raise_file_limit();
+    os::prefer_prompt_wake_ups();
     bool is_idle = false;
     {
         Daemon daemon(home, config, tenure);
