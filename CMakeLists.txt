@@ -41,6 +41,8 @@ if(BERTH_QUICK_START)
     target_sources(berth PRIVATE src/lazy_math.cpp)
     set_source_files_properties(src/lazy_math.cpp PROPERTIES COMPILE_OPTIONS -fno-builtin SKIP_UNITY_BUILD_INCLUSION ON)
     include(cmake/start_order.cmake)
+else()
+    target_link_options(berth PRIVATE LINKER:-z,now)
 endif()
 
 include(cmake/web.cmake)

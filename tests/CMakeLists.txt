@@ -8,6 +8,19 @@ target_link_libraries(unit_tests PRIVATE berth_core berth_worker GTest::gtest_ma
 target_compile_options(unit_tests PRIVATE -O0)
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
+add_executable(fault_simulation faults/faults_test.cpp faults/world.cpp)
+target_link_libraries(fault_simulation PRIVATE berth_core berth_worker GTest::gtest_main)
+target_compile_options(fault_simulation PRIVATE -Og)
+set_target_properties(fault_simulation PROPERTIES UNITY_BUILD ON)
+
+# It links only with Clang, in the asan preset.
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp fuzz/worker_messages.cpp)
+target_link_libraries(fuzzer PRIVATE berth_core berth_gpu berth_net berth_sim -fsanitize=fuzzer)
+
+add_library(failing_sync MODULE faults/failing_sync.cpp)
+target_link_libraries(failing_sync PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(failing_sync PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+
 foreach(driver new old)
     add_library(nvml_${driver} MODULE nvml/stand_in.cpp)
     target_link_libraries(nvml_${driver} PRIVATE berth_settings)

@@ -72,6 +72,7 @@ std::string encode(const ToWorker& message) {
 
 ToServer decode_to_server(std::string_view wire) {
     const size_t end = std::min(wire.find('\n'), wire.size());
+    check_number_of_values(wire.substr(0, end));
     const json::Value value = json::parse(wire.substr(0, end));
     check_version(value);
     ToServer message;

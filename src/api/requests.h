@@ -45,7 +45,7 @@ BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, 
 struct JobChange {
     std::string ids;      // or "mine": all of the caller's
     std::string reason;   // for reject
-    Resources resources;  // for edit
+    Resources resources;  // for edit and retry
 };
 BOOST_DESCRIBE_STRUCT(JobChange, (), (ids, reason, resources))
 

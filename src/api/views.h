@@ -40,6 +40,14 @@ struct AttemptView {
 };
 BOOST_DESCRIBE_STRUCT(AttemptView, (), (worker, gpus, started_at, ended_at, outcome))
 
+struct RequestView {
+    double gpus = 0;
+    Bytes vram_bytes = 0;
+    double cpus = 0;
+    Bytes mem_bytes = 0;
+};
+BOOST_DESCRIBE_STRUCT(RequestView, (), (gpus, vram_bytes, cpus, mem_bytes))
+
 struct JobView {
     JobId id = 0;
     JobState state = JobState::queued;
@@ -60,6 +68,7 @@ struct JobView {
     Strings command;
     std::string cwd;
     std::string needs;
+    RequestView request;
     std::string project;
     int priority = 0;
     bool preemptible = false;
@@ -67,6 +76,7 @@ struct JobView {
     int retries_left = 0;
     std::string via;
     JobId batch = 0;
+    std::map<std::string, std::string> sweep;
     std::optional<int> pid;
     std::optional<Bytes> peak_vram_bytes;
     std::optional<std::string> overuse;
@@ -77,8 +87,8 @@ struct JobView {
 };
 BOOST_DESCRIBE_STRUCT(JobView, (),
                       (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
-                       ended_at, verdict, summary, name, command, cwd, needs, project, priority, preemptible,
-                       time_limit, retries_left, via, batch, pid, peak_vram_bytes, overuse, commit_at_submit,
+                       ended_at, verdict, summary, name, command, cwd, needs, request, project, priority, preemptible,
+                       time_limit, retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse, commit_at_submit,
                        commit_at_start, code_changed, history))
 
 // One submission as a row of `ls`.
@@ -129,6 +139,7 @@ struct CardView {
     std::string uuid;
     CardMode mode = CardMode::shareable;
     bool available = true;  // false if it is unusable, switched off, or on a worker that is offline
+    bool switched_off = false;
     Bytes vram_bytes = 0;
     std::optional<Bytes> used_bytes;
     Bytes foreign_bytes = 0;
@@ -138,8 +149,8 @@ struct CardView {
     std::vector<ForeignProcess> foreign;
 };
 BOOST_DESCRIBE_STRUCT(CardView, (),
-                      (worker, index, model, uuid, mode, available, vram_bytes, used_bytes, foreign_bytes, free_bytes,
-                       free_share, jobs, foreign))
+                      (worker, index, model, uuid, mode, available, switched_off, vram_bytes, used_bytes, foreign_bytes,
+                       free_bytes, free_share, jobs, foreign))
 
 struct WorkerView {
     std::string name;

@@ -8,6 +8,9 @@ namespace berth {
 // Defined for the types that some file lists with BERTH_JSON, which keeps the JSON library out of all others.
 // A reader ignores unknown keys and keeps the defaults of missing ones, so versions can differ.
 
+// For JSON from a client or a worker. Parsed, each value takes many times its size as text.
+void check_number_of_values(std::string_view text);
+
 // With every key, as scripts expect.
 template <class T>
 std::string to_json(const T& value);

@@ -131,3 +131,18 @@ void Reader::read(const Value& json, Time& value) {
 }
 
 }  // namespace berth::json
+
+void berth::check_number_of_values(std::string_view text) {
+    constexpr size_t most_values = 1'000'000;
+    size_t values = 0;
+    bool in_string = false;
+    for (size_t i = 0; text.size() > most_values && i < text.size(); ++i) {
+        if (text[i] == '\\') {
+            ++i;
+        } else if (text[i] == '"') {
+            in_string = !in_string;
+        } else if (!in_string && (text[i] == ',' || text[i] == '[' || text[i] == '{') && ++values > most_values) {
+            fail(Fault::too_large, "the JSON is over the limit of {} values", most_values);
+        }
+    }
+}

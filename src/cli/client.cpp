@@ -45,11 +45,11 @@ std::optional<std::string> Client::try_connect() {
             connection_ = std::make_unique<net::HttpClient>(named_server(named));
             return std::nullopt;
         }
+        remote_ = false;
         const Home home = Home::for_client();
         if (os::Fd socket = os::connect_to(home.socket())) {
             check_peer(socket, home);
             connection_ = std::make_unique<net::HttpClient>(std::move(socket));
-            remote_ = false;
             return std::nullopt;
         }
         if (errno == EACCES) {
@@ -62,6 +62,7 @@ std::optional<std::string> Client::try_connect() {
         const auto owner = other_owner(home);
         may_start_server_ = !owner || owner->invitation.empty();  // which then explains why it cannot start
         if (may_start_server_) return "no server is running";
+        remote_ = true;
         advice = fmt::format("; the server of this home is on {}: {}", owner->host, take_over_advice(*owner));
         connection_ = std::make_unique<net::HttpClient>(net::parse_invitation(owner->invitation));
         return std::nullopt;

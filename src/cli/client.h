@@ -46,6 +46,8 @@ public:
     // For commands that wait on jobs: an outage of the server may then last much longer before they give up.
     void be_patient();
 
+    // After try_connect() has failed: connect() would start a personal server.
+    bool may_start_server() const { return may_start_server_; }
     bool is_remote() const { return remote_; }
 
 private:

@@ -61,6 +61,7 @@ Commands submit_commands();
 Commands job_commands();
 Commands action_commands();
 Commands fleet_commands();
+Commands token_commands();
 Commands server_commands();
 Commands sim_commands();
 Commands worker_commands();

@@ -58,7 +58,7 @@ void check_disk(const Home& home, Findings& findings) {
 void check_server(Findings& findings) {
     Client client;
     if (const auto problem = client.try_connect()) {
-        const bool starts_itself = *problem == "no server is running";
+        const bool starts_itself = client.may_start_server();
         findings.push_back({"server", starts_itself ? Health::ok : Health::problem,
                             starts_itself ? "not running; the next command starts it" : *problem});
         if (const auto risk = starts_itself ? logout_risk() : std::nullopt)

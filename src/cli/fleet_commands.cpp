@@ -1,17 +1,8 @@
-#include "cli/client.h"
-#include "cli/command.h"
 #include "cli/job_text.h"
+#include "cli/listing.h"
 
 namespace berth::cli {
 namespace {
-
-// Prints the list as JSON and gives nothing if --json asks for that.
-template <class Item>
-std::optional<std::vector<Item>> fetch(const Arguments& arguments, const char* path) {
-    const std::string body = Client().get(path);
-    if (arguments.has("json")) return print(body + "\n"), std::nullopt;
-    return from_json<std::vector<Item>>(body);
-}
 
 int gpus(const Arguments& arguments) {
     const auto cards = fetch<api::CardView>(arguments, "/v1/gpus");
@@ -129,53 +120,10 @@ int usage(const Arguments& arguments) {
     return 0;
 }
 
-std::string create_token(const api::TokenRequest& request, const Arguments& arguments) {
-    const std::string body = Client().post("/v1/tokens", to_compact_json(request));
-    const auto token = from_json<api::NewToken>(body);
-    print((arguments.has("json") ? body : token.token) + "\n");
-    return token.name;
-}
-
-int join_token(const Arguments& arguments) {
-    const std::string name = create_token({api::Role::worker, arguments.value("name").value_or("")}, arguments);
-    if (is_terminal(1))
-        say(fmt::format(
-            "on the other machine, set BERTH_JOIN to that and run `berth worker`; `berth token revoke {}` undoes it",
-            name));
-    return 0;
-}
-
-int token_create(const Arguments& arguments) {
-    const std::string wanted =
-        arguments.operands.empty() ? arguments.value("name").value_or("") : arguments.operands[0];
-    const std::string name = create_token({api::Role::client, wanted, arguments.value("user").value_or("")}, arguments);
-    if (is_terminal(1))
-        say(fmt::format("on the other machine, set BERTH_SERVER to that; `berth token revoke {}` undoes it", name));
-    return 0;
-}
-
-int token_list(const Arguments& arguments) {
-    const auto tokens = fetch<api::TokenView>(arguments, "/v1/tokens");
-    if (!tokens) return 0;
-    if (tokens->empty()) return print("No tokens. `berth token create` and `berth join-token` make them.\n"), 0;
-    Table table({{"NAME"}, {"FOR"}, {"USER"}, {"CREATED"}});
-    for (const auto& token : *tokens)
-        table.add({token.name, code_of(token.role), token.user, format_local_time(token.created_at)});
-    table.print();
-    return 0;
-}
-
-int token_revoke(const Arguments& arguments) {
-    Client().send({.method = "DELETE", .path = "/v1/tokens/" + parse_name(arguments.operands[0])});
-    confirm("revoked " + arguments.operands[0]);
-    return 0;
-}
-
 }  // namespace
 
 Commands fleet_commands() {
     using api::WorkerAction;
-    const Option token_name{"name", "NAME", "What `token list` and `token revoke` call it"};
     return {
         {"gpus", "", "Draw each card as a bar of jobs, foreign use and free room", {json_option()}, "berth gpus", gpus},
         {"workers", "", "List the workers, or manage one", {json_option()}, "berth workers", workers},
@@ -210,27 +158,7 @@ Commands fleet_commands() {
          "Sum up GPU hours, and claimed against used memory, by user and project",
          {{"since", "DURATION", "How far back (default 30d)"}, json_option()},
          "berth usage --since 7d",
-         usage},
-        {"join-token",
-         "",
-         "Print a string with which workers can join",
-         {token_name, json_option()},
-         "berth join-token",
-         join_token},
-        {"token", "", "List the tokens, or manage one", {json_option()}, "berth token create laptop", token_list},
-        {"token create",
-         "[NAME]",
-         "Print a string for BERTH_SERVER, with which a remote client can connect",
-         {token_name, {"user", "USER", "Whom it acts as (root on a shared server only)"}, json_option()},
-         "berth token create laptop",
-         token_create},
-        {"token list", "", "List the tokens of clients and workers", {json_option()}, "berth token list", token_list},
-        {"token revoke",
-         "NAME",
-         "Revoke a token, and disconnect the workers that use it",
-         {},
-         "berth token revoke laptop",
-         token_revoke}};
+         usage}};
 }
 
 }  // namespace berth::cli

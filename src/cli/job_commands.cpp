@@ -72,7 +72,7 @@ int list(const Arguments& arguments) {
     if (query.contains("ids")) {
         client.each_page("/v1/jobs", query, [&](const std::string& page) {
             for (auto& job : from_json<std::vector<api::JobView>>(page)) {
-                queue.rows.push_back({job.id, job.id, {}, job.name.empty() ? join(job.command, " ") : job.name, job});
+                queue.rows.push_back(row_of(job));
             }
         });
     }
@@ -155,7 +155,7 @@ int wait(const Arguments& arguments) {
 
 int events(const Arguments& arguments) {
     net::Fields query;
-    if (const auto job = arguments.integer("job", 1, last_possible_id)) query["job"] = std::to_string(*job);
+    if (const auto job = arguments.parsed("job", parse_ids)) query["job"] = format_ids(*job);
     if (const auto tail = arguments.integer("tail", 0, INT32_MAX)) query["tail"] = std::to_string(*tail);
     const bool as_array = arguments.has("json") && !arguments.has("follow");
     Client client;
@@ -223,7 +223,7 @@ Commands job_commands() {
              "",
              "Print the record of who did what, and of each state change",
              {{"follow", "", "Go on as more happens; with --json, one object a line", 'f'},
-              {"job", "ID", "Only this job's"},
+              {"job", "IDS", "Only those of these jobs"},
               {"tail", "N", "Start at the last N events", 'n'},
               json_option()},
              "berth events --job 7",

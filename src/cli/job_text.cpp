@@ -65,11 +65,11 @@ Cell note_cell(const api::QueueRow& row) {
 }
 
 std::string brief_request(const api::JobView& job) {
-    std::string needs = job.needs.substr(0, std::min(job.needs.find(" and "), job.needs.find(" (--vram auto")));
-    for (const std::string_view wordy : {" of a card", " of GPU memory", " cards", " card"}) {
-        if (const size_t at = needs.find(wordy); at != std::string::npos) return needs.erase(at, wordy.size());
-    }
-    return "";
+    const auto& [gpus, vram, cpus, mem] = job.request;
+    Strings parts;
+    if (gpus > 0) parts.push_back(format_share(std::llround(gpus * whole_card)));
+    if (vram > 0) parts.push_back(format_size(vram));
+    return join(parts, " with ");
 }
 
 std::string describe_gpus(const api::JobView& job) {
@@ -121,7 +121,7 @@ std::string card_holders(const api::CardView& card) {
     Strings parts;
     if (card.mode != CardMode::shareable) parts.push_back(code_of(card.mode));
     if (!card.available && (card.mode == CardMode::shareable || card.mode == CardMode::exclusive))
-        parts.emplace_back("switched off or offline");
+        parts.emplace_back(card.switched_off ? "switched off (gpu = false)" : "offline");
     std::vector<JobId> ids;
     for (const auto& job : card.jobs) ids.push_back(job.id);
     if (!ids.empty()) parts.push_back(name_jobs(ranges_of(ids)));
@@ -196,6 +196,17 @@ std::string format_job(const api::JobView& job) {
             fmt::format("{} on {}: {}", time(attempt.started_at), attempt.worker, attempt.outcome));
     }
     return text;
+}
+
+api::QueueRow row_of(const api::JobView& job) {
+    std::vector<RawText> argv;
+    for (const std::string& word : job.command) argv.push_back({word});
+    std::string title = title_of(job.name, argv);
+    // A name would hide which of a sweep's jobs this is.
+    for (const auto& [key, value] : job.sweep) {
+        if (!job.name.empty() && job.name.find(value) == std::string::npos) title += fmt::format(" {}={}", key, value);
+    }
+    return {job.id, job.id, {}, title, job};
 }
 
 Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users) {

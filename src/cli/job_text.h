@@ -10,6 +10,7 @@ namespace berth::cli {
 std::string format_why(const std::string& subject, const Why& why);
 
 std::string format_job(const api::JobView& job);
+api::QueueRow row_of(const api::JobView& job);
 Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users);
 
 // Each card as a bar of jobs, foreign use and free room.

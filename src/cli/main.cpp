@@ -12,8 +12,8 @@ namespace berth::cli {
 namespace {
 
 // A command is in the same group as its subcommands.
-constexpr std::array groups{submit_commands, job_commands,    action_commands, fleet_commands, server_commands,
-                            sim_commands,    worker_commands, web_commands,    tool_commands};
+constexpr std::array groups{submit_commands, job_commands, action_commands, fleet_commands, token_commands,
+                            server_commands, sim_commands, worker_commands, web_commands,   tool_commands};
 
 // Takes the command's one or two words off the front. Making every group would cost `submit` a tenth of its time.
 Command take_command(Strings& words) {

@@ -9,6 +9,7 @@
 #include "cli/autostart.h"
 #include "cli/client.h"
 #include "cli/command.h"
+#include "cli/install.h"
 #include "cli/terminal.h"
 #include "os/files.h"
 #include "os/processes.h"
@@ -77,7 +78,7 @@ int start(const Arguments& arguments) {
 int stop(const Arguments& arguments) {
     Client client;
     if (const auto problem = client.try_connect()) {
-        if (client.is_remote() && problem->starts_with("cannot reach")) throw Error(Fault::unavailable, *problem);
+        if (client.is_remote()) throw Error(Fault::unavailable, *problem);
         if (!arguments.has("kill") || !os::exists(Home::for_client().database())) return say("no server is running"), 0;
     }
     const auto status =
@@ -154,6 +155,12 @@ Commands server_commands() {
          "berth server status",
          status},
         {"server reload", "", "Apply the config again; a bad one changes nothing", {}, "berth server reload", reload},
+        {"server install",
+         "",
+         "Run the server as a systemd user unit that outlasts logout and reboot",
+         {},
+         "berth server install",
+         install_user_unit},
         {"server backup",
          "FILE",
          "Copy the database while jobs run",

@@ -61,7 +61,7 @@ std::vector<sim::TraceJob> fetch_history(std::vector<WorkerSpec>& workers) {
         auto history = from_json<api::History>(page);
         std::ranges::move(history.workers, std::back_inserter(workers));
         for (const api::PastJob& job : history.jobs) {
-            const sched::Shape shape{job.request, job.max_running > 0 ? job.batch : 0, job.max_running};
+            const auto shape = sched::Shape::in_batch(job.request, job.batch, job.max_running);
             jobs.push_back({std::to_string(job.id), shape, job.ready_at, job.duration});
         }
     });

@@ -112,7 +112,7 @@ api::Submission submission_from(const Arguments& arguments) {
     for (const auto& axis : arguments.values("sweep")) submission.sweep.push_back(parse_sweep(axis));
     submission.resources = resources_from(arguments);
     if (const auto cpus = arguments.parsed("cpus", parse_cpus)) {
-        submission.context.threads = static_cast<int>(std::clamp<Millicpus>((*cpus + 999) / 1000, 1, INT32_MAX));
+        submission.context.threads = threads_for(*cpus);
     }
     submission.shell = arguments.has("shell");
     submission.name = arguments.value("name").value_or("");

@@ -158,8 +158,10 @@ int run(const Arguments& arguments) {
     }
     api::Progress end = await_jobs(client, {ids}, 50s, [](const api::Progress&) {});
     // Like the program itself, `run` adds nothing to a plain exit code, nor to a launch error that is in the log.
-    const bool speaks_for_itself = end.total == 1 && (end.message.find(": exit code") != std::string::npos ||
-                                                      end.message.find(": cannot run") != std::string::npos);
+    const auto failed =
+        end.total == 1 && end.unsuccessful == 1 ? client.get<api::JobView>(job_path(ids.first)) : api::JobView{};
+    const bool speaks_for_itself =
+        failed.exit_code && (failed.end_reason == EndReason::exit || failed.end_reason == EndReason::launch_error);
     return speaks_for_itself ? end.exit_code.value() : report_end(end);
 }
 

@@ -24,12 +24,6 @@ Commands tool_commands() {
          {},
          "source <(berth completion bash)",
          print_completion},
-        {"server install",
-         "",
-         "Run the server as a systemd user unit that outlasts logout and reboot",
-         {},
-         "berth server install",
-         install_user_unit},
         {"print-manual", "", "", {}, "(the build runs this)", print_manual},
         {"print-user-unit", "", "", {}, "(the build runs this)", print_user_unit}};
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/follow.h"
+#include "cli/job_text.h"
 #include "cli/top_layout.h"
 #include "os/environment.h"
 
@@ -87,8 +88,7 @@ private:
         const auto page =
             client_.send({.path = "/v1/jobs", .query = {{"ids", format_ids({batch})}, {"limit", most_rows}}});
         api::QueueView queue{.next = to_integer(page.header(api::next_header)), .shared = view_.server.shared};
-        for (const auto& job : from_json<std::vector<api::JobView>>(page.body))
-            queue.rows.push_back({job.id, job.id, {}, job.name.empty() ? join(job.command, " ") : job.name, job});
+        for (const auto& job : from_json<std::vector<api::JobView>>(page.body)) queue.rows.push_back(row_of(job));
         return queue;
     }
 

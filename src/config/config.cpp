@@ -79,6 +79,10 @@ void read_worker(Section& section, WorkerSettings& worker) {
     WorkerSpec& spec = worker.spec;
     section.set("name", spec.name, parse_name);
     section.set("aliases", spec.aliases, parse_names);
+    for (const char* word : {"any", "any-gpu"}) {
+        if (spec.name == word || contains(spec.aliases, word))
+            section.reject(fmt::format("'{}' has a meaning for --host; choose another name", word));
+    }
     section.set("tags", spec.tags, parse_words);
     section.set("cpus", worker.millicpus, parse_cpus);
     section.set("mem", worker.mem, parse_size);
@@ -142,13 +146,22 @@ PoolSettings read_pool(Section& section, const Config& config) {
     return pool;
 }
 
-ApprovalRule read_approval(Section& section) {
+// A slip here would switch the rule off without a word.
+ApprovalRule read_approval(Section& section, const Config& config) {
     ApprovalRule rule;
     section.set("gpus_over", rule.gpus_over, parse_share);
     section.set("time_over", rule.time_over, parse_duration);
-    section.text("pool", rule.pool);
+    section.set("pool", rule.pool, [&](std::string_view text) {
+        const std::string name(trim(text));
+        if (std::ranges::count(config.pools, name, &PoolSettings::name) == 0)
+            fail(Fault::usage, "no [[pool]] is named '{}'", name);
+        return std::string(name);
+    });
     section.text("user", rule.user);
-    section.set("via", rule.via, [](std::string_view text) { return lower(trim(text)); });
+    section.set("via", rule.via, [](std::string_view text) {
+        if (lower(trim(text)) != "mcp") fail(Fault::usage, "'{}' is not a way to submit; write \"mcp\"", text);
+        return std::string("mcp");
+    });
     section.set("expires", rule.expires, positive_duration);
     return rule;
 }
@@ -173,7 +186,8 @@ Config parse_config(std::string_view text, const std::string& source) {
         root.table("defaults", [&](Section& section) { read_defaults(section, config.defaults); });
         root.table("worker", [&](Section& section) { read_worker(section, config.worker); });
         root.tables("pool", [&](Section& section) { config.pools.push_back(read_pool(section, config)); });
-        root.tables("approval", [&](Section& section) { config.policy.approvals.push_back(read_approval(section)); });
+        root.tables("approval",
+                    [&](Section& section) { config.policy.approvals.push_back(read_approval(section, config)); });
         root.tables("quota", [&](Section& section) { config.policy.quotas.push_back(read_quota(section)); });
     });
     return config;

@@ -2,6 +2,7 @@
 
 #include "core/admission.h"
 #include "core/dispatch.h"
+#include "core/explanation.h"
 #include "core/outcomes.h"
 #include "core/submission.h"
 
@@ -54,6 +55,7 @@ public:
             }
         });
         if (changed.empty() && !is_for_own()) explain_no_change();
+        if (!changed.empty() && action_ != JobAction::hold) warn_if_unschedulable(changed.front().first);
         return {count_ids(changed), format_ids(changed), {warnings_.begin(), warnings_.end()}};
     }
 
@@ -109,7 +111,7 @@ private:
         if (action_ == JobAction::retry && batch->request.needs_terminal) {
             fail(Fault::refused, "job {} ran on a terminal (--pty) that is gone; run it again", job.id());
         }
-        if (action_ == JobAction::edit) edited_request(job, *batch);
+        if (!change_.resources.empty()) edited_request(job, *batch);
     }
 
     Request edited_request(const Job& job, const Batch& batch) {
@@ -164,10 +166,18 @@ private:
         job.approved = false;
         job.retries_used = 0;
         job.cut_off_before = false;
-        requeue_from_scratch(state_, before, std::move(job), {caller_.user, "retried"});
+        if (!change_.resources.empty()) job.request = edited_request(before, *batch_of(state_, before.batch));
+        requeue_from_scratch(state_, before, std::move(job), {caller_.user, "retried", describe_edit()});
         const Job after = get_job(state_, before.id());
         if (after.end) warnings_.insert("cancelled again: " + after.end->detail + "; retry that one too");
         if (after.approval) warnings_.insert("held for approval: " + after.approval->rule);
+    }
+
+    void warn_if_unschedulable(JobId id) {
+        const Job job = get_job(state_, id);
+        const auto why =
+            is_waiting(job) ? explain_if_unschedulable(state_, job, *batch_of(state_, job.batch)) : std::nullopt;
+        if (why) warnings_.insert("unschedulable: " + why->summary);
     }
 
     std::string describe_edit() const {
@@ -187,6 +197,7 @@ private:
             fmt::format("job {} {}", job.id(),
                         job.end ? "has already ended (" + code_of(job.state) + ")" : "is " + code_of(job.state));
         if (action_ == JobAction::release && job.approval) state += " for approval, which `release` does not give";
+        if (action_ == JobAction::edit && job.end) state += "; `berth retry` takes the same flags";
         if (is_verdict() && !job.end) state += " and waits for no approval";
         if (!already_so) fail(Fault::refused, "nothing to {}: {}", code_of(action_), state);
         warnings_.insert(fmt::format("nothing to {}: {}", code_of(action_), state));

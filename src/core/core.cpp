@@ -20,6 +20,12 @@ std::optional<Time> earliest(const Deadlines& deadlines) {
     return deadlines.empty() ? std::nullopt : std::optional(deadlines.begin()->first);
 }
 
+// Waiting never makes room, but a clock that is set back can, in an allocation or before a reservation.
+void advance(State& state, Time now) {
+    state.needs_pass = state.needs_pass || now < state.now;
+    state.now = now;
+}
+
 }  // namespace
 
 Core::Core(Config config, Identity identity, store::Store& store, Host& host, uint64_t seed)
@@ -41,7 +47,7 @@ void Core::load() {
 }
 
 void Core::transact(const std::function<void(State&)>& change, Done done) {
-    state_->now = host_.now();
+    advance(*state_, host_.now());
     request_settling();
     try {
         change(*state_);
@@ -66,7 +72,7 @@ void Core::request_settling() {
 
 void Core::settle() {
     settling_requested_ = false;
-    state_->now = host_.now();
+    advance(*state_, host_.now());
     try {
         schedule(*state_);
         const bool writes = store_.has_changes();

@@ -58,10 +58,7 @@ std::vector<RawText> command_of(State& state, const Batch& batch, JobId job) {
     std::vector<RawText> words = batch.command;
     if (words.empty()) words.push_back({state.store.line(job)});
     for (RawText& word : words) word.bytes = fill_for_job(word.bytes, batch, job);
-    if (!batch.shell) return words;
-    Strings line;
-    for (RawText& word : words) line.push_back(std::move(word.bytes));
-    return {{"/bin/sh"}, {"-c"}, {join(line, " ")}};
+    return batch.shell ? shell_command(words) : words;
 }
 
 Context context_of(State& state, const Batch& batch, JobId job) {
@@ -75,13 +72,15 @@ void send_launch(State& state, const Job& job) {
     const auto batch = batch_of(state, job.batch);
     const Request& request = request_of(job, *batch);
     const Attempt& attempt = job.attempts.back();
+    Context context = context_of(state, *batch, job.id());
+    if (request.millicpus != batch->request.millicpus) context.threads = threads_for(request.millicpus);
     tell(state, attempt.worker,
          {.launch = api::Launch{.id = job.current_launch(),
                                 .attempt = static_cast<int>(job.attempts.size()),
                                 .index = job.id() - batch->id(),
                                 .argv = command_of(state, *batch, job.id()),
                                 .cwd = batch->cwd,
-                                .context = context_of(state, *batch, job.id()),
+                                .context = std::move(context),
                                 .claim = attempt.claim,
                                 .time = request.time,
                                 .grace = request.grace,

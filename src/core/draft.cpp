@@ -109,6 +109,31 @@ void check_filled_sizes(const api::Submission& submission) {
     }
 }
 
+// Both are taken as typed, which is seldom what was meant.
+void warn_of_slips(const api::Submission& submission, Strings& warnings) {
+    Strings keys{"i"};
+    for (const SweepAxis& axis : submission.sweep) {
+        keys.push_back(axis.key);
+        const std::string& value = axis.values.front().bytes;
+        const Strings ends = split(value, "-.{}");
+        const bool is_range = value.find("..") != std::string::npos || contains(value, '-');
+        if (axis.values.size() == 1 && is_range && ends.size() == 2 && to_integer(ends[0]) && to_integer(ends[1]) &&
+            value[0] != '-') {
+            warnings.push_back(fmt::format("--sweep: {} has the one value {}; for a range, write {}=$(seq -s, {} {})",
+                                           axis.key, value, axis.key, ends[0], ends[1]));
+        }
+    }
+    for (const std::string& key : keys) {
+        const auto has_it = [&](const RawText& text) { return text.bytes.find("${" + key + "}") != std::string::npos; };
+        if (std::ranges::none_of(submission.command, has_it) && !(submission.lines && has_it(*submission.lines)))
+            continue;
+        warnings.push_back(
+            fmt::format("the {{{0}}} in ${{{0}}} is replaced, and the $ stays; write ${0} for the shell's variable, or "
+                        "{{{0}}} for the batch's",
+                        key));
+    }
+}
+
 IdRanges awaited_ids(const std::string& text) {
     IdRanges ids = text.empty() ? IdRanges() : parse_ids(text);
     if (ids.size() > most_awaited_ranges)
@@ -165,6 +190,7 @@ Draft draft_batch(const api::Submission& submission, JobId first_id) {
                    .via = submission.via,
                    .submit_host = submission.host,
                    .commit = submission.commit};
+    if (draft.batch.templated) warn_of_slips(submission, draft.warnings);
     return draft;
 }
 

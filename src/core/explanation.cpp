@@ -1,6 +1,6 @@
 #include "core/explanation.h"
 
-#include "core/pool_demand.h"
+#include "core/pool_explanation.h"
 #include "sched/describe.h"
 #include "sched/explain.h"
 
@@ -8,6 +8,7 @@ namespace berth::core {
 namespace {
 
 constexpr size_t most_blockers_listed = 1000;
+constexpr size_t most_dependencies_examined = 8;
 
 std::string running_summary(const State& state, const Job& job) {
     const Attempt& attempt = job.attempts.back();
@@ -18,13 +19,42 @@ std::string running_summary(const State& state, const Job& job) {
     return summary;
 }
 
-void explain_dependencies(const State& state, const Batch& batch, Why& why) {
+Why explain_placement(State& state, const Job& job, const Batch& batch) {
+    const sched::Shape shape = shape_of(job, batch);
+    Why why = sched::explain(state.scheduler, shape, job.id(), state.now);
+    add_pools_to(why, state, shape, job.id());
+    return why;
+}
+
+IdRanges awaited_by(const State& state, const Batch& batch) {
     IdRanges awaited;
     for (const auto* ranges : {&batch.after, &batch.after_any}) {
         for (const IdRange ids : *ranges) std::ranges::copy(state.unfinished.within(ids), std::back_inserter(awaited));
     }
-    awaited = normalised(std::move(awaited));
+    return normalised(std::move(awaited));
+}
+
+// It looks only at the nearest few, since a chain can be as long as the queue.
+std::optional<std::string> unschedulable_dependency(State& state, IdRanges awaited) {
+    for (size_t i = 0; i < std::min(awaited.size(), most_dependencies_examined); ++i) {
+        const Job job = get_job(state, awaited[i].last);
+        if (job.state == JobState::running) continue;
+        const auto batch = batch_of(state, job.batch);
+        if (const auto why = explain_if_unschedulable(state, job, *batch)) {
+            return fmt::format("it depends on job {}, which cannot run: {}", job.id(), why->summary);
+        }
+        std::ranges::copy(awaited_by(state, *batch), std::back_inserter(awaited));
+    }
+    return std::nullopt;
+}
+
+void explain_dependencies(State& state, const Batch& batch, Why& why) {
+    const IdRanges awaited = awaited_by(state, batch);
     why = {.reason = Reason::dependency, .summary = "it starts after " + name_jobs(awaited), .needs = why.needs};
+    if (auto summary = unschedulable_dependency(state, awaited)) {
+        why.verdict = Verdict::unschedulable;
+        why.summary = std::move(*summary);
+    }
     for (const IdRange ids : awaited) {
         for (JobId id = ids.first; id <= ids.last && why.blocked_by.size() < most_blockers_listed; ++id) {
             why.blocked_by.push_back(id);
@@ -52,6 +82,11 @@ void explain_hold(const State& state, const Job& job, Why& why) {
 
 }  // namespace
 
+std::optional<Why> explain_if_unschedulable(State& state, const Job& job, const Batch& batch) {
+    Why why = explain_placement(state, job, batch);
+    return why.verdict == Verdict::unschedulable ? std::optional(std::move(why)) : std::nullopt;
+}
+
 Why explain_job(State& state, const Job& job) {
     return explain_job(state, job, *batch_of(state, job.batch));
 }
@@ -62,9 +97,7 @@ Why explain_job(State& state, const Job& job, const Batch& batch) {
     if (job.state == JobState::running) {
         return {.verdict = Verdict::running, .summary = running_summary(state, job), .needs = needs};
     }
-    const sched::Shape shape = shape_of(job, batch);
-    Why why = sched::explain(state.scheduler, shape, job.id(), state.now);
-    add_pools_to(why, state, shape, job.id());
+    Why why = explain_placement(state, job, batch);
     if (job.state == JobState::held) {
         explain_hold(state, job, why);
     } else if (job.awaits_dependencies && why.verdict != Verdict::unschedulable) {

@@ -10,4 +10,7 @@ Why explain_job(State& state, const Job& job);
 // The same for a job that need not be stored; its id is then 0.
 Why explain_job(State& state, const Job& job, const Batch& batch);
 
+// Why it could not run even if nothing held it, if that is so.
+std::optional<Why> explain_if_unschedulable(State& state, const Job& job, const Batch& batch);
+
 }  // namespace berth::core

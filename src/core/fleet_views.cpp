@@ -34,6 +34,7 @@ std::vector<api::CardView> cards_of(const sched::Node& node) {
                            .uuid = card.uuid,
                            .mode = card.mode,
                            .available = card.usable() && node.spec.gpu && node.state != WorkerState::offline,
+                           .switched_off = !node.spec.gpu,
                            .vram_bytes = card.vram,
                            .foreign_bytes = bytes_of(node.load.cards[position].foreign),
                            .jobs = jobs_on(node, position)};

@@ -57,6 +57,8 @@ api::JobView view_of(State& state, const Job& job, JobId id, const Batch& batch,
                       .name = fill_for_job(batch.name, batch, id),
                       .cwd = batch.cwd.bytes,
                       .needs = why.needs,
+                      .request = {share_as_cards(request.gpus), request.vram,
+                                  static_cast<double>(request.millicpus) / 1000, request.mem},
                       .project = request.project,
                       .priority = request.priority,
                       .preemptible = request.preemptible,
@@ -64,6 +66,7 @@ api::JobView view_of(State& state, const Job& job, JobId id, const Batch& batch,
                       .retries_left = batch.retries - job.retries_used,
                       .via = batch.via,
                       .batch = batch.id(),
+                      .sweep = sweep_of(batch, id),
                       .commit_at_submit = unless_empty(batch.commit)};
     for (RawText& word : command_of(state, batch, id)) view.command.push_back(std::move(word.bytes));
     add_attempts(view, job, batch);
@@ -98,21 +101,17 @@ private:
     std::map<sched::Shape, Why> by_shape_;
 };
 
-std::string title_of(State& state, const Batch& batch, JobId job) {
-    if (!batch.name.empty()) return batch.ids.size() == 1 ? fill_for_job(batch.name, batch, job) : batch.name;
-    if (batch.command.empty()) return state.store.line(job);
-    Strings words;
-    for (const RawText& word : batch.command) {
-        const bool is_ambiguous = word.bytes.empty() || word.bytes.find_first_of(" \t\n'\"") != std::string::npos;
-        words.push_back(is_ambiguous && !batch.shell ? shell_quote(word.bytes) : word.bytes);
-    }
-    return join(words, " ");
+// That of many jobs keeps its placeholders.
+std::string batch_title(State& state, const Batch& batch, JobId job) {
+    const std::string name = batch.ids.size() == 1 ? fill_for_job(batch.name, batch, job) : batch.name;
+    if (batch.command.empty()) return title_of(name, command_of(state, batch, job));
+    return title_of(name, batch.shell ? shell_command(batch.command) : batch.command);
 }
 
 bool is_selected(State& state, const Batch& batch, const Selection& selection) {
     if (!selection.user.empty() && selection.user != batch.request.user) return false;
     if (selection.search.empty()) return true;
-    std::string text = batch.name + ' ' + batch.request.project + ' ' + title_of(state, batch, batch.id());
+    std::string text = batch.name + ' ' + batch.request.project + ' ' + batch_title(state, batch, batch.id());
     for (const RawText& word : batch.command) text += ' ' + word.bytes;
     for (const SweepAxis& axis : batch.sweep) {
         for (const RawText& value : axis.values) text += ' ' + value.bytes;
@@ -171,7 +170,7 @@ void add_row(State& state, const Batch& batch, const Selection& selection, Expla
     if (!selection.states.empty() && std::ranges::none_of(selection.states, is_present)) return;
     const auto job = representative(state, batch, tally);
     if (!job) return;
-    queue.rows.push_back({batch.ids.first, batch.ids.last, std::move(tally), title_of(state, batch, job->id()),
+    queue.rows.push_back({batch.ids.first, batch.ids.last, std::move(tally), batch_title(state, batch, job->id()),
                           view_of(state, *job, job->id(), batch, explainer.explain(*job, job->id(), batch))});
 }
 

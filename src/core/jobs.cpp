@@ -42,7 +42,7 @@ void index(State& state, const Job& job, const Batch& batch) {
         state.probe_deadlines[job.id()] = state.now + peak_settling_time;
     const Attempt& attempt = job.attempts.back();
     state.scheduler.occupy(attempt.worker,
-                           sched::make_tenant(job.current_launch(), batch.max_running > 0 ? batch.id() : 0,
+                           sched::make_tenant(job.current_launch(), shape_of(job, batch).throttled_batch,
                                               request_of(job, batch), attempt.claim, attempt.started_at));
     if (attempt.stopping) state.scheduler.mark_stopping(attempt.worker, job.current_launch());
 }
@@ -135,7 +135,7 @@ void each_unfinished_run(State& state, IdRange ids, const std::function<void(con
 }
 
 sched::Shape shape_of(const Job& job, const Batch& batch) {
-    return {request_of(job, batch), batch.max_running > 0 ? batch.id() : 0, batch.max_running, batch.refusals};
+    return sched::Shape::in_batch(request_of(job, batch), batch.id(), batch.max_running, batch.refusals);
 }
 
 void add_batch(State& state, const Batch& batch, const Context& context, const std::string& key, const Job& jobs) {

@@ -65,8 +65,7 @@ void see_off(State& state, pool::Books& books, const pool::Departure& departure,
 
 void give_back_latecomers(State& state, pool::Books& books, const std::function<std::string(int64_t)>& output_of) {
     for (pool::Allocation& allocation : books.allocations) {
-        if (!allocation.is_on_its_way() || !allocation.running_since) continue;
-        if (state.now - *allocation.running_since <= books.settings.join_timeout) continue;
+        if (!allocation.is_on_its_way() || allocation.seen_running_for <= books.settings.join_timeout) continue;
         allocation.giving_back = true;
         const std::string output = output_of(allocation.number);
         fail_pool(state, books,
@@ -86,8 +85,9 @@ void act(State& state, Pool& pool) {
     if (orders.empty()) return;
     if (orders.new_count > 0) {
         state.store.put_record("server", "next_allocation", std::to_string(next_number + orders.new_count));
-        record_event(state, {.kind = "pool_renting",
-                             .detail = books.settings.name + ": " + counted(orders.new_count, "worker")});
+        if (books.passing_troubles == 0)
+            record_event(state, {.kind = "pool_renting",
+                                 .detail = books.settings.name + ": " + counted(orders.new_count, "worker")});
     }
     pool.busy = true;
     state.outbox.pool_calls.push_back({books.settings, std::move(orders)});
@@ -174,9 +174,11 @@ void on_listing(State& state, const std::string& name, const pool::Listing& list
 void on_results(State& state, const std::string& name, const pool::Orders& orders, const pool::Results& results) {
     Pool& pool = state.pools.at(name);
     pool.busy = false;
+    const bool was_troubled = pool.books.passing_troubles > 0;
     pool::record_results(pool.books, orders, results, state.now);
     if (results.cancel_trouble) pool.outage = results.cancel_trouble->message;
-    if (const auto& trouble = results.submitted.trouble) {
+    // One that passes may last for days, so only its start is recorded.
+    if (const auto& trouble = results.submitted.trouble; trouble && !(trouble->passing && was_troubled)) {
         record_event(state, {.kind = pool.books.paused ? "pool_paused" : "pool_failure",
                              .detail = name + ": " + trouble->message});
     }

@@ -71,7 +71,9 @@ void reconcile_attempts(State& state, const api::Hello& hello) {
         if (hello.holds(tenant.launch)) {
             if (attempt.stopping) tell(state, name, {.stop = api::Stop{tenant.launch, *attempt.stopping}});
         } else if (attempt.epoch != hello.epoch()) {
-            finish_attempt(state, job, {.ending = Ending::lost, .detail = "its machine restarted"});
+            const char* cause =
+                attempt.epoch.empty() ? "it ended after the backup that was restored" : "its machine restarted";
+            finish_attempt(state, job, {.ending = Ending::lost, .detail = cause});
         } else if (attempt.stopping) {
             finish_attempt(state, job, {.ending = Ending::withdrawn});
         } else {
@@ -196,12 +198,14 @@ void receive(State& state, SessionId session, const Credential& credential, cons
     }
 }
 
-bool owns_launch(State& state, SessionId session, LaunchId launch) {
+LogPieceFate fate_of_log_piece(State& state, SessionId session, LaunchId launch) {
     const auto entry = state.sessions.find(session);
-    const auto job = entry == state.sessions.end() ? std::nullopt : find_job(state, launch.job);
-    return job && std::ranges::any_of(job->attempts, [&](const Attempt& attempt) {
-               return attempt.launch == launch.number && attempt.worker == entry->second;
-           });
+    if (entry == state.sessions.end()) return LogPieceFate::ignore;
+    const auto job = find_job(state, launch.job);
+    const bool owns_it = job && std::ranges::any_of(job->attempts, [&](const Attempt& attempt) {
+                             return attempt.launch == launch.number && attempt.worker == entry->second;
+                         });
+    return owns_it ? LogPieceFate::store : LogPieceFate::discard;
 }
 
 }  // namespace berth::core

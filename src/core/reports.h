@@ -17,7 +17,9 @@ using LogSize = std::function<Bytes(LaunchId, api::Stream)>;
 void receive(State& state, SessionId session, const Credential& credential, const api::ToServer& message,
              const LogSize& log_size);
 
-// True if that session's worker was given that launch, and so may write its log.
-bool owns_launch(State& state, SessionId session, LaunchId launch);
+// A worker may write only the logs of launches that it was given. A piece from a session that is over is not even
+// acknowledged, or the worker might drop its copy.
+enum class LogPieceFate { store, discard, ignore };
+LogPieceFate fate_of_log_piece(State& state, SessionId session, LaunchId launch);
 
 }  // namespace berth::core

@@ -4,6 +4,7 @@
 #include "core/dispatch.h"
 #include "core/draft.h"
 #include "core/explanation.h"
+#include "sched/explain.h"
 
 namespace berth::core {
 namespace {
@@ -32,6 +33,16 @@ void require_start_now(State& state, const Job& jobs, const Batch& batch, const 
         fail(Fault::refused, "only {} of the {} jobs can start now (--now), so none was queued", started,
              jobs.ids.size());
     }
+}
+
+// Only a pass finds out whether a job would preempt others.
+std::optional<Why> explain_preemption(const State& state, const Job& jobs, const Batch& batch) {
+    sched::Scheduler trial = state.scheduler;
+    const sched::Shape shape = shape_of(jobs, batch);
+    trial.enqueue(shape, {IdRange::only(jobs.id()), state.now});
+    trial.schedule(state.now);
+    Why why = sched::explain(trial, shape, jobs.id(), state.now);
+    return why.reason == Reason::preempting ? std::optional(std::move(why)) : std::nullopt;
 }
 
 bool leaves_gpus_unused(const State& state, const Request& request) {
@@ -113,18 +124,24 @@ api::Submitted submit(State& state, const Caller& caller, const api::Submission&
     Job jobs{.ids = batch.ids, .batch = batch.id(), .queued_at = state.now, .on_hold = submission.hold};
     jobs = waiting(state, std::move(jobs), batch);
     jobs.awaits_dependencies = has_unfinished_dependencies(state, batch);
+    const auto held_in_vain =
+        jobs.state == JobState::held ? explain_if_unschedulable(state, jobs, batch) : std::nullopt;
+    if (held_in_vain) warnings.push_back("unschedulable: " + held_in_vain->summary);
     if (submission.dry_run || submission.now || submission.refuse_unschedulable) {
         state.needs_pass = true;  // a reservation may have fallen due
         schedule(state);
         Job unstored = jobs;
         unstored.ids = IdRange::only(0);
         unstored.end = doom_of(state, batch);
-        const Why why = explain_job(state, unstored, batch);
+        Why why = explain_job(state, unstored, batch);
         if (submission.dry_run) {
+            if (why.verdict == Verdict::waiting && !jobs.awaits_dependencies)
+                why = explain_preemption(state, jobs, batch).value_or(why);
             api::Submitted reply = reply_for(state, batch, why, std::move(warnings));
             reply.first_id = reply.last_id = std::nullopt;
             return reply;
         }
+        why = held_in_vain.value_or(why);
         if (why.verdict == Verdict::unschedulable) {
             fail(Fault::refused, "unschedulable: {}{}", why.summary, why.hints.empty() ? "" : "; " + why.hints.front());
         }

@@ -91,7 +91,7 @@ private:
             // Its successor may have looked before the marker was there, and launched the job itself.
             finish({.ending = Ending::withdrawn});
         } else if (auto* outcome = std::get_if<Outcome>(&plan)) {
-            finish(std::move(*outcome));
+            fail_to_start(std::move(*outcome));
         } else {
             spawn(std::get<Plan>(std::move(plan)));
         }
@@ -104,8 +104,16 @@ private:
             running_.emplace(job_, std::move(*child));
             start_reported_ = false;
         } else {
-            finish(std::get<Outcome>(std::move(result)));
+            fail_to_start(std::get<Outcome>(std::move(result)));
         }
+    }
+
+    // A refused launch is no attempt, so nothing else would ever remove its logs.
+    void fail_to_start(Outcome outcome) {
+        if (outcome.ending == Ending::refused) {
+            for (const RawText* log : {&job_.out_log, &job_.err_log}) unlink(log->bytes.c_str());
+        }
+        finish(std::move(outcome));
     }
 
     void advance() {
@@ -118,10 +126,6 @@ private:
     }
 
     void finish(Outcome outcome) {
-        // A launch that never ran is no attempt, so nothing else would ever remove its logs.
-        if (marker_ && (outcome.ending == Ending::refused || outcome.ending == Ending::withdrawn)) {
-            for (const RawText* log : {&job_.out_log, &job_.err_log}) unlink(log->bytes.c_str());
-        }
         outcome.at = wall_clock();
         const api::Ended ended{job_.id, std::move(outcome), running_ ? running_->child().commit : ""};
         running_.reset();

@@ -97,7 +97,7 @@ void hand_over_files(const Plan& plan) {
     const auto& owner = plan.account;
     for (const os::Fd* log : {&plan.out, &plan.err}) {
         if (!*log) continue;
-        // A restored backup gives out ids again.
+        // A database that was put back by hand gives out ids again.
         if (lseek(log->get(), 0, SEEK_END) > 0 && ftruncate(log->get(), 0) != 0) fail_errno("empty an old log");
         // The job owns it, so that it can open /dev/stdout.
         if (owner && fchown(log->get(), owner->uid, owner->gid) != 0) fail_errno("give the user the log");

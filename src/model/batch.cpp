@@ -18,6 +18,10 @@ std::optional<std::string> placeholder_value(std::string_view key, const std::ve
 
 }  // namespace
 
+int threads_for(Millicpus cpus) {
+    return static_cast<int>(std::clamp<Millicpus>((cpus + 999) / 1000, 1, INT32_MAX));
+}
+
 std::string fill_template(std::string_view text, const std::vector<SweepAxis>& sweep, int64_t index) {
     std::string filled;
     for (size_t close = text.find('}'); close != std::string_view::npos; close = text.find('}')) {
@@ -34,6 +38,30 @@ std::string fill_template(std::string_view text, const std::vector<SweepAxis>& s
 
 std::string fill_for_job(std::string_view text, const Batch& batch, JobId job) {
     return batch.templated ? fill_template(text, batch.sweep, job - batch.id()) : std::string(text);
+}
+
+std::map<std::string, std::string> sweep_of(const Batch& batch, JobId job) {
+    std::map<std::string, std::string> values;
+    for (const SweepAxis& axis : batch.sweep)
+        values[axis.key] = placeholder_value(axis.key, batch.sweep, job - batch.id()).value();
+    return values;
+}
+
+std::vector<RawText> shell_command(const std::vector<RawText>& words) {
+    Strings line;
+    for (const RawText& word : words) line.push_back(word.bytes);
+    return {{"/bin/sh"}, {"-c"}, {join(line, " ")}};
+}
+
+std::string title_of(const std::string& name, const std::vector<RawText>& argv) {
+    if (!name.empty()) return name;
+    if (!argv.empty() && argv == shell_command({argv.back()})) return argv.back().bytes;
+    Strings words;
+    for (const RawText& word : argv) {
+        const bool is_ambiguous = word.bytes.empty() || word.bytes.find_first_of(" \t\n'\"") != std::string::npos;
+        words.push_back(is_ambiguous ? shell_quote(word.bytes) : word.bytes);
+    }
+    return join(words, " ");
 }
 
 SweepAxis parse_sweep(std::string_view text) {

@@ -37,6 +37,8 @@ struct Context {
 };
 BOOST_DESCRIBE_STRUCT(Context, (), (environment, overrides, umask, threads, terminal))
 
+int threads_for(Millicpus cpus);
+
 // One submission: a single job, or many with consecutive ids. Its id is that of its first job.
 struct Batch {
     IdRange ids;
@@ -74,6 +76,15 @@ std::string fill_template(std::string_view text, const std::vector<SweepAxis>& s
 
 // The same, if the batch is one that has placeholders.
 std::string fill_for_job(std::string_view text, const Batch& batch, JobId job);
+
+// The sweep's values for that job, by key.
+std::map<std::string, std::string> sweep_of(const Batch& batch, JobId job);
+
+// The argv that runs a line of shell.
+std::vector<RawText> shell_command(const std::vector<RawText>& words);
+
+// What a job is called in a list: its name, or else its command as one would type it.
+std::string title_of(const std::string& name, const std::vector<RawText>& argv);
 
 // Reads KEY=a,b,c.
 SweepAxis parse_sweep(std::string_view text);

@@ -28,14 +28,22 @@ using PlainSocket = asio::basic_stream_socket<asio::generic::stream_protocol, as
 constexpr long most_connections = 4096;
 constexpr uint32_t largest_header = 64 * kibibyte;
 constexpr size_t usual_request = 16 * kibibyte;  // it takes one read
+// Bodies above this size are taken a few at a time, which bounds the memory that they hold together.
+constexpr uint64_t large_body = 256 * kibibyte;
+constexpr uint64_t room_for_large_bodies = 2 * largest_request;
 constexpr Duration time_for_a_header = 30s;
 constexpr Duration time_for_a_body = 2min;
+
+// What the connections of one listener have between them. Each holds a pointer to it, so that also counts them.
+struct Allowance {
+    uint64_t large_body_bytes = 0;
+};
 
 struct Listener {
     os::Fd socket;
     std::optional<asio::ssl::context> tls;
     bool is_unix = false;
-    std::shared_ptr<int> slots = std::make_shared<int>();  // each connection holds a copy
+    std::shared_ptr<Allowance> slots = std::make_shared<Allowance>();
     std::optional<ReadWatch> watch;
     std::optional<Timer> pause;
 };
@@ -45,13 +53,17 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
 public:
     static constexpr bool is_tls = std::is_same_v<Stream, TlsStream>;
 
-    Connection(Stream stream, const HttpService& service, std::shared_ptr<int> slot, std::optional<uid_t> peer)
+    Connection(Stream stream, const HttpService& service, std::shared_ptr<Allowance> slot, std::optional<uid_t> peer)
         : stream_(std::move(stream)),
           deadline_(stream_.get_executor()),
           service_(service),
           slot_(std::move(slot)),
           is_excess_(slot_.use_count() - 1 > most_connections),
           peer_(peer) {}
+
+    Connection(const Connection&) = delete;
+    Connection& operator=(const Connection&) = delete;
+    ~Connection() { give_back_room(); }
 
     void start() {
         if constexpr (is_tls) {
@@ -118,11 +130,23 @@ private:
         for (const auto& field : message) request_.headers[lower(field.name_string())] = field.value();
         service_.screen(request_);
         if (parser_->is_done()) return dispatch();
+        take_room(parser_->content_length().value_or(largest_request));
         drop_after(time_for_a_body);
         if (lower(request_.header("expect")) != "100-continue") return read_body();
         outgoing_ = "HTTP/1.1 100 Continue\r\n\r\n";
         asio::async_write(stream_, asio::buffer(outgoing_), then(&Connection::read_body));
     }
+
+    void take_room(uint64_t body_bytes) {
+        if (body_bytes <= large_body) return;
+        if (slot_->large_body_bytes + body_bytes > room_for_large_bodies) {
+            fail(Fault::unavailable, "the server is at its limit of {} for large requests under way; try again shortly",
+                 format_size(room_for_large_bodies));
+        }
+        slot_->large_body_bytes += large_body_bytes_ = body_bytes;
+    }
+
+    void give_back_room() { slot_->large_body_bytes -= std::exchange(large_body_bytes_, 0); }
 
     void read_body() {
         if (parser_->content_length().value_or(largest_request) > usual_request) buffer_.reserve(64 * kibibyte);
@@ -131,6 +155,7 @@ private:
 
     void dispatch() {
         deadline_.cancel();
+        give_back_room();
         auto message = parser_->release();
         if constexpr (is_tls) {
             if (boost::beast::websocket::is_upgrade(message)) {
@@ -187,7 +212,8 @@ private:
     Stream stream_;
     asio::steady_timer deadline_;
     const HttpService& service_;
-    std::shared_ptr<int> slot_;
+    std::shared_ptr<Allowance> slot_;
+    uint64_t large_body_bytes_ = 0;
     bool is_excess_;
     std::optional<uid_t> peer_;
     boost::beast::flat_buffer buffer_;

@@ -17,7 +17,6 @@ struct Allocation {
     Phase phase = Phase::submitting;
     std::string status;  // in the backend's words
     Time submitted_at;
-    std::optional<Time> running_since;
     bool joined = false;
     bool left = false;         // its worker has gone, or was sent away
     bool cancelling = false;   // chosen for scale-down; on disk before the backend hears of it
@@ -26,13 +25,13 @@ struct Allocation {
     // Not stored, so after a restart a cancel is done again, which also undoes its hold.
     bool cancel_done = false;
     int times_unlisted = 0;
+    Duration seen_running_for{};  // a tick for each listing, so not while the server was away or asleep
 
     bool is_leaving() const { return left || cancelling || giving_back || phase == Phase::ending; }
     bool is_on_its_way() const { return !joined && !is_leaving(); }
     bool is_live() const { return joined && !is_leaving(); }
 };
-BOOST_DESCRIBE_STRUCT(Allocation, (),
-                      (number, id, phase, status, submitted_at, running_since, joined, left, cancelling, giving_back))
+BOOST_DESCRIBE_STRUCT(Allocation, (), (number, id, phase, status, submitted_at, joined, left, cancelling, giving_back))
 
 // All that the server keeps of one pool.
 struct Books {
@@ -40,6 +39,7 @@ struct Books {
     std::vector<Allocation> allocations;  // oldest first
     bool retired = false;                 // gone from the config, and giving everything back
     int failures = 0;                     // in a row
+    int passing_troubles = 0;             // likewise; they slow the pool down, but never pause it
     bool last_failure_was_after_joining = false;
     bool paused = false;
     std::optional<Time> retry_at;  // set from a failure until a worker joins

@@ -25,16 +25,13 @@ Allocation& find_or_adopt(Books& books, int64_t number, Time now) {
     return *books.allocations.insert(place, {.number = number, .submitted_at = now});
 }
 
-void update(Allocation& allocation, const Listed& listed, Time now) {
+void update(Allocation& allocation, const Listed& listed, Duration tick) {
+    const bool still_runs = allocation.phase == Phase::running && listed.phase == Phase::running;
+    allocation.seen_running_for = still_runs ? allocation.seen_running_for + tick : 0s;
     allocation.id = listed.id;
     allocation.phase = listed.phase;
     allocation.status = listed.status;
     allocation.times_unlisted = 0;
-    if (listed.phase != Phase::running) {
-        allocation.running_since.reset();
-    } else if (!allocation.running_since) {
-        allocation.running_since = now;
-    }
     if (std::exchange(allocation.cancel_done, false) && listed.phase == Phase::running) allocation.cancelling = false;
 }
 
@@ -56,7 +53,8 @@ std::optional<Departure> departure_of(const Books& books, Allocation& allocation
 
 void back_off(Books& books, const std::string& message, Time now) {
     books.error = message;
-    books.retry_at = now + std::min(books.settings.tick * (1 << std::min(books.failures, 16)), longest_backoff);
+    books.retry_at = now + std::min(books.settings.tick * (1 << std::min(books.failures + books.passing_troubles, 16)),
+                                    longest_backoff);
 }
 
 void choose_cancels(Books& books, int excess) {
@@ -83,7 +81,7 @@ std::vector<Departure> observe(Books& books, const std::vector<Listed>& listing,
     for (const Listed& listed : listing) {
         if (listed.phase == Phase::ended && by_number.contains(listed.number)) continue;
         by_number[listed.number] = &listed;
-        if (listed.phase != Phase::ended) update(find_or_adopt(books, listed.number, now), listed, now);
+        if (listed.phase != Phase::ended) update(find_or_adopt(books, listed.number, now), listed, books.settings.tick);
     }
     std::vector<Departure> departures;
     for (Allocation& allocation : books.allocations) {
@@ -144,9 +142,11 @@ void record_results(Books& books, const Orders& orders, const Results& results, 
         const int64_t index = allocation.number - orders.first_new;
         if (index >= 0 && index < std::ssize(ids)) allocation.id = ids[static_cast<size_t>(index)];
     }
+    if (!trouble && !ids.empty()) books.passing_troubles = 0;
     if (!trouble) return;
     if (trouble->passing) {
         back_off(books, trouble->message, now);
+        books.passing_troubles = std::min(books.passing_troubles + 1, 4);
         return;
     }
     std::erase_if(books.allocations, [&](const Allocation& each) {
@@ -172,6 +172,7 @@ void record_join(Books& books, int64_t number, Time now) {
 }
 
 void clear_failures(Books& books) {
+    books.passing_troubles = 0;
     books.failures = 0;
     books.paused = false;
     books.retry_at.reset();

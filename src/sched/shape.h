@@ -14,6 +14,10 @@ struct Shape {
     int max_running = 0;
     std::vector<Refusal> refusals;
 
+    static Shape in_batch(Request request, JobId batch, int max_running, std::vector<Refusal> refusals = {}) {
+        return {std::move(request), max_running > 0 ? batch : 0, max_running, std::move(refusals)};
+    }
+
     auto operator<=>(const Shape&) const = default;
 };
 

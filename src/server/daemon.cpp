@@ -1,4 +1,4 @@
-// Puts the parts of a server together, and sees to its start, reload and stop.
+// Puts the parts of a server together, and sees to its start and reload.
 #include "server/daemon.h"
 
 #include <unistd.h>
@@ -7,10 +7,7 @@
 #include <random>
 
 #include "base/log.h"
-#include "core/actions.h"
-#include "core/pools.h"
-#include "core/roster.h"
-#include "core/tokens.h"
+#include "core/restore.h"
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/processes.h"
@@ -19,18 +16,17 @@
 #include "os/users.h"
 #include "server/access.h"
 #include "server/backup.h"
+#include "server/door.h"
 #include "server/gateway.h"
 #include "server/hook.h"
 #include "server/pool_runner.h"
 #include "server/router.h"
+#include "server/shutdown.h"
 #include "server/tenure.h"
 #include "worker/worker.h"
 
 namespace berth::server {
 namespace {
-
-// `stop --kill` waits for as long as jobs take, and this much longer for the pools' backends.
-constexpr Duration time_to_give_back = 60s;
 
 Config read_config(const Home& home) {
     Config config = load_config(home.config);
@@ -68,23 +64,25 @@ public:
           core_(config, establish_identity(home_, config, store_), store_, *this, std::random_device()()) {}
 
     void run(const std::function<void()>& on_ready) {
-        listen();
+        if (store_.record("server", store::backup_mark)) {
+            core_.transact([&](core::State& state) { core::note_restore(state, logs_.last_possible_job()); });
+        }
+        door_.open(core_.config().server);
+        door_.announce();
         if (core_.config().server.local_worker) start_local_worker(worker::detect_equipment(core_.config().worker));
         http_.serve_unix(os::listen_at(home_.socket(), home_.system ? 0666 : 0600));
         loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int signal) { on_signal(signal); });
         log::info("berth {} is serving {}{}", BERTH_VERSION, home_.socket().string(),
-                  door_ ? " and " + door_->address.text() : "");
+                  door_.address() ? " and " + *door_.address() : "");
         on_ready();
         loop_.run();
         unlink(home_.socket().c_str());
         log::info("stopped");
     }
 
-    bool runs_nothing(bool counting_offline_workers) {
-        return std::ranges::all_of(core_.state().scheduler.fleet().nodes(), [&](const auto& entry) {
-            return entry.second.tenants.empty() ||
-                   (!counting_offline_workers && entry.second.state == WorkerState::offline);
-        });
+    bool runs_nothing() {
+        return std::ranges::all_of(core_.state().scheduler.fleet().nodes(),
+                                   [](const auto& entry) { return entry.second.tenants.empty(); });
     }
 
     Time now() override { return wall_clock(); }
@@ -126,7 +124,7 @@ public:
                 .host = core_.state().identity.machine.host,
                 .started_at = started_at_,
                 .shared = home_.system,
-                .address = door_ ? std::optional(door_->address.text()) : std::nullopt,
+                .address = door_.address(),
                 .config = home_.config,
                 .config_changed = os::read_file(home_.config) != config_text_,
                 .state_directory = home_.state(),
@@ -135,24 +133,8 @@ public:
 
     const LogFiles& logs() const override { return logs_; }
     void revoke_sessions(const std::string& token) override { gateway_.revoke(token); }
-
-    net::Invitation door() const override {
-        if (door_) return *door_;
-        fail(Fault::refused,
-             "the server does not listen for other machines; add listen = \"0.0.0.0:7420\" under [server] "
-             "in {}, then run `berth server reload`",
-             home_.config.string());
-    }
-
-    void stop(const core::Caller& caller, bool kill) override {
-        core_.transact([&](core::State& state) {
-            state.stopping = true;
-            core::record_event(state, {caller.user, "server_stopped", kill ? "with its jobs" : ""});
-            if (kill) core::cancel_running_jobs(state, caller);
-        });
-        if (kill) return wind_down(time_to_give_back);
-        exit_soon({Fault::unavailable, "the server is stopping"});
-    }
+    net::Invitation door() const override { return door_.invitation(); }
+    void stop(const core::Caller& caller, bool kill) override { shutdown_.begin(caller, kill); }
 
     void reload(const core::Caller& caller, net::Respond respond) override {
         const auto text = os::read_file(home_.config);
@@ -163,16 +145,10 @@ public:
             fail(Fault::refused, "{}; the server keeps its old config", error.what());
         }
         const Config old = core_.config();
-        if (door_ && std::tie(config.server.listen, config.server.advertise) !=
-                         std::tie(old.server.listen, old.server.advertise)) {
-            fail(Fault::refused,
-                 "listen and advertise change only at a restart: run `berth server stop`, which leaves jobs "
-                 "running; the server keeps its old config");
-        }
-        if (!door_) open_door(config.server);
+        door_.open(config.server);
         config_text_ = text;
         core_.set_config(std::move(config));
-        listen();
+        door_.announce();
         core_.transact([&](core::State& state) { core::record_event(state, {caller.user, "config_reloaded"}); });
         const bool same_worker =
             old.worker == core_.config().worker && old.server.local_worker == core_.config().server.local_worker;
@@ -212,41 +188,6 @@ private:
                     }};
     }
 
-    // Port 0 picks a port once, and keeps it, since every join string holds it.
-    void open_door(const ServerSettings& settings) {
-        if (settings.listen.empty()) return;
-        Address address = parse_address(settings.listen);
-        const bool picks_port = address.port == 0;
-        if (picks_port)
-            address.port = static_cast<int>(to_integer(store_.record("server", "port").value_or("")).value_or(0));
-        const os::Path certificate = home_.state() / "tls.pem";
-        const std::string fingerprint = net::ensure_certificate(certificate);
-        address.port = http_.serve_tls(address, certificate);
-        if (picks_port) {
-            core_.transact(
-                [&](core::State& state) { state.store.put_record("server", "port", std::to_string(address.port)); });
-        }
-        Address advertised = settings.advertise.empty() ? address : parse_address(settings.advertise);
-        if (advertised.is_wildcard()) advertised.host = os::host_name();
-        if (advertised.port == 0) advertised.port = address.port;
-        door_ = {advertised, fingerprint};
-    }
-
-    void listen() {
-        if (!door_) open_door(core_.config().server);
-        if (!door_ || home_.system) tenure_.announce("");
-        if (!door_) return;
-        pools_.issue_secrets(*door_);
-        if (home_.system) return;
-        net::Invitation for_other_hosts = *door_;
-        core_.transact([&](core::State& state) {
-            const api::TokenView token{core::home_token_name, api::Role::client, state.identity.machine.account,
-                                       state.now};
-            for_other_hosts.secret = keep_own_secret(state, tenure_.known_invitation(), token);
-        });
-        tenure_.announce(for_other_hosts.text());
-    }
-
     void start_local_worker(worker::Equipment equipment) {
         equipment.place.spec.local = true;
         local_worker_.emplace(loop_, std::move(equipment), home_.state() / "worker", home_.checkpoints(),
@@ -282,35 +223,12 @@ private:
         }
     }
 
-    // Jobs end first, so that their workers can still report them; then the allocations go back.
-    void wind_down(Duration patience) {
-        constexpr Duration step = 100ms;
-        if (runs_nothing(false)) {
-            const auto& pools = core_.state().pools;
-            const bool rents_nothing =
-                std::ranges::all_of(pools, [](const auto& entry) { return entry.second.books.allocations.empty(); });
-            if (rents_nothing || patience <= 0s) return exit_soon({Fault::refused, "the server was stopped"});
-            if (patience % 500ms == 0s) core_.transact(core::give_back_allocations);
-            patience -= step;
-        }
-        stopper_.start(step, [this, patience] { wind_down(patience); });
-    }
-
-    // The pause lets the last answers out.
-    void exit_soon(const Error& for_waiting_clients) {
-        stopper_.start(20ms, [this, for_waiting_clients] {
-            router_.end_polls(for_waiting_clients);
-            stopper_.start(20ms, [this] { loop_.stop(); });
-        });
-    }
-
     Home home_;
     const Tenure& tenure_;
     Time started_at_ = wall_clock();
     std::optional<std::string> config_text_ = os::read_file(home_.config);
     net::Loop loop_;
     net::Timer ticker_{loop_};
-    net::Timer stopper_{loop_};
     store::Store store_;
     core::Core core_;
     LogFiles logs_{home_.logs()};
@@ -319,7 +237,8 @@ private:
     Hook hook_{loop_, core_};
     Router router_{loop_, core_, *this};
     net::HttpServer http_{loop_, service()};
-    std::optional<net::Invitation> door_;
+    Door door_{home_, tenure_, core_, http_, pools_};
+    Shutdown shutdown_{loop_, core_, router_};
     std::optional<worker::Worker> local_worker_;
 };
 
@@ -334,7 +253,7 @@ void run_server(const Home& home, bool take_over, const std::function<void()>& o
     {
         Daemon daemon(home, config, tenure);
         daemon.run(on_ready);
-        is_idle = daemon.runs_nothing(true);
+        is_idle = daemon.runs_nothing();
     }
     if (is_idle) tenure.release();
 }

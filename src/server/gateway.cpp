@@ -64,11 +64,12 @@ void Gateway::on_message(core::SessionId id, const api::ToServer& message) {
 void Gateway::store_log(core::SessionId id, api::ToServer message) {
     if (std::exchange(sessions_.at(id).storing_log, true)) return turn_away(id, "a piece of log came before its turn");
     const auto stored = std::make_shared<bool>(true);
-    bool is_wanted = false;
-    core_.transact([&](core::State& state) { is_wanted = core::owns_launch(state, id, message.log.value().id); });
-    const auto write = [logs = logs_, message = std::move(message), stored, is_wanted] {
+    auto fate = core::LogPieceFate::ignore;
+    core_.transact([&](core::State& state) { fate = core::fate_of_log_piece(state, id, message.log.value().id); });
+    if (fate == core::LogPieceFate::ignore) return;
+    const auto write = [logs = logs_, message = std::move(message), stored, fate] {
         *stored = false;
-        if (is_wanted) logs.store(message.log.value(), message.bytes);
+        if (fate == core::LogPieceFate::store) logs.store(message.log.value(), message.bytes);
         *stored = true;
     };
     loop_.offload(write, lifetime_.guard([this, id, stored] {
@@ -83,18 +84,21 @@ void Gateway::prepare_launches(const core::Outbox& outbox, const std::function<v
         if (id == local_session_ && message.launch && sessions_.contains(id)) launches.push_back(&*message.launch);
     }
     // A disk that has rested takes long enough to be worth it. Under load, the switches of thread cost more.
-    const auto now = std::chrono::steady_clock::now();
-    if (now - std::exchange(committed_at_, now) < disk_rest_time || launches.empty()) return commit();
-    committer_.run_both(commit, [&] {
-        for (const api::Launch* launch : launches) local_agent_->foresee(*launch);
-    });
+    if (launches.empty() || std::chrono::steady_clock::now() - committed_at_ < disk_rest_time) {
+        commit();
+    } else {
+        committer_.run_both(commit, [&] {
+            for (const api::Launch* launch : launches) local_agent_->foresee(*launch);
+        });
+    }
+    committed_at_ = std::chrono::steady_clock::now();
 }
 
 void Gateway::deliver(core::Outbox& outbox) {
     // A receipt only tidies up, so it does not hold up the launch that takes the freed room.
     std::ranges::stable_partition(outbox.messages, [](const auto& entry) { return !entry.second.receipt; });
     for (auto& [id, message] : outbox.messages) {
-        if (id == local_session_) {
+        if (id == local_session_ && !message.dismissal) {
             // The local worker acts at once, and clients should not wait for that.
             loop_.post(lifetime_.guard([this, id = id, message = std::move(message)] { send(id, message); }));
         } else {

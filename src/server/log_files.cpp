@@ -83,6 +83,13 @@ void LogFiles::store(const api::LogPosition& position, std::string_view bytes) c
     }
 }
 
+JobId LogFiles::last_possible_job() const {
+    JobId last_directory = 0;
+    for (const auto& name : os::list_directory(directory_))
+        last_directory = std::max(last_directory, to_integer(name).value_or(0));
+    return (last_directory + 1) * jobs_per_directory - 1;
+}
+
 void LogFiles::remove(LaunchId launch) const {
     for (const auto stream : {api::Stream::out, api::Stream::err}) unlink(path(launch, stream).c_str());
 }

@@ -39,6 +39,8 @@ public:
     LogCursor tail(LaunchId launch, int64_t lines) const;
 
     void store(const api::LogPosition& position, std::string_view bytes) const;
+    // No log is of a later job.
+    JobId last_possible_job() const;
     void remove(LaunchId launch) const;
 
 private:

@@ -58,6 +58,7 @@ struct Call {
 
     template <class Body>
     Body body() const {
+        check_number_of_values(request.body);
         return request.body.empty() ? Body{} : from_json<Body>(request.body);
     }
 };

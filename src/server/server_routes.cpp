@@ -62,19 +62,26 @@ Reply show_history(const Call& call) {
 // The next-page header is always there, so that a follower can go on; a page past the newest event is empty.
 Reply list_events(const Call& call) {
     store::Store& store = call.state.store;
-    const auto job = call.number("job", 1, last_possible_id);
+    const auto named = call.request.parameter("job");
+    const IdRanges jobs = named ? parse_ids(*named) : IdRanges();
     const int64_t newest = store.last_event();
     const auto tail = call.number("tail", 0, INT32_MAX);
     int64_t from = call.number("from", 1, last_possible_id).value_or(tail ? newest - *tail + 1 : 1);
     from = std::max<int64_t>({from, store.first_event(), 1});
-    if (job && !call.request.parameter("from")) core::require_known_ids(call.state, {IdRange::only(*job)});
+    if (!call.request.parameter("from")) core::require_known_ids(call.state, jobs);
     if (from > newest && call.may_wait && !tail) {
         Reply reply;
         reply.ready = [](const core::State& /*state*/, const core::Outbox* outbox) { return outbox->has_events; };
         return reply;
     }
-    const int64_t window = job ? events_searched_per_page : events_per_page;
-    return json(store.events_after(from - 1, window, job), std::min(from + window, newest + 1));
+    const int64_t window = named && count_ids(jobs) == 1 ? events_searched_per_page : events_per_page;
+    auto events = store.events_after(
+        from - 1, window, named ? std::optional(IdRange{jobs.front().first, jobs.back().last}) : std::nullopt);
+    std::erase_if(events, [&](const Event& event) {
+        return named &&
+               std::ranges::none_of(jobs, [&](IdRange ids) { return ids.overlaps({*event.first_id, *event.last_id}); });
+    });
+    return json(events, std::min(from + window, newest + 1));
 }
 
 Reply list_tokens(const Call& call) {

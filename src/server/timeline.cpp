@@ -30,10 +30,8 @@ std::set<JobId> jobs_with_events(store::Store& store, Time& since) {
     return jobs;
 }
 
-std::string title_of(core::State& state, const Batch& batch, JobId job) {
-    Strings words;
-    for (RawText& word : core::command_of(state, batch, job)) words.push_back(std::move(word.bytes));
-    const std::string title = batch.name.empty() ? join(words, " ") : fill_for_job(batch.name, batch, job);
+std::string short_title(core::State& state, const Batch& batch, JobId job) {
+    const std::string title = title_of(fill_for_job(batch.name, batch, job), core::command_of(state, batch, job));
     return encode_utf8(decode_utf8(title.substr(0, longest_title)));
 }
 
@@ -44,7 +42,7 @@ void add_stays(core::State& state, const Job& job, Timeline& timeline) {
         if (ended_at && *ended_at <= timeline.from) continue;
         for (const CardClaim& card : attempt.claim.cards) {
             const auto batch = core::batch_of(state, job.batch);
-            timeline.stays.push_back({job.id(), job.batch, title_of(state, *batch, job.id()), batch->request.user,
+            timeline.stays.push_back({job.id(), job.batch, short_title(state, *batch, job.id()), batch->request.user,
                                       attempt.worker, card.index, share_as_cards(card.share), attempt.started_at,
                                       ended_at, attempt.outcome ? core::describe_outcome(attempt) : "running"});
         }

@@ -147,12 +147,16 @@ JobId Store::last_id() {
                     to_integer(record("server", "last_id").value_or("")).value_or(0));
 }
 
+void Store::skip_ids_up_to(JobId id) {
+    put_record("server", "last_id", std::to_string(id));
+}
+
 void Store::add_event(const Event& event) {
     db_->change("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", millis(event.at), event.actor, event.kind,
                 event.first_id.value_or(0), event.last_id.value_or(0), event.detail);
 }
 
-std::vector<Event> Store::events_after(int64_t seq, int64_t window, std::optional<JobId> job) {
+std::vector<Event> Store::events_after(int64_t seq, int64_t window, std::optional<IdRange> jobs) {
     std::vector<Event> events;
     const auto read = [&](Row& row) {
         const auto id = [&](int column) {
@@ -163,8 +167,8 @@ std::vector<Event> Store::events_after(int64_t seq, int64_t window, std::optiona
                           row.getColumn(2).getString(), row.getColumn(3).getString(), id(4), id(5),
                           row.getColumn(6).getString()});
     };
-    db_->query("SELECT * FROM events WHERE seq > ?1 AND seq <= ?1 + ?2 AND (?3 = 0 OR ?3 BETWEEN first_id AND last_id)",
-               read, seq, window, job.value_or(0));
+    db_->query("SELECT * FROM events WHERE seq > ?1 AND seq <= ?1 + ?2 AND last_id >= ?3 AND first_id <= ?4", read, seq,
+               window, jobs ? jobs->first : 0, jobs ? jobs->last : last_possible_id);
     return events;
 }
 
@@ -215,7 +219,7 @@ void Store::remove_events_before(Time time, int64_t limit) {
 
 void Store::remove_jobs(IdRange ids) {
     last_run_.reset();
-    put_record("server", "last_id", std::to_string(last_id()));  // ids are never reused
+    skip_ids_up_to(last_id());  // ids are never reused
     db_->change("DELETE FROM jobs WHERE last_id BETWEEN ? AND ?", ids.first, ids.last);
     db_->change("DELETE FROM lines WHERE job BETWEEN ? AND ?", ids.first, ids.last);
 }
@@ -236,17 +240,24 @@ void Store::shrink() {
 
 std::function<bool()> Store::start_backup(const os::Path& file) {
     struct Copy {
-        Copy(const os::Path& file, SQLite::Database& source)
-            : target(file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE), backup(target, source) {}
+        explicit Copy(const os::Path& file) : target(file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE) {}
         SQLite::Database target;
-        SQLite::Backup backup;
+        std::optional<SQLite::Backup> backup;
     };
     std::shared_ptr<Copy> copy;
-    db_->guarded([&] { copy = std::make_shared<Copy>(file, db_->connection()); });
+    db_->guarded([&] {
+        copy = std::make_shared<Copy>(file);
+        copy->target.exec("PRAGMA locking_mode = EXCLUSIVE");
+        copy->backup.emplace(copy->target, db_->connection());
+    });
     return [this, copy] {
-        bool done = false;
-        db_->guarded([&] { done = copy->backup.executeStep(1024) == SQLITE_DONE; });
-        return done;
+        db_->guarded([&] {
+            if (copy->backup->executeStep(1024) != SQLITE_DONE) return;
+            copy->backup.reset();
+            copy->target.exec(fmt::format("REPLACE INTO records VALUES ('server', '{}', 'true'); PRAGMA wal_checkpoint",
+                                          backup_mark));
+        });
+        return !copy->backup;
     };
 }
 

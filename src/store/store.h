@@ -21,6 +21,9 @@ public:
     explicit StoreError(const std::string& message) : Error(Fault::system, message) {}
 };
 
+// The name of a "server" record that only a backup has.
+constexpr const char* backup_mark = "backup";
+
 // Everything that the server keeps. Writes open a transaction, which reads see, and which commit() makes durable.
 class Store {
 public:
@@ -56,11 +59,12 @@ public:
     std::vector<Job> jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states = {});
     std::map<std::string, int64_t> tally(IdRange ids);
     JobId last_id();
+    void skip_ids_up_to(JobId id);
 
     void add_event(const Event& event);
 
-    // Looks at no more than `window` events after `seq`, and returns those of `job`, if one is given.
-    std::vector<Event> events_after(int64_t seq, int64_t window, std::optional<JobId> job);
+    // Looks at no more than `window` events after `seq`, and returns those that touch `jobs`, if they are given.
+    std::vector<Event> events_after(int64_t seq, int64_t window, std::optional<IdRange> jobs);
     int64_t last_event();
     int64_t first_event();
 

@@ -15,7 +15,7 @@ constexpr Duration spare_time = 1s;
 bool is_as_new(const os::Path& directory) {
     struct stat status{};
     std::error_code error;
-    return lstat(directory.c_str(), &status) == 0 && status.st_mode == (S_IFDIR | 0700) &&
+    return lstat(directory.c_str(), &status) == 0 && status.st_mode == (S_IFDIR | 0700) && status.st_uid == geteuid() &&
            std::filesystem::directory_iterator(directory, error) == std::filesystem::directory_iterator() && !error;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "base/error.h"
 #include "worker/runner.h"
 
 namespace berth::testing {
@@ -15,6 +16,7 @@ public:
         std::optional<StopCause> stop;
         std::optional<Outcome> outcome;
         bool reported = false;
+        std::string log;
     };
 
     std::vector<api::HeldLaunch> recover(Listener listener) override {
@@ -32,16 +34,31 @@ public:
         processes[launch.id] = {launch.claim};
     }
 
-    void stop(const api::Stop& stop) override { processes.at(stop.id).stop = stop.cause; }
-    void forget(const api::Receipt& receipt) override { processes.erase(receipt.id); }
-    Bytes log_size(LaunchId /*id*/, api::Stream /*stream*/) const override { return 0; }
-    std::string read_log(LaunchId /*id*/, api::Stream /*stream*/, Bytes /*offset*/, Bytes /*count*/) const override {
-        return {};
+    void stop(const api::Stop& stop) override {
+        if (processes.contains(stop.id)) processes.at(stop.id).stop = stop.cause;
+    }
+
+    void forget(const api::Receipt& receipt) override {
+        if (auto process = processes.extract(receipt.id)) dropped_logs[receipt.id] = process.mapped().log;
+    }
+
+    Bytes log_size(LaunchId id, api::Stream stream) const override {
+        return stream == api::Stream::out && processes.contains(id) ? std::ssize(processes.at(id).log) : 0;
+    }
+
+    std::string read_log(LaunchId id, api::Stream /*stream*/, Bytes offset, Bytes count) const override {
+        return processes.at(id).log.substr(static_cast<size_t>(offset), static_cast<size_t>(count));
+    }
+
+    void print(LaunchId id) {
+        Process& process = processes.at(id);
+        if (!process.outcome) process.log += fmt::format("{} ", process.log.size());
     }
 
     void end(LaunchId id, int exit_code) {
         Process& process = processes.at(id);
         if (process.outcome) return;
+        process.log += "end";
         process.outcome = {.ending = Ending::exited, .exit_code = exit_code, .stopped = process.stop};
         if (exit_code == 0) successes.insert(id.job);
     }
@@ -63,8 +80,10 @@ public:
     }
 
     std::map<LaunchId, Process> processes;
-    std::vector<LaunchId> launches;  // not yet checked
+    // These three are not yet checked.
+    std::vector<LaunchId> launches;
     std::set<JobId> successes;
+    std::map<LaunchId, std::string> dropped_logs;
     int boot = 0;
 
 private:

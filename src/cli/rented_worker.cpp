@@ -1,0 +1,54 @@
+#include "cli/rented_worker.h"
+
+#include <unistd.h>
+
+#include "os/files.h"
+#include "os/spawn.h"
+#include "pool/slurm.h"
+#include "worker/remote.h"
+
+namespace berth::cli {
+namespace {
+
+worker::Equipment rented_equipment(const PoolSettings& pool, const pool::Grant& grant, const std::string& name) {
+    const WorkerSettings settings{.spec = {.name = name, .tags = pool.tags, .pool = pool.name},
+                                  .millicpus = grant.millicpus.value_or(pool.millicpus),
+                                  .mem = pool.mem > 0 ? grant.mem.value_or(pool.mem) : grant.mem,
+                                  .idle_timeout = pool.idle_timeout};
+    // With no mask, Slurm has granted no card, whatever the node has.
+    if (pool.gpus == 0 || pool.backend == BackendKind::slurm)
+        setenv("CUDA_VISIBLE_DEVICES", "", pool.gpus == 0 ? 1 : 0);
+    return worker::detect_equipment(settings, DeclaredCard{pool.gpu_model, pool.vram, pool.gpus});
+}
+
+}  // namespace
+
+int serve_as_rented_worker(const Rental& rental) {
+    const auto& [pool, number, invitation, scratch, started_at] = rental;
+    const pool::Grant grant =
+        pool.backend == BackendKind::slurm ? pool::own_grant(os::own_environment()) : pool::Grant{};
+
+    Time ends_at = grant.ends_at.value_or(Time::max());
+    if (pool.time) ends_at = std::min(ends_at, started_at + *pool.time);
+    worker::Tenancy tenancy{.wind_down = pool.wind_down(), .patience = std::max<Duration>(pool.idle_timeout, 1min)};
+
+    os::raise_file_limit();
+    const os::Environment after_setup = os::own_environment();
+    worker::Equipment equipment = rented_equipment(pool, grant, pool.name + "-" + number);
+    std::vector<RawText> before_setup;
+    const std::string listed = os::read_file(scratch / "environment").value_or("");
+    for (size_t at = 0; at < listed.size(); at += before_setup.back().bytes.size() + 1)
+        before_setup.push_back({&listed[at]});
+    equipment.place.environment = after_setup;
+    equipment.place.before_setup = os::environment_from(before_setup);
+
+    net::Loop loop;
+    std::filesystem::permissions(
+        scratch, std::filesystem::perms::others_exec | std::filesystem::perms::group_exec,
+        geteuid() == 0 ? std::filesystem::perm_options::add : std::filesystem::perm_options::remove);
+    worker::Worker worker(loop, std::move(equipment), scratch / "spool", scratch / "checkpoints");
+    if (ends_at != Time::max()) tenancy.time_left = ends_at - tenancy.wind_down - wall_clock();
+    return worker::serve_remotely(loop, worker.agent(), invitation, tenancy);
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,48 @@
+#include "server/shutdown.h"
+
+#include "core/actions.h"
+#include "core/pools.h"
+
+namespace berth::server {
+namespace {
+
+// `stop --kill` waits for as long as jobs take, and this much longer for the pools' backends.
+constexpr Duration time_to_give_back = 60s;
+
+}  // namespace
+
+void Shutdown::begin(const core::Caller& caller, bool kill) {
+    core_.transact([&](core::State& state) {
+        state.stopping = true;
+        core::record_event(state, {caller.user, "server_stopped", kill ? "with its jobs" : ""});
+        if (kill) core::cancel_running_jobs(state, caller);
+    });
+    if (kill) return wind_down(time_to_give_back);
+    exit_soon({Fault::unavailable, "the server is stopping"});
+}
+
+// Jobs end first, so that their workers can still report them; then the allocations go back.
+void Shutdown::wind_down(Duration patience) {
+    constexpr Duration step = 100ms;
+    const bool awaits_no_report = std::ranges::all_of(core_.state().scheduler.fleet().nodes(), [](const auto& entry) {
+        return entry.second.tenants.empty() || entry.second.state == WorkerState::offline;
+    });
+    if (awaits_no_report) {
+        const bool rents_nothing = std::ranges::all_of(
+            core_.state().pools, [](const auto& entry) { return entry.second.books.allocations.empty(); });
+        if (rents_nothing || patience <= 0s) return exit_soon({Fault::refused, "the server was stopped"});
+        if (patience % 500ms == 0s) core_.transact(core::give_back_allocations);
+        patience -= step;
+    }
+    timer_.start(step, [this, patience] { wind_down(patience); });
+}
+
+// The pause lets the last answers out.
+void Shutdown::exit_soon(const Error& for_waiting_clients) {
+    timer_.start(20ms, [this, for_waiting_clients] {
+        router_.end_polls(for_waiting_clients);
+        timer_.start(20ms, [this] { loop_.stop(); });
+    });
+}
+
+}  // namespace berth::server

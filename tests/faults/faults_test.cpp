@@ -1,0 +1,194 @@
+// A user works in a world full of faults, and the promises are checked after every step.
+// FAULT_SEEDS=FIRST-LAST chooses the seeds, and a seed replays its failure exactly.
+#include <gtest/gtest.h>
+
+#include "base/log.h"
+#include "core/actions.h"
+#include "core/explanation.h"
+#include "core/pools.h"
+#include "core/submission.h"
+#include "os/environment.h"
+#include "world.h"
+
+namespace berth::testing {
+namespace {
+
+using ::testing::Test;
+
+core::Caller user() {
+    return {"user", true};
+}
+
+class Trial {
+public:
+    explicit Trial(uint64_t seed) : chance_(seed), world_(chance_) {}
+
+    void run() {
+        // Some seeds are calm enough for a pool to settle, and some idle enough for it to shrink.
+        const int steps_per_fault = 10 << chance_.below(3);
+        const int steps_per_action = 10 << chance_.below(3);
+        for (int step = 0; step < 800 && !Test::HasFailure(); ++step) {
+            if (chance_.one_in(steps_per_fault)) {
+                world_.cause_a_fault();
+            } else if (chance_.one_in(steps_per_action)) {
+                act();
+            } else {
+                world_.make_progress();
+            }
+            check();
+        }
+        world_.mend_faults();
+        world_.core().settle();
+        held_.clear();
+        for (int step = 0; step < 200'000 && !is_at_rest() && !Test::HasFailure(); ++step) {
+            if (step % 500 == 0) let_everything_go();
+            world_.make_progress();
+            check();
+        }
+        check_the_end();
+        if (Test::HasFailure()) print_events();
+    }
+
+private:
+    core::State& state() { return world_.core().state(); }
+
+    void act() {
+        if (acknowledged_.empty() || !chance_.one_in(3)) return submit();
+        const JobId id = chance_.among(acknowledged_);
+        if (!held_.contains(id))
+            change(chance_.one_in(2) ? api::JobAction::cancel : api::JobAction::retry, std::to_string(id));
+    }
+
+    api::Submission any_submission() {
+        const Strings shares{"0", "0.25", "0.5", "1", "2"};
+        api::Submission submission{.command = {{"job"}}, .cwd = {"/"}, .count = 1 + chance_.below(3)};
+        submission.resources = {{"gpus", chance_.among(shares)},
+                                {"priority", std::to_string(chance_.below(2))},
+                                {"preemptible", chance_.one_in(3) ? "true" : "false"},
+                                {"pool", chance_.one_in(5) ? "rented" : ""}};
+        submission.retries = static_cast<int>(chance_.below(2));
+        submission.hold = chance_.one_in(8);
+        if (!acknowledged_.empty() && chance_.one_in(4)) submission.after = std::to_string(acknowledged_.back());
+        return submission;
+    }
+
+    void submit() {
+        api::Submission submission = any_submission();
+        const auto reply = std::make_shared<api::Submitted>();
+        const auto ask_and_submit = [&](core::State& state) {
+            submission.dry_run = true;
+            const Why forecast = core::submit(state, user(), submission).why;
+            submission.dry_run = false;
+            *reply = core::submit(state, user(), submission);
+            EXPECT_NE(forecast.verdict, Verdict::unschedulable) << forecast.summary;
+            EXPECT_EQ(forecast.verdict == Verdict::startable, reply->why.verdict == Verdict::running)
+                << "--dry-run said " << forecast.summary << ", and then: " << reply->why.summary;
+        };
+        world_.core().transact(ask_and_submit, [this, reply, hold = submission.hold](const Error* error) {
+            for (JobId id = reply->first_id.value_or(1); error == nullptr && id <= reply->last_id; ++id) {
+                acknowledged_.push_back(id);
+                if (hold) held_.insert(id);
+                if (reply->why.reason == Reason::approval) unapproved_.insert(id);
+            }
+        });
+    }
+
+    void change(api::JobAction action, const std::string& ids) {
+        world_.core().transact([&](core::State& state) { core::change_jobs(state, user(), action, {ids}); },
+                               [](const Error*) {});
+    }
+
+    void let_everything_go() {
+        change(api::JobAction::release, "mine");
+        if (!state().pools.at("rented").books.paused) return;
+        world_.core().transact([](core::State& state) { core::resume_pool(state, user(), "rented"); });
+    }
+
+    void check() {
+        for (Site& site : world_.sites) check_site(site);
+        EXPECT_FALSE(world_.cluster.submitted_twice) << "a worker was rented twice";
+        EXPECT_LE(world_.cluster.in_use(), 3) << "the pool is over max_workers";
+        if (!acknowledged_.empty()) {
+            EXPECT_LE(acknowledged_.back(), state().last_id) << "an acknowledged job is missing";
+        }
+        // A view runs the pass first, if one is due.
+        const IdRanges open = state().unfinished.within(IdRange::all());
+        if (open.empty() || state().needs_pass) return;
+        const IdRange ids = chance_.among(open);
+        const Job job = core::get_job(state(), ids.first + chance_.below(ids.size()));
+        const Why why = core::explain_job(state(), job);
+        EXPECT_NE(why.verdict, Verdict::startable) << "job " << job.id() << " could start: " << why.summary;
+    }
+
+    void check_site(Site& site) {
+        FakeMachine& machine = site.machine;
+        for (const LaunchId launch : std::exchange(machine.launches, {})) {
+            EXPECT_TRUE(launched_.insert(launch).second) << "job " << launch.job << " was launched twice";
+            EXPECT_FALSE(held_.contains(launch.job) || unapproved_.contains(launch.job)) << "a held job ran";
+        }
+        succeeded_.merge(machine.successes);
+        std::map<int, Share> claimed;
+        for (const auto& [id, process] : machine.processes) {
+            for (const CardClaim& card : process.outcome ? std::vector<CardClaim>() : process.claim.cards) {
+                EXPECT_LE(claimed[card.index] += card.share, whole_card) << "a card is over-claimed";
+            }
+        }
+        for (const auto& [id, log] : std::exchange(machine.dropped_logs, {})) {
+            EXPECT_EQ(world_.stored_logs[id], log) << "the log of job " << id.job << " is not whole";
+        }
+        // Demand is never a reason. The only one is that the server could not hear it.
+        if (site.allocation && world_.cluster.cancelled_while_running.contains(*site.allocation)) {
+            EXPECT_GT(site.longest_silence, state().config.server.worker_timeout)
+                << "a running pool worker was cancelled";
+        }
+    }
+
+    bool is_at_rest() {
+        return !state().unfinished.overlaps(IdRange::all()) && world_.cluster.in_use() == 0 &&
+               std::ranges::all_of(world_.sites, [](const Site& site) { return site.machine.processes.empty(); });
+    }
+
+    void check_the_end() {
+        if (Test::HasFailure()) return;
+        for (const IdRange ids : state().unfinished.within(IdRange::all())) {
+            ADD_FAILURE() << "job " << ids.first
+                          << " never ends: " << core::explain_job(state(), core::get_job(state(), ids.first)).summary;
+        }
+        EXPECT_TRUE(is_at_rest()) << "a launch or an allocation is left";
+        for (const JobId id : acknowledged_) {
+            const auto job = core::find_job(state(), id);
+            ASSERT_TRUE(job) << "job " << id << " is missing";
+            EXPECT_TRUE(succeeded_.contains(id) || job->state != JobState::succeeded)
+                << "job " << id << " has a result that it never gave";
+        }
+    }
+
+    void print_events() {
+        for (const Event& event : state().store.events_after(0, INT32_MAX, {})) {
+            fmt::print("{} {}-{} {}\n", event.kind, event.first_id.value_or(0), event.last_id.value_or(0),
+                       event.detail);
+        }
+    }
+
+    Chance chance_;
+    World world_;
+    std::vector<JobId> acknowledged_;
+    std::set<JobId> held_;
+    std::set<JobId> unapproved_;
+    std::set<JobId> succeeded_;
+    std::set<LaunchId> launched_;
+};
+
+}  // namespace
+
+TEST(Faults, BreakNoPromiseAndEveryJobEndsOnceTheyStop) {
+    log::send_to_file(::testing::TempDir() + "berth-faults.log");
+    const std::string chosen = os::variable("FAULT_SEEDS");
+    const IdRange seeds = parse_ids(chosen.empty() ? "1-300" : chosen).front();
+    for (int64_t seed = seeds.first; seed <= seeds.last && !HasFailure(); ++seed) {
+        SCOPED_TRACE(fmt::format("FAULT_SEEDS={}", seed));
+        Trial(static_cast<uint64_t>(seed)).run();
+    }
+}
+
+}  // namespace berth::testing

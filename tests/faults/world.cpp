@@ -1,0 +1,214 @@
+#include "world.h"
+
+#include "../unit/builders.h"
+#include "core/pools.h"
+#include "core/reports.h"
+#include "core/roster.h"
+
+namespace berth::testing {
+
+World::World(Chance& chance) : cluster(chance), chance_(chance), now_(epoch) {
+    config_.server.worker_timeout = 10s;
+    config_.policy.reserve_after = 5s;
+    config_.policy.gpu_packing = static_cast<Packing>(chance.below(3));
+    config_.policy.approvals = {{.gpus_over = 4 * whole_card, .expires = 1min}};
+    config_.pools = {{.name = "rented",
+                      .max_workers = 3,
+                      .millicpus = 4000,
+                      .mem = 256 * gibibyte,
+                      .gpus = 2,
+                      .vram = 40 * gibibyte,
+                      .gpu_model = "A100",
+                      .time = 60s,
+                      .idle_timeout = 5s,
+                      .tick = 1s,
+                      .join_timeout = 15s}};
+    for (const char* name : {"a", "b"}) start_worker(sites.emplace_back(Site{worker(name, 2, 4)}));
+    start_server();
+}
+
+void World::make_progress() {
+    std::erase_if(sites, [&](const Site& site) {
+        return site.allocation && cluster.allocations.at(*site.allocation).phase == pool::Phase::ended;
+    });
+    Site& site = chance_.among(sites);
+    const int64_t kind = chance_.below(20);
+    if (kind < 4) return core_->settle();
+    if (kind < 6) return advance_cluster();
+    if (kind == 6) return pass_time();
+    if (kind == 7) return site.machine.report_ends(), site.agent->flush();
+    if (kind == 8 && !site.machine.processes.empty()) {
+        const LaunchId launch = chance_.among(site.machine.processes).first;
+        return chance_.one_in(3) ? site.machine.print(launch) : site.machine.end(launch, chance_.one_in(4) ? 1 : 0);
+    }
+    if (site.is_cut_off) return;
+    if (!site.link) return connect(site);
+    kind % 2 == 0 ? carry_to_server(site) : carry_to_worker(site);
+}
+
+void World::cause_a_fault() {
+    Site& site = chance_.among(sites);
+    const int64_t kind = chance_.below(10);
+    if (kind == 0) start_server();
+    if (kind == 1) store_.fails_next = true;
+    if (kind == 2) site.is_cut_off = !site.is_cut_off;
+    if (kind == 3) now_ += (chance_.below(120) - 60) * 2s;
+    if (kind == 4 && site.allocation) cluster.end(*site.allocation, static_cast<pool::Fate>(chance_.below(4)));
+    if (kind == 4 && !site.allocation) site.machine.reboot(chance_.one_in(2));
+    if ((kind == 4 || kind == 5) && !site.allocation) start_worker(site);
+    if (kind == 6 && site.link) lose_link(site);
+    for (int beat = 0; kind == 7 && beat < 15; ++beat) pass_time(), core_->settle();
+    if (kind == 8) cluster.is_unwell = !cluster.is_unwell;
+    if (kind == 9) log_disk_is_full_ = !log_disk_is_full_;
+}
+
+void World::mend_faults() {
+    store_.fails_next = cluster.is_unwell = log_disk_is_full_ = false;
+    for (Site& site : sites) site.is_cut_off = false;
+}
+
+void World::FailingStore::commit() {
+    if (std::exchange(fails_next, false)) throw store::StoreError("the disk failed");
+    Store::commit();
+}
+
+void World::await_commit(const std::function<void()>& commit, const core::Outbox& /*outbox*/) {
+    commit();
+}
+
+void World::deliver(core::Outbox outbox) {
+    for (const auto& [session, message] : outbox.messages) {
+        if (links_.contains(session)) links_[session]->to_worker.push_back(api::encode(message));
+    }
+    for (const core::SessionId session : outbox.closes) hang_up(session);
+    std::ranges::move(outbox.pool_calls, std::back_inserter(pool_calls_));
+}
+
+void World::start_over() {
+    while (!links_.empty()) hang_up(links_.begin()->first);
+    if (!pool_calls_.empty() && chance_.one_in(2)) make_pool_call();  // its command outlives the server
+    pool_calls_.clear();
+    pool_answers_.clear();
+}
+
+void World::start_server() {
+    core_.reset();
+    store_.roll_back();
+    start_over();
+    core_.emplace(config_, core::Identity{"sim", {.account = "root"}}, store_, *this, chance_.below(1000));
+}
+
+void World::start_worker(Site& site) {
+    site.link = nullptr;
+    const api::Hello hello{.spec = site.spec,
+                           .spool_id = site.spec.name,
+                           .boot_id = std::to_string(site.machine.boot),
+                           .idle_timeout = site.allocation ? std::optional(5s) : std::nullopt};
+    site.agent = std::make_unique<worker::Agent>(hello, site.machine);
+}
+
+void World::pass_time() {
+    now_ += 1s;
+    for (Site& site : sites) {
+        site.longest_silence = std::max(site.longest_silence, site.silence += 1s);
+        if (!site.allocation) continue;
+        site.time_left -= 1s;
+        if (site.time_left == 0s) site.agent->leave(StopCause::allocation_end, "its allocation is ending");
+        if (site.time_left == -config_.pools[0].wind_down()) cluster.end(*site.allocation, pool::Fate::out_of_time);
+    }
+    until_tick_ -= 1s;
+    if (until_tick_ <= 0s) core_->tick();
+}
+
+void World::connect(Site& site) {
+    site.link = std::make_shared<Link>(Link{++last_session_});
+    links_[last_session_] = site.link;
+    site.agent->connect(
+        [link = site.link](const api::ToServer& message) { link->to_server.push_back(api::encode(message)); },
+        site.allocation ? std::optional(site.time_left) : std::nullopt);
+}
+
+void World::hang_up(core::SessionId session) {
+    if (const auto link = links_.extract(session)) link.mapped()->server_is_there = false;
+}
+
+void World::lose_link(Site& site) {
+    const core::SessionId session = std::exchange(site.link, nullptr)->session;
+    site.agent->disconnect();
+    if (chance_.one_in(2)) return;  // the server has yet to notice
+    hang_up(session);
+    core_->transact([&](core::State& state) { core::disconnect_worker(state, session, "cut"); });
+}
+
+// Now and then a message is left where it is, and so arrives twice. Logs take turns, which the connection keeps.
+void World::carry_to_server(Site& site) {
+    Link& link = *site.link;
+    if (!link.server_is_there) return;
+    const api::ToServer message =
+        link.to_server.empty() ? api::ToServer{} : api::decode_to_server(link.to_server.front());
+    if (!link.to_server.empty() && (message.log || !chance_.one_in(20))) link.to_server.pop_front();
+    const auto log_size = [&](LaunchId id, api::Stream stream) {
+        return stream == api::Stream::out ? std::ssize(stored_logs[id]) : 0;
+    };
+    core_->transact([&](core::State& state) {
+        core::receive(state, link.session, {.pool = site.allocation ? "rented" : ""}, message, log_size);
+        if (state.sessions.contains(link.session)) site.silence = {};
+    });
+    if (message.log) store_log(link, message);
+}
+
+void World::store_log(Link& link, const api::ToServer& message) {
+    const auto [id, stream, offset] = *message.log;
+    const auto fate = core::fate_of_log_piece(core_->state(), link.session, id);
+    if (fate == core::LogPieceFate::ignore) return;
+    if (fate == core::LogPieceFate::store && !log_disk_is_full_) {
+        std::string& log = stored_logs[id];
+        log.resize(std::max(log.size(), static_cast<size_t>(offset)));
+        log.replace(static_cast<size_t>(offset), message.bytes.size(), message.bytes);
+    }
+    link.to_worker.push_back(api::encode(api::ToWorker{.log_stored = !log_disk_is_full_}));
+}
+
+void World::carry_to_worker(Site& site) {
+    Link& link = *site.link;
+    if (link.to_worker.empty()) return link.server_is_there ? void() : lose_link(site);
+    const api::ToWorker message = api::decode_to_worker(link.to_worker.front());
+    if (message.log_stored || message.welcome || !chance_.one_in(20)) link.to_worker.pop_front();
+    site.agent->receive(message);
+    if (message.dismissal) cluster.end(site.allocation.value(), pool::Fate::completed);
+}
+
+// A call, its answer and the start of an allocation are separate steps, so anything can come between them.
+void World::advance_cluster() {
+    const auto pending = cluster.numbers_in(pool::Phase::pending);
+    if (!pending.empty() && chance_.one_in(6)) {
+        start_allocation(chance_.among(pending));
+    } else if (!pool_answers_.empty()) {
+        const auto answer = std::move(pool_answers_.front());
+        pool_answers_.pop_front();
+        core_->transact(answer);
+    } else if (!pool_calls_.empty()) {
+        make_pool_call();
+    }
+}
+
+void World::make_pool_call() {
+    if (const auto& orders = pool_calls_.front().orders) {
+        pool_answers_.emplace_back([orders, results = pool::carry_out(*orders, cluster)](core::State& state) {
+            core::on_results(state, "rented", *orders, results);
+        });
+    } else {
+        pool_answers_.emplace_back(
+            [listing = cluster.list()](core::State& state) { core::on_listing(state, "rented", listing, {}); });
+    }
+    pool_calls_.pop_front();
+}
+
+void World::start_allocation(int64_t number) {
+    cluster.allocations.at(number).phase = pool::Phase::running;
+    const PoolSettings& pool = config_.pools[0];
+    start_worker(sites.emplace_back(
+        Site{worker(fmt::format("rented-{}", number), 2, 4), number, *pool.time - pool.wind_down()}));
+}
+
+}  // namespace berth::testing

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <deque>
+#include <list>
+
+#include "core/core.h"
+#include "fake_cluster.h"
+#include "fake_machine.h"
+#include "pool/planner.h"
+#include "worker/agent.h"
+
+namespace berth::testing {
+
+// A connection delivers in order or not at all. Either end may go on for a while after the other has left.
+struct Link {
+    core::SessionId session = 0;
+    std::deque<std::string> to_server;
+    std::deque<std::string> to_worker;
+    bool server_is_there = true;
+};
+
+struct Site {
+    WorkerSpec spec;
+    std::optional<int64_t> allocation;
+    Duration time_left{};  // of the allocation
+    FakeMachine machine;
+    std::unique_ptr<worker::Agent> agent;
+    std::shared_ptr<Link> link;
+    bool is_cut_off = false;
+    Duration silence{};  // since the server last heard it
+    Duration longest_silence{};
+};
+
+// The production core and agents, with a seeded clock, network, disk and cluster around them.
+class World : public core::Host {
+public:
+    explicit World(Chance& chance);
+
+    // One small step of one part.
+    void make_progress();
+    void cause_a_fault();
+    void mend_faults();
+
+    core::Core& core() { return *core_; }
+
+    std::list<Site> sites;
+    FakeCluster cluster;
+    std::map<LaunchId, std::string> stored_logs;
+
+private:
+    struct FailingStore : store::Store {
+        FailingStore() : Store(":memory:") {}
+        void commit() override;
+        bool fails_next = false;
+    };
+
+    Time now() override { return now_; }
+    void settle_soon() override {}
+    void wake_after(Duration delay) override { until_tick_ = delay; }
+    void await_commit(const std::function<void()>& commit, const core::Outbox& outbox) override;
+    void deliver(core::Outbox outbox) override;
+    void start_over() override;
+
+    void start_server();
+    static void start_worker(Site& site);
+    void pass_time();
+
+    void connect(Site& site);
+    void hang_up(core::SessionId session);
+    void lose_link(Site& site);
+    void carry_to_server(Site& site);
+    void carry_to_worker(Site& site);
+    void store_log(Link& link, const api::ToServer& message);
+
+    void advance_cluster();
+    void make_pool_call();
+    void start_allocation(int64_t number);
+
+    Chance& chance_;
+    Time now_;
+    Duration until_tick_{};
+    Config config_;
+    FailingStore store_;
+    bool log_disk_is_full_ = false;
+    std::map<core::SessionId, std::shared_ptr<Link>> links_;  // the server's ends
+    core::SessionId last_session_ = 0;
+    std::deque<core::PoolCall> pool_calls_;
+    std::deque<std::function<void(core::State&)>> pool_answers_;
+    std::optional<core::Core> core_;
+};
+
+}  // namespace berth::testing

@@ -1,0 +1,117 @@
+// libFuzzer targets for the parsers that berth wrote. FUZZ_TARGET chooses one; without it, their names are printed.
+// A parser may refuse its input with an Error. What it accepts must be within its limits and survive its own text.
+#include <cstdlib>
+#include <map>
+
+#include "base/error.h"
+#include "base/ids.h"
+#include "base/units.h"
+#include "gpu/mask.h"
+#include "model/batch.h"
+#include "model/resources.h"
+#include "net/credentials.h"
+#include "pool/slurm.h"
+#include "sim/trace.h"
+#include "worker_messages.h"
+
+namespace berth::testing {
+namespace {
+
+void sizes(std::string_view text) {
+    const Bytes size = parse_size(text);
+    ensure(size >= 0 && parse_size(fmt::format("{}B", size)) == size && !format_size(size).empty(), "a size survives");
+}
+
+void durations(std::string_view text) {
+    if (text.ends_with('Z')) {
+        const Time time = parse_rfc3339(text);
+        return ensure(!format_rfc3339(time).empty(), "a time has a text");
+    }
+    const Duration duration = parse_duration(text);
+    ensure(duration >= 0s && parse_duration(fmt::format("{}ms", duration.count())) == duration, "a duration survives");
+    ensure(!format_duration(duration).empty(), "a duration has a text");
+}
+
+void shares(std::string_view text) {
+    const Share share = parse_share(text);
+    ensure(share >= 0 && !format_share(share).empty() && parse_cpus(text) >= 0, "an amount is not negative");
+}
+
+void ids(std::string_view text) {
+    const IdRanges ranges = parse_ids(text);
+    ensure(count_ids(ranges) > 0 && parse_ids(format_ids(ranges)) == ranges, "ids survive");
+    ensure(std::ranges::is_sorted(parse_card_indices(text)), "cards are in order");
+}
+
+// A template, and then a sweep on each further line.
+void templates(std::string_view text) {
+    const Strings lines = split(text, "\n");
+    std::vector<SweepAxis> sweep;
+    for (size_t i = 1; i < lines.size(); ++i) sweep.push_back(parse_sweep(lines[i]));
+    const std::string pattern = lines.empty() ? "" : lines[0];
+    const std::string filled = fill_template(pattern, sweep, std::ssize(text));
+    ensure(contains(pattern, '{') || filled == pattern, "only placeholders change");
+}
+
+void joins(std::string_view text) {
+    const std::string tidy = net::parse_invitation(text).text();
+    ensure(net::parse_invitation(tidy).text() == tidy, "a join string survives");
+}
+
+void masks(std::string_view text) {
+    std::vector<gpu::Sample> cards;
+    for (const char* uuid : {"GPU-aa01", "GPU-aa02", "MIG-b"}) {
+        cards.push_back({.card = {.index = static_cast<int>(cards.size()), .uuid = uuid}});
+    }
+    const std::vector<int> visible = gpu::cards_in_mask(text, cards);
+    for (const int index : visible)
+        ensure(index >= 0 && index < 3 && std::ranges::count(visible, index) == 1, "each card is named once");
+}
+
+// An id goes back to scancel as an argument.
+void slurm(std::string_view text) {
+    const auto check = [](const std::string& id) {
+        ensure(!id.empty() && id.find_first_not_of("0123456789_") == std::string::npos, "an id is only an id");
+    };
+    if (const auto id = pool::parse_sbatch(text)) check(*id);
+    for (const pool::Listed& listed : pool::parse_squeue(text, "berth-")) check(listed.id);
+}
+
+void traces(std::string_view text) {
+    if (text.starts_with('s')) return ensure(!sim::read_nodes(text, "nodes").empty(), "there are nodes");
+    for (const auto& job : sim::read_jobs(text, "jobs", text.size() % 2 == 0)) {
+        ensure(job.shape.request.gpus >= 0 && job.shape.request.mem >= 0, "a request is not negative");
+    }
+}
+
+using Target = void (*)(std::string_view);
+
+Target chosen_target() {
+    const std::map<std::string, Target> targets{{"sizes", sizes},         {"durations", durations},
+                                                {"shares", shares},       {"ids", ids},
+                                                {"templates", templates}, {"joins", joins},
+                                                {"masks", masks},         {"slurm", slurm},
+                                                {"traces", traces},       {"messages", feed_worker_messages}};
+    if (const auto chosen = targets.find(os::variable("FUZZ_TARGET")); chosen != targets.end()) return chosen->second;
+    for (const auto& [name, target] : targets) fmt::print("{}\n", name);
+    std::exit(0);
+}
+
+Target target = nullptr;
+
+}  // namespace
+}  // namespace berth::testing
+
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+    berth::testing::target = berth::testing::chosen_target();
+    return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+    try {
+        berth::testing::target({reinterpret_cast<const char*>(data), size});
+    } catch (const berth::Error& error) {
+        berth::ensure(*error.what() != '\0', "a refusal names its cause");
+    }
+    return 0;
+}

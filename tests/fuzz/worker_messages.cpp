@@ -1,0 +1,52 @@
+#include "worker_messages.h"
+
+#include "core/core.h"
+#include "core/fleet_views.h"
+#include "core/job_views.h"
+#include "core/reports.h"
+#include "core/submission.h"
+
+namespace berth::testing {
+namespace {
+
+struct QuietHost : core::Host {
+    Time now() override { return Time(1'000'000s); }
+    void settle_soon() override {}
+    void wake_after(Duration /*delay*/) override {}
+    void await_commit(const std::function<void()>& commit, const core::Outbox& /*outbox*/) override { commit(); }
+    void deliver(core::Outbox /*outbox*/) override {}
+    void start_over() override { ensure(false, "a worker cannot break the store"); }
+};
+
+}  // namespace
+
+void feed_worker_messages(std::string_view lines) {
+    std::vector<api::ToServer> messages;
+    for (const std::string& line : split(lines, "\n")) messages.push_back(api::decode_to_server(line));
+    if (messages.empty() || !messages.front().hello) return;
+
+    store::Store store(":memory:");
+    QuietHost host;
+    core::Core core({}, {"fuzz"}, store, host, 1);
+    for (const Resources& resources :
+         {Resources{{"gpus", "0.5"}}, Resources{{"vram", "auto"}}, Resources{{"vram", "1G"}}}) {
+        const api::Submission jobs{
+            .command = {{"job"}}, .cwd = {"/"}, .resources = resources, .count = 2, .retries = 1};
+        core.transact([&](core::State& state) { core::submit(state, {"user", true}, jobs); });
+    }
+    core::SessionId session = 0;
+    for (const api::ToServer& message : messages) {
+        session += message.hello ? 1 : 0;
+        // The gateway has nobody to pass an exception to.
+        [&]() noexcept {
+            core.transact([&](core::State& state) {
+                core::receive(state, session, {}, message, [](LaunchId, api::Stream) { return Bytes{0}; });
+            });
+            core.settle();
+            core::view_workers(core.state());
+            core::view_queue(core.state(), {});
+        }();
+    }
+}
+
+}  // namespace berth::testing
