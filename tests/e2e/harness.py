@@ -12,6 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BERTH_BUILD", ROOT / "build"))
 BINARY = BUILD / "bin" / "berth"
+SANITIZED = "-fsanitize" in (BUILD / "CMakeCache.txt").read_text()
 GIB = 1 << 30
 PATIENCE = 60
 

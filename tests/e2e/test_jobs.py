@@ -69,10 +69,13 @@ def test_the_variables_that_a_job_sees(berth):
     assert {name: seen.get(name) for name in expected} == expected
     assert 0.2 < float(seen["XLA_PYTHON_CLIENT_MEM_FRACTION"]) <= 0.25
 
-    seen = environment_of(berth, env={"MASTER_PORT": "5", "SLURM_CPU_BIND": "x"})
+    seen = environment_of(berth, env={"MASTER_PORT": "5", "SLURM_CPU_BIND": "x", "PMIX_RANK": "1"})
     assert (seen["CUDA_VISIBLE_DEVICES"], seen["MASTER_PORT"]) == ("", "5")
-    assert not {"OMP_NUM_THREADS", "TF_FORCE_GPU_ALLOW_GROWTH", "SLURM_CPU_BIND", "BERTH_DAEMON"} & seen.keys()
+    assert not {"OMP_NUM_THREADS", "TF_FORCE_GPU_ALLOW_GROWTH", "SLURM_CPU_BIND", "PMIX_RANK", "BERTH_DAEMON"} & seen.keys()
     assert "XLA_PYTHON_CLIENT_MEM_FRACTION" not in environment_of(berth, "--vram", "1G", env={"XLA_CLIENT_MEM_FRACTION": ".1"})
+    own = {"XLA_PYTHON_CLIENT_MEM_FRACTION": ".1", "TF_FORCE_GPU_ALLOW_GROWTH": "false"}
+    seen = environment_of(berth, "--vram", "1G", env=own)
+    assert own.items() <= seen.items() and not [name for name in seen if "PYTORCH" in name]
 
 
 def test_values_are_shown_only_when_asked_for(berth):
@@ -284,3 +287,42 @@ def test_cancel_all_and_removing_a_pin(berth):
     berth("edit", pinned, "--devices", "any")
     berth.await_launch(pinned)
     assert berth("cancel", "--all").stdout == f"cancelled: jobs {pinned}-{held}\n"
+
+
+def test_each_job_finds_its_checkpoint_directory_empty_and_as_new(berth):
+    look = 'cd "$BERTH_CHECKPOINT_DIR"; ls -A; stat -c %a .; '
+    for then in ("true", "chmod 750 .", "true", "touch kept", "true"):
+        assert berth("run", "--shell", look + then).stdout == "700\n"
+    eventually(lambda: [path.name for path in (berth.home / "checkpoints").glob("*/*")] == ["4"])
+    assert len(list((berth.home / "checkpoints").glob("*/4/kept"))) == 1
+
+
+def test_retry_and_edit_change_the_request(berth):
+    berth.configure(machine())
+    job = berth.submit("--time", "50ms", "--cpus", 2, "--shell", "[ $BERTH_ATTEMPT = 1 ] && sleep 60; echo $OMP_NUM_THREADS")
+    berth("wait", job, code=124)
+    assert "retry" in berth("edit", job, "--time", "1h", code=1).stderr
+    assert "unschedulable" in berth("retry", job, "--time", "1h", "--gpus", 3).stderr
+    berth("edit", job, "--gpus", 0.5, "--cpus", 8)
+    berth("wait", job)
+    assert berth("logs", job, "--tail", 1).stdout == "8\n"
+    assert berth.show(job)["request"] == {"gpus": 0.5, "vram_bytes": 0, "cpus": 8, "mem_bytes": 0}
+
+
+def test_a_sweeps_jobs_can_be_told_apart(berth):
+    berth("submit", "--hold", "--name", "tune", "--sweep", "lr=0.1,0.01", "echo", "{lr}")
+    berth("submit", "--hold", "--count", 2, "sh", "-c", "echo {i}")
+    listed = berth("ls", "1-4").stdout
+    assert berth.show(2)["sweep"] == {"lr": "0.01"} and "tune lr=0.01" in listed and "sh -c 'echo 1'" in listed
+    berth("cancel", 2)
+    berth("cancel", 4)
+    assert [event["first_id"] for event in berth.json("events", "--job", "1,4")] == [1, 3, 4]
+
+
+@pytest.mark.parametrize("args, words", [
+    (["--sweep", "seed=1..3", "echo", "{seed}"], "seq -s, 1 3"), (["--sweep", "seed=1-3", "echo", "{seed}"], "seq -s, 1 3"),
+    (["--sweep", "lr=1,2", "--shell", "echo ${lr}"], "write $lr"), (["--stdin"], "write $i"),
+    (["--sweep", "lr=1e-3", "echo", "{lr}", "${HOME}"], ""), (["--sweep", "x=-1.5", "echo", "{x}"], ""), (["echo", "${i}"], "")])
+def test_likely_slips_in_a_batch_get_a_warning(berth, args, words):
+    warning = berth("submit", "--hold", *args, stdin="for i in a b; do echo ${i}; done").stderr
+    assert words in warning and bool(words) == bool(warning)

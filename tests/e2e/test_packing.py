@@ -1,4 +1,6 @@
 """Where jobs go on one machine's declared cards."""
+import json
+
 import pytest
 
 from harness import cards, machine
@@ -156,3 +158,22 @@ def test_defaults_fill_in_what_a_job_does_not_give(berth):
     plain, small = berth.occupy(), berth.occupy("--vram", "4G", "--time", "none")
     assert (berth.shares(plain), berth.show(plain)["time_limit"]) == ({0: 1}, 3600)
     assert (berth.shares(small), berth.show(small)["time_limit"]) == ({1: 0.1}, None)
+
+
+def test_a_hold_or_a_dependency_does_not_hide_that_a_job_can_never_run(berth):
+    berth.configure(machine(2))
+    assert "unschedulable" in berth("run", "--hold", "--gpus", 9, "true", code=125).stderr
+    assert "unschedulable" in berth("submit", "--hold", "--gpus", 9, "true").stderr
+    for job in (1, 2):
+        assert "depends on job 1, which cannot run" in berth("submit", "--after", job, "true").stderr
+    assert (berth.why(3)["verdict"], berth.why(3)["reason"]) == ("unschedulable", "dependency")
+    berth("edit", 1, "--gpus", 1)
+    assert berth.why(3)["verdict"] == "waiting"
+
+
+def test_a_dry_run_foresees_a_preemption(berth):
+    berth.configure(machine(1))
+    victim = berth.occupy("--gpus", 1, "--preemptible")
+    why = json.loads(berth("submit", "--json", "--dry-run", "--gpus", 1, "--priority", 5, "true").stdout)["why"]
+    assert (why["reason"], why["blocked_by"]) == ("preempting", [victim])
+    assert berth.show(victim)["summary"] == "on desk, card 0"

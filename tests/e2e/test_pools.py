@@ -254,3 +254,55 @@ def test_the_example_command_backend(berth):
     berth("server", "stop", "--kill")
     listed = subprocess.run(commands["list_command"], env={**berth.env, "BERTH_POOL": "cluster"}, capture_output=True, check=True)
     assert listed.stdout == b""
+
+
+def test_a_refusal_that_repeats_is_recorded_once_and_shown_by_why(berth, slurm):
+    stand_in(berth, "sbatch", f'[[ -e {berth.dir}/mended ]] && exec $real "$@"; echo >> {berth.dir}/tries; '
+             "echo QOSMaxSubmitJobPerUserLimit >&2; exit 1")
+    (berth.dir / "tries").touch()
+    berth.configure(SERVER + pool(tick="20ms"))
+    job = berth.submit("true")
+    eventually(lambda: len((berth.dir / "tries").read_text()) >= 6)
+    assert "QOSMaxSubmit" in berth.why(job)["summary"]
+    assert [event["kind"] for event in berth.json("events")] == ["submitted", "pool_renting", "pool_failure"]
+    (berth.dir / "mended").touch()
+    berth("wait", job)
+
+
+def test_jobs_sent_to_another_cluster_are_looked_for_there(berth, slurm):
+    """Naming a cluster takes Slurm's database daemon, so wrappers stand in for that part."""
+    for name in ("sbatch", "squeue", "scontrol", "scancel"):
+        stand_in(berth, name, '[[ " $* " == *" --clusters=far "* ]] || exit 0; for a; do shift; [[ $a == --clusters=far ]] || '
+                 'set -- "$@" "$a"; done; exec $real "$@"')
+    slurm.fill()
+    berth.configure(SERVER + pool(sbatch_args=["--clusters=far"]))
+    job = berth.submit("true")
+    eventually(lambda: "PENDING" in berth.why(job)["summary"])
+    berth("cancel", job)
+    eventually(lambda: slurm.jobs("all") and not slurm.jobs())
+    assert len(slurm.jobs("all")) == 1
+
+
+def test_an_allocation_in_an_unknown_state_keeps_its_place_under_the_cap(berth, slurm):
+    (berth.dir / "polls").touch()
+    stand_in(berth, "squeue", f'echo >> {berth.dir}/polls; $real "$@" | sed s/PENDING/NOVEL/')
+    slurm.fill()
+    berth.configure(SERVER + pool(max_workers=2))
+    berth.occupy("--gpus", 1, "--count", 5)
+    eventually(lambda: len(slurm.jobs()) == 2)
+    await_polls(berth)
+    assert len(slurm.jobs("all")) == 2
+
+
+def test_a_worker_that_never_joins_is_given_back(berth, slurm):
+    berth.configure(SERVER + pool(setup="echo loading modules; sleep 600", join_timeout="2s"))
+    berth.submit("true")
+    assert "did not join: loading modules" in eventually(lambda: view(berth)["error"])
+    eventually(lambda: slurm.jobs("CANCELLED"))
+
+
+def test_workers_of_the_wrong_shape_are_not_rented_for_ever(berth, slurm):
+    berth.configure(SERVER + pool(cpus=2, sbatch_args=["--cpus-per-task=1"], idle_timeout="200ms", tick="20ms"))
+    berth.submit("--cpus", 2, "true")
+    eventually(lambda: view(berth)["state"] == "paused", timeout=120)
+    assert "not of the pool's shape" in view(berth)["error"] and len(slurm.jobs("all")) <= 6

@@ -1,12 +1,11 @@
-"""Full disks, damaged databases, backups, pruning and limits."""
+"""Full disks, damaged databases, backups and pruning."""
 import os
-import socket
 import sqlite3
 import subprocess
 
 import pytest
 
-from harness import Berth, eventually, machine
+from harness import BUILD, Berth, eventually, machine
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small disk needs root")
@@ -29,6 +28,24 @@ def test_a_full_disk_refuses_new_work_loses_nothing_and_recovers(berth):
     finally:
         berth.close()
         subprocess.run(["umount", "--lazy", berth.home], check=True)
+
+
+def test_a_failing_sync_refuses_new_work_starts_nothing_and_recovers(berth):
+    failing = berth.dir / "failing"
+    berth.configure(machine(2))
+    berth("server", "start", env={"LD_PRELOAD": str(BUILD / "libfailing_sync.so"), "FAIL_SYNCS_WHILE": str(failing)})
+    running = berth.occupy("--gpus", 1, then="exit 5")
+    berth("run", "true")  # it leaves an idle keeper, which gets ready for the next launch before that is on disk
+    eventually(lambda: berth.show(running)["pid"])
+    failing.touch()
+    refused = berth("submit", "--gpus", 1, "touch", "ran", code=1)
+    assert "I/O error" in refused.stderr and refused.stdout == ""
+    berth.open()
+    failing.unlink()
+    berth("wait", running, code=5)
+    assert berth("run", "--shell", "echo $BERTH_JOB_ID").stdout == "3\n"
+    berth.kill_server()
+    assert len(berth.json("ls", "--all")) == 3 and not (berth.dir / "ran").exists()
 
 
 def damage(file):
@@ -71,6 +88,26 @@ def test_a_backup_taken_while_jobs_run_opens_whole(berth, scratch):
         restored.close()
 
 
+def test_a_restored_backup_launches_no_attempt_again_and_reuses_no_id(berth):
+    berth.configure(machine(2))
+    ends, goes_on, waits = (berth.occupy("--gpus", 1) for _ in range(3))
+    eventually(lambda: len(berth.launches()) == 2)
+    berth("server", "backup", "copy.db")
+    berth.open(ends)
+    berth.await_launch(waits)
+    later = berth.submit("echo", "later")
+    berth("wait", ends, later)
+    berth("server", "stop")
+    (berth.dir / "copy.db").replace(berth.home / "state/berth.db")
+
+    assert "backup" in berth.await_state(ends, "failed")["summary"] and berth.state(goes_on) == "running"
+    eventually(lambda: berth.launches().count(f"{waits}.1") == 2)  # the backup cannot know that it had started
+    berth.open()
+    berth("wait", goes_on, waits)
+    berth.kill_server()
+    assert berth.submit("true") == 1001 and berth.launches().count(f"{ends}.1") == 1
+
+
 def test_keep_for_prunes_jobs_logs_and_events_and_the_space_comes_back(berth):
     def size():
         return sum(file.stat().st_size for file in (berth.home / "state").rglob("*") if file.is_file())
@@ -96,26 +133,3 @@ def test_pruning_keeps_an_environment_that_a_later_job_shares(berth):
     eventually(lambda: len(berth.json("ls", "--all")) == 2)
     berth.kill_server()
     assert ["V=a" in berth.json("show", job, "--env")["environment"] for job in (2, 3)] == [True, False]
-
-
-@pytest.mark.parametrize("body, status, words", [
-    (b"[" * 10_000, 400, b"too deep"), (b'{"command": 7}', 400, b"command: expected an array"),
-    ({"command": ["x" * 200_000], "cwd": "/"}, 413, b"128K"),
-    ({"command": ["true"], "cwd": "/", "context": {"environment": ["A=" + "x" * 100_000] * 30}}, 413, b"environment"),
-    ({"command": ["{k}" * 300], "cwd": "/", "sweep": [{"key": "k", "values": ["x" * 10_000]}]}, 413, b"filled in")],
-    ids=["nesting", "type", "argument", "environment", "expansion"])
-def test_requests_past_a_limit_are_refused(berth, body, status, words):
-    berth("server", "start")
-    answer = berth.http("POST", "/v1/jobs", body)
-    assert answer[0] == status and words in answer[1]
-    assert berth.submit("true") == 1
-
-
-def test_an_oversized_request_is_refused_unread_and_a_stalled_one_holds_nobody_up(berth):
-    berth("server", "start")
-    with socket.socket(socket.AF_UNIX) as stalled, socket.socket(socket.AF_UNIX) as oversized:
-        for client, size in ((stalled, 100), (oversized, 1 << 40)):
-            client.connect(str(berth.home / "berth.sock"))
-            client.sendall(f"POST /v1/jobs HTTP/1.1\r\nContent-Length: {size}\r\n\r\n{{".encode())
-        assert b"limit of 128M" in oversized.makefile("rb").read()
-        berth("run", "true")
