@@ -5,7 +5,7 @@ export function number(value) {
   return value.toLocaleString("en", { maximumFractionDigits: 2 });
 }
 
-/** As the command line writes it: 512M, 10G, 1.5T. @param {number} bytes */
+/** Like 512M, 10G, 1.5T. @param {number} bytes */
 export function size(bytes) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
   return Math.round((bytes / 1024 ** power) * 10) / 10 + ["", "K", "M", "G", "T"][power];
