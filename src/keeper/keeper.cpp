@@ -62,7 +62,7 @@ private:
     void read_orders() {
         if (!os::read_some(worker_.get(), inbox_)) worker_ = {};
         while (auto order = take_line<Order>(inbox_)) {
-            if (order->prepare && !running_) plan_ = plan_job(job_ = std::move(*order->prepare));
+            if (order->prepare && !running_) prepare(std::move(*order->prepare));
             if (order->launch && plan_) launch(*std::exchange(plan_, std::nullopt));
             if (order->stop && running_ && order->stop->id == job_.id) running_->stop(order->stop->cause);
         }
@@ -79,6 +79,12 @@ private:
     bool worker_is_gone() const {
         pollfd connection{worker_.get(), POLLRDHUP};
         return !worker_ || poll(&connection, 1, 0) > 0;
+    }
+
+    void prepare(Assignment job) {
+        if (!job.inherited) job.inherited = std::move(job_.inherited);
+        job_ = std::move(job);
+        plan_ = plan_job(job_);
     }
 
     void launch(std::variant<Plan, Outcome> plan) {

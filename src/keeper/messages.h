@@ -28,7 +28,8 @@ struct Assignment {
     LaunchId id;
     Custody custody;
     std::vector<RawText> argv;
-    std::vector<RawText> environment;
+    std::optional<std::vector<RawText>> inherited;  // none: the same as this keeper's last job
+    std::vector<RawText> environment;               // on top of that
     RawText cwd;
     RawText marker;
     RawText out_log;
@@ -42,8 +43,8 @@ struct Assignment {
     bool stops_on_sigterm = false;  // in an allocation, SIGTERM is how Slurm ends everything
 };
 BOOST_DESCRIBE_STRUCT(Assignment, (),
-                      (id, custody, argv, environment, cwd, marker, out_log, err_log, user, umask, file_limit, time,
-                       terminal, in_git_checkout, stops_on_sigterm))
+                      (id, custody, argv, inherited, environment, cwd, marker, out_log, err_log, user, umask,
+                       file_limit, time, terminal, in_git_checkout, stops_on_sigterm))
 
 struct Order {
     std::optional<Assignment> prepare;

@@ -10,6 +10,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <set>
 
 #include "os/environment.h"
 #include "os/files.h"
@@ -106,11 +107,21 @@ void hand_over_files(const Plan& plan) {
     if (owner && lchown(directory.c_str(), owner->uid, owner->gid) != 0) fail_errno("give the user " + directory);
 }
 
+std::vector<char*> environment_of(const Assignment& job) {
+    std::set<std::string_view> added;
+    const auto name_of = [](std::string_view entry) { return entry.substr(0, entry.find('=')); };
+    for (const RawText& entry : job.environment) added.insert(name_of(entry.bytes));
+    std::vector<char*> entries = os::c_strings(job.inherited.value());
+    std::erase_if(entries, [&](const char* entry) { return entry == nullptr || added.contains(name_of(entry)); });
+    std::ranges::copy(os::c_strings(job.environment), std::back_inserter(entries));
+    return entries;
+}
+
 // execvpe searches the caller's PATH, not the one that it passes on.
-void adopt_path_of(const Assignment& job) {
-    const auto path =
-        std::ranges::find_if(job.environment, [](const RawText& e) { return e.bytes.starts_with("PATH="); });
-    setenv("PATH", path == job.environment.end() ? "/usr/local/bin:/usr/bin:/bin" : &path->bytes[5], 1);
+void adopt_path_of(const Plan& plan) {
+    const auto path = std::find_if(plan.environment.begin(), plan.environment.end() - 1,
+                                   [](std::string_view entry) { return entry.starts_with("PATH="); });
+    setenv("PATH", *path == nullptr ? "/usr/local/bin:/usr/bin:/bin" : *path + 5, 1);
 }
 
 Outcome refusal(Reason reason, std::string detail) {
@@ -146,7 +157,7 @@ Outcome worker_fault(const std::string& detail) {
 }
 
 std::variant<Plan, Outcome> plan_job(const Assignment& job) try {
-    Plan plan{.job = &job, .argv = os::c_strings(job.argv), .environment = os::c_strings(job.environment)};
+    Plan plan{.job = &job, .argv = os::c_strings(job.argv), .environment = environment_of(job)};
     if (!job.user.empty()) {
         plan.account = os::find_account(job.user);
         if (!plan.account) return refusal(Reason::no_user, fmt::format("it has no user named {}", job.user));
@@ -161,7 +172,7 @@ std::variant<Plan, Outcome> plan_job(const Assignment& job) try {
         const os::BorrowedRights rights(plan.account);
         plan.commit = os::checked_out_commit(job.cwd.bytes);
     }
-    adopt_path_of(job);
+    adopt_path_of(plan);
     return plan;
 } catch (const Error& error) {
     return worker_fault(error.what());

@@ -1,29 +1,48 @@
 #include "os/git.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+
 #include "os/files.h"
 
 namespace berth::os {
 namespace {
 
-std::string first_line(const Path& file) {
-    const std::string content = read_file(file, 4096).value_or("");
+// Empty if there is no such file. A FIFO in its place does not block.
+std::string first_line(const std::string& file) {
+    std::array<char, 4096> buffer;
+    const Fd opened(open(file.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    const ssize_t count = opened ? read(opened.get(), buffer.data(), buffer.size()) : 0;
+    const std::string_view content(buffer.data(), static_cast<size_t>(std::max<ssize_t>(count, 0)));
     return std::string(trim(content.substr(0, content.find('\n'))));
 }
 
+struct Repository {
+    std::string own;     // where HEAD is
+    std::string common;  // where the references are
+};
+
 // In a linked work tree or a submodule, .git is a file that names the real directory.
-Path git_directory(Path directory) {
+std::optional<Repository> repository_around(Path directory) {
     constexpr std::string_view pointer = "gitdir: ";
-    for (; !os::exists(directory / ".git"); directory = directory.parent_path()) {
-        if (!directory.has_relative_path()) return {};
+    struct stat status{};
+    for (; stat((directory.native() + "/.git").c_str(), &status) != 0; directory = directory.parent_path()) {
+        if (!directory.has_relative_path()) return std::nullopt;
     }
-    const std::string line = first_line(directory / ".git");
-    return directory / (line.starts_with(pointer) ? line.substr(pointer.size()) : ".git");
+    const std::string git = directory.native() + "/.git";
+    if (S_ISDIR(status.st_mode)) return Repository{git, git};
+    const std::string line = first_line(git);
+    if (!line.starts_with(pointer)) return std::nullopt;
+    const Path own = directory / line.substr(pointer.size());
+    return Repository{own, own / first_line(own / "commondir")};
 }
 
-std::string resolve(const Path& git, const std::string& reference) {
-    const Path common = git / first_line(git / "commondir");
-    if (std::string loose = first_line(common / reference); !loose.empty()) return loose;
-    const std::string packed = read_file(common / "packed-refs").value_or("");
+std::string resolve(const std::string& common, const std::string& reference) {
+    if (std::string loose = first_line(common + "/" + reference); !loose.empty()) return loose;
+    const std::string packed = read_file(common + "/packed-refs").value_or("");
     const size_t end = packed.find(" " + reference + "\n");
     if (end == std::string::npos) return {};
     const size_t start = packed.rfind('\n', end) + 1;
@@ -34,10 +53,10 @@ std::string resolve(const Path& git, const std::string& reference) {
 
 std::string checked_out_commit(const Path& directory) {
     constexpr std::string_view symbolic = "ref: ";
-    const Path git = git_directory(directory);
-    if (git.empty()) return {};
-    std::string head = first_line(git / "HEAD");
-    if (head.starts_with(symbolic)) head = resolve(git, head.substr(symbolic.size()));
+    const auto repository = repository_around(directory);
+    if (!repository) return {};
+    std::string head = first_line(repository->own + "/HEAD");
+    if (head.starts_with(symbolic)) head = resolve(repository->common, head.substr(symbolic.size()));
     return (head.size() == 40 || head.size() == 64) && from_hex(head) ? head : "";
 }
 

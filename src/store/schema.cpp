@@ -57,6 +57,8 @@ void open_schema(SQLite::Database& database) {
     // A commit writes a page of each table that it touches, and the rows are small.
     if (format == 0) database.exec("PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL");
     database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608");
+    // A sync costs twice as much while the log grows as once it is being overwritten.
+    database.exec("PRAGMA wal_autocheckpoint = 500");
     for (auto step = static_cast<size_t>(format); step < steps.size(); ++step) {
         database.exec(fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT", steps[step],
                                   application_id, step + 1));

@@ -63,7 +63,9 @@ Share smallest_share(const Claim& claim) {
     return smallest;
 }
 
-void apply_defaults(os::Environment& environment, const api::Launch& launch, const Allotment& allotment) {
+void apply_defaults(os::Environment& environment, const os::Environment& inherited, const api::Launch& launch,
+                    const Allotment& allotment) {
+    const auto is_set = [&](const std::string& name) { return environment.contains(name) || inherited.contains(name); };
     os::Environment defaults{{"PYTHONUNBUFFERED", "1"},
                              {"MASTER_PORT", std::to_string(allotment.port)},
                              {"PET_MASTER_PORT", std::to_string(allotment.port)}};
@@ -71,13 +73,15 @@ void apply_defaults(os::Environment& environment, const api::Launch& launch, con
     // JAX and TensorFlow would each take most of a shared card at start. JAX fails if both its names are set.
     if (const Share share = smallest_share(launch.claim); share < whole_card) {
         defaults["TF_FORCE_GPU_ALLOW_GROWTH"] = "true";
-        if (!environment.contains("XLA_CLIENT_MEM_FRACTION")) {
+        if (!is_set("XLA_CLIENT_MEM_FRACTION")) {
             defaults["XLA_PYTHON_CLIENT_MEM_FRACTION"] = fmt::format("{:.4f}", 0.85 * share_as_cards(share));
         }
     }
     Strings defaulted;
     for (const auto& [name, value] : defaults) {
-        if (environment.emplace(name, value).second) defaulted.push_back(fmt::format("{}={}", name, value));
+        if (is_set(name)) continue;
+        environment[name] = value;
+        defaulted.push_back(fmt::format("{}={}", name, value));
     }
     environment[api::defaulted_variable] = join(defaulted, ",");
 }
@@ -100,13 +104,24 @@ void apply_claim(os::Environment& environment, const Claim& claim, const Place& 
 
 }  // namespace
 
-os::Environment job_environment(const api::Launch& launch, const Place& place, const Allotment& allotment) {
-    os::Environment environment = os::environment_from(launch.context.environment);
-    apply_place(environment, launch, place);
-    api::remove_own_variables(environment);
-    environment["PWD"] = launch.cwd.bytes;
-    for (auto& [name, value] : os::environment_from(launch.context.overrides)) environment[name] = std::move(value);
-    apply_defaults(environment, launch, allotment);
+Inheritance::Inheritance(const api::Launch& launch, const Place& place)
+    : submitted_(launch.context.environment),
+      submit_host_(launch.submit_host),
+      user_(launch.user),
+      environment_(os::environment_from(submitted_)) {
+    apply_place(environment_, launch, place);
+    api::remove_own_variables(environment_);
+}
+
+bool Inheritance::is_that_of(const api::Launch& launch) const {
+    return launch.user == user_ && launch.submit_host == submit_host_ && launch.context.environment == submitted_;
+}
+
+os::Environment added_environment(const api::Launch& launch, const Place& place, const Inheritance& inheritance,
+                                  const Allotment& allotment) {
+    os::Environment environment = os::environment_from(launch.context.overrides);
+    environment.try_emplace("PWD", launch.cwd.bytes);
+    apply_defaults(environment, inheritance.environment(), launch, allotment);
     apply_claim(environment, launch.claim, place);
     environment["BERTH_JOB_ID"] = std::to_string(launch.id.job);
     environment["BERTH_ATTEMPT"] = std::to_string(launch.attempt);

@@ -19,7 +19,23 @@ struct Allotment {
     std::string marker;
 };
 
-// The submitter's environment; then what belongs to the place; then --env; then berth's own variables.
-os::Environment job_environment(const api::Launch& launch, const Place& place, const Allotment& allotment);
+// The part that most jobs have in common with the one before: the submitter's, and then what belongs to the place.
+class Inheritance {
+public:
+    Inheritance(const api::Launch& launch, const Place& place);
+
+    bool is_that_of(const api::Launch& launch) const;
+    const os::Environment& environment() const { return environment_; }
+
+private:
+    std::vector<RawText> submitted_;
+    std::string submit_host_;
+    std::string user_;
+    os::Environment environment_;
+};
+
+// What goes on top of that: --env, and then berth's own variables.
+os::Environment added_environment(const api::Launch& launch, const Place& place, const Inheritance& inheritance,
+                                  const Allotment& allotment);
 
 }  // namespace berth::worker

@@ -6,6 +6,7 @@
 
 #include "keeper/messages.h"
 #include "net/loop.h"
+#include "worker/job_environment.h"
 
 namespace berth::worker {
 
@@ -37,6 +38,9 @@ public:
 
     // 0 for an adopted keeper, which may be of another version and so gets no new job.
     pid_t pid() const { return child_; }
+
+    // The one that the keeper was last sent.
+    std::shared_ptr<const Inheritance> inheritance;
 
 private:
     void read();

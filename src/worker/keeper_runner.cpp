@@ -93,10 +93,14 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
                        .grace = launch.grace,
                        .checkpoint_directory = {checkpoints_.directory_for(launch)}};
     const Allotment allotment{running.custody.port, running.custody.checkpoint_directory.bytes, running.marker};
+    if (!inheritance_ || !inheritance_->is_that_of(launch))
+        inheritance_ = std::make_shared<Inheritance>(launch, place_);
+    const bool keeper_has_it = std::exchange(running.keeper->inheritance, inheritance_) == inheritance_;
     return {.id = launch.id,
             .custody = running.custody,
             .argv = launch.argv,
-            .environment = os::entries_of(job_environment(launch, place_, allotment)),
+            .inherited = keeper_has_it ? std::nullopt : std::optional(os::entries_of(inheritance_->environment())),
+            .environment = os::entries_of(added_environment(launch, place_, *inheritance_, allotment)),
             .cwd = launch.cwd,
             .marker = {running.marker},
             .out_log = {log_path_(launch.id, api::Stream::out)},

@@ -53,6 +53,7 @@ private:
     const Place& place_;
     LogPath log_path_;
     Checkpoints checkpoints_;
+    std::shared_ptr<const Inheritance> inheritance_;
     Listener listener_;
     std::map<LaunchId, Running> launches_;
     std::vector<std::unique_ptr<KeeperLink>> idle_;

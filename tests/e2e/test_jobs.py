@@ -326,3 +326,10 @@ def test_a_sweeps_jobs_can_be_told_apart(berth):
 def test_likely_slips_in_a_batch_get_a_warning(berth, args, words):
     warning = berth("submit", "--hold", *args, stdin="for i in a b; do echo ${i}; done").stderr
     assert words in warning and bool(words) == bool(warning)
+
+
+def test_a_job_gets_nothing_of_the_environment_of_the_one_before(berth):
+    look = ["--shell", 'echo "${A-none} ${B-none} $(env | grep -c ^A=)"']
+    for flags, env, seen in ((["--env", "A=2", "--env", "B=2"], {"A": "1"}, "2 2 1"), ([], {"A": "1"}, "1 none 1"),
+                             ([], {"B": "3"}, "none 3 0"), ([], {}, "none none 0")):
+        assert berth("run", *flags, *look, env=env).stdout == seen + "\n"

@@ -42,7 +42,8 @@ TEST(Times, SurviveTheirText) {
     EXPECT_EQ(format_rfc3339(time), "2026-12-25T12:00:00.007Z");
     EXPECT_EQ(parse_rfc3339(format_rfc3339(time)), time);
     EXPECT_EQ(parse_rfc3339("2026-12-25T12:00:00Z"), time - 7ms);
-    for (const char* text : {"", "2026-02-30T12:00:00Z", "2026-12-25T12:00:00", "2026-12-25T99:00:00Z"}) EXPECT_THROW(parse_rfc3339(text), Error);
+    for (const char* text : {"", "2026-02-30T12:00:00Z", "2026-12-25T12:00:00", "2026-12-25T99:00:00Z"})
+        EXPECT_THROW(parse_rfc3339(text), Error);
 }
 
 TEST(Ids, AreMergedAndOrdered) {
