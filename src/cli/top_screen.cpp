@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <map>
 
@@ -28,8 +29,10 @@ void restore_terminal() {
 
 // A handler rather than a descriptor, so that it also works while a request to the server hangs.
 void restore_and_die(int number) {
+    const int pending = errno;
     restore_terminal();
     raise(number);
+    errno = pending;
 }
 
 // Takes one key off the front.

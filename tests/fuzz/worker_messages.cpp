@@ -1,24 +1,12 @@
 #include "worker_messages.h"
 
-#include "core/core.h"
+#include "../unit/quiet_host.h"
 #include "core/fleet_views.h"
 #include "core/job_views.h"
 #include "core/reports.h"
 #include "core/submission.h"
 
 namespace berth::testing {
-namespace {
-
-struct QuietHost : core::Host {
-    Time now() override { return Time(1'000'000s); }
-    void settle_soon() override {}
-    void wake_after(Duration /*delay*/) override {}
-    void await_commit(const std::function<void()>& commit, const core::Outbox& /*outbox*/) override { commit(); }
-    void deliver(core::Outbox /*outbox*/) override {}
-    void start_over() override { ensure(false, "a worker cannot break the store"); }
-};
-
-}  // namespace
 
 void feed_worker_messages(std::string_view lines) {
     std::vector<api::ToServer> messages;

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "core/core.h"
+
+namespace berth::testing {
+
+// For a core that is driven by hand: it has a clock to set, and nothing goes anywhere.
+struct QuietHost : core::Host {
+    Time now() override { return clock; }
+    void settle_soon() override {}
+    void wake_after(Duration /*delay*/) override {}
+    void await_commit(const std::function<void()>& commit, const core::Outbox& /*outbox*/) override { commit(); }
+    void deliver(core::Outbox /*outbox*/) override {}
+    void start_over() override { ensure(false, "the store does not fail"); }
+
+    Time clock{1'000'000s};
+};
+
+}  // namespace berth::testing

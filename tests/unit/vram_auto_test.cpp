@@ -1,0 +1,41 @@
+#include <gtest/gtest.h>
+
+#include "builders.h"
+#include "core/jobs.h"
+#include "core/reports.h"
+#include "core/submission.h"
+#include "quiet_host.h"
+
+namespace berth::testing {
+
+TEST(VramAuto, LearnsFromAProbeThatStillRunsOnceItsPeakIsSteady) {
+    store::Store store(":memory:");
+    QuietHost host;
+    core::Core core({}, {"test"}, store, host, 1);
+    const WorkerSpec spec = worker("desk", 1);
+    const auto hear = [&](const api::ToServer& message) {
+        core.transact([&](core::State& state) {
+            core::receive(state, 1, {.local = true}, message, [](LaunchId, api::Stream) { return Bytes{0}; });
+        });
+    };
+    const auto running_after = [&](Bytes peak, Duration pause) {
+        hear({.cards = api::Cards{spec.cards, {{spec.cards[0].uuid, {{{1, 1}, peak}}}}}});
+        host.clock += pause;
+        core.tick();
+        core.settle();
+        return store.tally({1, 8})["running"];
+    };
+    hear({.hello = api::Hello{.spec = spec, .readings = {{spec.cards[0].uuid}}}});
+    core.transact([](core::State& state) {
+        core::submit(state, {"user"},
+                     {.command = {{"train"}}, .cwd = {"/"}, .resources = {{"vram", "auto"}}, .count = 8});
+    });
+
+    EXPECT_EQ(running_after(4 * gibibyte, 90s), 1);
+    EXPECT_EQ(running_after(5 * gibibyte, 90s), 1);
+    EXPECT_EQ(request_of(core::get_job(core.state(), 2), *core::batch_of(core.state(), 1)).sizing, Sizing::probe);
+    EXPECT_EQ(running_after(5 * gibibyte, 31s), 1);  // it keeps its whole card
+    EXPECT_EQ(request_of(core::get_job(core.state(), 2), *core::batch_of(core.state(), 1)).vram, 6 * gibibyte);
+}
+
+}  // namespace berth::testing
