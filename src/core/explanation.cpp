@@ -8,7 +8,7 @@ namespace berth::core {
 namespace {
 
 constexpr size_t most_blockers_listed = 1000;
-constexpr size_t most_dependencies_examined = 8;
+constexpr int64_t most_dependencies_examined = 8;
 
 std::string running_summary(const State& state, const Job& job) {
     const Attempt& attempt = job.attempts.back();
@@ -36,14 +36,17 @@ IdRanges awaited_by(const State& state, const Batch& batch) {
 
 // It looks only at the nearest few, since a chain can be as long as the queue.
 std::optional<std::string> unschedulable_dependency(State& state, IdRanges awaited) {
-    for (size_t i = 0; i < std::min(awaited.size(), most_dependencies_examined); ++i) {
-        const Job job = get_job(state, awaited[i].last);
-        if (job.state == JobState::running) continue;
-        const auto batch = batch_of(state, job.batch);
-        if (const auto why = explain_if_unschedulable(state, job, *batch)) {
-            return fmt::format("it depends on job {}, which cannot run: {}", job.id(), why->summary);
+    int64_t left = most_dependencies_examined;
+    for (size_t i = 0; i < awaited.size() && left > 0; ++i) {
+        for (const Job& job : state.store.jobs(awaited[i], left)) {
+            --left;
+            if (job.state == JobState::running) continue;
+            const auto batch = batch_of(state, job.batch);
+            if (const auto why = explain_if_unschedulable(state, job, *batch)) {
+                return fmt::format("it depends on job {}, which cannot run: {}", job.id(), why->summary);
+            }
+            std::ranges::copy(awaited_by(state, *batch), std::back_inserter(awaited));
         }
-        std::ranges::copy(awaited_by(state, *batch), std::back_inserter(awaited));
     }
     return std::nullopt;
 }

@@ -87,6 +87,13 @@ void stop_orphans(State& state, const api::Hello& hello) {
     const std::string& name = hello.spec.name;
     for (const auto& [launch, claim] : hello.launches) {
         if (job_running(state, launch, name)) continue;
+        // A database from the past does not know that this number is taken.
+        if (const auto before = find_job(state, launch.job);
+            before && !before->end && before->launches < launch.number) {
+            Job job = *before;
+            job.launches = launch.number;
+            update(state, *before, job);
+        }
         state.workers.at(name).orphans.insert(launch);
         state.scheduler.occupy(name, {.launch = launch, .claim = claim, .stopping = true, .started_at = state.now});
         tell(state, name, {.stop = api::Stop{launch, StopCause::superseded}});

@@ -167,6 +167,7 @@ def test_a_hold_or_a_dependency_does_not_hide_that_a_job_can_never_run(berth):
     for job in (1, 2):
         assert "depends on job 1, which cannot run" in berth("submit", "--after", job, "true").stderr
     assert (berth.why(3)["verdict"], berth.why(3)["reason"]) == ("unschedulable", "dependency")
+    assert "depends on job 1" in berth("submit", "--after", f"1-{berth.submit('--hold', 'true')}", "true").stderr
     berth("edit", 1, "--gpus", 1)
     assert berth.why(3)["verdict"] == "waiting"
 

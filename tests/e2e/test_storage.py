@@ -1,5 +1,6 @@
 """Full disks, damaged databases, backups and pruning."""
 import os
+import shutil
 import sqlite3
 import subprocess
 
@@ -106,6 +107,18 @@ def test_a_restored_backup_launches_no_attempt_again_and_reuses_no_id(berth):
     berth("wait", goes_on, waits)
     berth.kill_server()
     assert berth.submit("true") == 1001 and berth.launches().count(f"{ends}.1") == 1
+
+
+def test_a_backup_can_be_restored_twice_while_one_of_its_jobs_runs(berth):
+    job = berth.occupy("--hold")
+    berth("server", "backup", "copy.db")
+    for launches in (1, 2):
+        berth("server", "stop")
+        shutil.copyfile(berth.dir / "copy.db", berth.home / "state/berth.db")
+        berth("release", job)
+        eventually(lambda: len(berth.launches()) == launches)
+    berth.open()
+    berth("wait", job)
 
 
 def test_keep_for_prunes_jobs_logs_and_events_and_the_space_comes_back(berth):
