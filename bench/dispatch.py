@@ -21,7 +21,6 @@ def sync_time(directory: Path, pause: float) -> float:
             os.pwrite(file.fileno(), os.urandom(8192), 0)
             os.fdatasync(file.fileno())
 
-
         def after_pause() -> float:
             time.sleep(pause)
             return timed(overwrite)

@@ -43,7 +43,6 @@ void check_hello(const Hello& hello) {
     check_cards(spec.cards, hello.readings);
     for (const HeldLaunch& launch : hello.launches) {
         check_range(launch.id.job, last_possible_id, "the job id");
-        check_range(launch.id.number, INT32_MAX / 2, "the launch number");
         check_range(launch.claim.millicpus, Millicpus{1} << 40, "the number of CPUs");
         check_bytes(launch.claim.mem);
         for (const CardClaim& card : launch.claim.cards) check_range(card.share, whole_card, "the share");

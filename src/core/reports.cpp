@@ -87,13 +87,6 @@ void stop_orphans(State& state, const api::Hello& hello) {
     const std::string& name = hello.spec.name;
     for (const auto& [launch, claim] : hello.launches) {
         if (job_running(state, launch, name)) continue;
-        // A database from the past does not know that this number is taken.
-        if (const auto before = find_job(state, launch.job);
-            before && !before->end && before->launches < launch.number) {
-            Job job = *before;
-            job.launches = launch.number;
-            update(state, *before, job);
-        }
         state.workers.at(name).orphans.insert(launch);
         state.scheduler.occupy(name, {.launch = launch, .claim = claim, .stopping = true, .started_at = state.now});
         tell(state, name, {.stop = api::Stop{launch, StopCause::superseded}});
@@ -160,6 +153,9 @@ void on_ended(State& state, const std::string& worker, api::Ended ended) {
     if (member.orphans.erase(ended.id) > 0) {
         state.scheduler.vacate(worker, ended.id, state.now);
         state.needs_pass = true;
+        // A restored database may have given out the same number again, and the worker took that for a repeat.
+        if (const auto job = job_running(state, ended.id, worker))
+            finish_attempt(state, *job, {.ending = Ending::withdrawn});
     } else if (const auto job = job_running(state, ended.id, worker)) {
         const auto stopped = ended.outcome.stopped;
         if (stopped == StopCause::shutdown)

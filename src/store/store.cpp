@@ -247,7 +247,7 @@ std::function<bool()> Store::start_backup(const os::Path& file) {
     std::shared_ptr<Copy> copy;
     db_->guarded([&] {
         copy = std::make_shared<Copy>(file);
-        copy->target.exec("PRAGMA locking_mode = EXCLUSIVE");
+        copy->target.exec("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF");
         copy->backup.emplace(copy->target, db_->connection());
     });
     return [this, copy] {

@@ -80,6 +80,7 @@ def test_a_backup_taken_while_jobs_run_opens_whole(berth, scratch):
     berth.submit("--hold", "--stdin", stdin="".join(f"echo {i:0100}\n" for i in range(100_000)))
     berth("server", "backup", "copy.db")
     assert "already exists" in berth("server", "backup", "copy.db", code=1).stderr
+    assert [file.name for file in berth.dir.glob("copy*")] == ["copy.db"]
     restored = Berth(scratch / "restored")
     (restored.home / "state").mkdir()
     (berth.dir / "copy.db").rename(restored.home / "state/berth.db")
