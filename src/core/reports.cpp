@@ -82,11 +82,24 @@ void reconcile_attempts(State& state, const api::Hello& hello) {
     }
 }
 
+// A restored database does not know of the launches since its backup, and a worker would take the same number for a
+// repeat. The bounds keep a faulty worker from using up the numbers.
+void reserve_number_of(State& state, LaunchId launch) {
+    if (launch.job > state.last_id && launch.job - state.last_id <= largest_batch)
+        state.store.skip_ids_up_to(state.last_id = launch.job);
+    const auto before = find_job(state, launch.job);
+    if (!before || before->launches >= launch.number || launch.number > INT32_MAX / 2) return;
+    Job job = *before;
+    job.launches = launch.number;
+    job.end ? state.store.put_job(job) : update(state, *before, job);
+}
+
 // The worker's launches whose jobs have moved on. They hold their room until they have stopped.
 void stop_orphans(State& state, const api::Hello& hello) {
     const std::string& name = hello.spec.name;
     for (const auto& [launch, claim] : hello.launches) {
         if (job_running(state, launch, name)) continue;
+        reserve_number_of(state, launch);
         state.workers.at(name).orphans.insert(launch);
         state.scheduler.occupy(name, {.launch = launch, .claim = claim, .stopping = true, .started_at = state.now});
         tell(state, name, {.stop = api::Stop{launch, StopCause::superseded}});
@@ -153,9 +166,6 @@ void on_ended(State& state, const std::string& worker, api::Ended ended) {
     if (member.orphans.erase(ended.id) > 0) {
         state.scheduler.vacate(worker, ended.id, state.now);
         state.needs_pass = true;
-        // A restored database may have given out the same number again, and the worker took that for a repeat.
-        if (const auto job = job_running(state, ended.id, worker))
-            finish_attempt(state, *job, {.ending = Ending::withdrawn});
     } else if (const auto job = job_running(state, ended.id, worker)) {
         const auto stopped = ended.outcome.stopped;
         if (stopped == StopCause::shutdown)

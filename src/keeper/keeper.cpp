@@ -10,6 +10,7 @@
 #include <array>
 #include <csignal>
 
+#include "keeper/marker.h"
 #include "keeper/supervision.h"
 #include "os/processes.h"
 #include "os/spawn.h"
@@ -88,10 +89,10 @@ private:
     }
 
     void launch(std::variant<Plan, Outcome> plan) {
-        marker_ = os::open_file(job_.marker.bytes, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
-        if (!marker_ && errno == EEXIST) {
+        const bool is_ours = notebook_.claim(job_);
+        if (!is_ours && errno == EEXIST) {
             report({.already_launched = true});
-        } else if (!marker_ || !write_line(marker_.get(), Marker{.custody = job_.custody})) {
+        } else if (!is_ours) {
             finish(worker_fault(fmt::format("cannot write {}: {}", job_.marker.bytes, errno_text(errno))));
         } else if (worker_is_gone()) {
             // Its successor may have looked before the marker was there, and launched the job itself.
@@ -106,7 +107,7 @@ private:
     void spawn(Plan plan) {
         auto result = spawn_job(std::move(plan));
         if (auto* child = std::get_if<Child>(&result)) {
-            write_line(marker_.get(), Marker{.pid = child->pid, .spawned_by_ticks = os::ticks_since_boot()});
+            notebook_.note({.pid = child->pid, .spawned_by_ticks = os::ticks_since_boot()});
             running_.emplace(job_, std::move(*child));
             start_reported_ = false;
         } else {
@@ -135,9 +136,8 @@ private:
         outcome.at = wall_clock();
         const api::Ended ended{job_.id, std::move(outcome), running_ ? running_->child().commit : ""};
         running_.reset();
-        write_line(marker_.get(), Marker{.ended = ended});
+        notebook_.note({.ended = ended});
         report({.ended = ended, .retiring = retiring_});
-        marker_ = {};
     }
 
     void report(const Report& report) {
@@ -150,7 +150,7 @@ private:
     std::string inbox_;
     Assignment job_;
     std::optional<std::variant<Plan, Outcome>> plan_;
-    os::Fd marker_;
+    Notebook notebook_;
     std::optional<Supervision> running_;
     bool start_reported_ = false;
     bool retiring_ = false;

@@ -1,23 +1,8 @@
 #include "keeper/messages.h"
 
 #include "base/json_mapping.h"
-#include "os/files.h"
 
 namespace berth::keeper {
-
-std::optional<Marker> read_marker(const os::Path& path) {
-    const auto content = os::read_file(path);
-    if (!content) return std::nullopt;
-    Marker marker;
-    for (const auto& line : split(*content, "\n")) {
-        try {
-            json::Reader::read(json::parse(line), marker);
-        } catch (const Error&) {
-            break;
-        }
-    }
-    return marker;
-}
 
 template <class Message>
 bool write_line(int fd, const Message& message) {
@@ -35,7 +20,6 @@ std::optional<Message> take_line(std::string& buffer) {
 
 template bool write_line(int, const Order&);
 template bool write_line(int, const Report&);
-template bool write_line(int, const Marker&);
 template std::optional<Order> take_line(std::string&);
 template std::optional<Report> take_line(std::string&);
 

@@ -61,19 +61,6 @@ struct Report {
 };
 BOOST_DESCRIBE_STRUCT(Report, (), (started, ended, already_launched, retiring))
 
-// The file whose exclusive creation is the right to launch. Its members are appended in this order, a line each.
-// It is never synced: within one boot the page cache is enough, and after a reboot no outcome means `lost`.
-struct Marker {
-    std::optional<Custody> custody;
-    std::optional<int> pid;
-    std::optional<int64_t> spawned_by_ticks;
-    std::optional<api::Ended> ended;
-};
-BOOST_DESCRIBE_STRUCT(Marker, (), (custody, pid, spawned_by_ticks, ended))
-
-// Nothing if there is no such file. A torn line is ignored.
-std::optional<Marker> read_marker(const os::Path& path);
-
 template <class Message>
 bool write_line(int fd, const Message& message);
 

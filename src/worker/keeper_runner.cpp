@@ -40,7 +40,7 @@ std::vector<api::HeldLaunch> KeeperRunner::recover(Listener listener) {
     listener_ = std::move(listener);
     std::vector<api::HeldLaunch> held;
     for (const Spool::Entry& entry : spool_.markers()) {
-        const auto marker = keeper::read_marker(entry.marker).value_or(keeper::Marker{});
+        const auto marker = keeper::read_marker(entry.marker, entry.id);
         Running& running = launches_[entry.id];
         running.marker = entry.marker;
         running.custody = marker.custody.value_or(keeper::Custody{});
@@ -137,7 +137,7 @@ std::unique_ptr<KeeperLink> KeeperRunner::take_keeper() {
 
 void KeeperRunner::rest(std::unique_ptr<KeeperLink> keeper) {
     const auto drop = [this, link = keeper.get()] {
-        unlink(spool_.keeper_socket(link->name()).c_str());
+        spool_.clear_away_keeper(link->name());
         std::erase_if(idle_, [&](const auto& each) { return each.get() == link; });
     };
     keeper->listen({[](const keeper::Report&) {}, drop});
@@ -168,18 +168,18 @@ void KeeperRunner::on_report(LaunchId id, const keeper::Report& report) {
 void KeeperRunner::follow_marker(LaunchId id) {
     Running& running = launches_.at(id);
     const auto gone = std::move(running.keeper);
-    auto marker = keeper::read_marker(running.marker).value_or(keeper::Marker{});
+    auto marker = keeper::read_marker(running.marker, id);
     if (marker.custody && !marker.ended) {
         running.custody = *marker.custody;
-        const os::Path socket = spool_.keeper_socket(running.custody.keeper);
-        running.keeper = KeeperLink::adopt(loop_, socket);
+        running.keeper = KeeperLink::adopt(loop_, spool_.keeper_socket(running.custody.keeper));
         if (running.keeper) {
             watch(id);
             if (running.stop) running.keeper->send({.stop = running.stop});
             return;
         }
-        unlink(socket.c_str());
-        marker = keeper::read_marker(running.marker).value_or(marker);  // it may have finished just now
+        spool_.clear_away_keeper(running.custody.keeper);
+        if (auto latest = keeper::read_marker(running.marker, id); latest.custody)
+            marker = std::move(latest);  // it may have finished just now
     }
     if (marker.ended) {
         end_soon(*marker.ended);

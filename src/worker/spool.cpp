@@ -30,6 +30,11 @@ os::Path Spool::marker(LaunchId id) const {
     return fmt::format("{}/markers/{}/{}.{}", directory_.native(), boot_id_, id.job, id.number);
 }
 
+void Spool::clear_away_keeper(const std::string& keeper) const {
+    unlink(keeper_socket(keeper).c_str());
+    unlink((directory_ / "markers" / boot_id_ / keeper).c_str());
+}
+
 std::vector<Spool::Entry> Spool::markers() const {
     std::vector<Entry> entries;
     for (const auto& boot : os::list_directory(directory_ / "markers")) {
@@ -39,6 +44,7 @@ std::vector<Spool::Entry> Spool::markers() const {
             const auto job = parts.size() == 2 ? to_integer(parts[0]) : std::nullopt;
             const auto number = job ? to_integer(parts[1]) : std::nullopt;
             if (job && number) entries.push_back({{*job, static_cast<int>(*number)}, folder / name, boot == boot_id_});
+            if (parts.size() == 1) unlink((folder / name).c_str());
         }
         if (boot != boot_id_) rmdir(folder.c_str());  // only if it is empty
     }

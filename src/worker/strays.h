@@ -1,6 +1,6 @@
 #pragma once
 
-#include "keeper/messages.h"
+#include "keeper/marker.h"
 
 namespace berth::worker {
 
