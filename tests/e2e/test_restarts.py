@@ -147,3 +147,16 @@ def test_xdg_state_is_private_and_per_host_even_under_a_long_path(berth):
     assert berth("run", "--gpus", 1, "printenv", "BERTH_WORKER").stdout == "desk\n"
     host = state / "berth/hosts" / os.uname().nodename.split(".")[0]
     assert [stat.S_IMODE((host / name).stat().st_mode) for name in ("state", "berth.sock")] == [0o700, 0o600]
+
+
+def test_each_outcome_is_told_apart_in_a_keepers_notes_and_none_is_left(berth):
+    berth.configure(machine(0, cpus=1))
+    berth("wait", berth("submit", "--count", 300, "true").stdout)  # more than one file of notes
+    job = berth.occupy(then="exit 7")
+    pid = eventually(lambda: berth.show(job)["pid"])
+    keeper = parent_of(pid)
+    berth.kill_server()
+    berth.open()
+    eventually(lambda: not is_alive(keeper))
+    berth("wait", job, code=7)
+    eventually(lambda: not list((berth.home / "state/worker/markers").glob("*/*")))
