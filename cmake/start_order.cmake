@@ -12,17 +12,25 @@ SECTIONS {
     /* OpenSSL would probe the CPU at each start. It does so anyway when it is first used. */
     /DISCARD/ : { *libcrypto.a:*cpuid.o(.init) }
     .text.start : {
-        *crt1.o(.text) *crtbegin*.o(.text) *(.text.startup .text.startup.*)
+        *crt1.o(.text) *crtbegin*.o(.text) *no_standard_streams.cpp.o(.text.*) *(.text.startup .text.startup.*)
         @code@
-        *libboost_json.a:*(.text) *libboost_url.a:*(.text)
+        *libboost_json.a:*(.text)
     }
 } INSERT BEFORE .text;
 SECTIONS {
-    .rodata.start : {
+    /* The kernel maps a file in aligned pieces of 64K. */
+    .rodata.start : ALIGN(64K) {
         @text@
-        *(.rodata.cst*) *libstdc++.a:*(.rodata*) *libboost_json.a:*(.rodata*) *libboost_url.a:*(.rodata*)
+        *(.rodata.cst* .rodata.*__digits .rodata.*preferred_separator* .rodata._ZZN5boost5beast*)
+        *libberth_[abcmno]*.a:*(.rodata .rodata*.str1.1)
     }
 } INSERT BEFORE .rodata;
+SECTIONS {
+    .data.rel.ro.cold : { *libcrypto.a:*(.data.rel.ro*) *libssl.a:*(.data.rel.ro*) *libsqlite3.a:*(.data.rel.ro*) }
+} INSERT BEFORE .init_array;
+SECTIONS {
+    .bss.start : { *(.bss._ZGV* .bss._ZZN5boost4asio*) *libstdc++.a:eh_alloc.o(.bss*) }
+} INSERT BEFORE .bss;
 ]] @ONLY)
 target_link_options(berth PRIVATE LINKER:-T,${CMAKE_BINARY_DIR}/start_order.ld)
 set_property(TARGET berth APPEND PROPERTY LINK_DEPENDS ${CMAKE_BINARY_DIR}/start_order.ld)

@@ -12,4 +12,7 @@ constexpr const char* defaulted_variable = "BERTH_DEFAULTED";
 // not pass to the jobs that it submits.
 void remove_own_variables(os::Environment& environment);
 
+// This process's variables but those, as K=V.
+std::vector<RawText> environment_to_submit();
+
 }  // namespace berth::api

@@ -17,8 +17,12 @@ Number number_from(const Value& json, const char* kind) {
 }
 
 // Most text is, and then copying it is several times quicker than the library.
-bool is_plain(std::string_view text) {
-    return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+bool write_if_plain(std::string& json, std::string_view text) {
+    if (!std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; })) return false;
+    json += '"';
+    json += text;
+    json += '"';
+    return true;
 }
 
 }  // namespace
@@ -54,22 +58,14 @@ void Writer::write(Time value) {
 }
 
 void Writer::write(const std::string& value) {
-    if (is_plain(value)) {
-        text_.append(1, '"').append(value).append(1, '"');
-    } else {
-        text_ +=
-            boost::json::serialize(boost::json::string_view(is_utf8(value) ? value : encode_utf8(decode_utf8(value))));
-    }
+    if (write_if_plain(text_, value)) return;
+    text_ += boost::json::serialize(boost::json::string_view(is_utf8(value) ? value : encode_utf8(decode_utf8(value))));
 }
 
 void Writer::write(const RawText& value) {
-    if (is_plain(value.bytes)) {
-        text_.append(1, '"').append(value.bytes).append(1, '"');
-    } else if (is_utf8(value.bytes)) {
-        write(value.bytes);
-    } else {
-        text_ += fmt::format(R"({{"hex":"{}"}})", to_hex(value.bytes));
-    }
+    if (write_if_plain(text_, value.bytes)) return;
+    if (is_utf8(value.bytes)) return write(value.bytes);
+    text_ += fmt::format(R"({{"hex":"{}"}})", to_hex(value.bytes));
 }
 
 void Writer::separate() {

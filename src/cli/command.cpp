@@ -61,12 +61,11 @@ Option json_option() {
 }
 
 Arguments parse_arguments(const Command& command, const Strings& words) {
-    std::vector<Option> options = command.options;
-    options.push_back({"help", "", "", 'h'});
     // '+' ends the options at the first operand, and '-' gives operands in their place.
-    std::string letters = command.operands.find("COMMAND") == std::string::npos ? "-:" : "+:";
-    std::vector<option> table;
-    for (const Option& each : options) {
+    std::string letters = command.operands.find("COMMAND") == std::string::npos ? "-:h" : "+:h";
+    std::vector<option> table{{"help", no_argument, nullptr, 'h'}};
+    table.reserve(command.options.size() + 2);
+    for (const Option& each : command.options) {
         const int code = each.letter != 0 ? each.letter : first_long_code + static_cast<int>(table.size());
         table.push_back({each.name.c_str(), each.value_name.empty() ? no_argument : required_argument, nullptr, code});
         if (each.letter != 0) letters += std::string(1, each.letter) + (each.value_name.empty() ? "" : ":");

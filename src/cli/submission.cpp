@@ -24,6 +24,13 @@ os::Path working_directory() {
     return physical;
 }
 
+os::Path named_directory(const os::Path& name) {
+    const os::Path directory = name.is_absolute() ? name : working_directory() / name;
+    const os::Path tidy = (directory / "").lexically_normal().parent_path();
+    std::error_code error;
+    return std::filesystem::equivalent(tidy, directory, error) ? tidy : directory;
+}
+
 RawText read_job_list() {
     if (is_terminal(STDIN_FILENO)) say("type one shell command a line, and Ctrl-D to end the list");
     RawText list;
@@ -45,8 +52,9 @@ std::string ids_from(const Arguments& arguments, const std::string& flag) {
 
 std::vector<Option> resource_options() {
     std::vector<Option> options;
+    options.reserve(2 * resource_flags().size());  // callers add theirs
     for (const ResourceFlag& flag : resource_flags())
-        options.push_back({flag.spelling().substr(2), flag.value_name, flag.help});
+        options.push_back({flag.spelling().substr(2), std::string(flag.value_name), flag.help});
     return options;
 }
 
@@ -74,8 +82,7 @@ Resources resources_from(const Arguments& arguments) {
     Resources resources;
     for (const ResourceFlag& flag : resource_flags()) {
         const Strings given = arguments.values(flag.spelling().substr(2));
-        if (!given.empty())
-            resources[flag.key] = flag.value_name == std::string_view("LIST") ? join(given, ",") : given.back();
+        if (!given.empty()) resources[flag.key] = flag.value_name == "LIST" ? join(given, ",") : given.back();
     }
     Request trial;
     apply_resources(resources, trial);
@@ -83,20 +90,13 @@ Resources resources_from(const Arguments& arguments) {
 }
 
 api::Submission submission_here(const std::optional<std::string>& cwd) {
-    const os::Path given = cwd.value_or("");
-    os::Path directory = given.is_absolute() ? given : working_directory() / given;
+    const os::Path directory = cwd ? named_directory(*cwd) : working_directory();
     std::error_code error;
-    if (const os::Path tidy = (directory / "").lexically_normal().parent_path();
-        std::filesystem::equivalent(tidy, directory, error)) {
-        directory = tidy;
-    }
-    os::Environment environment = os::own_environment();
-    api::remove_own_variables(environment);
     const mode_t mask = umask(0);
     umask(mask);
     return {.cwd = {directory},
-            .context = {.environment = os::entries_of(environment), .umask = static_cast<int>(mask)},
-            .cwd_missing = !std::filesystem::is_directory(directory, error),
+            .context = {.environment = api::environment_to_submit(), .umask = static_cast<int>(mask)},
+            .cwd_missing = cwd && !std::filesystem::is_directory(directory, error),
             .host = os::host_name(),
             .commit = os::checked_out_commit(directory),
             .key = os::random_hex(12)};

@@ -169,16 +169,19 @@ int run(const Arguments& arguments) {
 
 Commands submit_commands() {
     std::vector<Option> run_options = submission_options();
-    std::vector<Option> submit_options = run_options;
     run_options.push_back({"pty", "", "Give it this terminal, for a shell or a debugger"});
-    submit_options.push_back(json_option());
-    return {
-        {"run", "[COMMAND...]", "Queue a command, stream its output, and exit with its code", std::move(run_options),
-         "berth run --vram 10G -- python train.py\nberth run --gpus 1 --pty -- bash", run, true},
+    std::vector<Option> submit_options = run_options;
+    submit_options.back() = json_option();
+    Commands commands;  // a braced list would copy both tables
+    commands.push_back({"run", "[COMMAND...]", "Queue a command, stream its output, and exit with its code",
+                        std::move(run_options),
+                        "berth run --vram 10G -- python train.py\nberth run --gpus 1 --pty -- bash", run, true});
+    commands.push_back(
         {"submit", "[COMMAND...]", "Queue a command or a batch, and print its ids", std::move(submit_options),
          "berth submit --gpus 0.25 --sweep lr=0.1,0.01 --sweep seed=1,2,3 -- python train.py --lr {lr} --seed {seed}\n"
          "berth submit --gpus 1 --stdin < commands.txt",
-         submit}};
+         submit});
+    return commands;
 }
 
 }  // namespace berth::cli

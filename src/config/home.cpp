@@ -41,9 +41,13 @@ Home Home::for_system_server() {
 }
 
 Home Home::for_client() {
-    Home system = for_system_server();
+    auto named = named_home();
+    const bool is_named = named.has_value();
+    Home home = is_named ? std::move(*named) : for_system_server();
     struct stat marker{};
-    return stat(system.system_marker().c_str(), &marker) == 0 && marker.st_uid == 0 ? system : personal();
+    home.system = stat(home.system_marker().c_str(), &marker) == 0 && marker.st_uid == 0;
+    if (home.system || is_named) return home;
+    return personal();
 }
 
 }  // namespace berth

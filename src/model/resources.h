@@ -14,8 +14,8 @@ using Resources = std::map<std::string, std::string>;
 
 struct ResourceFlag {
     const char* key;
-    const char* value_name;  // empty for a switch
-    const char* help;
+    std::string_view value_name;  // empty for a switch
+    std::string_view help;
     void (*apply)(Request& request, std::string_view value);
 
     std::string spelling() const;  // "--gpu-model"

@@ -67,6 +67,8 @@ void throw_if_error(const HttpResponse& response) {
 }
 
 std::string target_of(const HttpRequest& request) {
+    const auto needs_no_escape = [](char c) { return c == '/' || (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9'); };
+    if (request.query.empty() && std::ranges::all_of(request.path, needs_no_escape)) return request.path;
     boost::urls::url url;
     url.set_path(request.path);
     for (const auto& [name, value] : request.query) url.params().append({name, value});

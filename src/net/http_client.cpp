@@ -7,12 +7,10 @@
 
 #include <utility>
 
-#include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
 
 #include "base/text.h"
 #include "net/pinning.h"
@@ -22,11 +20,10 @@ namespace {
 
 namespace beast = boost::beast;
 
-constexpr time_t seconds_to_connect = 5;
-constexpr time_t seconds_to_answer = 90;  // above the longest wait that the server holds a request for
+constexpr std::chrono::seconds time_to_connect = 5s;
 
-void limit_waits(int socket, time_t seconds) {
-    const timeval limit{.tv_sec = seconds};
+void limit_waits(int socket, std::chrono::seconds longest) {
+    const timeval limit{.tv_sec = longest.count()};
     setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
     setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
 }
@@ -43,7 +40,7 @@ os::Fd connect_tcp(const Address& address) {
     const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> list(found, freeaddrinfo);
     for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
         os::Fd socket(::socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-        limit_waits(socket.get(), seconds_to_connect);
+        limit_waits(socket.get(), time_to_connect);
         const int on = 1;
         setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
         if (connect(socket.get(), entry->ai_addr, entry->ai_addrlen) == 0) return socket;
@@ -51,9 +48,17 @@ os::Fd connect_tcp(const Address& address) {
     fail_to_reach(address, errno == EINPROGRESS ? "no answer" : errno_text(errno));
 }
 
+// In one piece, so that a small request is one write and wakes the server once. Nothing in the head needs escaping.
+std::string wire_form(const HttpRequest& request, const std::string& secret) {
+    std::string text = request.method + ' ' + target_of(request) + " HTTP/1.1\r\nHost: berth\r\n";
+    if (!secret.empty()) text += "Authorization: Bearer " + secret + "\r\n";
+    if (!request.body.empty()) text += "Content-Type: application/json\r\n";
+    return std::move(text) + "Content-Length: " + std::to_string(request.body.size()) + "\r\n\r\n" + request.body;
+}
+
 }  // namespace
 
-// What Beast calls a synchronous stream.
+// What Beast calls a synchronous read stream.
 struct HttpClient::Stream {
     os::Fd socket;
     std::unique_ptr<SSL, decltype(&SSL_free)> tls{nullptr, SSL_free};
@@ -82,27 +87,24 @@ struct HttpClient::Stream {
         });
     }
 
-    // Gathered, so that a small request is one write and wakes the server once.
-    template <class Buffers>
-    size_t write_some(const Buffers& buffers, beast::error_code& error) {
-        std::string bytes(std::min<size_t>(boost::asio::buffer_size(buffers), 128 * kibibyte), '\0');
-        boost::asio::buffer_copy(boost::asio::buffer(bytes), buffers);
-        return transfer(error, [&]() -> ssize_t {
-            if (tls) return SSL_write(tls.get(), bytes.data(), static_cast<int>(bytes.size()));
-            return send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-        });
-    }
-
-    // Beast's concepts ask for the throwing forms, but never call them.
+    // Beast's concept asks for the throwing form, but never calls it.
     template <class Buffers>
     size_t read_some(const Buffers& buffers);
-    template <class Buffers>
-    size_t write_some(const Buffers& buffers);
+
+    void write(std::string_view bytes) {
+        for (beast::error_code error; !bytes.empty() && !error;) {
+            bytes.remove_prefix(transfer(error, [&]() -> ssize_t {
+                const size_t size = std::min<size_t>(bytes.size(), mebibyte);
+                if (tls) return SSL_write(tls.get(), bytes.data(), static_cast<int>(size));
+                return send(socket.get(), bytes.data(), size, MSG_NOSIGNAL);
+            }));
+        }
+    }
 };
 
 HttpClient::HttpClient(os::Fd unix_socket) : stream_(std::make_unique<Stream>()) {
     stream_->socket = std::move(unix_socket);
-    limit_waits(stream_->socket.get(), seconds_to_answer);
+    limit_waits(stream_->socket.get(), time_to_answer);
 }
 
 HttpClient::HttpClient(const Invitation& invitation) : stream_(std::make_unique<Stream>()), secret_(invitation.secret) {
@@ -115,28 +117,25 @@ HttpClient::HttpClient(const Invitation& invitation) : stream_(std::make_unique<
         fail_to_reach(invitation.address, "it did not complete a TLS handshake");
     }
     check_pin(tls, invitation);
-    limit_waits(stream_->socket.get(), seconds_to_answer);
+    limit_waits(stream_->socket.get(), time_to_answer);
 }
 
 HttpClient::~HttpClient() = default;
 
 HttpResponse HttpClient::exchange(const HttpRequest& request) {
     namespace http = beast::http;
-    http::request<http::string_body> message(http::string_to_verb(request.method), target_of(request), 11,
-                                             request.body);
-    message.set(http::field::host, "berth");
-    if (!secret_.empty()) message.set(http::field::authorization, "Bearer " + secret_);
-    if (!request.body.empty()) message.set(http::field::content_type, "application/json");
-    message.prepare_payload();
-
     // The server may refuse before it has read everything, so its answer is read even if writing fails.
-    beast::error_code error;
-    http::write(*stream_, message, error);
+    stream_->write(wire_form(request, secret_));
+    // The first use of a field builds Beast's table of them, which costs nothing while the server is at work.
+    http::to_string(http::field::content_type);
     http::response_parser<http::string_body> parser;
     parser.body_limit(boost::none);
     stream_->inbox.reserve(16 * kibibyte);
+    beast::error_code error;
     http::read(*stream_, stream_->inbox, parser, error);
-    if (error) throw ConnectionError("lost the connection to the server: " + error.message());
+    if (error)
+        throw ConnectionError("lost the connection to the server: " + error.message(),
+                              error == boost::system::errc::timed_out);
 
     HttpResponse response{.status = static_cast<int>(parser.get().result_int()),
                           .body = std::move(parser.get().body())};

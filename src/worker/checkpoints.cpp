@@ -25,7 +25,7 @@ Checkpoints::Checkpoints(net::Loop& loop, os::Path fallback, const std::string& 
     : fallback_(std::move(fallback)), spare_name_(".spare-" + spool_id), expiry_(loop) {}
 
 Checkpoints::~Checkpoints() {
-    drop_spare();
+    drop_spares();
 }
 
 os::Path Checkpoints::directory_for(const api::Launch& launch) {
@@ -37,24 +37,23 @@ os::Path Checkpoints::directory_for(const api::Launch& launch) {
     os::Path directory = root / std::to_string(launch.id.job);
     serves_one_user_ = launch.user.empty();
     // An earlier launch may still be in the job's directory.
-    if (spare_ && serves_one_user_ && launch.id.number == 1 && rename(spare_->c_str(), directory.c_str()) == 0)
-        spare_.reset();
+    const bool can_take_spare = !spares_.empty() && serves_one_user_ && launch.id.number == 1;
+    if (can_take_spare && rename(spares_.back().c_str(), directory.c_str()) == 0) spares_.pop_back();
     return directory;
 }
 
 void Checkpoints::release(const os::Path& directory) {
-    os::Path spare = directory.parent_path() / spare_name_;
-    if (spare_ || !serves_one_user_ || !is_as_new(directory) || rename(directory.c_str(), spare.c_str()) != 0) {
+    os::Path spare = directory.parent_path() / fmt::format("{}-{}", spare_name_, spares_.size());
+    if (!serves_one_user_ || !is_as_new(directory) || rename(directory.c_str(), spare.c_str()) != 0) {
         rmdir(directory.c_str());
         return;
     }
-    spare_ = std::move(spare);
-    if (!expiry_.is_pending()) expiry_.start(spare_time, [this] { drop_spare(); });
+    spares_.push_back(std::move(spare));
+    if (!expiry_.is_pending()) expiry_.start(spare_time, [this] { drop_spares(); });
 }
 
-void Checkpoints::drop_spare() {
-    if (spare_) rmdir(spare_->c_str());
-    spare_.reset();
+void Checkpoints::drop_spares() {
+    for (const os::Path& spare : std::exchange(spares_, {})) rmdir(spare.c_str());
 }
 
 }  // namespace berth::worker

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "api/protocol.h"
 #include "net/loop.h"
@@ -23,12 +23,12 @@ public:
     void release(const os::Path& directory);
 
 private:
-    void drop_spare();
+    void drop_spares();
 
     os::Path fallback_;
     std::string spare_name_;
-    // Making and removing a directory costs a short job a tenth of its time, so one is passed on by renaming.
-    std::optional<os::Path> spare_;
+    // Making and removing a directory costs a short job a tenth of its time, so they are passed on by renaming.
+    std::vector<os::Path> spares_;
     bool serves_one_user_ = false;  // another user's directory is never passed on: they may still have it open
     net::Timer expiry_;
 };
