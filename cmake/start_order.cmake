@@ -4,6 +4,10 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/start_order
 file(STRINGS cmake/start_order.txt functions)
 list(TRANSFORM functions REPLACE ".+" "*(.text.\\0)" OUTPUT_VARIABLE code)
 list(TRANSFORM functions REPLACE ".+" "*(.rodata.\\0 .rodata.\\0.str1.1 .rodata.\\0.str1.8)" OUTPUT_VARIABLE text)
+# A short string lies with whichever function of its file first used it, so a client's layers give all of theirs.
+foreach(layer base model os config net api cli)
+    list(APPEND text "*libberth_${layer}.a:*(.rodata .rodata*.str1.1)")
+endforeach()
 list(JOIN code "\n" code)
 list(JOIN text "\n" text)
 
@@ -22,10 +26,10 @@ SECTIONS {
     .rodata.start : ALIGN(64K) {
         @text@
         *(.rodata.cst* .rodata.*__digits .rodata.*preferred_separator* .rodata._ZZN5boost5beast*)
-        *libberth_[abcmno]*.a:*(.rodata .rodata*.str1.1)
     }
 } INSERT BEFORE .rodata;
 SECTIONS {
+    /* With these tables out of the way, the data that a start reads and writes share their pages. */
     .data.rel.ro.cold : { *libcrypto.a:*(.data.rel.ro*) *libssl.a:*(.data.rel.ro*) *libsqlite3.a:*(.data.rel.ro*) }
 } INSERT BEFORE .init_array;
 SECTIONS {

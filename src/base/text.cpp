@@ -44,7 +44,9 @@ std::string_view trim(std::string_view text) {
 
 std::string lower(std::string_view text) {
     std::string result(text);
-    for (char& letter : result) { if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A'; }
+    for (char& letter : result) {
+        if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+    }
     return result;
 }
 

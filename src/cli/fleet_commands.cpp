@@ -8,7 +8,7 @@ int gpus(const Arguments& arguments) {
     const auto cards = fetch<api::CardView>(arguments, "/v1/gpus");
     if (!cards) return 0;
     if (cards->empty()) return print("No cards. `berth doctor` says why; CPU jobs still run.\n"), 0;
-    card_table(*cards, std::clamp<size_t>(terminal_width().value_or(100) / 4, 8, 40)).print();
+    card_table(*cards, terminal_width().value_or(100)).print();
     print(painted(cut_to_width(card_legend(), terminal_width().value_or(SIZE_MAX)), Colour::dim) + "\n");
     return 0;
 }

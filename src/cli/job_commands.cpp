@@ -85,10 +85,7 @@ int list(const Arguments& arguments) {
         queue.shared = page.shared;
         query["from"] = std::to_string(page.next.value_or(0));
     }
-    if (queue.rows.empty())
-        return print(is_plain ? "No unfinished or recent jobs. `berth submit -- COMMAND` queues one.\n"
-                              : "No such jobs.\n"),
-               0;
+    if (queue.rows.empty()) return print(fmt::format("{}\n", is_plain ? empty_queue_notice : "No such jobs.")), 0;
     queue_table(queue.rows, queue.shared).print();
     if (queue.next) say(fmt::format("more follow, from job {}; `berth ls --all` lists them", *queue.next));
     return 0;

@@ -219,7 +219,8 @@ Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users) {
     return table;
 }
 
-Table card_table(const std::vector<api::CardView>& cards, size_t bar_width) {
+Table card_table(const std::vector<api::CardView>& cards, size_t screen_width) {
+    const size_t bar_width = std::clamp<size_t>(screen_width / 4, 8, 40);
     Table table({{"WORKER", 6}, {"CARD"}, {"MODEL", 8}, {"CLAIMED"}, {"FREE"}, {"HELD BY", 14}});
     for (const api::CardView& card : cards) {
         table.add(

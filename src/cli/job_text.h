@@ -6,6 +6,8 @@
 
 namespace berth::cli {
 
+constexpr const char* empty_queue_notice = "No unfinished or recent jobs. `berth submit -- COMMAND` queues one.";
+
 // `subject` is "job 7".
 std::string format_why(const std::string& subject, const Why& why);
 
@@ -14,7 +16,7 @@ api::QueueRow row_of(const api::JobView& job);
 Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users);
 
 // Each card as a bar of jobs, foreign use and free room.
-Table card_table(const std::vector<api::CardView>& cards, size_t bar_width);
+Table card_table(const std::vector<api::CardView>& cards, size_t screen_width);
 std::string card_legend();
 
 }  // namespace berth::cli

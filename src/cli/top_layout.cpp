@@ -27,7 +27,7 @@ Cell rule(const std::string& title, size_t width) {
 
 Lines card_lines(const View& view, Size size) {
     if (view.cards.empty()) return {};
-    Lines lines = card_table(view.cards, std::clamp<size_t>(size.columns / 4, 8, 40)).lines(size.columns);
+    Lines lines = card_table(view.cards, size.columns).lines(size.columns);
     const size_t room = size.rows / 3;
     if (room < 3) return {};
     if (lines.size() > room) {
@@ -41,7 +41,7 @@ Lines card_lines(const View& view, Size size) {
 
 // The page of the queue that holds the selected row.
 Lines queue_lines(const View& view, size_t width, size_t height) {
-    if (view.queue.rows.empty()) return {{"No unfinished or recent jobs. `berth submit -- COMMAND` queues one."}};
+    if (view.queue.rows.empty()) return {{empty_queue_notice}};
     const size_t page = std::max<size_t>(height, 2) - 1;
     const size_t first = view.selected / page * page;
     const auto& rows = view.queue.rows;

@@ -79,10 +79,10 @@ void read_worker(Section& section, WorkerSettings& worker) {
     WorkerSpec& spec = worker.spec;
     section.set("name", spec.name, parse_name);
     section.set("aliases", spec.aliases, parse_names);
-    for (const char* word : {"any", "any-gpu"}) {
-        if (spec.name == word || contains(spec.aliases, word))
-            section.reject(fmt::format("'{}' has a meaning for --host; choose another name", word));
-    }
+    Strings names = spec.aliases;
+    names.push_back(spec.name);
+    if (const auto taken = std::ranges::find_if(names, is_host_wildcard); taken != names.end())
+        section.reject(fmt::format("'{}' has a meaning for --host; choose another name", *taken));
     section.set("tags", spec.tags, parse_words);
     section.set("cpus", worker.millicpus, parse_cpus);
     section.set("mem", worker.mem, parse_size);

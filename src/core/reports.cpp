@@ -4,7 +4,9 @@
 #include "core/memory_use.h"
 #include "core/outcomes.h"
 #include "core/pools.h"
+#include "core/restore.h"
 #include "core/roster.h"
+#include "model/resources.h"
 
 namespace berth::core {
 namespace {
@@ -19,8 +21,7 @@ bool offers_a_card_of(const WorkerSpec& one, const WorkerSpec& other) {
 
 std::optional<std::string> objection_to(const State& state, const api::Hello& hello, const Credential& credential) {
     const std::string& name = hello.spec.name;
-    if (name == "any" || name == "any-gpu")
-        return fmt::format("'{}' has a meaning for --host; choose another --name", name);
+    if (is_host_wildcard(name)) return fmt::format("'{}' has a meaning for --host; choose another --name", name);
     for (const auto& [other, member] : state.workers) {
         if (lower(other) != lower(name) || credential.local) continue;
         const bool is_servers_own = member.record.spec.local && state.config.server.local_worker;
@@ -80,18 +81,6 @@ void reconcile_attempts(State& state, const api::Hello& hello) {
             send_launch(state, job);
         }
     }
-}
-
-// A restored database does not know of the launches since its backup, and a worker would take the same number for a
-// repeat. The bounds keep a faulty worker from using up the numbers.
-void reserve_number_of(State& state, LaunchId launch) {
-    if (launch.job > state.last_id && launch.job - state.last_id <= largest_batch)
-        state.store.skip_ids_up_to(state.last_id = launch.job);
-    const auto before = find_job(state, launch.job);
-    if (!before || before->launches >= launch.number || launch.number > INT32_MAX / 2) return;
-    Job job = *before;
-    job.launches = launch.number;
-    job.end ? state.store.put_job(job) : update(state, *before, job);
 }
 
 // The worker's launches whose jobs have moved on. They hold their room until they have stopped.

@@ -23,4 +23,15 @@ void note_restore(State& state, JobId newest_trace) {
                  {.kind = "restored", .detail = fmt::format("from a backup; ids go on at {}", state.last_id + 1)});
 }
 
+// The bounds keep a faulty worker from using up the numbers.
+void reserve_number_of(State& state, LaunchId launch) {
+    if (launch.job > state.last_id && launch.job - state.last_id <= largest_batch)
+        state.store.skip_ids_up_to(state.last_id = launch.job);
+    const auto before = find_job(state, launch.job);
+    if (!before || before->launches >= launch.number || launch.number > INT32_MAX / 2) return;
+    Job job = *before;
+    job.launches = launch.number;
+    job.end ? state.store.put_job(job) : update(state, *before, job);
+}
+
 }  // namespace berth::core

@@ -8,4 +8,8 @@ namespace berth::core {
 // highest job id that may have left a log.
 void note_restore(State& state, JobId newest_trace);
 
+// Never gives out the numbers of a launch that a worker holds. A restored database may not know of it, and the worker
+// would take a new launch with the same numbers for a repeat.
+void reserve_number_of(State& state, LaunchId launch);
+
 }  // namespace berth::core

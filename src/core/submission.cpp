@@ -54,8 +54,7 @@ bool leaves_gpus_unused(const State& state, const Request& request) {
 }
 
 api::Submitted reply_for(const State& state, const Batch& batch, Why why, Strings warnings) {
-    const bool is_pinned =
-        !batch.request.host.empty() && batch.request.host != "any" && batch.request.host != "any-gpu";
+    const bool is_pinned = !batch.request.host.empty() && !is_host_wildcard(batch.request.host);
     if (why.verdict == Verdict::unschedulable) {
         warnings.push_back("unschedulable: " + why.summary);
     } else if (why.verdict == Verdict::ended) {

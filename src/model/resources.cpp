@@ -28,8 +28,7 @@ std::optional<Duration> parse_time_limit(std::string_view text) {
 }
 
 std::string parse_host(std::string_view text) {
-    const std::string host = lower(trim(text));
-    return host == "any" || host == "any-gpu" ? host : std::string(trim(text));
+    return is_host_wildcard(trim(text)) ? lower(trim(text)) : std::string(trim(text));
 }
 
 // With which `edit` takes a constraint away.
@@ -90,6 +89,11 @@ constexpr std::array flags{
 };
 
 }  // namespace
+
+bool is_host_wildcard(std::string_view word) {
+    const std::string folded = lower(word);
+    return folded == "any" || folded == "any-gpu";
+}
 
 std::string ResourceFlag::spelling() const {
     std::string name = std::string("--") + key;

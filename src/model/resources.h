@@ -33,6 +33,9 @@ std::vector<int> parse_card_indices(std::string_view text);
 Share parse_tolerance(std::string_view text);
 bool parse_switch(std::string_view text);
 
+// Whether --host takes this word for a kind of worker, so that no worker can be named by it.
+bool is_host_wildcard(std::string_view word);
+
 // The name of a worker, alias, pool or token. It also serves as a file name.
 std::string parse_name(std::string_view text);
 

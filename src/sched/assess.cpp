@@ -1,5 +1,6 @@
 #include "sched/assess.h"
 
+#include "model/resources.h"
 #include "sched/offer.h"
 #include "sched/place.h"
 
@@ -77,7 +78,7 @@ bool Assessment::waits_only_for_room() const {
 }
 
 bool answers_to(const WorkerSpec& spec, std::string_view host) {
-    if (host.empty() || host == "any" || host == "any-gpu") return true;
+    if (host.empty() || is_host_wildcard(host)) return true;
     return lower(spec.name) == lower(host) || names_one_of(spec.aliases, host);
 }
 

@@ -94,7 +94,7 @@ public:
     }
 
     void await_commit(const std::function<void()>& commit, const core::Outbox& outbox) override {
-        gateway_.prepare_launches(outbox, commit);
+        gateway_.commit_while_preparing(outbox, commit);
     }
 
     void deliver(core::Outbox outbox) override {

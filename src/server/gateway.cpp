@@ -78,7 +78,7 @@ void Gateway::store_log(core::SessionId id, api::ToServer message) {
     }));
 }
 
-void Gateway::prepare_launches(const core::Outbox& outbox, const std::function<void()>& commit) {
+void Gateway::commit_while_preparing(const core::Outbox& outbox, const std::function<void()>& commit) {
     std::vector<const api::Launch*> launches;
     for (const auto& [id, message] : outbox.messages) {
         if (id == local_session_ && message.launch && sessions_.contains(id)) launches.push_back(&*message.launch);

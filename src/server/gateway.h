@@ -23,8 +23,8 @@ public:
     // The agent is connected now, and again after each time that the core starts over. Null takes it away.
     void set_local_agent(worker::Agent* agent);
 
-    // Gets the local worker ready for its launches while `commit` waits for the disk.
-    void prepare_launches(const core::Outbox& outbox, const std::function<void()>& commit);
+    // Calls `commit`, and gets the local worker ready for its launches while that waits for the disk.
+    void commit_while_preparing(const core::Outbox& outbox, const std::function<void()>& commit);
     // Takes the messages out of it.
     void deliver(core::Outbox& outbox);
     void revoke(const std::string& token);

@@ -297,6 +297,15 @@ def test_each_job_finds_its_checkpoint_directory_empty_and_as_new(berth):
     assert len(list((berth.home / "checkpoints").glob("*/4/kept"))) == 1
 
 
+def test_jobs_that_end_together_leave_no_empty_checkpoint_directory(berth):
+    berth.configure("[worker]\ncpus = 8")
+    script = 'cd "$BERTH_CHECKPOINT_DIR" && test -z "$(ls -A)" && if [ {i} = 20 ]; then touch kept; fi'
+    berth("wait", berth("submit", "--count", 100, "--shell", script).stdout.strip())
+    root = berth.home / "checkpoints"
+    eventually(lambda: [path.name for path in root.glob("*/*")] == ["21"])
+    assert [path.name for path in root.glob("*/21/*")] == ["kept"]
+
+
 def test_retry_and_edit_change_the_request(berth):
     berth.configure(machine())
     job = berth.submit("--time", "50ms", "--cpus", 2, "--shell", "[ $BERTH_ATTEMPT = 1 ] && sleep 60; echo $OMP_NUM_THREADS")

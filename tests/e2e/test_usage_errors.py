@@ -40,6 +40,7 @@ def test_bad_commands_change_nothing(berth, args, code, words):
     ('[[approval]]\nvia = "mpc"', "line 2: via"),
     ('[[approval]]\npool = "nope"', "no [[pool]] is named 'nope'"),
     ('[worker]\nname = "any"', "a meaning for --host"),
+    ('[worker]\naliases = ["big", "Any-GPU"]', "'Any-GPU' has a meaning for --host"),
     ('[[worker.card]]\nmodel = "A100"', "needs its memory"),
     ('[[pool]]\nname = "cluster"', 'add listen = "')])
 def test_a_bad_config_is_reported_with_its_line_and_loses_nothing(berth, config, words):
