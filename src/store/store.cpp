@@ -9,6 +9,7 @@
 namespace berth::store {
 namespace {
 
+constexpr size_t most_known_runs = 8;
 constexpr const char* context_of_batch = "SELECT record FROM contexts WHERE batch <= ? ORDER BY batch DESC LIMIT 1";
 
 int64_t millis(Time time) {
@@ -28,7 +29,7 @@ void Store::commit() {
 }
 
 void Store::roll_back() {
-    last_run_.reset();
+    known_runs_.clear();
     last_context_.reset();
     db_->roll_back();
 }
@@ -96,13 +97,24 @@ std::vector<JobId> Store::batches_from(JobId from, std::optional<Time> ended_sin
         first, millis(*ended_since), limit);
 }
 
+const Job* Store::known_run(IdRange ids) const {
+    const auto run = std::ranges::find(known_runs_, ids, &Job::ids);
+    return run == known_runs_.end() ? nullptr : &*run;
+}
+
+void Store::remember(const Job& run) {
+    std::erase_if(known_runs_, [&](const Job& known) { return known.ids.overlaps(run.ids); });
+    if (known_runs_.size() == most_known_runs) known_runs_.pop_front();
+    known_runs_.push_back(run);
+}
+
 void Store::put_job(const Job& job) {
     IdRange run = job.ids;
     const auto read = [&](Row& row) { run = {row.getColumn(0).getInt64(), row.getColumn(1).getInt64()}; };
-    if (!last_run_ || last_run_->ids != job.ids) {
+    if (known_run(job.ids) == nullptr) {
         db_->query("SELECT first_id, last_id FROM jobs WHERE last_id >= ? LIMIT 1", read, job.ids.last);
     }
-    last_run_ = job;
+    remember(job);
     if (run.first < job.ids.first) {
         db_->change("INSERT INTO jobs SELECT ?, first_id, batch, state, record FROM jobs WHERE last_id = ?",
                     job.ids.first - 1, run.last);
@@ -115,7 +127,7 @@ void Store::put_job(const Job& job) {
 }
 
 std::vector<Job> Store::jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states) {
-    if (last_run_ && last_run_->ids == ids && states.empty() && limit > 0) return {*last_run_};
+    if (const Job* run = known_run(ids); run != nullptr && states.empty() && limit > 0) return {*run};
     std::string wanted;
     for (const JobState state : states) wanted += code_of(state) + " ";
     std::vector<Job> runs;
@@ -218,7 +230,7 @@ void Store::remove_events_before(Time time, int64_t limit) {
 }
 
 void Store::remove_jobs(IdRange ids) {
-    last_run_.reset();
+    known_runs_.clear();
     skip_ids_up_to(last_id());  // ids are never reused
     db_->change("DELETE FROM jobs WHERE last_id BETWEEN ? AND ?", ids.first, ids.last);
     db_->change("DELETE FROM lines WHERE job BETWEEN ? AND ?", ids.first, ids.last);

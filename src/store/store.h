@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -89,9 +90,13 @@ public:
     std::function<bool()> start_backup(const os::Path& file);
 
 private:
+    // The row with exactly these ids, if it was written lately.
+    const Job* known_run(IdRange ids) const;
+    void remember(const Job& run);
+
     std::unique_ptr<Database> db_;
     // What was written last is what the next step most often needs.
-    std::optional<Job> last_run_;
+    std::deque<Job> known_runs_;
     std::optional<Context> last_context_;
 };
 
