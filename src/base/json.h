@@ -15,7 +15,11 @@ void check_number_of_values(std::string_view text);
 template <class T>
 std::string to_json(const T& value);
 
-// Without null and empty members, for the database and for messages.
+// Without null and empty members, for a reader to whom length matters.
+template <class T>
+std::string to_brief_json(const T& value);
+
+// Also without members left at a default of zero or false, for the database and for berth's own messages.
 template <class T>
 std::string to_compact_json(const T& value);
 

@@ -29,9 +29,12 @@ concept Enumeration = std::is_enum_v<T>;
 Value parse(std::string_view text);
 [[noreturn]] void fail_expecting(const char* kind);
 
+// What a writer leaves out. A reader restores both kinds from the defaults.
+enum class Omit { nothing, empty, empty_and_zero };
+
 class Writer {
 public:
-    explicit Writer(bool compact) : compact_(compact) {}
+    explicit Writer(Omit omit) : omit_(omit) {}
     std::string take() { return std::move(text_); }
 
     void write(bool value);
@@ -82,17 +85,29 @@ public:
     template <Described T>
     [[gnu::noinline]] void write(const T& object) {
         text_ += '{';
-        boost::mp11::mp_for_each<Members<T>>([&](auto member) { write_member(member.name, object.*member.pointer); });
+        boost::mp11::mp_for_each<Members<T>>([&](auto member) {
+            const auto& value = object.*member.pointer;
+            if constexpr (std::is_integral_v<std::remove_cvref_t<decltype(value)>>) {
+                if (omit_ == Omit::empty_and_zero && value == 0 && blank<T>().*member.pointer == 0) return;
+            }
+            write_member(member.name, value);
+        });
         text_ += '}';
     }
 
 private:
     template <class T>
+    static const T& blank() {
+        static const T object{};
+        return object;
+    }
+
+    template <class T>
     [[gnu::noinline]] void write_member(const char* name, const T& value) {
         if constexpr (requires { value.empty(); }) {
-            if (compact_ && value.empty()) return;
+            if (omit_ != Omit::nothing && value.empty()) return;
         } else if constexpr (requires { value.has_value(); }) {
-            if (compact_ && !value.has_value()) return;
+            if (omit_ != Omit::nothing && !value.has_value()) return;
         }
         write_key(name);
         write(value);
@@ -101,7 +116,7 @@ private:
     void separate();
     void write_key(const char* name);
 
-    bool compact_;
+    Omit omit_;
     std::string text_;
 };
 
@@ -164,14 +179,21 @@ namespace berth {
 
 template <class T>
 std::string to_json(const T& value) {
-    json::Writer writer(false);
+    json::Writer writer(json::Omit::nothing);
     writer.write(value);
     return writer.take();
 }
 
 template <class T>
 std::string to_compact_json(const T& value) {
-    json::Writer writer(true);
+    json::Writer writer(json::Omit::empty_and_zero);
+    writer.write(value);
+    return writer.take();
+}
+
+template <class T>
+std::string to_brief_json(const T& value) {
+    json::Writer writer(json::Omit::empty);
     writer.write(value);
     return writer.take();
 }
@@ -189,5 +211,6 @@ T from_json(std::string_view text) {
 #define BERTH_JSON(T)                                         \
     template std::string berth::to_json<T>(const T&);         \
     template std::string berth::to_compact_json<T>(const T&); \
+    template std::string berth::to_brief_json<T>(const T&);   \
     template T berth::from_json<T>(std::string_view)
 // NOLINTEND(bugprone-macro-parentheses)

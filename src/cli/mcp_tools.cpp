@@ -43,7 +43,7 @@ std::string list_jobs(const Arguments& arguments, const std::stop_token& /*aband
     for (const char* filter : {"all", "state", "user", "search", "from"}) {
         if (const auto value = arguments.value(filter)) query[filter] = *value;
     }
-    return to_compact_json(Client().get<api::QueueView>("/v1/queue", query));
+    return to_brief_json(Client().get<api::QueueView>("/v1/queue", query));
 }
 
 std::string show_job(const Arguments& arguments, const std::stop_token& /*abandoned*/) {

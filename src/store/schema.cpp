@@ -12,7 +12,8 @@ namespace {
 constexpr int application_id = 0x42525448;  // "BRTH"
 
 // Step N makes format N from format N-1. A released step never changes: add another.
-// Records are JSON, in which a new member with a default needs no step. Times are Unix milliseconds.
+// Records are JSON, in which a new member with a default needs no step, but a changed default does.
+// Times are Unix milliseconds.
 constexpr std::array steps{R"(
 CREATE TABLE batches (id INTEGER PRIMARY KEY, key TEXT, ended_at INTEGER, record TEXT NOT NULL);
 CREATE UNIQUE INDEX batches_by_key ON batches (key) WHERE key IS NOT NULL;

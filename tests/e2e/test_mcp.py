@@ -60,6 +60,7 @@ def test_it_explains_waits_within_a_bound_and_cancels(agent, berth):
     job = agent("submit", command=["true"], vram="10G")["first_id"]
     assert agent("why", id=job)["blocked_by"] == [holder]
     assert [each["id"] for each in agent("gpus")[0]["jobs"]] == [holder]
+    assert agent("list", state="running")["rows"][0]["job"]["gpus"][0]["index"] == 0
     assert agent("wait", ids=job, timeout_seconds=1)["unfinished"] == 1
     assert agent("cancel", ids=job)["count"] == 1
     assert berth.state(job) == "cancelled"

@@ -3,11 +3,20 @@
 #include "api/protocol.h"
 #include "base/address.h"
 #include "base/id_set.h"
+#include "base/json.h"
 #include "model/batch.h"
 #include "net/credentials.h"
 #include "pool/slurm.h"
 
 namespace berth {
+
+TEST(CompactJson, LeavesOutAZeroOnlyWhereItIsTheDefault) {
+    const WorkerRecord record{.spec = {.name = "desk", .local = false, .gpu = false}};
+    const std::string text = to_compact_json(record);
+    EXPECT_EQ(text.find("local"), std::string::npos);
+    EXPECT_FALSE(from_json<WorkerRecord>(text).spec.gpu);
+    EXPECT_NE(to_brief_json(record).find(R"("local":false)"), std::string::npos);
+}
 
 TEST(Sizes, AreBinaryInAnySpelling) {
     for (const char* text : {"10G", "10GB", "10GiB", "10g", " 10 gb ", "10240M", "10Gi"})
