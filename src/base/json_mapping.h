@@ -165,6 +165,7 @@ struct Reader {
     [[gnu::noinline]] static void read_member(const boost::json::object& json, const char* name, T& value) {
         const Value* found = json.if_contains(name);
         if (found == nullptr || found->is_null()) return;
+        if constexpr (Described<T>) value = T{};  // a writer goes by the type's defaults, not by its owner's
         try {
             read(*found, value);
         } catch (const Error& error) {

@@ -15,10 +15,13 @@ namespace {
 // $PWD keeps the symbolic links that the user came through, and other machines are likelier to have those.
 os::Path working_directory() {
     std::error_code error;
-    if (os::Path logical = os::variable("PWD");
-        logical.is_absolute() && std::filesystem::equivalent(logical, ".", error)) {
+    os::Path logical = os::variable("PWD");
+    const auto is_not_a_name = [](const os::Path& part) {
+        return part.empty() || part.native() == "." || part.native() == "..";
+    };
+    if (logical.is_absolute() && std::ranges::none_of(logical, is_not_a_name) &&
+        std::filesystem::equivalent(logical, ".", error))
         return logical;
-    }
     os::Path physical = std::filesystem::current_path(error);
     if (error) fail(Fault::refused, "the current directory no longer exists; change to another, or give --cwd");
     return physical;

@@ -5,6 +5,7 @@
 #include "core/dispatch.h"
 #include "core/outcomes.h"
 #include "core/pools.h"
+#include "model/resources.h"
 
 namespace berth::core {
 namespace {
@@ -16,12 +17,12 @@ const sched::Node& node_of(const State& state, const std::string& name) {
 }
 
 std::string worker_named(const State& state, const std::string& wanted) {
+    const bool is_a_name = !wanted.empty() && !is_host_wildcard(wanted);
     Strings names;
     for (const auto& [name, member] : state.workers) {
-        if (sched::answers_to(member.record.spec, wanted) && !wanted.starts_with("any")) return name;
+        if (is_a_name && sched::answers_to(member.record.spec, wanted)) return name;
         names.push_back(name);
     }
-    if (state.workers.contains(wanted)) return wanted;
     fail(Fault::not_found, "there is no worker named '{}'{}", wanted, suggestion(wanted, names));
 }
 

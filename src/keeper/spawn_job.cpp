@@ -28,9 +28,8 @@ struct Failure {
 };
 
 int stream_of(const Plan& plan, int number) {
-    if (plan.terminal) return plan.terminal.get();
-    if (number == STDIN_FILENO) return number;  // the keeper's own is /dev/null
-    return number == STDERR_FILENO && plan.err ? plan.err.get() : plan.out.get();
+    if (number == STDERR_FILENO && plan.err) return plan.err.get();
+    return number == STDIN_FILENO || plan.job->terminal ? plan.in.get() : plan.out.get();
 }
 
 bool set_up_child(const Plan& plan) {
@@ -164,8 +163,8 @@ std::variant<Plan, Outcome> plan_job(const Assignment& job) try {
         if (!plan.account) return refusal(Reason::no_user, fmt::format("it has no user named {}", job.user));
         if (plan.account->uid == geteuid()) plan.account.reset();
     }
-    if (job.terminal) plan.terminal = open_terminal(*job.terminal, plan.account);
-    if (job.terminal && !plan.terminal) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
+    plan.in = job.terminal ? open_terminal(*job.terminal, plan.account) : os::open_file("/dev/null", O_RDONLY);
+    if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
     if (!job.terminal) plan.out = open_log(job.out_log);
     if (!job.terminal && !job.err_log.bytes.empty()) plan.err = open_log(job.err_log);
     os::make_directory(job.custody.checkpoint_directory.bytes);
@@ -188,7 +187,7 @@ std::variant<Child, Outcome> spawn_job(Plan plan) try {
     failures.write_end = {};
     Failure failure;
     if (TEMP_FAILURE_RETRY(read(failures.read_end.get(), &failure, sizeof failure)) <= 0) {
-        return Child{pid, std::move(plan.commit), std::move(plan.terminal)};
+        return Child{pid, std::move(plan.commit), job.terminal ? std::move(plan.in) : os::Fd()};
     }
     waitpid(pid, nullptr, 0);
     Outcome outcome = outcome_of(failure, job);

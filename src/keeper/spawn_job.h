@@ -17,7 +17,7 @@ struct Child {
 struct Plan {
     const Assignment* job = nullptr;
     std::optional<os::Account> account;
-    os::Fd terminal;
+    os::Fd in;
     os::Fd out;
     os::Fd err;
     std::vector<char*> argv;

@@ -297,6 +297,20 @@ def test_each_job_finds_its_checkpoint_directory_empty_and_as_new(berth):
     assert len(list((berth.home / "checkpoints").glob("*/4/kept"))) == 1
 
 
+def test_a_job_finds_nothing_of_the_last_one_on_its_input(berth):
+    berth("run", "python3", "-c", "import fcntl, os; fcntl.fcntl(0, fcntl.F_SETFL, os.O_NONBLOCK)")
+    flags = int(berth("run", "python3", "-c", "import fcntl; print(fcntl.fcntl(0, fcntl.F_GETFL))").stdout)
+    assert flags & (os.O_NONBLOCK | os.O_ACCMODE) == os.O_RDONLY
+
+
+@pytest.mark.parametrize("pwd, recorded", [("link", "link"), ("link/", "real"), ("real/inner/..", "real"), ("real/inner", "real")])
+def test_the_directory_is_the_one_that_pwd_names_only_if_that_is_true_and_tidy(berth, pwd, recorded):
+    (berth.dir / "real/inner").mkdir(parents=True)
+    (berth.dir / "link").symlink_to("real")
+    job = berth("submit", "--hold", "true", cwd=berth.dir / "real", env={"PWD": f"{berth.dir}/{pwd}"}).stdout.strip()
+    assert berth.json("show", job)["cwd"] == str(berth.dir / recorded)
+
+
 def test_jobs_that_end_together_leave_no_empty_checkpoint_directory(berth):
     berth.configure("[worker]\ncpus = 8")
     script = 'cd "$BERTH_CHECKPOINT_DIR" && test -z "$(ls -A)" && if [ {i} = 20 ]; then touch kept; fi'

@@ -294,6 +294,15 @@ def test_two_hosts_never_open_one_database(berth):
     assert berth.state(1) == "held"
 
 
+def test_a_word_for_any_worker_names_none_of_them(berth):
+    berth.configure('[worker]\nname = "desk"\naliases = ["anyang"]')
+    for word in ("any", "ANY", "Any-GPU"):
+        assert "no worker named" in berth("workers", "drain", word, code=1).stderr
+    assert berth.json("workers")[0]["state"] == "online"
+    berth("workers", "drain", "anyang")
+    assert berth.json("workers")[0]["state"] == "draining"
+
+
 def test_a_superseded_attempt_leaves_the_checkpoint_directory_to_its_successor(fleet):
     berth = fleet.serve('worker_timeout = "2s"')
     link = fleet.join_through_proxy("far")
