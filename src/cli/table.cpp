@@ -5,6 +5,9 @@ namespace {
 
 constexpr size_t gap = 2;
 
+// Output to a pipe is never cut, but one long cell must not pad every other row.
+constexpr size_t widest_padded = 120;
+
 size_t width_of(const Cell& cell) {
     size_t width = 0;
     for (const Span& span : cell.spans) width += display_width(span.text);
@@ -32,7 +35,7 @@ Cell lay_out(const std::vector<Cell>& row, const std::vector<size_t>& widths, st
     for (size_t i = 0; i < row.size(); ++i) {
         if (widths[i] == 0) continue;
         if (width_of(row[i]) > 0) line.spans.push_back({std::string(std::exchange(padding, 0), ' ')});
-        padding += append(line, row[i], widths[i]) + gap;
+        padding += append(line, row[i], limit ? widths[i] : std::max(widths[i], width_of(row[i]))) + gap;
     }
     Cell clipped;
     append(clipped, line, limit.value_or(SIZE_MAX));
@@ -57,7 +60,7 @@ std::vector<size_t> Table::widths(std::optional<size_t> width) const {
     for (size_t i = 0; i < widths.size(); ++i) {
         for (const auto& row : rows_) widths[i] = std::max(widths[i], width_of(row[i]));
         if (widths[i] == 0) continue;
-        widths[i] = std::min(std::max(widths[i], columns_[i].heading.size()), width.value_or(SIZE_MAX));
+        widths[i] = std::min(std::max(widths[i], columns_[i].heading.size()), width.value_or(widest_padded));
         total += widths[i] + gap;
     }
     // The column with the most to spare, for its size, gives way first.

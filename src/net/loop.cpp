@@ -1,5 +1,7 @@
 #include "net/loop_internals.h"
 
+#include <fcntl.h>
+
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
@@ -122,7 +124,10 @@ struct ReadWatch::State : std::enable_shared_from_this<State> {
 
 ReadWatch::ReadWatch(Loop& loop, int fd, Task on_readable)
     : state_(std::make_shared<State>(loop, fd, std::move(on_readable))) {
+    // Asio makes it non-blocking at the first wait, and its owner's long writes would then fail halfway.
+    const int flags = fcntl(fd, F_GETFL);
     state_->await();
+    fcntl(fd, F_SETFL, flags);
 }
 
 ReadWatch::~ReadWatch() {

@@ -1,5 +1,6 @@
 """Past each stated limit comes a quick, clear refusal, from a server whose memory is capped."""
 import contextlib
+import json
 import resource
 import socket
 
@@ -62,6 +63,24 @@ def test_a_request_past_a_limit_is_refused_and_queues_nothing(server, limit):
     answer = server.http("POST", "/v1/jobs", body())
     assert answer[0] == status and words in answer[1].decode()
     assert server.json("ls", "--all") == []
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_command_and_environment_near_the_limits_reach_the_job(fleet, is_remote):
+    berth = fleet.serve() if is_remote else fleet.server
+    if is_remote:
+        fleet.join("a")
+    names = [f"data/image_{i:06}.jpg" for i in range(20_000)]
+    variables = {f"BIG{i}": "\x01" * 100_000 for i in range(10)}
+    for _ in range(2):  # the second finds a keeper waiting
+        assert berth("run", "sh", "-c", "echo $# ${#BIG9}", "sh", *names, env=variables).stdout == "20000 100000\n"
+    berth("run", "false", code=1)
+    assert len(berth("ls").stdout.splitlines()[-1]) < 200
+
+
+def test_a_command_that_the_kernel_finds_too_long_fails_at_once(server):
+    job_id = json.loads(server.http("POST", "/v1/jobs", job(command=["true", *["x"] * 900_000]))[1])["first_id"]
+    assert "too long" in server("wait", job_id, code=126).stderr
 
 
 def test_commas_in_a_job_list_are_not_taken_for_values(server):
