@@ -23,7 +23,8 @@ os::Path working_directory() {
         std::filesystem::equivalent(logical, ".", error))
         return logical;
     os::Path physical = std::filesystem::current_path(error);
-    if (error) fail(Fault::refused, "the current directory no longer exists; change to another, or give --cwd");
+    if (error)
+        fail(Fault::refused, "the current directory no longer exists; change to another, or give an absolute --cwd");
     return physical;
 }
 

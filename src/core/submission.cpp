@@ -117,8 +117,7 @@ api::Submitted submit(State& state, const Caller& caller, const api::Submission&
     if (submission.cwd_missing && has_only_its_own_machine(state)) {
         fail(Fault::refused, "the directory {} does not exist; create it, or give another --cwd", batch.cwd.bytes);
     }
-    if (submission.cwd_missing)
-        warnings.push_back(fmt::format("the directory {} does not exist here", batch.cwd.bytes));
+    if (submission.cwd_missing) warnings.push_back(fmt::format("there is no directory {} here", batch.cwd.bytes));
 
     Job jobs{.ids = batch.ids, .batch = batch.id(), .queued_at = state.now, .on_hold = submission.hold};
     jobs = waiting(state, std::move(jobs), batch);

@@ -211,7 +211,8 @@ std::string describe_needs(const Request& request) {
     }
     if (request.sizing == Sizing::probe) cards += " (--vram auto: until its kind is measured)";
     if (request.sizing == Sizing::measured) cards += " (--vram auto: measured)";
-    if (request.sizing == Sizing::unmeasured) cards += " (--vram auto: the memory of its processes cannot be measured)";
+    if (request.sizing == Sizing::unmeasured)
+        cards += " (--vram auto: the memory of its processes cannot be measured, or they end too soon for that)";
     Strings parts;
     if (!cards.empty()) {
         if (!request.gpu_models.empty()) cards += " (" + join(request.gpu_models, " or ") + ")";

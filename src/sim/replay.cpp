@@ -111,7 +111,7 @@ private:
         if (waits_.empty()) return;
         std::ranges::sort(waits_);
         report_.wait_mean = std::accumulate(waits_.begin(), waits_.end(), 0ms) / std::ssize(waits_);
-        report_.wait_median = waits_[waits_.size() / 2];
+        report_.wait_median = (waits_[(waits_.size() - 1) / 2] + waits_[waits_.size() / 2]) / 2;
         report_.wait_p95 = waits_[waits_.size() * 95 / 100];
         report_.wait_max = waits_.back();
     }

@@ -12,12 +12,14 @@ constexpr int64_t most_seconds = 10'000'000'000;
 constexpr int64_t most_cards = 1024;
 
 void read_times(const CsvRow& row, TraceJob& job) {
-    const int64_t created = row.number("creation_time", most_seconds);
-    const int64_t started = row.optional_number("scheduled_time", most_seconds).value_or(created);
-    const int64_t deleted = row.number("deletion_time", most_seconds);
+    if (!row.has("creation_time") || !row.has("deletion_time"))
+        fail(Fault::refused, "a replay needs creation_time and deletion_time; --no-departures does without them");
+    const Duration created = row.seconds("creation_time", most_seconds);
+    const Duration started = row.has("scheduled_time") ? row.seconds("scheduled_time", most_seconds) : created;
+    const Duration deleted = row.seconds("deletion_time", most_seconds);
     if (deleted < started) fail(Fault::refused, "deletion_time is before the job started");
-    job.arrival = Time(created * 1s);
-    job.duration = (deleted - started) * 1s;
+    job.arrival = Time(created);
+    job.duration = deleted - started;
 }
 
 }  // namespace
@@ -41,8 +43,7 @@ std::vector<WorkerSpec> read_nodes(std::string_view text, const std::string& sou
 }
 
 std::vector<TraceJob> read_jobs(std::string_view text, const std::string& source, bool needs_times) {
-    Strings required{"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"};
-    if (needs_times) required.insert(required.end(), {"creation_time", "deletion_time"});
+    const Strings required{"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"};
     std::vector<TraceJob> jobs;
     read_csv(text, source, required, [&](const CsvRow& row) {
         const int64_t cards = row.number("num_gpu", most_cards);

@@ -1,4 +1,5 @@
 """`berth sim`, and adaptive packing."""
+import json
 import random
 from xml.etree import ElementTree
 
@@ -45,9 +46,22 @@ def test_csv_as_a_spreadsheet_saves_it(berth):
 
 @pytest.mark.parametrize("nodes, words", [
     (NODES.replace("8000", "8.000", 1), "line 2: cpu_milli is '8.000'"), (NODES.replace("8000", "8,000", 1), "more cells"),
-    (NODES.replace("large", "small"), "line 3: sn 'small'"), (NODES.replace("gpu,", "cards,"), "no header with the columns")])
+    (NODES.replace("large", "small"), "line 3: sn 'small'"), (NODES.replace("gpu,", "cards,"), "no header with the columns"),
+    (NODES.replace("gpu,", "cards,"), "it lacks gpu\n"), (NODES.replace("large", '"lar\nge"'), "line 3: a quote is left open"),
+    (NODES.replace("8000", "0.5", 1), "not a whole number"), (NODES.replace("8000", "nan", 1), "not a whole number")])
 def test_ambiguous_csv_is_refused_with_its_line(berth, nodes, words):
     assert words in sim(berth, nodes=nodes, code=1).stderr
+
+
+def test_times_may_have_fractions_and_numbers_exponents(berth):
+    jobs = HEADER + "a,1e3,1,2,1000,,0.25,90.250,\nb,1e+03,1,2,1000.0,,0.25,1e2,\n"
+    report = json.loads(sim(berth, "--json", jobs=jobs).stdout)
+    assert (report["wait_median"], report["wait_max"], report["makespan"]) == (45, 90, 189.75)
+    assert "deletion_time is '90.250'" in sim(berth, jobs=jobs.replace(",", ";"), code=1).stderr
+
+
+def test_a_list_without_times_is_pointed_to_no_departures(berth):
+    assert "--no-departures" in sim(berth, jobs="name,cpu_milli,memory_mib,num_gpu,gpu_milli\na,1,1,0,0\n", code=1).stderr
 
 
 def random_jobs(count):
