@@ -1,5 +1,6 @@
 #include "api/variables.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <array>

@@ -28,6 +28,8 @@ std::vector<WorkerSpec> read_nodes(std::string_view text, const std::string& sou
     std::vector<WorkerSpec> workers;
     std::set<std::string> names;
     read_csv(text, source, {"sn", "cpu_milli", "memory_mib", "gpu", "model"}, [&](const CsvRow& row) {
+        if (contains(Strings{"total", "totals", "sum"}, lower(row.text("sn"))))
+            fail(Fault::refused, "it looks like a row of totals; remove it, or give that node another name");
         WorkerSpec spec{.name = row.text("sn"),
                         .millicpus = row.number("cpu_milli", most_units),
                         .mem = row.number("memory_mib", most_units) * mebibyte};

@@ -48,6 +48,7 @@ def test_csv_as_a_spreadsheet_saves_it(berth):
     (NODES.replace("8000", "8.000", 1), "line 2: cpu_milli is '8.000'"), (NODES.replace("8000", "8,000", 1), "more cells"),
     (NODES.replace("large", "small"), "line 3: sn 'small'"), (NODES.replace("gpu,", "cards,"), "no header with the columns"),
     (NODES.replace("gpu,", "cards,"), "it lacks gpu\n"), (NODES.replace("large", '"lar\nge"'), "line 3: a quote is left open"),
+    (NODES + "Total,16000,2048,3,\n", "line 4: it looks like a row of totals"),
     (NODES.replace("8000", "0.5", 1), "not a whole number"), (NODES.replace("8000", "nan", 1), "not a whole number")])
 def test_ambiguous_csv_is_refused_with_its_line(berth, nodes, words):
     assert words in sim(berth, nodes=nodes, code=1).stderr
