@@ -30,6 +30,12 @@ foreach(driver new old)
 endforeach()
 target_compile_definitions(nvml_old PRIVATE OLD_DRIVER)
 
+add_library(cuda_stand_in MODULE nvml/cuda_stand_in.cpp)
+target_link_libraries(cuda_stand_in PRIVATE berth_settings)
+target_compile_options(cuda_stand_in PRIVATE -O0)
+set_target_properties(cuda_stand_in PROPERTIES
+    OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/nvml/new)
+
 find_package(benchmark REQUIRED)
 add_executable(scheduler_bench ${PROJECT_SOURCE_DIR}/bench/scheduler_bench.cpp)
 target_link_libraries(scheduler_bench PRIVATE berth_sched benchmark::benchmark_main)

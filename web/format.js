@@ -48,6 +48,7 @@ export function jobsNamed(range) {
 
 /** @param {Job} job */
 export function commandLine(job) {
+  if (job.shell) return job.command[job.command.length - 1];
   return job.command.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
 }
 

@@ -3,7 +3,7 @@ import { buttonsFor } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { ago, commandLine, duration, number, titleOf } from "./format.js";
-import { rowOf, statePills } from "./job-table.js";
+import { remarks, rowOf, statePills } from "./job-table.js";
 import "./log.js";
 import { memoryPanel } from "./memory-plot.js";
 import { jobLink, panel, pill, sentence, table } from "./parts.js";
@@ -12,6 +12,7 @@ const mostBlockers = 20;
 
 /** @param {Job} job @param {Why} why */
 function whyPanel(job, why) {
+  if (job.verdict === "running" || job.verdict === "ended") return null;
   const answers = why.workers.map(({ name, fit, detail }) =>
     h("tr", {}, h("td", {}, name), h("td", {}, pill(fit)), h("td", {}, sentence(detail))),
   );
@@ -31,7 +32,6 @@ function whyPanel(job, why) {
 
 /** @param {Job} job */
 function detailsPanel(job) {
-  const commit = job.commit_at_submit?.slice(0, 12);
   const facts = {
     Command: h("code", {}, commandLine(job)),
     Directory: h("code", {}, job.cwd),
@@ -40,7 +40,7 @@ function detailsPanel(job) {
     Project: job.project,
     Priority: job.priority !== 0 && String(job.priority),
     "Time limit": job.time_limit !== null && duration(1000 * job.time_limit),
-    Commit: commit && (job.code_changed ? `${commit}; the code changed while it waited` : commit),
+    Commit: job.commit_at_submit?.slice(0, 12),
     Submitted: ago(job.submitted_at),
     "Exit code": job.exit_code !== null && String(job.exit_code),
   };
@@ -75,9 +75,10 @@ export async function jobView({ subject, signal }) {
   ]);
   const row = rowOf(job);
   const heading = h("h1", {}, h("span.muted", {}, job.id), " ", titleOf(job));
+  const standing = h("p", {}, statePills(row), " ", sentence(job.summary));
   const hasRun = job.history.length > 0;
   return [
-    h("div.job-head", { "data-key": job.id }, h("div", {}, heading, h("p", {}, statePills(row), " ", sentence(job.summary))), buttonsFor(row)),
+    h("div.job-head", { "data-key": job.id }, h("div", {}, heading, standing, remarks(row)), buttonsFor(row)),
     whyPanel(job, why),
     h("div.pair", { "data-key": "pair" }, detailsPanel(job), job.gpus.length > 0 && memoryPanel(job, samples)),
     hasRun ? logPanel(job) : null,

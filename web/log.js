@@ -19,7 +19,7 @@ function settled(text) {
 
 class JobLog extends HTMLElement {
   #leaving = new AbortController();
-  #decoders = { out: new TextDecoder(), err: new TextDecoder() };
+  #decoder = new TextDecoder();
   #openLine = new Text();
   #length = 0;
   #attempt = 0;
@@ -41,7 +41,9 @@ class JobLog extends HTMLElement {
     let cursor = null;
     while (!signal.aborted) {
       try {
-        const response = await request(`v1/jobs/${this.dataset.job}/log`, cursor ? { cursor } : { tail: firstLines }, { signal });
+        /** @type {Record<string, string | number>} */
+        const start = cursor ? { cursor } : { tail: firstLines };
+        const response = await request(`v1/jobs/${this.dataset.job}/log`, { ...start, mixed: "true" }, { signal });
         const bytes = await response.arrayBuffer();
         cursor = response.headers.get("berth-cursor");
         if (bytes.byteLength > 0) this.#take(bytes, response.headers);
@@ -58,7 +60,7 @@ class JobLog extends HTMLElement {
     const attempt = Number(headers.get("berth-attempt"));
     if (this.#attempt && attempt !== this.#attempt) this.#write(`\n── attempt ${attempt} ──\n`);
     this.#attempt = attempt;
-    this.#write(this.#decoders[headers.get("berth-stream") === "err" ? "err" : "out"].decode(bytes, { stream: true }));
+    this.#write(this.#decoder.decode(bytes, { stream: true }));
   }
 
   /** Only the unfinished line is rewritten, so a selection in the rest survives. @param {string} piece */

@@ -2,6 +2,7 @@
 
 /**
  * @typedef {{index: number, share: number, vram_bytes: number}} CardShare
+ * @typedef {{code: string, text: string}} Note
  * @typedef {{worker: string, gpus: CardShare[], started_at: string, ended_at: string?, outcome: string}} Attempt
  *
  * @typedef {object} Job
@@ -12,6 +13,7 @@
  * @property {string} summary
  * @property {string} name
  * @property {string[]} command
+ * @property {boolean} shell
  * @property {string} cwd
  * @property {string} needs
  * @property {string} user
@@ -26,10 +28,12 @@
  * @property {string?} ended_at
  * @property {number?} peak_vram_bytes
  * @property {string?} commit_at_submit
- * @property {boolean} code_changed
+ * @property {Note[]} notes
+ * @property {string?} last_line
  * @property {Attempt[]} history
  *
- * @typedef {{first_id: number, last_id: number, states: Record<string, number>, title: string, job: Job}} Row
+ * @typedef {{id: number, notes: Note[]}} NotedJob
+ * @typedef {{first_id: number, last_id: number, states: Record<string, number>, title: string, job: Job, noted: NotedJob?}} Row
  * @typedef {{rows: Row[], next: number?}} Queue
  * @typedef {{name: string, fit: string, detail: string}} WorkerAnswer
  * @typedef {{blocked_by: number[], workers: WorkerAnswer[], hints: string[]}} Why

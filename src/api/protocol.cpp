@@ -88,8 +88,4 @@ ToWorker decode_to_worker(std::string_view wire) {
     return from_json<ToWorker>(wire);
 }
 
-std::string log_name(LaunchId id, Stream stream) {
-    return fmt::format("{}.{}.{}", id.job, id.number, code_of(stream));
-}
-
 }  // namespace berth::api

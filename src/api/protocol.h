@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "api/log_format.h"
 #include "model/batch.h"
 #include "model/worker.h"
 
@@ -13,8 +14,6 @@ namespace berth::api {
 
 constexpr int protocol_version = 1;
 constexpr const char* worker_path = "/v1/worker";
-
-BOOST_DEFINE_ENUM_CLASS(Stream, out, err)
 
 // A launch that a worker knows of, running or ended, until the server acknowledges its end.
 struct HeldLaunch {
@@ -55,11 +54,29 @@ struct Ended {
 };
 BOOST_DESCRIBE_STRUCT(Ended, (), (id, outcome, commit))
 
-struct Cards {
-    std::vector<Card> cards;
-    std::vector<CardReading> readings;
+// A piece of a job's standard input. Sending one again is harmless, since it says where it belongs.
+struct InputPiece {
+    LaunchId id;
+    Bytes offset = 0;
+    RawText bytes;
+    bool is_last = false;
 };
-BOOST_DESCRIBE_STRUCT(Cards, (), (cards, readings))
+BOOST_DESCRIBE_STRUCT(InputPiece, (), (id, offset, bytes, is_last))
+
+constexpr Bytes largest_input_piece = 256 * kibibyte;
+
+// How much of its input has reached a job.
+struct InputProgress {
+    Bytes taken = 0;
+    bool closed = false;  // it takes no more: it has had the last piece, has closed its end, or has ended
+};
+BOOST_DESCRIBE_STRUCT(InputProgress, (), (taken, closed))
+
+struct InputTaken {
+    LaunchId id;
+    InputProgress progress;
+};
+BOOST_DESCRIBE_STRUCT(InputTaken, (), (id, progress))
 
 struct LogPosition {
     LaunchId id;
@@ -72,12 +89,13 @@ struct ToServer {
     std::optional<Hello> hello;
     std::optional<Started> started;
     std::optional<Ended> ended;
-    std::optional<Cards> cards;
+    std::optional<CardReport> cards;
+    std::optional<InputTaken> input_taken;
     std::optional<LogPosition> log;      // where `bytes` go
     std::optional<std::string> leaving;  // why it takes no more jobs
     std::string bytes;                   // follows the JSON on the wire
 };
-BOOST_DESCRIBE_STRUCT(ToServer, (), (hello, started, ended, cards, log, leaving))
+BOOST_DESCRIBE_STRUCT(ToServer, (), (hello, started, ended, cards, input_taken, log, leaving))
 
 struct Welcome {
     Duration heartbeat{};
@@ -90,20 +108,23 @@ struct Launch {
     int attempt = 1;
     int64_t index = 0;
     std::vector<RawText> argv;
+    bool shell = false;  // the last word of `argv` is a line for a shell
     RawText cwd;
     Context context;
     Claim claim;
     std::optional<Duration> time;
     Duration grace{};
     bool separate_stderr = false;
-    std::string user;  // empty on a personal server, whose jobs run as the worker's own user
+    bool takes_input = false;
+    bool sized_by_use = false;  // --vram auto, which must see what the job needs rather than what it would grab
+    std::string user;           // empty on a personal server, whose jobs run as the worker's own user
     std::string submit_host;
     bool in_git_checkout = false;
     RawText checkpoint_root;
 };
 BOOST_DESCRIBE_STRUCT(Launch, (),
-                      (id, attempt, index, argv, cwd, context, claim, time, grace, separate_stderr, user, submit_host,
-                       in_git_checkout, checkpoint_root))
+                      (id, attempt, index, argv, shell, cwd, context, claim, time, grace, separate_stderr, takes_input,
+                       sized_by_use, user, submit_host, in_git_checkout, checkpoint_root))
 
 struct Stop {
     LaunchId id;
@@ -130,10 +151,12 @@ struct ToWorker {
     std::optional<Launch> launch;
     std::optional<Stop> stop;
     std::optional<Receipt> receipt;
+    std::optional<InputPiece> input;
     std::optional<bool> log_stored;
+    std::optional<bool> cards_wanted;  // false while it is drained or switched off, so that it lets go of the driver
     std::optional<Dismissal> dismissal;
 };
-BOOST_DESCRIBE_STRUCT(ToWorker, (), (welcome, launch, stop, receipt, log_stored, dismissal))
+BOOST_DESCRIBE_STRUCT(ToWorker, (), (welcome, launch, stop, receipt, input, log_stored, cards_wanted, dismissal))
 
 std::string encode(const ToServer& message);
 std::string encode(const ToWorker& message);
@@ -141,8 +164,5 @@ std::string encode(const ToWorker& message);
 // Throws a usage error if it is malformed, out of range, or from another version of the protocol.
 ToServer decode_to_server(std::string_view wire);
 ToWorker decode_to_worker(std::string_view wire);
-
-// "7.1.out"
-std::string log_name(LaunchId id, Stream stream);
 
 }  // namespace berth::api

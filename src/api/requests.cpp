@@ -4,6 +4,7 @@
 
 BERTH_JSON(berth::api::Submission);
 BERTH_JSON(berth::api::JobChange);
+BERTH_JSON(berth::api::RerunRequest);
 BERTH_JSON(berth::api::WorkerChange);
 BERTH_JSON(berth::api::TokenRequest);
 BERTH_JSON(berth::api::BackupRequest);

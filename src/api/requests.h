@@ -29,6 +29,7 @@ struct Submission {
     bool dry_run = false;
     bool refuse_unschedulable = false;
     bool separate_stderr = false;
+    bool input = false;        // the client passes the job its standard input
     bool cwd_missing = false;  // on the submitter's machine
     std::string via;
     std::string host;
@@ -37,8 +38,8 @@ struct Submission {
 };
 BOOST_DESCRIBE_STRUCT(Submission, (),
                       (command, lines, shell, name, cwd, context, resources, count, sweep, max_running, retries, after,
-                       after_any, hold, now, dry_run, refuse_unschedulable, separate_stderr, cwd_missing, via, host,
-                       commit, key))
+                       after_any, hold, now, dry_run, refuse_unschedulable, separate_stderr, input, cwd_missing, via,
+                       host, commit, key))
 
 BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject)
 
@@ -48,6 +49,13 @@ struct JobChange {
     Resources resources;  // for edit and retry
 };
 BOOST_DESCRIBE_STRUCT(JobChange, (), (ids, reason, resources))
+
+struct RerunRequest {
+    std::string ids;
+    Resources resources;  // on top of what each job asked for
+    std::string key;      // a repeat with the same key gets the same ids
+};
+BOOST_DESCRIBE_STRUCT(RerunRequest, (), (ids, resources, key))
 
 BOOST_DEFINE_ENUM_CLASS(WorkerAction, set, drain, resume, forget)
 

@@ -1,7 +1,6 @@
 #include "api/variables.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <array>
 
@@ -11,7 +10,7 @@ namespace {
 constexpr auto own_names = std::to_array<std::string_view>(
     {"BERTH_JOIN", "BERTH_SERVER", "BERTH_DAEMON", defaulted_variable, "BERTH_JOB_ID", "BERTH_ATTEMPT", "BERTH_WORKER",
      "BERTH_WORKER_DEVICES", "BERTH_INDEX", "BERTH_NUM_GPUS", "BERTH_GPU_SHARE", "BERTH_VRAM_BYTES",
-     "BERTH_CHECKPOINT_DIR", "BERTH_PORT", "BERTH_MARKER"});
+     "BERTH_CHECKPOINT_DIR", "BERTH_PORT", "BERTH_MARKER", allocation_variable});
 
 bool is_own(std::string_view name, std::string_view value, const Strings& defaulted) {
     if (name.starts_with("BERTH_")) return contains(own_names, name);
@@ -26,15 +25,15 @@ void remove_own_variables(os::Environment& environment) {
 }
 
 std::vector<RawText> environment_to_submit() {
-    const Strings defaulted = split(os::variable(defaulted_variable), ",");
-    std::vector<RawText> entries;
-    for (char** next = environ; *next != nullptr; ++next) {
-        const std::string_view entry = *next;
-        const size_t equals = entry.find('=');
-        if (equals != std::string_view::npos && !is_own(entry.substr(0, equals), entry.substr(equals + 1), defaulted))
-            entries.push_back({std::string(entry)});
+    os::Environment environment = os::own_environment();
+    remove_own_variables(environment);
+    // An evaluation that a training submits would otherwise wait for ever for the training's other ranks.
+    if (environment.contains("TORCHELASTIC_RUN_ID")) {
+        os::remove_matching(
+            environment, {"TORCHELASTIC_*", "RANK", "LOCAL_RANK", "GROUP_RANK", "ROLE_RANK", "ROLE_NAME", "WORLD_SIZE",
+                          "LOCAL_WORLD_SIZE", "GROUP_WORLD_SIZE", "ROLE_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"});
     }
-    return entries;
+    return os::entries_of(environment);
 }
 
 }  // namespace berth::api

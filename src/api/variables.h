@@ -8,11 +8,14 @@ namespace berth::api {
 // Lists, as K=V, the variables that berth set only because the submitter had not.
 constexpr const char* defaulted_variable = "BERTH_DEFAULTED";
 
+// For a job on a worker inside a Slurm allocation, that allocation's id. The job does not get SLURM_JOB_ID.
+constexpr const char* allocation_variable = "BERTH_SLURM_JOB_ID";
+
 // Removes berth's secrets, and whatever it gave to a job that this process runs in. That job's port, for one, must
 // not pass to the jobs that it submits.
 void remove_own_variables(os::Environment& environment);
 
-// This process's variables but those, as K=V.
+// This process's variables as K=V, without those and without the rank that torchrun may have given it.
 std::vector<RawText> environment_to_submit();
 
 }  // namespace berth::api

@@ -1,5 +1,6 @@
 #include "api/views.h"
 
+#include "api/protocol.h"
 #include "base/json_mapping.h"
 
 BERTH_JSON(berth::Why);
@@ -12,6 +13,7 @@ BERTH_JSON(berth::api::JobView);
 BERTH_JSON(std::vector<berth::api::JobView>);
 BERTH_JSON(berth::api::QueueView);
 BERTH_JSON(berth::api::Progress);
+BERTH_JSON(berth::api::InputProgress);
 BERTH_JSON(berth::api::Changed);
 BERTH_JSON(std::vector<berth::api::CardView>);
 BERTH_JSON(std::vector<berth::api::WorkerView>);

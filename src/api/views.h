@@ -37,8 +37,9 @@ struct AttemptView {
     Time started_at;
     std::optional<Time> ended_at;
     std::string outcome;
+    std::vector<JobNote> notes;
 };
-BOOST_DESCRIBE_STRUCT(AttemptView, (), (worker, gpus, started_at, ended_at, outcome))
+BOOST_DESCRIBE_STRUCT(AttemptView, (), (worker, gpus, started_at, ended_at, outcome, notes))
 
 struct RequestView {
     double gpus = 0;
@@ -66,6 +67,7 @@ struct JobView {
     std::string summary;
     std::string name;
     Strings command;
+    bool shell = false;  // the last word of `command` is a line for a shell
     std::string cwd;
     std::string needs;
     RequestView request;
@@ -83,23 +85,32 @@ struct JobView {
     std::optional<std::string> commit_at_submit;
     std::optional<std::string> commit_at_start;
     bool code_changed = false;
+    std::vector<JobNote> notes;  // of its latest attempt
+    std::optional<std::string> last_line;
     std::vector<AttemptView> history;
 };
 BOOST_DESCRIBE_STRUCT(JobView, (),
                       (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
-                       ended_at, verdict, summary, name, command, cwd, needs, request, project, priority, preemptible,
-                       time_limit, retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse, commit_at_submit,
-                       commit_at_start, code_changed, history))
+                       ended_at, verdict, summary, name, command, shell, cwd, needs, request, project, priority,
+                       preemptible, time_limit, retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse,
+                       commit_at_submit, commit_at_start, code_changed, notes, last_line, history))
+
+struct NotedJob {
+    JobId id = 0;
+    std::vector<JobNote> notes;
+};
+BOOST_DESCRIBE_STRUCT(NotedJob, (), (id, notes))
 
 // One submission as a row of `ls`.
 struct QueueRow {
     JobId first_id = 0;
     JobId last_id = 0;
     std::map<std::string, int64_t> states;
-    std::string title;  // its name, or else its command
-    JobView job;        // the first that waits; else that runs; else that did not succeed; else the last
+    std::string title;              // its name, or else its command
+    JobView job;                    // the first that waits; else that runs; else that did not succeed; else the last
+    std::optional<NotedJob> noted;  // one of its jobs that has notes, which may not be that one
 };
-BOOST_DESCRIBE_STRUCT(QueueRow, (), (first_id, last_id, states, title, job))
+BOOST_DESCRIBE_STRUCT(QueueRow, (), (first_id, last_id, states, title, job, noted))
 
 struct QueueView {
     std::vector<QueueRow> rows;
@@ -138,8 +149,9 @@ struct CardView {
     std::string model;
     std::string uuid;
     CardMode mode = CardMode::shareable;
-    bool available = true;  // false if it is unusable, switched off, or on a worker that is offline
+    bool available = true;  // false if it is unusable or unreadable, switched off, or on a worker that is offline
     bool switched_off = false;
+    std::optional<std::string> driver_trouble;
     Bytes vram_bytes = 0;
     std::optional<Bytes> used_bytes;
     Bytes foreign_bytes = 0;
@@ -149,8 +161,8 @@ struct CardView {
     std::vector<ForeignProcess> foreign;
 };
 BOOST_DESCRIBE_STRUCT(CardView, (),
-                      (worker, index, model, uuid, mode, available, switched_off, vram_bytes, used_bytes, foreign_bytes,
-                       free_bytes, free_share, jobs, foreign))
+                      (worker, index, model, uuid, mode, available, switched_off, driver_trouble, vram_bytes,
+                       used_bytes, foreign_bytes, free_bytes, free_share, jobs, foreign))
 
 struct WorkerView {
     std::string name;
@@ -167,12 +179,14 @@ struct WorkerView {
     Bytes mem_claimed_bytes = 0;
     std::vector<JobId> jobs;
     Strings notes;
+    std::optional<std::string> driver_version;
+    std::optional<std::string> driver_trouble;
     std::optional<Time> last_seen;
     std::optional<Time> ends_at;
 };
 BOOST_DESCRIBE_STRUCT(WorkerView, (),
                       (name, state, pool, gpu, cards, host, aliases, tags, cpus, cpus_claimed, mem_bytes,
-                       mem_claimed_bytes, jobs, notes, last_seen, ends_at))
+                       mem_claimed_bytes, jobs, notes, driver_version, driver_trouble, last_seen, ends_at))
 
 BOOST_DEFINE_ENUM_CLASS(PoolState, ok, backoff, paused)
 
@@ -266,10 +280,11 @@ constexpr const char* next_header = "berth-next";
 
 // The headers of a reply with a piece of a log.
 namespace log_header {
-constexpr const char* cursor = "berth-cursor";    // pass it back for the next piece
-constexpr const char* stream = "berth-stream";    // out or err
-constexpr const char* attempt = "berth-attempt";  // from 1
-constexpr const char* state = "berth-state";      // the job's; an empty piece of an ended job is the end
+constexpr const char* cursor = "berth-cursor";      // pass it back for the next piece
+constexpr const char* stream = "berth-stream";      // out or err: that of the first byte
+constexpr const char* switches = "berth-switches";  // with `mixed`, the offsets at which the other stream takes over
+constexpr const char* attempt = "berth-attempt";    // from 1
+constexpr const char* state = "berth-state";        // the job's; an empty piece of an ended job is the end
 }  // namespace log_header
 
 }  // namespace berth::api

@@ -27,6 +27,10 @@ std::string join(const Strings& pieces, std::string_view separator);
 // Empty unless the whole text is a number.
 std::optional<int64_t> to_integer(std::string_view text);
 
+inline std::optional<std::string> unless_empty(const std::string& text) {
+    return text.empty() ? std::nullopt : std::optional(text);
+}
+
 // "1 card", "2 cards".
 std::string counted(int64_t count, std::string_view noun);
 

@@ -3,6 +3,7 @@
 #include "cli/client.h"
 #include "cli/submission.h"
 #include "cli/terminal.h"
+#include "os/machine.h"
 
 namespace berth::cli {
 namespace {
@@ -35,47 +36,59 @@ int change_jobs(const Arguments& arguments) {
     return 0;
 }
 
+int rerun(const Arguments& arguments) {
+    const api::RerunRequest request{format_ids(arguments.ids()), resources_from(arguments), os::random_hex(12)};
+    const std::string body = Client().post("/v1/reruns", to_compact_json(request));
+    const auto queued = from_json<api::Changed>(body);
+    for (const auto& warning : queued.warnings) warn(warning);
+    print((arguments.has("json") ? body : queued.ids) + "\n");
+    return 0;
+}
+
 }  // namespace
 
 Commands action_commands() {
     const Option all{"all", "", "All of your own jobs"};
     std::vector<Option> edit_options = resource_options();
     edit_options.push_back(json_option());
-    return {{"cancel",
-             "[IDS...]",
-             "End jobs: SIGTERM, then SIGKILL after their grace",
-             {all, json_option()},
-             "berth cancel 3,7-9",
-             change_jobs<JobAction::cancel>},
-            {"hold",
-             "[IDS...]",
-             "Keep queued jobs from starting",
-             {all, json_option()},
-             "berth hold 7-12",
-             change_jobs<JobAction::hold>},
-            {"release",
-             "[IDS...]",
-             "Let held jobs start",
-             {all, json_option()},
-             "berth release 7-12",
-             change_jobs<JobAction::release>},
-            {"retry", "IDS...",
-             "Queue failed or cancelled jobs again, under the same ids, with their request changed if you like",
-             edit_options, "berth retry 7-12\nberth retry 9 --time 4h", change_jobs<JobAction::retry>},
-            {"edit", "IDS...", "Change the request of jobs that have not started", edit_options,
-             "berth edit 7 --time 2h --vram 20G", change_jobs<JobAction::edit>},
-            {"approve",
-             "IDS...",
-             "Let jobs that an approval rule holds start",
-             {json_option()},
-             "berth approve 7",
-             change_jobs<JobAction::approve>},
-            {"reject",
-             "IDS...",
-             "Turn down jobs that an approval rule holds",
-             {{"reason", "TEXT", "What their owner is told"}, json_option()},
-             "berth reject 7 --reason 'use the cluster'",
-             change_jobs<JobAction::reject>}};
+    return {
+        {"cancel",
+         "[IDS...]",
+         "End jobs: SIGTERM, then SIGKILL after their grace",
+         {all, json_option()},
+         "berth cancel 3,7-9",
+         change_jobs<JobAction::cancel>},
+        {"hold",
+         "[IDS...]",
+         "Keep queued jobs from starting",
+         {all, json_option()},
+         "berth hold 7-12",
+         change_jobs<JobAction::hold>},
+        {"release",
+         "[IDS...]",
+         "Let held jobs start",
+         {all, json_option()},
+         "berth release 7-12",
+         change_jobs<JobAction::release>},
+        {"retry", "IDS...",
+         "Queue failed or cancelled jobs again, under the same ids, with their request changed if you like",
+         edit_options, "berth retry 7-12\nberth retry 9 --time 4h", change_jobs<JobAction::retry>},
+        {"rerun", "IDS...", "Queue a new job like each of these, with a fresh checkpoint directory, and print the ids",
+         edit_options, "berth rerun 7\nberth rerun 7-12 --time 4h", rerun},
+        {"edit", "IDS...", "Change the request of jobs that have not started", edit_options,
+         "berth edit 7 --time 2h --vram 20G", change_jobs<JobAction::edit>},
+        {"approve",
+         "IDS...",
+         "Let jobs that an approval rule holds start",
+         {json_option()},
+         "berth approve 7",
+         change_jobs<JobAction::approve>},
+        {"reject",
+         "IDS...",
+         "Turn down jobs that an approval rule holds",
+         {{"reason", "TEXT", "What their owner is told"}, json_option()},
+         "berth reject 7 --reason 'use the cluster'",
+         change_jobs<JobAction::reject>}};
 }
 
 }  // namespace berth::cli

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "api/variables.h"
 #include "cli/terminal.h"
 #include "os/files.h"
 #include "os/machine.h"
@@ -49,7 +50,8 @@ os::Path user_unit_file() {
 }
 
 std::optional<std::string> logout_risk() {
-    if (!os::variable("SLURM_JOB_ID").empty()) return "it runs inside a Slurm job, and ends with that job";
+    if (!os::variable("SLURM_JOB_ID").empty() || !os::variable(api::allocation_variable).empty())
+        return "it runs inside a Slurm job, and ends with that job";
     const std::string groups = os::read_file("/proc/self/cgroup").value_or("");
     const bool in_session = groups.find("/session-") != std::string::npos;
     const bool under_user_manager = groups.find("/user@") != std::string::npos;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/terminal_text.h"
 #include "cli/terminal.h"
 
 namespace berth::cli {
@@ -9,6 +10,34 @@ namespace {
 
 // Keeps a request's path well within the server's limit on headers.
 constexpr ptrdiff_t ranges_per_request = 1000;
+
+constexpr Bytes large_piece = 64 * kibibyte;
+
+class LogPrinter {
+public:
+    void print(const LogReader::Piece& piece) {
+        bool is_stderr = piece.starts_on_stderr;
+        size_t start = 0;
+        for (size_t i = 0; i <= piece.switches.size(); ++i, is_stderr = !is_stderr) {
+            const size_t end = i < piece.switches.size() ? piece.switches[i] : piece.bytes.size();
+            print(is_stderr ? STDERR_FILENO : STDOUT_FILENO, std::string_view(piece.bytes).substr(start, end - start));
+            start = end;
+        }
+    }
+
+    void flush() { print_to(fd_, redraws_.flush()); }
+
+private:
+    void print(int fd, std::string_view bytes) {
+        if (fd != fd_) flush();
+        fd_ = fd;
+        if (!is_terminal(fd)) return print_to(fd, bytes);
+        print_to(fd, redraws_.feed(bytes));
+    }
+
+    int fd_ = STDOUT_FILENO;
+    RedrawFilter redraws_;
+};
 
 }  // namespace
 
@@ -18,27 +47,45 @@ LogReader::LogReader(Client& client, JobId job, std::optional<int64_t> tail) : c
 
 LogReader::Piece LogReader::next(Duration wait) {
     if (wait > 0s) query_["wait"] = fmt::format("{}ms", wait.count());
+    query_["mixed"] = "true";
     net::HttpResponse response = client_.send({.path = job_path(job_, "/log"), .query = query_});
     query_ = {{"cursor", response.header(api::log_header::cursor)}, {"state", response.header(api::log_header::state)}};
-    return {std::move(response.body), response.header(api::log_header::stream) == "err",
-            static_cast<int>(to_integer(response.header(api::log_header::attempt)).value_or(0)),
-            parse_code<JobState>(query_["state"])};
+    Piece piece{.bytes = std::move(response.body),
+                .starts_on_stderr = response.header(api::log_header::stream) == "err",
+                .attempt = static_cast<int>(to_integer(response.header(api::log_header::attempt)).value_or(0)),
+                .state = parse_code<JobState>(query_["state"])};
+    for (const auto& offset : split(response.header(api::log_header::switches), ","))
+        piece.switches.push_back(static_cast<size_t>(parse_integer(offset, 0, std::ssize(piece.bytes))));
+    return piece;
 }
 
 void copy_log(LogReader reader, bool follow, const std::function<void()>& on_waiting) {
+    LogPrinter printer;
     int attempt_shown = 0;
     for (Duration wait = 0s;;) {
         const LogReader::Piece piece = reader.next(wait);
         if (!piece.bytes.empty()) {
-            if (attempt_shown != 0 && piece.attempt != attempt_shown) say(fmt::format("attempt {}:", piece.attempt));
+            if (attempt_shown != 0 && piece.attempt != attempt_shown) {
+                printer.flush();
+                say(fmt::format("attempt {}:", piece.attempt));
+            }
             attempt_shown = piece.attempt;
-            print_to(piece.is_stderr ? STDERR_FILENO : STDOUT_FILENO, piece.bytes);
-        } else if (!follow || has_ended(piece.state)) {
-            return;
-        } else if (piece.state != JobState::running) {
-            on_waiting();
+            printer.print(piece);
         }
-        if (follow) wait = piece.state == JobState::running ? 50s : 2s;
+        // After a large piece there is probably more at hand, which may draw over an unfinished line.
+        const bool has_caught_up = std::ssize(piece.bytes) < large_piece;
+        if (has_caught_up) printer.flush();
+        if (piece.bytes.empty() && (!follow || has_ended(piece.state))) return;
+        if (piece.bytes.empty() && piece.state != JobState::running) on_waiting();
+        wait = follow && has_caught_up ? (piece.state == JobState::running ? 50s : 2s) : 0s;
+    }
+}
+
+void await_start(Client& client, JobId job, const std::function<void()>& on_waiting) {
+    LogReader states(client, job);
+    for (JobState state = states.next().state; state == JobState::queued || state == JobState::held;
+         state = states.next(2s).state) {
+        on_waiting();
     }
 }
 

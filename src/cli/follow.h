@@ -12,7 +12,8 @@ class LogReader {
 public:
     struct Piece {
         std::string bytes;
-        bool is_stderr = false;
+        bool starts_on_stderr = false;
+        std::vector<size_t> switches;  // where in `bytes` the other stream takes over
         int attempt = 0;
         JobState state = JobState::queued;
     };
@@ -28,8 +29,12 @@ private:
     net::Fields query_;
 };
 
-// Copies a job's output to stdout and stderr. `on_waiting` is called now and then while the job does not run.
+// Copies a job's output to stdout and stderr: byte for byte, except that a terminal is spared what would be drawn over
+// at once. `on_waiting` is called now and then while the job does not run.
 void copy_log(LogReader reader, bool follow, const std::function<void()>& on_waiting = [] {});
+
+// Returns once the job runs or has ended.
+void await_start(Client& client, JobId job, const std::function<void()>& on_waiting = [] {});
 
 // Waits until all have ended. `on_progress` is called about once an `interval` meanwhile.
 api::Progress await_jobs(Client& client, const IdRanges& ids, Duration interval,

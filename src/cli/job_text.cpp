@@ -49,19 +49,32 @@ Cell state_cell(const api::QueueRow& row) {
     return cell;
 }
 
-Cell note_cell(const api::QueueRow& row) {
+std::string summary_for_list(const api::QueueRow& row) {
     const api::JobView& job = row.job;
     const bool is_batch = row.first_id != row.last_id;
+    if (job.state == JobState::succeeded || (job.state == JobState::running && is_batch)) return "";
+    if (job.state == JobState::running) return contains(job.summary, ';') ? job.summary : "on " + where(job);
+    // The line of a launch error only repeats the summary.
+    const bool line_adds_something = job.last_line && job.end_reason != EndReason::launch_error;
+    const std::string summary = job.summary + (line_adds_something ? ": " + *job.last_line : "");
+    return is_batch && has_ended(job.state) ? fmt::format("job {}: {}", job.id, summary) : summary;
+}
+
+Cell note_cell(const api::QueueRow& row) {
+    const api::JobView& job = row.job;
     // Shorter than the summary, of which a narrow terminal would cut off the point.
     if (job.reason == Reason::gpu_opt_out) {
         return {"unschedulable: gpu = false on " + job.summary.substr(0, job.summary.find(':')), Colour::red};
     }
     if (job.verdict == Verdict::unschedulable) return {"unschedulable: " + job.summary, Colour::red};
-    if (job.state == JobState::succeeded) return job.overuse.value_or("");
-    if (job.state == JobState::running && is_batch) return job.overuse.value_or("");
-    if (job.state == JobState::running)
-        return job.summary.find(';') == std::string::npos ? "on " + where(job) : job.summary;
-    return is_batch && has_ended(job.state) ? fmt::format("job {}: {}", job.id, job.summary) : job.summary;
+    Cell cell = summary_for_list(row);
+    if (!row.noted) return cell;
+    Strings texts;
+    for (const JobNote& note : row.noted->notes) texts.push_back(note.text);
+    const std::string subject = row.first_id == row.last_id ? "" : fmt::format("job {}: ", row.noted->id);
+    if (!cell.spans.front().text.empty()) cell.spans.push_back({"; "});
+    cell.spans.push_back({subject + join(texts, "; "), Colour::yellow});
+    return cell;
 }
 
 std::string brief_request(const api::JobView& job) {
@@ -83,8 +96,7 @@ std::string describe_gpus(const api::JobView& job) {
 std::string describe_commits(const api::JobView& job) {
     if (!job.commit_at_submit) return "";
     std::string text = job.commit_at_submit->substr(0, 12) + " at submit";
-    if (job.commit_at_start) text += ", " + job.commit_at_start->substr(0, 12) + " at start";
-    return job.code_changed ? text + ": the code changed while it waited" : text;
+    return job.commit_at_start ? text + ", " + job.commit_at_start->substr(0, 12) + " at start" : text;
 }
 
 struct Glyphs {
@@ -121,7 +133,7 @@ std::string card_holders(const api::CardView& card) {
     Strings parts;
     if (card.mode != CardMode::shareable) parts.push_back(code_of(card.mode));
     if (!card.available && (card.mode == CardMode::shareable || card.mode == CardMode::exclusive))
-        parts.emplace_back(card.switched_off ? "switched off (gpu = false)" : "offline");
+        parts.push_back(card.switched_off ? "switched off (gpu = false)" : card.driver_trouble.value_or("offline"));
     std::vector<JobId> ids;
     for (const auto& job : card.jobs) ids.push_back(job.id);
     if (!ids.empty()) parts.push_back(name_jobs(ranges_of(ids)));
@@ -169,8 +181,10 @@ std::string format_job(const api::JobView& job) {
     if (job.verdict == Verdict::unschedulable) add("why", "unschedulable: " + job.summary);
     if (job.verdict != Verdict::unschedulable) add(job.ended_at ? "result" : "why", job.summary);
     add("end reason", job.end_reason && job.end_reason != EndReason::exit ? code_of(*job.end_reason) : "");
+    add("last line", job.end_reason == EndReason::launch_error ? "" : job.last_line.value_or(""));
+    for (const JobNote& note : job.notes) add("note", note.text);
     add("name", job.name);
-    add("command", join(words, " "));
+    add(job.shell ? "shell line" : "command", job.shell ? job.command.back() : join(words, " "));
     add("directory", job.cwd);
     add("user", job.user + (job.via.empty() ? "" : ", via " + job.via));
     add("project", job.project);
@@ -183,7 +197,6 @@ std::string format_job(const api::JobView& job) {
     add("worker", job.worker.value_or("") + (job.pid ? fmt::format(", pid {}", *job.pid) : ""));
     add("gpus", describe_gpus(job));
     add("peak vram", job.gpus.empty() ? "" : job.peak_vram_bytes ? format_size(*job.peak_vram_bytes) : "not measured");
-    add("overuse", job.overuse.value_or(""));
     add("commit", describe_commits(job));
     add("submitted", time(job.submitted_at));
     add("started", time(job.started_at));
@@ -194,6 +207,8 @@ std::string format_job(const api::JobView& job) {
         const api::AttemptView& attempt = job.history[i];
         add(fmt::format("attempt {}", i + 1),
             fmt::format("{} on {}: {}", time(attempt.started_at), attempt.worker, attempt.outcome));
+        for (const JobNote& note : i + 1 < job.history.size() ? attempt.notes : std::vector<JobNote>())
+            add("", note.text);
     }
     return text;
 }
@@ -206,7 +221,8 @@ api::QueueRow row_of(const api::JobView& job) {
     for (const auto& [key, value] : job.sweep) {
         if (!job.name.empty() && job.name.find(value) == std::string::npos) title += fmt::format(" {}={}", key, value);
     }
-    return {job.id, job.id, {}, title, job};
+    return {job.id, job.id, {},
+            title,  job,    job.notes.empty() ? std::nullopt : std::optional(api::NotedJob{job.id, job.notes})};
 }
 
 Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users) {

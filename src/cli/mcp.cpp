@@ -19,12 +19,20 @@ using Object = boost::json::object;
 using Array = boost::json::array;
 using json::Value;
 
-constexpr std::array revisions{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
+// Since this revision there is no `initialize`: each request names its revision, and each result its type.
+constexpr const char* stateless_revision = "2026-07-28";
+constexpr std::array handshake_revisions{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
 constexpr size_t longest_message = 16 * mebibyte;
 constexpr size_t most_calls_at_once = 64;
 
-// JSON-RPC's own numbers.
-enum class Code { parse_error = -32700, invalid_request = -32600, no_method = -32601, invalid_params = -32602 };
+// JSON-RPC's own numbers, and one of MCP's.
+enum class Code {
+    parse_error = -32700,
+    invalid_request = -32600,
+    no_method = -32601,
+    invalid_params = -32602,
+    unsupported_revision = -32022
+};
 
 // Null if there is none.
 Value member(const Value& object, const char* name) {
@@ -120,12 +128,47 @@ Object call_tool(const Tool& tool, const Value& given, const std::stop_token& ab
     }
 }
 
+Object identity() {
+    return {{"name", "berth"}, {"version", BERTH_VERSION}};
+}
+
+Object offer() {
+    return {{"capabilities", Object{{"tools", Object()}}},
+            {"instructions", "Run GPU work through submit rather than directly, so that no card is promised twice."}};
+}
+
 Object greeting(const Value& parameters) {
     const std::string wanted = text_member(parameters, "protocolVersion");
-    return {{"protocolVersion", contains(revisions, wanted) ? wanted : revisions.front()},
-            {"capabilities", Object{{"tools", Object()}}},
-            {"serverInfo", Object{{"name", "berth"}, {"version", BERTH_VERSION}}},
-            {"instructions", "Run GPU work through submit rather than directly, so that no card is promised twice."}};
+    Object result = offer();
+    result["protocolVersion"] = contains(handshake_revisions, wanted) ? wanted : handshake_revisions.front();
+    result["serverInfo"] = identity();
+    return result;
+}
+
+Array all_revisions() {
+    Array revisions{stateless_revision};
+    for (const char* revision : handshake_revisions) revisions.emplace_back(revision);
+    return revisions;
+}
+
+Object discovery() {
+    Object result = offer();
+    result["supportedVersions"] = all_revisions();
+    result["_meta"] = Object{{"io.modelcontextprotocol/serverInfo", identity()}};
+    return result;
+}
+
+Object tool_list() {
+    Array described;
+    for (const Tool& tool : tools()) described.emplace_back(describe_tool(tool));
+    return {{"tools", described}};
+}
+
+// The stateless revision requires these of a result that a client might keep. Earlier ones ignore them.
+Object cacheable(Object result) {
+    result["ttlMs"] = 0;
+    result["cacheScope"] = "public";
+    return result;
 }
 
 // Each tool call has a thread, so that a wait holds up nothing else. Destroying this cuts waits short.
@@ -144,13 +187,18 @@ public:
         if (method.empty()) return refuse(id, Code::invalid_request, "a message must be an object with a method");
         if (method == "notifications/cancelled") return abandon(member(parameters, "requestId"));
         if (id.is_null()) return;
-        if (method == "initialize") return reply(id, "result", greeting(parameters));
+        const std::string revision =
+            text_member(member(parameters, "_meta"), "io.modelcontextprotocol/protocolVersion");
+        if (!revision.empty() && !contains(all_revisions(), Value(revision))) {
+            return refuse(id, Code::unsupported_revision, "berth does not speak revision " + revision,
+                          Object{{"supported", all_revisions()}, {"requested", revision}});
+        }
+        if (method == "initialize") return answer(id, greeting(parameters));
+        if (method == "server/discover") return answer(id, cacheable(discovery()));
         if (method == "ping") return reply(id, "result", Object());
+        if (method == "tools/list") return answer(id, cacheable(tool_list()));
         if (method == "tools/call") return start_call(id, parameters);
-        if (method != "tools/list") return refuse(id, Code::no_method, "there is no method " + method);
-        Array described;
-        for (const Tool& tool : tools()) described.emplace_back(describe_tool(tool));
-        reply(id, "result", Object{{"tools", described}});
+        refuse(id, Code::no_method, "there is no method " + method);
     }
 
 private:
@@ -167,12 +215,12 @@ private:
         if (tool == tools().end()) return refuse(id, Code::invalid_params, "there is no tool '" + name + "'");
         calls_.remove_if([](const Call& call) { return call.is_done.load(); });
         if (calls_.size() >= most_calls_at_once)
-            return reply(id, "result", tool_result("too many calls are in progress; try again", true));
+            return answer(id, tool_result("too many calls are in progress; try again", true));
         Call& call = calls_.emplace_back();
         call.id = id;
         call.thread = std::jthread([this, &call, tool, parameters](const std::stop_token& abandoned) {
             const Object result = call_tool(*tool, member(parameters, "arguments"), abandoned);
-            if (call.is_wanted) reply(call.id, "result", result);
+            if (call.is_wanted) answer(call.id, result);
             call.is_done = true;
         });
     }
@@ -185,8 +233,15 @@ private:
         }
     }
 
-    void refuse(const Value& id, Code code, const std::string& message) {
-        reply(id, "error", Object{{"code", static_cast<int>(code)}, {"message", message}});
+    void answer(const Value& id, Object result) {
+        result["resultType"] = "complete";
+        reply(id, "result", result);
+    }
+
+    void refuse(const Value& id, Code code, const std::string& message, const Object& data = {}) {
+        Object error{{"code", static_cast<int>(code)}, {"message", message}};
+        if (!data.empty()) error["data"] = data;
+        reply(id, "error", error);
     }
 
     void reply(const Value& id, const char* outcome, const Object& body) {

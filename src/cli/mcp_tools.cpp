@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/terminal_text.h"
 #include "cli/follow.h"
 #include "cli/submission.h"
 
@@ -57,16 +58,18 @@ std::string explain_job(const Arguments& arguments, const std::stop_token& /*aba
 std::string tail_log(const Arguments& arguments, const std::stop_token& /*abandoned*/) {
     Client client;
     LogReader reader(client, job_in(arguments), arguments.integer("lines", 1, 10'000).value_or(100));
+    RedrawFilter redraws;
     std::string log;
     bool is_cut = false;
     // A job may write faster than this reads.
     const auto deadline = std::chrono::steady_clock::now() + 5s;
     for (std::string piece; std::chrono::steady_clock::now() < deadline && !(piece = reader.next().bytes).empty();) {
-        log += piece;
+        log += redraws.feed(piece);
         if (log.size() <= most_log_bytes) continue;
         log.erase(0, log.size() - most_log_bytes);
         is_cut = true;
     }
+    log += redraws.flush();
     return is_cut ? "[earlier output is left out]\n" + log : log;
 }
 
@@ -128,7 +131,7 @@ const std::vector<Tool>& tools() {
           {"limit", Kind::integer, fmt::format("The most rows, up to {} (default 50)", most_rows)},
           {"from", Kind::integer, "The `next` of the previous reply, for the rows that follow"}},
          list_jobs},
-        {"show", "Show a job's state, exit code, cards and attempts.", {id}, show_job},
+        {"show", "Show a job's state, exit code, cards, attempts and notes.", {id}, show_job},
         {"why", "Explain why a job waits, worker by worker.", {id}, explain_job},
         {"logs",
          "Return the end of a job's output.",

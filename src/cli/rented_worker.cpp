@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "os/files.h"
-#include "os/spawn.h"
+#include "os/limits.h"
 #include "pool/slurm.h"
 #include "worker/remote.h"
 

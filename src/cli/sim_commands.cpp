@@ -31,13 +31,14 @@ void write_output(const std::string& file, const std::string& content) {
 std::vector<WorkerSpec> fleet_under(const Config& config, std::vector<WorkerSpec> workers) {
     const WorkerSettings& settings = config.worker;
     for (WorkerSpec& spec : workers) {
+        spec.driver_trouble.clear();
         if (!spec.local) continue;
         WorkerSpec changed = settings.spec;
         std::tie(changed.name, changed.tags, changed.local) = std::tie(spec.name, spec.tags, spec.local);
         std::ranges::copy(settings.spec.tags, std::back_inserter(changed.tags));
         changed.millicpus = settings.millicpus.value_or(spec.millicpus);
         changed.mem = settings.mem.value_or(spec.mem);
-        changed.cards = settings.cards.empty() ? spec.cards : gpu::Inventory(settings, std::nullopt).survey({}).cards;
+        changed.cards = settings.cards.empty() ? spec.cards : gpu::Inventory(settings, std::nullopt).look({}).cards;
         if (settings.devices)
             std::erase_if(changed.cards, [&](const Card& card) { return !contains(*settings.devices, card.index); });
         spec = std::move(changed);

@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "net/http_server.h"
 #include "os/git.h"
+#include "os/limits.h"
 #include "os/machine.h"
 
 namespace berth::cli {
@@ -78,7 +79,7 @@ std::vector<Option> submission_options() {
                     {"max-running", "N", "Run at most N jobs of the batch at once"},
                     {"cwd", "DIR", "Where it runs (default: here)"},
                     {"env", "K=V", "Set a variable on top of this environment; may be repeated"},
-                    {"shell", "", "Run the command as a line for /bin/sh"}});
+                    {"shell", "", "Run the command as a line for bash"}});
     return options;
 }
 
@@ -99,7 +100,9 @@ api::Submission submission_here(const std::optional<std::string>& cwd) {
     const mode_t mask = umask(0);
     umask(mask);
     return {.cwd = {directory},
-            .context = {.environment = api::environment_to_submit(), .umask = static_cast<int>(mask)},
+            .context = {.environment = api::environment_to_submit(),
+                        .umask = static_cast<int>(mask),
+                        .limits = os::own_soft_limits()},
             .cwd_missing = cwd && !std::filesystem::is_directory(directory, error),
             .host = os::host_name(),
             .commit = os::checked_out_commit(directory),

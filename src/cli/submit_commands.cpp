@@ -1,3 +1,4 @@
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -5,6 +6,7 @@
 #include <thread>
 
 #include "cli/follow.h"
+#include "cli/input.h"
 #include "cli/job_text.h"
 #include "cli/pty.h"
 #include "cli/submission.h"
@@ -51,13 +53,15 @@ void cancel_quietly(IdRange ids) {
 }
 
 // The first Ctrl-C cancels, and the output goes on to the job's end. The second stops waiting for that.
-// A hang-up leaves a job running, unless the job is on the terminal that hung up.
+// A hang-up leaves a job running, unless the job is on the terminal that hung up, or gets its input from here.
 class Interrupts {
 public:
-    explicit Interrupts(std::shared_ptr<const Pty> pty) : pty_(std::move(pty)) {
+    Interrupts(std::shared_ptr<const Pty> pty, bool passes_input) : pty_(std::move(pty)) {
         sigemptyset(&signals_);
         for (const int signal : {SIGINT, SIGTERM, SIGWINCH}) sigaddset(&signals_, signal);
-        if (pty_) sigaddset(&signals_, SIGHUP);
+        struct sigaction hang_up{};
+        const bool is_under_nohup = sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler == SIG_IGN;
+        if (pty_ || (passes_input && !is_under_nohup)) sigaddset(&signals_, SIGHUP);
         pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
     }
 
@@ -109,12 +113,7 @@ private:
 };
 
 void attend_on_terminal(Client& client, IdRange ids, const Pty& pty) {
-    LogReader states(client, ids.first);
-    WaitingNotes note_waiting(client, ids, ids.first);
-    for (JobState state = states.next().state; state == JobState::queued || state == JobState::held;
-         state = states.next(2s).state) {
-        note_waiting();
-    }
+    await_start(client, ids.first, WaitingNotes(client, ids, ids.first));
     os::Pipe ended = os::make_pipe();
     std::thread([ids, signal = std::move(ended.write_end)] {
         try {
@@ -127,8 +126,33 @@ void attend_on_terminal(Client& client, IdRange ids, const Pty& pty) {
     pty.relay(ended.read_end.get());
 }
 
+// A job that has had only part of its input must not go on to a result.
+void pass_input_in_background(JobId job) {
+    std::thread([job] {
+        try {
+            pass_input_to(job);
+        } catch (const Error& error) {
+            say(fmt::format("cancelling job {}, since its input broke off: {}", job, error.what()));
+            kill(getpid(), SIGTERM);
+        }
+    }).detach();
+}
+
+void hint_at_unused_input() {
+    struct stat input{};
+    const bool is_redirected = fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode));
+    if (is_redirected) confirm("this job reads /dev/null; add --input to give it what you have piped or redirected");
+}
+
+void say_notes(const api::JobView& job) {
+    for (const JobNote& note : job.notes) warn(fmt::format("job {}: {}", job.id, note.text));
+}
+
 int run(const Arguments& arguments) {
+    if (arguments.has("input") && arguments.has("stdin"))
+        fail(Fault::usage, "--input and --stdin both want the standard input; give only one of them");
     api::Submission submission = submission_from(arguments);
+    submission.input = arguments.has("input") && !arguments.has("pty");
     Client client;
     client.connect();
     if (submission.dry_run) {
@@ -142,26 +166,29 @@ int run(const Arguments& arguments) {
     submission.refuse_unschedulable = true;
     submission.separate_stderr = true;
 
-    const Interrupts interrupts(pty);
+    const Interrupts interrupts(pty, submission.input);
     const auto submitted = from_json<api::Submitted>(client.post("/v1/jobs", to_compact_json(submission)));
     const IdRange ids = ids_of(submitted);
     interrupts.watch_over(ids);
     client.be_patient();
     give_notices(submitted);
+    if (submission.input) pass_input_in_background(ids.first);
+    if (!submission.input && !submission.lines && !pty) hint_at_unused_input();
+    api::JobView job;
     try {
-        if (pty) attend_on_terminal(client, ids, *pty);
-        for (JobId job = ids.first; !pty && job <= ids.last; ++job)
-            copy_log({client, job}, true, WaitingNotes(client, ids, job));
+        for (JobId id = ids.first; id <= ids.last; ++id) {
+            pty ? attend_on_terminal(client, ids, *pty) : copy_log({client, id}, true, WaitingNotes(client, ids, id));
+            job = client.get<api::JobView>(job_path(id));
+            say_notes(job);
+        }
     } catch (const OutputClosed&) {
         cancel_quietly(ids);
         return 125;
     }
     api::Progress end = await_jobs(client, {ids}, 50s, [](const api::Progress&) {});
     // Like the program itself, `run` adds nothing to a plain exit code, nor to a launch error that is in the log.
-    const auto failed =
-        end.total == 1 && end.unsuccessful == 1 ? client.get<api::JobView>(job_path(ids.first)) : api::JobView{};
-    const bool speaks_for_itself =
-        failed.exit_code && (failed.end_reason == EndReason::exit || failed.end_reason == EndReason::launch_error);
+    const bool speaks_for_itself = end.total == 1 && job.exit_code &&
+                                   (job.end_reason == EndReason::exit || job.end_reason == EndReason::launch_error);
     return speaks_for_itself ? end.exit_code.value() : report_end(end);
 }
 
@@ -169,9 +196,10 @@ int run(const Arguments& arguments) {
 
 Commands submit_commands() {
     std::vector<Option> run_options = submission_options();
-    run_options.push_back({"pty", "", "Give it this terminal, for a shell or a debugger"});
     std::vector<Option> submit_options = run_options;
-    submit_options.back() = json_option();
+    run_options.push_back({"input", "", "Pass this standard input on to it; otherwise it reads /dev/null", 'i'});
+    run_options.push_back({"pty", "", "Give it this terminal, for a shell or a debugger"});
+    submit_options.push_back(json_option());
     Commands commands;  // a braced list would copy both tables
     commands.push_back({"run", "[COMMAND...]", "Queue a command, stream its output, and exit with its code",
                         std::move(run_options),

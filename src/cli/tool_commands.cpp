@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/completion.h"
 #include "cli/doctor.h"
+#include "cli/gpu_self_test.h"
 #include "cli/install.h"
 #include "cli/manual.h"
 #include "cli/mcp.h"
@@ -15,8 +16,8 @@ Commands tool_commands() {
         {"doctor",
          "",
          "Check the config, the cards, the server and the pools",
-         {json_option()},
-         "berth doctor",
+         {{"gpu", "", "Instead, test berth on each free card with real CUDA jobs, in a temporary home"}, json_option()},
+         "berth doctor\nberth doctor --gpu",
          doctor},
         {"completion",
          "SHELL",
@@ -24,6 +25,7 @@ Commands tool_commands() {
          {},
          "source <(berth completion bash)",
          print_completion},
+        {"hold-gpu-memory", "SIZE", "", {}, "(`doctor --gpu` runs this)", hold_gpu_memory},
         {"print-manual", "", "", {}, "(the build runs this)", print_manual},
         {"print-user-unit", "", "", {}, "(the build runs this)", print_user_unit}};
 }

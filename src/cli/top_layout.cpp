@@ -1,21 +1,12 @@
 #include "cli/top_layout.h"
 
+#include "base/terminal_text.h"
 #include "cli/job_text.h"
 
 namespace berth::cli::top {
 namespace {
 
 using Lines = std::vector<Cell>;
-
-// Colours and cursor movements, spelled out, would bury a log's text.
-std::string without_control_sequences(std::string_view text) {
-    std::string plain;
-    for (size_t at = text.find("\x1b["); at != std::string_view::npos; at = text.find("\x1b[")) {
-        plain += text.substr(0, at);
-        text.remove_prefix(std::min(text.find_first_not_of("0123456789;:?", at + 2), text.size() - 1) + 1);
-    }
-    return plain += text;
-}
 
 Cell rule(const std::string& title, size_t width) {
     Cell line(title + " ", Colour::bold);
@@ -61,8 +52,8 @@ Lines queue_lines(const View& view, size_t width, size_t height) {
 // Wrapped, since the end of a reason is often its point.
 Lines why_lines(JobId job, const Why& why, size_t width) {
     Lines lines;
-    const std::string text = without_control_sequences(format_why(fmt::format("job {}", job), why));
-    for (const auto& line : split(text, "\n")) {
+    for (const auto& coloured : split(format_why(fmt::format("job {}", job), why), "\n")) {
+        const std::string line = as_shown(coloured);
         std::string_view rest = line;
         while (display_width(rest) > width) {
             const size_t space = rest.rfind(' ', width);
@@ -79,14 +70,9 @@ Lines log_lines(std::string_view log, size_t height) {
     Lines lines;
     while (!log.empty() && lines.size() < height) {
         if (log.ends_with('\n')) log.remove_suffix(1);
-        std::string_view line = log.substr(log.rfind('\n') + 1);
+        const std::string_view line = log.substr(log.rfind('\n') + 1);
         log.remove_suffix(line.size());
-        // Of a progress bar, only the last state.
-        line = line.substr(0, line.find_last_not_of('\r') + 1);
-        std::string text;
-        for (const char each : without_control_sequences(line.substr(line.rfind('\r') + 1)))
-            text += each == '\t' ? std::string(8 - text.size() % 8, ' ') : std::string{each};
-        lines.emplace_back(text);
+        lines.emplace_back(as_shown(line));
     }
     std::ranges::reverse(lines);
     return lines;

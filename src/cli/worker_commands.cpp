@@ -6,9 +6,10 @@
 #include "cli/command.h"
 #include "cli/rented_worker.h"
 #include "config/home.h"
+#include "gpu/sampler.h"
 #include "keeper/keeper.h"
 #include "os/files.h"
-#include "os/spawn.h"
+#include "os/limits.h"
 #include "worker/remote.h"
 
 namespace berth::cli {
@@ -56,6 +57,10 @@ int keep(const Arguments& arguments) {
     return keeper::run_keeper(arguments.operands[0]);
 }
 
+int sample(const Arguments& /*arguments*/) {
+    return gpu::run_sampler();
+}
+
 }  // namespace
 
 Commands worker_commands() {
@@ -68,7 +73,8 @@ Commands worker_commands() {
              "BERTH_JOIN=berth://... berth worker --name laptop",
              work},
             {"pool-worker", "POOL NUMBER JOIN_FILE SCRATCH STARTED", "", {}, "(a pool runs this)", work_for_pool},
-            {"keeper", "SOCKET", "", {}, "(a worker runs this)", keep}};
+            {"keeper", "SOCKET", "", {}, "(a worker runs this)", keep},
+            {"sampler", "", "", {}, "(a worker runs this)", sample}};
 }
 
 }  // namespace berth::cli

@@ -111,6 +111,9 @@ private:
         if (action_ == JobAction::retry && batch->request.needs_terminal) {
             fail(Fault::refused, "job {} ran on a terminal (--pty) that is gone; run it again", job.id());
         }
+        if (action_ == JobAction::retry && batch->request.needs_input) {
+            fail(Fault::refused, "job {} read its input (--input) from a command that is gone; run it again", job.id());
+        }
         if (!change_.resources.empty()) edited_request(job, *batch);
     }
 
@@ -160,6 +163,12 @@ private:
     }
 
     void retry(const Job& before) {
+        if (before.state == JobState::succeeded) {
+            warnings_.insert(fmt::format(
+                "job {0} had succeeded, and finds its checkpoint directory as it left it; a program that resumes "
+                "from there may do nothing, and overwrite it. `berth rerun {0}` starts afresh",
+                before.id()));
+        }
         forgive_refusals(state_, before.batch, [](const Refusal&) { return true; });
         Job job = before;
         job.on_hold = false;

@@ -10,6 +10,7 @@ constexpr Bytes longest_string = 128 * kibibyte - 1;
 constexpr Bytes largest_list = 2 * mebibyte;
 
 constexpr size_t longest_label = 1024;
+constexpr size_t most_limits = 64;
 constexpr size_t most_awaited_ranges = 100'000;
 
 void check_string(std::string_view text, const char* what) {
@@ -29,6 +30,7 @@ void check_list(const std::vector<RawText>& texts, const char* one, const char* 
 void check_context(const Context& context) {
     check_list(context.environment, "an environment variable", "the environment");
     check_list(context.overrides, "an --env value", "--env");
+    if (context.limits.size() > most_limits) fail(Fault::too_large, "there are over {} resource limits", most_limits);
     for (const RawText& entry : context.overrides) {
         const size_t equals = entry.bytes.find('=');
         if (equals == 0 || equals == std::string::npos)
@@ -149,12 +151,13 @@ void check_options(const api::Submission& submission) {
     if (!submission.lines && (submission.command.empty() || submission.command.front().bytes.empty())) {
         fail(Fault::usage, "no command was given; put it after --, as in: berth run -- python train.py");
     }
+    if (submission.input && submission.retries > 0)
+        fail(Fault::usage, "--input goes without --retries, since a second attempt would find its input used up");
     if (submission.now && submission.hold) fail(Fault::usage, "--now and --hold contradict each other");
     if (submission.retries < 0 || submission.max_running < 0)
         fail(Fault::usage, "--retries and --max-running cannot be negative");
     if (!submission.cwd.bytes.starts_with('/')) fail(Fault::usage, "cwd must be an absolute path");
-    for (const auto* label :
-         {&submission.name, &submission.via, &submission.host, &submission.commit, &submission.key}) {
+    for (const auto* label : {&submission.name, &submission.via, &submission.host, &submission.commit}) {
         if (label->size() > longest_label)
             fail(Fault::too_large, "a name is over the limit of {} bytes", longest_label);
     }
@@ -174,22 +177,24 @@ Draft draft_batch(const api::Submission& submission, JobId first_id) {
         fail(Fault::too_large, "the batch is over the limit of {} jobs; submit it in parts", largest_batch);
     if (!submission.sweep.empty()) check_filled_sizes(submission);
     if (size > 1 && submission.context.terminal) fail(Fault::usage, "--pty runs one job, not a batch");
-    draft.batch = {.ids = {first_id, first_id + size - 1},
-                   .request = {.needs_terminal = submission.context.terminal.has_value()},
-                   .name = submission.name,
-                   .command = submission.command,
-                   .shell = submission.shell || submission.lines,
-                   .templated = submission.count || submission.lines || !submission.sweep.empty(),
-                   .sweep = submission.sweep,
-                   .cwd = submission.cwd,
-                   .separate_stderr = submission.separate_stderr,
-                   .retries = submission.retries,
-                   .max_running = submission.max_running,
-                   .after = awaited_ids(submission.after),
-                   .after_any = awaited_ids(submission.after_any),
-                   .via = submission.via,
-                   .submit_host = submission.host,
-                   .commit = submission.commit};
+    if (size > 1 && submission.input) fail(Fault::usage, "--input feeds one job, not a batch");
+    draft.batch = {
+        .ids = {first_id, first_id + size - 1},
+        .request = {.needs_terminal = submission.context.terminal.has_value(), .needs_input = submission.input},
+        .name = submission.name,
+        .command = submission.command,
+        .shell = submission.shell || submission.lines,
+        .templated = submission.count || submission.lines || !submission.sweep.empty(),
+        .sweep = submission.sweep,
+        .cwd = submission.cwd,
+        .separate_stderr = submission.separate_stderr,
+        .retries = submission.retries,
+        .max_running = submission.max_running,
+        .after = awaited_ids(submission.after),
+        .after_any = awaited_ids(submission.after_any),
+        .via = submission.via,
+        .submit_host = submission.host,
+        .commit = submission.commit};
     if (draft.batch.templated) warn_of_slips(submission, draft.warnings);
     return draft;
 }

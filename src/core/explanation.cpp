@@ -15,7 +15,6 @@ std::string running_summary(const State& state, const Job& job) {
     std::string summary = "on " + attempt.worker + sched::describe_cards(attempt.claim, ", ");
     if (!state.workers.at(attempt.worker).session) summary += "; the worker is offline";
     if (attempt.stopping) summary += job.cancel_requested ? "; being cancelled" : "; being stopped";
-    if (!attempt.overuse.empty()) summary += "; " + attempt.overuse;
     return summary;
 }
 
@@ -96,9 +95,12 @@ Why explain_job(State& state, const Job& job) {
 
 Why explain_job(State& state, const Job& job, const Batch& batch) {
     const std::string needs = sched::describe_needs(request_of(job, batch));
-    if (job.end) return {.verdict = Verdict::ended, .summary = job.end->detail, .needs = needs};
-    if (job.state == JobState::running) {
-        return {.verdict = Verdict::running, .summary = running_summary(state, job), .needs = needs};
+    if (job.end || job.state == JobState::running) {
+        Why why{.verdict = job.end ? Verdict::ended : Verdict::running,
+                .summary = job.end ? job.end->detail : running_summary(state, job),
+                .needs = needs};
+        for (JobNote& note : notes_of(job, batch)) why.hints.push_back(std::move(note.text));
+        return why;
     }
     Why why = explain_placement(state, job, batch);
     if (job.state == JobState::held) {

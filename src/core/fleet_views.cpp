@@ -33,8 +33,10 @@ std::vector<api::CardView> cards_of(const sched::Node& node) {
                            .model = card.model,
                            .uuid = card.uuid,
                            .mode = card.mode,
-                           .available = card.usable() && node.spec.gpu && node.state != WorkerState::offline,
+                           .available = card.usable() && node.spec.gpu && node.state != WorkerState::offline &&
+                                        node.spec.driver_trouble.empty(),
                            .switched_off = !node.spec.gpu,
+                           .driver_trouble = unless_empty(node.spec.driver_trouble),
                            .vram_bytes = card.vram,
                            .foreign_bytes = bytes_of(node.load.cards[position].foreign),
                            .jobs = jobs_on(node, position)};
@@ -58,7 +60,7 @@ api::WorkerView view_of(const State& state, const sched::Node& node) {
     const Member& member = state.workers.at(spec.name);
     api::WorkerView view{.name = spec.name,
                          .state = node.state,
-                         .pool = spec.pool.empty() ? std::nullopt : std::optional(spec.pool),
+                         .pool = unless_empty(spec.pool),
                          .gpu = spec.gpu,
                          .cards = cards_of(node),
                          .host = spec.host,
@@ -69,9 +71,12 @@ api::WorkerView view_of(const State& state, const sched::Node& node) {
                          .mem_bytes = spec.mem,
                          .mem_claimed_bytes = node.load.mem,
                          .notes = spec.notes,
+                         .driver_version = unless_empty(spec.driver_version),
+                         .driver_trouble = unless_empty(spec.driver_trouble),
                          .last_seen = member.session ? state.now : member.record.last_seen,
                          .ends_at = member.ends_at};
     for (const sched::Tenant& tenant : node.tenants) view.jobs.push_back(tenant.launch.job);
+    if (!spec.driver_trouble.empty()) view.notes.push_back(spec.driver_trouble);
     if (!spec.gpu) view.notes.emplace_back("its GPUs are switched off (gpu = false)");
     return view;
 }
@@ -91,9 +96,8 @@ api::PoolView view_of(State& state, const Pool& pool) {
         std::string status = allocation.status.empty() ? "submitted" : allocation.status;
         if (allocation.joined) status = "joined";
         if (allocation.is_leaving()) status = "leaving";
-        view.allocations.push_back({books.worker_name(allocation.number),
-                                    allocation.id.empty() ? std::nullopt : std::optional(allocation.id), status,
-                                    allocation.submitted_at});
+        view.allocations.push_back(
+            {books.worker_name(allocation.number), unless_empty(allocation.id), status, allocation.submitted_at});
     }
     return view;
 }

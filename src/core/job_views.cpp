@@ -13,10 +13,6 @@ constexpr int64_t recent_rows = 15;
 // However few match, one page looks at no more batches than this, so that a search does not hold up the server.
 constexpr int64_t batches_per_page = 5000;
 
-std::optional<std::string> unless_empty(const std::string& text) {
-    return text.empty() ? std::nullopt : std::optional(text);
-}
-
 std::vector<api::CardShare> shares_of(const Claim& claim) {
     std::vector<api::CardShare> shares;
     for (const CardClaim& card : claim.cards) shares.push_back({card.index, share_as_cards(card.share), card.vram});
@@ -27,8 +23,9 @@ void add_attempts(api::JobView& view, const Job& job, const Batch& batch) {
     for (const Attempt& attempt : job.attempts) {
         view.history.push_back({attempt.worker, shares_of(attempt.claim), attempt.started_at,
                                 attempt.outcome ? attempt.outcome->at : std::nullopt,
-                                attempt.outcome ? describe_outcome(attempt) : "running"});
+                                attempt.outcome ? describe_outcome(attempt) : "running", notes_of(attempt, batch)});
     }
+    view.notes = notes_of(job, batch);
     if (job.attempts.empty() || (job.state != JobState::running && !job.end)) return;
     const Attempt& attempt = job.attempts.back();
     view.worker = attempt.worker;
@@ -41,7 +38,7 @@ void add_attempts(api::JobView& view, const Job& job, const Batch& batch) {
     view.code_changed = !attempt.commit.empty() && attempt.commit != batch.commit;
 }
 
-api::JobView view_of(State& state, const Job& job, JobId id, const Batch& batch, const Why& why) {
+api::JobView view_of(State& state, const Caller& reader, const Job& job, JobId id, const Batch& batch, const Why& why) {
     const Request& request = request_of(job, batch);
     api::JobView view{.id = id,
                       .state = job.state,
@@ -55,6 +52,7 @@ api::JobView view_of(State& state, const Job& job, JobId id, const Batch& batch,
                       .verdict = why.verdict,
                       .summary = why.summary,
                       .name = fill_for_job(batch.name, batch, id),
+                      .shell = batch.shell,
                       .cwd = batch.cwd.bytes,
                       .needs = why.needs,
                       .request = {share_as_cards(request.gpus), request.vram,
@@ -70,6 +68,8 @@ api::JobView view_of(State& state, const Job& job, JobId id, const Batch& batch,
                       .commit_at_submit = unless_empty(batch.commit)};
     for (RawText& word : command_of(state, batch, id)) view.command.push_back(std::move(word.bytes));
     add_attempts(view, job, batch);
+    if (job.state == JobState::failed && !job.attempts.empty() && may_read_log(reader, batch))
+        view.last_line = unless_empty(job.attempts.back().outcome.value_or(Outcome{}).last_line);
     return view;
 }
 
@@ -163,7 +163,14 @@ std::optional<Job> representative(State& state, const Batch& batch, const std::m
     return find_job(state, batch.ids.last);
 }
 
-void add_row(State& state, const Batch& batch, const Selection& selection, Explainer& explainer,
+std::optional<api::NotedJob> noted_job_of(State& state, const Batch& batch, const Job& shown) {
+    if (auto notes = notes_of(shown, batch); !notes.empty()) return api::NotedJob{shown.id(), std::move(notes)};
+    const auto other = batch.noted_job ? find_job(state, *batch.noted_job) : std::nullopt;
+    auto notes = other ? notes_of(*other, batch) : std::vector<JobNote>();
+    return notes.empty() ? std::nullopt : std::optional(api::NotedJob{other->id(), std::move(notes)});
+}
+
+void add_row(State& state, const Caller& reader, const Batch& batch, const Selection& selection, Explainer& explainer,
              api::QueueView& queue) {
     auto tally = tally_of(state, batch);
     const auto is_present = [&](JobState wanted) { return tally.contains(code_of(wanted)); };
@@ -171,17 +178,23 @@ void add_row(State& state, const Batch& batch, const Selection& selection, Expla
     const auto job = representative(state, batch, tally);
     if (!job) return;
     queue.rows.push_back({batch.ids.first, batch.ids.last, std::move(tally), batch_title(state, batch, job->id()),
-                          view_of(state, *job, job->id(), batch, explainer.explain(*job, job->id(), batch))});
+                          view_of(state, reader, *job, job->id(), batch, explainer.explain(*job, job->id(), batch)),
+                          noted_job_of(state, batch, *job)});
 }
 
 }  // namespace
 
-api::JobView view_job(State& state, JobId id) {
-    const Job job = get_job(state, id);
-    return view_of(state, job, id, *batch_of(state, job.batch), explain_job(state, job));
+bool may_read_log(const Caller& reader, const Batch& batch) {
+    return reader.admin || reader.user == batch.request.user;
 }
 
-std::vector<api::JobView> view_jobs(State& state, const Selection& selection, std::optional<JobId>& next) {
+api::JobView view_job(State& state, const Caller& reader, JobId id) {
+    const Job job = get_job(state, id);
+    return view_of(state, reader, job, id, *batch_of(state, job.batch), explain_job(state, job));
+}
+
+std::vector<api::JobView> view_jobs(State& state, const Caller& reader, const Selection& selection,
+                                    std::optional<JobId>& next) {
     std::vector<api::JobView> views;
     Explainer explainer(state);
     const auto room = [&] { return selection.limit - std::ssize(views); };
@@ -189,7 +202,7 @@ std::vector<api::JobView> view_jobs(State& state, const Selection& selection, st
         for (const IdRange ids : selected_ids(batch, selection)) {
             for (const Job& run : state.store.jobs(ids, room(), selection.states)) {
                 for (JobId id = run.ids.first; id <= run.ids.last && room() > 0; ++id) {
-                    views.push_back(view_of(state, run, id, batch, explainer.explain(run, id, batch)));
+                    views.push_back(view_of(state, reader, run, id, batch, explainer.explain(run, id, batch)));
                 }
             }
         }
@@ -199,11 +212,11 @@ std::vector<api::JobView> view_jobs(State& state, const Selection& selection, st
     return views;
 }
 
-api::QueueView view_queue(State& state, const Selection& selection) {
+api::QueueView view_queue(State& state, const Caller& reader, const Selection& selection) {
     api::QueueView queue{.shared = state.config.policy.shared};
     Explainer explainer(state);
     const auto add = [&](const Batch& batch) {
-        add_row(state, batch, selection, explainer, queue);
+        add_row(state, reader, batch, selection, explainer, queue);
         return std::ssize(queue.rows) >= selection.limit;
     };
     if (selection.all || !selection.states.empty() || !selection.search.empty() || !selection.user.empty()) {

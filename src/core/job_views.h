@@ -6,7 +6,10 @@
 
 namespace berth::core {
 
-api::JobView view_job(State& state, JobId id);
+bool may_read_log(const Caller& reader, const Batch& batch);
+
+// What comes from a job's log is left out for a `reader` who may not read that.
+api::JobView view_job(State& state, const Caller& reader, JobId id);
 
 struct Selection {
     bool all = false;  // else the unfinished, and those that ended in the last day
@@ -19,10 +22,11 @@ struct Selection {
 };
 
 // One for each job, in order. `next` is where to go on from, if there may be more.
-std::vector<api::JobView> view_jobs(State& state, const Selection& selection, std::optional<JobId>& next);
+std::vector<api::JobView> view_jobs(State& state, const Caller& reader, const Selection& selection,
+                                    std::optional<JobId>& next);
 
 // One row for each batch. Of those that have ended, a plain selection has only the last few.
-api::QueueView view_queue(State& state, const Selection& selection);
+api::QueueView view_queue(State& state, const Caller& reader, const Selection& selection);
 
 api::Progress view_progress(State& state, const IdRanges& ids);
 

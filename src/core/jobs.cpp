@@ -75,6 +75,17 @@ void count_change(State& state, const Batch& batch, const Job& before, const Job
     cache_batch(state, std::move(finished));
 }
 
+// The batch names one such job, and keeps it for as long as that one has notes.
+void remember_noted_job(State& state, const Job& job) {
+    const auto known = batch_of(state, job.batch);
+    if (known->ids.size() == 1 || notes_of(job, *known).empty()) return;
+    if (known->noted_job && !notes_of(get_job(state, *known->noted_job), *known).empty()) return;
+    Batch batch = *known;
+    batch.noted_job = job.id();
+    state.store.update_batch(batch, std::nullopt);
+    cache_batch(state, std::move(batch));
+}
+
 [[noreturn]] void fail_unknown(const State& state, IdRange ids) {
     const std::string jobs = name_jobs({ids});
     if (ids.last <= state.last_id) {
@@ -153,6 +164,7 @@ void add_batch(State& state, const Batch& batch, const Context& context, const s
 void update(State& state, const Job& before, const Job& after, const Note& note) {
     ensure(before.ids == after.ids && is_legal_change(before.state, after.state), "a job's change of state is legal");
     ensure(has_ended(after.state) == after.end.has_value(), "exactly the ended jobs have an end");
+    if (before.state == JobState::running) remember_noted_job(state, after);
     const auto batch = batch_of(state, before.batch);
     if (is_ready(before)) state.scheduler.dequeue(shape_of(before, *batch), before.ids);
     if (before.state == JobState::running && after.state != JobState::running) vacate(state, before, *batch);

@@ -21,13 +21,39 @@ std::optional<StopCause> response_to_overuse(const sched::Node& node, const Job&
     return node.spec.vram_overuse == Overuse::stop ? std::optional(StopCause::vram_exceeded) : std::nullopt;
 }
 
+void take_stray_use(State& state, const sched::Node& node, const Job& before, StrayUse use) {
+    Job job = before;
+    Attempt& attempt = job.attempts.back();
+    const auto known = std::ranges::find(attempt.strays, use.card, &StrayUse::card);
+    Note note;
+    if (known == attempt.strays.end()) {
+        attempt.strays.push_back(use);
+        note = {.kind = "overuse", .detail = describe_stray_use(use)};
+    } else if (use.vram > known->vram) {
+        *known = use;
+    } else {
+        return;
+    }
+    if (node.spec.vram_overuse == Overuse::stop && !attempt.stopping) {
+        stop_attempt(state, before, job, StopCause::vram_exceeded, note);
+    } else {
+        update(state, before, job, note);
+    }
+}
+
 void take_use(State& state, const std::string& worker, const std::string& card_uuid, const MeasuredUse& use) {
     const auto before = job_running(state, use.launch, worker);
     if (!before) return;
+    const sched::Node& node = *state.scheduler.fleet().find(worker);
     Job job = *before;
     Attempt& attempt = job.attempts.back();
     const auto claimed = std::ranges::find(attempt.claim.cards, card_uuid, &CardClaim::uuid);
-    const CardClaim card = claimed == attempt.claim.cards.end() ? CardClaim{} : *claimed;
+    if (claimed == attempt.claim.cards.end()) {
+        const auto other = std::ranges::find(node.spec.cards, card_uuid, &Card::uuid);
+        if (other != node.spec.cards.end() && use.vram > 0) take_stray_use(state, node, job, {other->index, use.vram});
+        return;
+    }
+    const CardClaim card = *claimed;
     const bool is_over = use.vram > card.vram;
     const bool is_newly_over = is_over && attempt.overuse.empty();
     if (use.vram <= attempt.peak_vram && !is_newly_over) return;
@@ -37,9 +63,7 @@ void take_use(State& state, const std::string& worker, const std::string& card_u
                                       format_size(card.vram));
     }
     const Note note = is_newly_over ? Note{.kind = "overuse", .detail = attempt.overuse} : Note{};
-    const auto cause = is_over && !attempt.stopping
-                           ? response_to_overuse(*state.scheduler.fleet().find(worker), job, card)
-                           : std::nullopt;
+    const auto cause = is_over && !attempt.stopping ? response_to_overuse(node, job, card) : std::nullopt;
     if (cause) {
         stop_attempt(state, *before, job, *cause, note);
     } else {

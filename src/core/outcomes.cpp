@@ -105,16 +105,22 @@ void withdraw_attempt(State& state, const Job& before, const Outcome& outcome) {
     fail_if_directory_is_gone(state, job, attempt, outcome);
 }
 
-}  // namespace
-
-std::string describe_outcome(const Attempt& attempt) {
+std::string describe_cause(const Attempt& attempt) {
     const Outcome& outcome = attempt.outcome.value();
     if (outcome.stopped == StopCause::timeout) return "it reached its --time limit";
     if (outcome.stopped == StopCause::preempted) return "it was preempted";
     if (outcome.stopped == StopCause::vram_exceeded || outcome.stopped == StopCause::vram_outgrown)
-        return attempt.overuse;
+        return attempt.overuse.empty() && !attempt.strays.empty() ? describe_stray_use(attempt.strays.front())
+                                                                  : attempt.overuse;
     if (outcome.stopped == StopCause::cancel) return attempt.stopping ? "it was cancelled" : "its terminal hung up";
     return outcome.detail.empty() ? fmt::format("exit code {}", outcome.exit_code.value_or(0)) : outcome.detail;
+}
+
+}  // namespace
+
+std::string describe_outcome(const Attempt& attempt) {
+    const bool was_killed = attempt.outcome.value().outlasted_grace;
+    return describe_cause(attempt) + (was_killed ? "; it outlasted its --grace, and was killed" : "");
 }
 
 void finish_attempt(State& state, const Job& before, Outcome outcome, const std::string& commit) {
@@ -132,7 +138,8 @@ void finish_attempt(State& state, const Job& before, Outcome outcome, const std:
     Ruling ruling = rule_on(state, job, *batch, outcome);
     std::string detail = describe_outcome(attempt);
     if (job.cancel_requested && (!ruling.end || ruling.end == EndReason::lost)) ruling = {EndReason::user};
-    if (!ruling.end && request_of(job, *batch).needs_terminal && outcome.stopped) ruling = {EndReason::lost};
+    const Request& request = request_of(job, *batch);
+    if (!ruling.end && (request.needs_input || (request.needs_terminal && outcome.stopped))) ruling = {EndReason::lost};
     if (ruling.end) {
         job = ended(job, state_for(*ruling.end, outcome), {*ruling.end, *outcome.at, std::move(detail)});
         update(state, before, job);

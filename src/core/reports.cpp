@@ -19,6 +19,17 @@ bool offers_a_card_of(const WorkerSpec& one, const WorkerSpec& other) {
            });
 }
 
+std::optional<std::string> objection_to_cards(const State& state, const WorkerSpec& spec) {
+    for (const auto& [id, node] : state.scheduler.fleet().nodes()) {
+        const bool is_in_use = node.state != WorkerState::offline || !node.tenants.empty();
+        if (node.spec.name != spec.name && is_in_use && offers_a_card_of(spec, node.spec)) {
+            return fmt::format("worker {} already offers one of its cards; give each its own with `devices`",
+                               node.spec.name);
+        }
+    }
+    return std::nullopt;
+}
+
 std::optional<std::string> objection_to(const State& state, const api::Hello& hello, const Credential& credential) {
     const std::string& name = hello.spec.name;
     if (is_host_wildcard(name)) return fmt::format("'{}' has a meaning for --host; choose another --name", name);
@@ -30,22 +41,16 @@ std::optional<std::string> objection_to(const State& state, const api::Hello& he
                                member.record.spec.host);
         }
     }
-    for (const auto& [id, node] : state.scheduler.fleet().nodes()) {
-        if (credential.local) break;
-        if (node.spec.name == name && !node.tenants.empty() &&
-            state.workers.at(name).record.spool_id != hello.spool_id) {
-            return fmt::format(
-                "another worker named '{0}', on {1}, is offline with jobs running; give this one another "
-                "--name, or run `berth workers forget {0}` if that one is gone",
-                name, node.spec.host);
-        }
-        const bool is_in_use = node.spec.name != name && (node.state != WorkerState::offline || !node.tenants.empty());
-        if (is_in_use && credential.pool.empty() && offers_a_card_of(hello.spec, node.spec)) {
-            return fmt::format("worker {} already offers one of its cards; give each its own with `devices`",
-                               node.spec.name);
-        }
+    if (credential.local) return std::nullopt;
+    const sched::Node* namesake = state.scheduler.fleet().find(name);
+    if (namesake != nullptr && !namesake->tenants.empty() && state.workers.at(name).record.spool_id != hello.spool_id) {
+        return fmt::format(
+            "another worker named '{0}', on {1}, is offline with jobs running; give this one another "
+            "--name, or run `berth workers forget {0}` if that one is gone",
+            name, namesake->spec.host);
     }
-    return credential.pool.empty() ? std::nullopt : pool_objection_to(state, credential.pool, name);
+    return credential.pool.empty() ? objection_to_cards(state, hello.spec)
+                                   : pool_objection_to(state, credential.pool, name);
 }
 
 // The server's own worker may come back under another name, with the jobs that it had.
@@ -125,15 +130,16 @@ void join(State& state, SessionId session, const Credential& credential, const a
         member.record.last_seen = state.now;
         record_event(state, {.kind = "worker_joined", .detail = name + ", from " + hello.spec.host});
     }
-    note_joined_worker(state, member);
-    save_worker(state, name);
-
     api::Welcome welcome{heartbeat_interval(state.config)};
     for (const auto& held : hello.launches) {
-        for (const auto stream : {api::Stream::out, api::Stream::err})
-            welcome.logs.push_back({held.id, stream, log_size(held.id, stream)});
+        for (const auto stream : api::all_streams) {
+            // An empty one is left out, since a worker of release 1.0.0 does not know every stream.
+            if (const Bytes size = log_size(held.id, stream); size > 0) welcome.logs.push_back({held.id, stream, size});
+        }
     }
     tell(state, name, {.welcome = std::move(welcome)});
+    note_joined_worker(state, member);
+    save_worker(state, name);
     for (const LaunchId launch : presumed_lost) revive_attempt(state, launch, hello);
     reconcile_attempts(state, hello);
     stop_orphans(state, hello);
@@ -152,6 +158,7 @@ void on_started(State& state, const std::string& worker, const api::Started& sta
 
 void on_ended(State& state, const std::string& worker, api::Ended ended) {
     Member& member = state.workers.at(worker);
+    member.input.erase(ended.id);
     if (member.orphans.erase(ended.id) > 0) {
         state.scheduler.vacate(worker, ended.id, state.now);
         state.needs_pass = true;
@@ -166,13 +173,18 @@ void on_ended(State& state, const std::string& worker, api::Ended ended) {
     tell(state, worker, {.receipt = api::Receipt{ended.id, !state.unfinished.overlaps(IdRange::only(ended.id.job))}});
 }
 
-void on_cards(State& state, const std::string& worker, const api::Cards& cards) {
-    auto& known = state.workers.at(worker).record.spec.cards;
-    if (known != cards.cards) {
-        known = cards.cards;
-        save_worker(state, worker);
+void on_cards(State& state, const std::string& worker, const CardReport& report) {
+    Member& member = state.workers.at(worker);
+    WorkerSpec spec = member.record.spec;
+    spec.take_cards_from(report);
+    if (spec.cards != member.record.spec.cards) {
+        // Cards can appear after a worker has joined.
+        const auto objection = spec.local || !spec.pool.empty() ? std::nullopt : objection_to_cards(state, spec);
+        if (objection) return dismiss(state, member.session.value(), {*objection, true});
+        state.rules_changed = true;
     }
-    take_readings(state, worker, cards.readings);
+    if (std::exchange(member.record.spec, spec) != spec) save_worker(state, worker);
+    take_readings(state, worker, report.readings);
 }
 
 }  // namespace
@@ -192,6 +204,8 @@ void receive(State& state, SessionId session, const Credential& credential, cons
     member.silence = {};
     if (message.started) on_started(state, worker, *message.started);
     if (message.ended) on_ended(state, worker, *message.ended);
+    if (const auto& taken = message.input_taken; taken && job_running(state, taken->id, worker))
+        member.input[taken->id] = taken->progress;
     if (message.cards) on_cards(state, worker, *message.cards);
     if (message.leaving) {
         member.leaving = true;

@@ -65,9 +65,12 @@ void load_workers(State& state) {
 }
 
 void publish_worker(State& state, const std::string& name) {
-    const Member& member = state.workers.at(name);
+    Member& member = state.workers.at(name);
     WorkerSpec spec = member.record.spec;
     spec.gpu = member.record.gpu_override.value_or(spec.gpu);
+    const bool cards_wanted = spec.gpu && !member.record.draining;
+    if (std::exchange(member.cards_wanted, cards_wanted) != cards_wanted)
+        tell(state, name, {.cards_wanted = cards_wanted});
     const bool takes_no_jobs = member.record.draining || member.leaving || pool_withholds_worker(state, member);
     const WorkerState standing = takes_no_jobs ? WorkerState::draining : WorkerState::online;
     state.scheduler.put_worker(std::move(spec), member.session ? standing : WorkerState::offline,

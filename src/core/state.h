@@ -41,7 +41,9 @@ struct Member {
     Time idle_since;
     bool has_run_a_job = false;
     bool leaving = false;
-    std::set<LaunchId> orphans;  // launches that it still holds although their jobs have moved on
+    std::optional<bool> cards_wanted;              // as it was last told
+    std::map<LaunchId, api::InputProgress> input;  // of its jobs that are being fed
+    std::set<LaunchId> orphans;                    // launches that it still holds although their jobs have moved on
 };
 
 struct Pool {

@@ -10,6 +10,7 @@ namespace berth::core {
 namespace {
 
 constexpr Duration longest_grace = 15min;
+constexpr size_t longest_key = 1024;
 
 Resources with_defaults(Resources resources, const Resources& defaults) {
     for (const auto& [key, value] : defaults) {
@@ -53,6 +54,12 @@ bool leaves_gpus_unused(const State& state, const Request& request) {
     });
 }
 
+// These end only when somebody steps in, or a machine mends.
+bool is_standstill(std::optional<Reason> reason) {
+    return contains(std::array{Reason::draining, Reason::worker_offline, Reason::worker_fault, Reason::pool_paused},
+                    reason);
+}
+
 api::Submitted reply_for(const State& state, const Batch& batch, Why why, Strings warnings) {
     const bool is_pinned = !batch.request.host.empty() && !is_host_wildcard(batch.request.host);
     if (why.verdict == Verdict::unschedulable) {
@@ -61,7 +68,8 @@ api::Submitted reply_for(const State& state, const Batch& batch, Why why, String
         warnings.push_back("cancelled: " + why.summary);
     } else if (why.reason == Reason::approval) {
         warnings.push_back("held: " + why.summary);
-    } else if (why.verdict == Verdict::waiting && is_pinned && why.reason != Reason::dependency) {
+    } else if (why.verdict == Verdict::waiting &&
+               (is_standstill(why.reason) || (is_pinned && why.reason != Reason::dependency))) {
         warnings.push_back(why.summary);
     }
     return {.first_id = batch.ids.first,
@@ -97,8 +105,13 @@ Strings revise_request(const State& state, const Caller& caller, const Resources
     return settle_request(request);
 }
 
+std::string stored_key(const Caller& caller, const std::string& key) {
+    if (key.size() > longest_key) fail(Fault::too_large, "the key is over the limit of {} bytes", longest_key);
+    return key.empty() ? "" : caller.user + "/" + key;
+}
+
 api::Submitted submit(State& state, const Caller& caller, const api::Submission& submission) {
-    const std::string key = submission.key.empty() ? "" : caller.user + "/" + submission.key;
+    const std::string key = stored_key(caller, submission.key);
     if (const auto earlier = key.empty() ? std::nullopt : state.store.batch_with_key(key)) {
         const auto batch = batch_of(state, *earlier);
         if (batch->command != submission.command || batch->cwd != submission.cwd) {
@@ -146,14 +159,19 @@ api::Submitted submit(State& state, const Caller& caller, const api::Submission&
         if (submission.now) require_start_now(state, jobs, batch, why);
     }
 
-    add_batch(state, batch, submission.context, key, jobs);
+    accept(state, caller, batch, submission.context, key, lines, jobs);
+    return reply_for(state, batch, explain_first(state, batch), std::move(warnings));
+}
+
+void accept(State& state, const Caller& caller, const Batch& batch, const Context& context, const std::string& key,
+            const std::vector<std::string_view>& lines, const Job& jobs) {
+    add_batch(state, batch, context, key, jobs);
     for (size_t i = 0; i < lines.size(); ++i) state.store.add_line(batch.id() + static_cast<JobId>(i), lines[i]);
     const std::string held_for = jobs.approval  ? "held for approval: " + jobs.approval->rule
                                  : jobs.on_hold ? "held"
                                                 : "";
     record_event(state, {caller.user, "submitted", held_for}, batch.ids);
     cancel_if_doomed(state, jobs);
-    return reply_for(state, batch, explain_first(state, batch), std::move(warnings));
 }
 
 }  // namespace berth::core

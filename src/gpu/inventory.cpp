@@ -1,109 +1,123 @@
 #include "gpu/inventory.h"
 
 #include "gpu/mask.h"
-#include "os/processes.h"
 
 namespace berth::gpu {
 namespace {
 
-std::optional<LaunchId> owner_of(os::Process process, const std::map<int, LaunchId>& launches_by_keeper) {
-    while (process.parent > 0) {
-        if (const auto owner = launches_by_keeper.find(process.parent); owner != launches_by_keeper.end()) {
-            return owner->second;
+constexpr Duration sampling_interval = 1s;
+
+// While the driver fails or has no card to offer, the pause between tries doubles up to this.
+constexpr Duration longest_pause = 16s;
+
+// After this the last readings are too old to place a job by.
+constexpr Duration time_to_answer = 3s;
+
+// After this the sampler is replaced. A driver may just be slow to start, so each new one gets twice as long.
+constexpr Duration first_patience = 15s;
+constexpr Duration longest_patience = 5min;
+
+std::vector<Card> cards_from(const std::vector<DeclaredCard>& declarations) {
+    std::vector<Card> cards;
+    for (const DeclaredCard& declared : declarations) {
+        for (int i = 0; i < declared.count; ++i) {
+            const auto index = static_cast<int>(cards.size());
+            cards.push_back({.index = index,
+                             .uuid = fmt::format("declared-{}", index),
+                             .model = declared.model,
+                             .vram = declared.vram,
+                             .cuda_name = std::to_string(index)});
         }
-        process = os::find_process(process.parent).value_or(os::Process{});
     }
-    return std::nullopt;
+    return cards;
 }
 
-CardReading attribute(const Sample& sample, const std::map<int, LaunchId>& launches_by_keeper) {
-    CardReading reading{.uuid = sample.card.uuid};
-    std::map<LaunchId, Bytes> by_job;
-    Bytes listed = 0;
-    Bytes attributed = 0;
-    for (const auto& [pid, used] : sample.processes) {
-        const auto process = os::find_process(pid);
-        const auto owner = process ? owner_of(*process, launches_by_keeper) : std::nullopt;
-        if (!owner) reading.processes.push_back({pid, process ? process->name : "", used.value_or(0)});
-        listed += used.value_or(0);
-        if (!process || !used) continue;
-        (owner ? by_job[*owner] : reading.foreign) += *used;
-        attributed += *used;
+std::vector<Card> cards_on_trust(const DeclaredCard& granted, const std::optional<std::string>& mask) {
+    const Strings entries = split(mask.value_or(""), ",");
+    auto cards = cards_from({{granted.model, granted.vram, mask ? static_cast<int>(entries.size()) : granted.count}});
+    for (size_t i = 0; i < entries.size(); ++i) {
+        cards[i].cuda_name = entries[i];
+        cards[i].index = static_cast<int>(to_integer(entries[i]).value_or(cards[i].index));
     }
-    for (const auto& [launch, used] : by_job) reading.jobs.push_back({launch, used});
-    reading.unattributed = std::max(sample.used, listed) - attributed;
-    std::ranges::stable_sort(reading.processes, std::greater(), &ForeignProcess::vram);
-    return reading;
+    return cards;
 }
 
-// Indices suit more programs than UUIDs, but CUDA's differ from ours once a card is sliced or missing.
-void name_for_cuda(std::vector<Sample>& samples) {
-    const bool indices_hold = std::ranges::none_of(
-        samples, [](const Sample& each) { return each.card.mig || each.card.mode == CardMode::lost; });
-    for (Sample& each : samples) each.card.cuda_name = indices_hold ? std::to_string(each.card.index) : each.card.uuid;
+void narrow(CardReport& report, const std::vector<int>& indices, const std::string& cause) {
+    const auto before = std::ssize(report.cards);
+    if (std::erase_if(report.cards, [&](const Card& card) { return !contains(indices, card.index); }) == 0) return;
+    std::erase_if(report.readings, [&](const CardReading& reading) {
+        return std::ranges::count(report.cards, reading.uuid, &Card::uuid) == 0;
+    });
+    report.notes->push_back(
+        fmt::format("narrowed to {} of {} by {}", report.cards.size(), counted(before, "card"), cause));
 }
 
 }  // namespace
 
-Inventory::Inventory(const WorkerSettings& settings, const std::optional<std::string>& mask,
-                     const std::optional<DeclaredCard>& granted) {
-    if (!settings.cards.empty()) {
-        declare(settings.cards);
-        notes_.emplace_back("cards are declared in the config");
+Inventory::Inventory(const WorkerSettings& settings, std::optional<std::string> mask,
+                     std::optional<DeclaredCard> granted)
+    : devices_(settings.devices), mask_(std::move(mask)), granted_(std::move(granted)), patience_(first_patience) {
+    if (settings.cards.empty()) {
+        pause_ = 0s;
     } else {
-        try {
-            nvml_ = std::make_unique<Nvml>();
-            samples_ = nvml_->sample();
-        } catch (const Error& error) {
-            notes_.emplace_back(error.what());
-        }
-    }
-    const bool takes_mask_on_trust = granted && nvml_ == nullptr;
-    if (takes_mask_on_trust) {
-        const Strings entries = split(mask.value_or(""), ",");
-        declare({{granted->model, granted->vram, mask ? static_cast<int>(entries.size()) : granted->count}});
-        for (size_t i = 0; i < entries.size(); ++i) {
-            Card& card = samples_[i].card;
-            card.cuda_name = entries[i];
-            card.index = static_cast<int>(to_integer(entries[i]).value_or(card.index));
-        }
-    }
-    for (const Sample& sample : samples_) offered_.push_back(sample.card.index);
-    if (mask && !takes_mask_on_trust) narrow(cards_in_mask(*mask, samples_), "CUDA_VISIBLE_DEVICES=" + *mask);
-    if (settings.devices) narrow(*settings.devices, "`devices` in the config");
-}
-
-void Inventory::declare(const std::vector<DeclaredCard>& cards) {
-    for (const DeclaredCard& declared : cards) {
-        for (int i = 0; i < declared.count; ++i) {
-            const auto index = static_cast<int>(samples_.size());
-            samples_.push_back({Card{.index = index,
-                                     .uuid = fmt::format("declared-{}", index),
-                                     .model = declared.model,
-                                     .vram = declared.vram,
-                                     .cuda_name = std::to_string(index)}});
-        }
+        latest_ = narrowed({.cards = cards_from(settings.cards)}, {"cards are declared in the config"});
     }
 }
 
-void Inventory::narrow(const std::vector<int>& indices, const std::string& cause) {
-    const auto before = std::ssize(offered_);
-    if (std::erase_if(offered_, [&](int index) { return !contains(indices, index); }) == 0) return;
-    notes_.push_back(fmt::format("narrowed to {} of {} by {}", offered_.size(), counted(before, "card"), cause));
+CardReport Inventory::look(const std::vector<RunningJob>& jobs) {
+    if (!pause_) return latest_;
+    try {
+        if (!sampler_) sampler_.emplace(patience_);
+    } catch (const Error& error) {
+        pause_ = sampling_interval;
+        return unreadable(error.what());
+    }
+    if (auto survey = sampler_->survey(jobs, time_to_answer)) return take(std::move(*survey));
+    pause_ = 0s;
+    if (sampler_->has_died()) {
+        sampler_.reset();
+        patience_ = std::min(2 * patience_, longest_patience);
+        pause_ = sampling_interval;
+    }
+    return unreadable("the NVIDIA driver does not answer");
 }
 
-Survey Inventory::survey(const std::map<int, LaunchId>& launches_by_keeper) {
-    if (is_measured()) {
-        samples_ = nvml_->sample();
-        name_for_cuda(samples_);
+CardReport Inventory::take(Survey survey) {
+    patience_ = first_patience;
+    const std::string failure = survey.failure;
+    if (failure.empty()) latest_ = narrowed(std::move(survey), {});
+    if (!latest_.cards.empty() && failure.empty()) {
+        pause_ = sampling_interval;
+        return latest_;
     }
-    Survey survey;
-    for (const Sample& sample : samples_) {
-        if (!contains(offered_, sample.card.index)) continue;
-        survey.cards.push_back(sample.card);
-        if (is_measured()) survey.readings.push_back(attribute(sample, launches_by_keeper));
+    sampler_.reset();  // the driver shows new cards only to a process that starts afresh
+    pause_ = std::clamp(2 * pause_.value(), sampling_interval, longest_pause);
+    if (!latest_.cards.empty()) return unreadable(failure);
+    if (!failure.empty()) latest_ = {.notes = Strings{failure}};
+    if (!failure.empty() && granted_) {
+        latest_.cards = cards_on_trust(*granted_, mask_);
+        pause_.reset();
     }
-    return survey;
+    // A worker that was told to offer none of the machine's cards has no reason to look again.
+    if (mask_ == "" || devices_ == std::vector<int>()) pause_.reset();
+    return latest_;
+}
+
+CardReport Inventory::let_go() {
+    if (!pause_ || (latest_.cards.empty() && !sampler_)) return latest_;
+    sampler_.reset();
+    return unreadable("it has let go of the NVIDIA driver, so that its cards can be reset or sliced");
+}
+
+CardReport Inventory::narrowed(Survey survey, Strings notes) const {
+    CardReport report{std::move(survey.cards), std::move(survey.readings), std::move(notes), survey.driver_version};
+    if (mask_) narrow(report, cards_in_mask(*mask_, report.cards), "CUDA_VISIBLE_DEVICES=" + *mask_);
+    if (devices_) narrow(report, *devices_, "`devices` in the config");
+    return report;
+}
+
+CardReport Inventory::unreadable(std::string trouble) const {
+    return {latest_.cards, {}, latest_.notes, latest_.driver_version, std::move(trouble)};
 }
 
 }  // namespace berth::gpu

@@ -1,43 +1,42 @@
 #pragma once
 
-#include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "config/config.h"
-#include "gpu/nvml.h"
+#include "gpu/sampler.h"
 
 namespace berth::gpu {
 
-struct Survey {
-    std::vector<Card> cards;
-    std::vector<CardReading> readings;
-    bool operator==(const Survey&) const = default;
-};
-
 // A worker's cards, declared or detected, and narrowed by `devices` and by an inherited mask.
+// Its calls may block for a few seconds. One thread at a time may use it.
 class Inventory {
 public:
     // With `granted`, a machine without a driver has one such card for each entry of its mask.
-    Inventory(const WorkerSettings& settings, const std::optional<std::string>& mask,
-              const std::optional<DeclaredCard>& granted = {});
+    Inventory(const WorkerSettings& settings, std::optional<std::string> mask,
+              std::optional<DeclaredCard> granted = {});
 
-    // Memory belongs to the job whose keeper is an ancestor of its process. It may block.
-    Survey survey(const std::map<int, LaunchId>& launches_by_keeper);
+    CardReport look(const std::vector<RunningJob>& jobs);
 
-    bool is_measured() const { return nvml_ != nullptr && !offered_.empty(); }
-    const Strings& notes() const { return notes_; }
+    // Stops using the driver until the next look(). An admin can reset or slice a card only while nobody uses it.
+    CardReport let_go();
+
+    // How long to wait until the next look(). None for declared cards, which never change.
+    std::optional<Duration> pause() const { return pause_; }
 
 private:
-    void declare(const std::vector<DeclaredCard>& cards);
-    void narrow(const std::vector<int>& indices, const std::string& cause);
+    CardReport take(Survey survey);
+    CardReport narrowed(Survey survey, Strings notes) const;
+    CardReport unreadable(std::string trouble) const;
 
-    std::unique_ptr<Nvml> nvml_;
-    std::vector<Sample> samples_;
-    std::vector<int> offered_;
-    Strings notes_;
+    std::optional<std::vector<int>> devices_;
+    std::optional<std::string> mask_;
+    std::optional<DeclaredCard> granted_;
+    std::optional<Sampler> sampler_;
+    CardReport latest_;
+    std::optional<Duration> pause_;
+    Duration patience_;
 };
 
 }  // namespace berth::gpu

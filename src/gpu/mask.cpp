@@ -3,14 +3,14 @@
 namespace berth::gpu {
 namespace {
 
-std::optional<int> card_named(std::string_view entry, const std::vector<Sample>& cards) {
+std::optional<int> card_named(std::string_view entry, const std::vector<Card>& cards) {
     const auto index = to_integer(entry);
     const bool is_uuid = entry.starts_with("GPU-") || entry.starts_with("MIG-");
     std::optional<int> named;
-    for (const Sample& sample : cards) {
-        if (index != sample.card.index && !(is_uuid && sample.card.uuid.starts_with(entry))) continue;
+    for (const Card& card : cards) {
+        if (index != card.index && !(is_uuid && card.uuid.starts_with(entry))) continue;
         if (named) return std::nullopt;
-        named = sample.card.index;
+        named = card.index;
     }
     return named;
 }
@@ -21,7 +21,7 @@ std::optional<std::string> inherited_mask(const os::Environment& environment) {
     return os::lookup(environment, environment.contains("BERTH_JOB_ID") ? outer_mask_variable : "CUDA_VISIBLE_DEVICES");
 }
 
-std::vector<int> cards_in_mask(std::string_view mask, const std::vector<Sample>& cards) {
+std::vector<int> cards_in_mask(std::string_view mask, const std::vector<Card>& cards) {
     std::vector<int> indices;
     while (!mask.empty()) {
         const size_t comma = std::min(mask.find(','), mask.size());

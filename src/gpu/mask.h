@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "gpu/nvml.h"
+#include "model/worker.h"
 #include "os/environment.h"
 
 namespace berth::gpu {
@@ -17,6 +17,6 @@ std::optional<std::string> inherited_mask(const os::Environment& environment);
 
 // The indices of the cards that a mask leaves, read as CUDA reads it: entries are indices, UUIDs or unique
 // UUID prefixes, and the first invalid one ends the list.
-std::vector<int> cards_in_mask(std::string_view mask, const std::vector<Sample>& cards);
+std::vector<int> cards_in_mask(std::string_view mask, const std::vector<Card>& cards);
 
 }  // namespace berth::gpu

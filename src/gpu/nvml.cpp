@@ -9,6 +9,25 @@
 #include "os/machine.h"
 
 namespace berth::gpu {
+namespace {
+
+bool has_long_process_entries(const std::string& driver_version) {
+    const Strings numbers = split(driver_version, ".");
+    return numbers.size() >= 2 && numbers[0] == "535" && to_integer(numbers[1]) < 98;
+}
+
+// On GH200 and GB200 the card's memory is a NUMA node of the machine, where Linux keeps cached files. The driver counts
+// those pages as used, although they give way as soon as a program wants them.
+void leave_out_page_cache(Sample& sample) {
+    Bytes owned = 0;
+    for (const auto& [pid, used] : sample.processes) {
+        if (!used) return;
+        owned += *used;
+    }
+    sample.used = owned;
+}
+
+}  // namespace
 
 struct Nvml::Driver {
     struct Found {
@@ -17,7 +36,8 @@ struct Nvml::Driver {
     };
 
     void* library = nullptr;  // never closed: NVML leaves threads behind
-    std::vector<Found> cards;
+    std::string version;
+    std::vector<Found> cards;  // the physical ones, so that one which stops answering keeps its name
 
     // Older drivers lack newer symbols, which is then one more status.
     template <class... Args>
@@ -39,9 +59,10 @@ struct Nvml::Driver {
              describe == nullptr ? fmt::format("NVML error {}", status) : describe(status));
     }
 
-    std::string text(const char* name, nvml::Device device) const {
+    template <class... Args>
+    std::string text(const char* name, Args... args) const {
         std::array<char, nvml::text_size + 1> buffer{};
-        return call(name, device, buffer.data(), nvml::text_size) == nvml::success ? buffer.data() : "";
+        return call(name, args..., buffer.data(), nvml::text_size) == nvml::success ? buffer.data() : "";
     }
 
     Found describe(nvml::Device device) const {
@@ -72,7 +93,7 @@ struct Nvml::Driver {
     }
 
     // Adds a card's slices, if it is in MIG mode. Their indices have gaps.
-    bool add_slices(const Found& parent) {
+    bool add_slices(const Found& parent, std::vector<Sample>& samples) const {
         unsigned mode = 0;
         unsigned pending_mode = 0;
         if (parent.device == nullptr) return false;
@@ -87,7 +108,8 @@ struct Nvml::Driver {
             if (slice.device == nullptr) continue;
             slice.sample.card.mig = true;
             if (slice.sample.card.model.empty()) slice.sample.card.model = parent.sample.card.model + " MIG";
-            cards.push_back(std::move(slice));
+            refresh(slice);
+            samples.push_back(std::move(slice.sample));
         }
         return true;
     }
@@ -112,9 +134,12 @@ struct Nvml::Driver {
     }
 
     void read_processes(nvml::Device device, Sample& sample) const {
-        for (const std::string name :
-             {"nvmlDeviceGetComputeRunningProcesses", "nvmlDeviceGetGraphicsRunningProcesses"}) {
-            if (list_processes<nvml::Process>(name + "_v3", device, sample) != nvml::function_not_found) continue;
+        for (const char* kind : {"Compute", "Graphics", "MPSCompute"}) {
+            const std::string name = fmt::format("nvmlDeviceGet{}RunningProcesses", kind);
+            const nvml::Status newest = has_long_process_entries(version)
+                                            ? list_processes<nvml::ProcessOf535>(name + "_v3", device, sample)
+                                            : list_processes<nvml::Process>(name + "_v3", device, sample);
+            if (newest != nvml::function_not_found) continue;
             if (list_processes<nvml::Process>(name + "_v2", device, sample) != nvml::function_not_found) continue;
             list_processes<nvml::ProcessV1>(name, device, sample);
         }
@@ -139,6 +164,14 @@ struct Nvml::Driver {
         return status == nvml::success || status == nvml::not_supported;
     }
 
+    // Drivers before 550 cannot be asked, but the only such card that they know is the GH200.
+    bool is_numa_node(const Found& found) const {
+        unsigned node = 0;
+        const nvml::Status status = call("nvmlDeviceGetNumaNodeId", found.device, &node);
+        return status == nvml::success ||
+               (status == nvml::function_not_found && found.sample.card.model.find("GH200") != std::string::npos);
+    }
+
     void refresh(Found& found) const {
         Sample& sample = found.sample;
         sample.used = 0;
@@ -148,6 +181,7 @@ struct Nvml::Driver {
             return;
         }
         read_processes(found.device, sample);
+        if (is_numa_node(found)) leave_out_page_cache(sample);
         int mode = 0;
         call("nvmlDeviceGetComputeMode", found.device, &mode);
         sample.card.mode = CardMode::shareable;
@@ -160,9 +194,8 @@ Nvml::Nvml() : driver_(std::make_unique<Driver>()) {
     driver_->library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     if (driver_->library == nullptr) fail(Fault::not_found, "no NVIDIA driver: libnvidia-ml.so.1 cannot be loaded");
     driver_->check(driver_->call_newest("nvmlInit"), "start");
-    for (const auto& card : driver_->physical_cards()) {
-        if (!driver_->add_slices(card)) driver_->cards.push_back(card);
-    }
+    driver_->version = driver_->text("nvmlSystemGetDriverVersion");
+    driver_->cards = driver_->physical_cards();
 }
 
 Nvml::~Nvml() {
@@ -172,11 +205,16 @@ Nvml::~Nvml() {
 std::vector<Sample> Nvml::sample() {
     std::vector<Sample> samples;
     for (auto& found : driver_->cards) {
+        if (driver_->add_slices(found, samples)) continue;
         driver_->refresh(found);
-        found.sample.card.index = static_cast<int>(samples.size());
         samples.push_back(found.sample);
     }
+    for (size_t i = 0; i < samples.size(); ++i) samples[i].card.index = static_cast<int>(i);
     return samples;
+}
+
+const std::string& Nvml::version() const {
+    return driver_->version;
 }
 
 }  // namespace berth::gpu

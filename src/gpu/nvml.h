@@ -17,7 +17,7 @@ struct Sample {
     std::map<int, std::optional<Bytes>> processes;  // by pid; no value where the driver gives none
 };
 
-// The NVIDIA driver, loaded at run time. Its calls can hang, so keep them off an event loop.
+// The NVIDIA driver, loaded at run time. Its calls can hang, so only the sampler process makes them.
 class Nvml {
 public:
     // Throws, saying why, if there is no working driver.
@@ -28,6 +28,9 @@ public:
 
     // Every card and MIG slice, in PCI order. A card that stops answering stays in the list, as lost.
     std::vector<Sample> sample();
+
+    // "550.54.15", or nothing if the driver does not say.
+    const std::string& version() const;
 
 private:
     struct Driver;

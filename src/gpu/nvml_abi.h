@@ -51,6 +51,15 @@ struct Process {
     unsigned compute_instance;
 };
 
+// Drivers 535.43 to 535.86 write these to the _v3 lists. NVIDIA took the new member out again in 535.98.
+struct ProcessOf535 {
+    unsigned pid;
+    unsigned long long used;
+    unsigned gpu_instance;
+    unsigned compute_instance;
+    unsigned long long used_protected;
+};
+
 struct PciInfo {
     char legacy_bus_id[16];
     unsigned domain;

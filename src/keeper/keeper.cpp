@@ -24,6 +24,7 @@ os::Fd open_signal_descriptor() {
     sigset_t signals;
     sigemptyset(&signals);
     for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
+    sigaddset(&signals, SIGXFSZ);  // a log that reaches `ulimit -f` is then only a failed write
     sigprocmask(SIG_BLOCK, &signals, nullptr);
     return os::Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
 }
@@ -41,14 +42,18 @@ public:
 
 private:
     void wait_for_news() {
-        std::array<pollfd, 4> watched{{{signals_.get(), POLLIN},
+        Child* child = running_ ? &running_->child() : nullptr;
+        std::array<pollfd, 6> watched{{{signals_.get(), POLLIN},
                                        {worker_.get(), POLLIN},
                                        {listener_.get(), POLLIN},
-                                       {running_ ? running_->child().terminal.get() : -1, 0}}};
+                                       {child != nullptr ? child->terminal.get() : -1, 0},
+                                       {child != nullptr && child->output ? child->output->descriptor() : -1, POLLIN},
+                                       {child != nullptr && child->input ? child->input->descriptor() : -1, POLLOUT}}};
         const auto wait =
             running_ ? std::chrono::ceil<Duration>(running_->next_deadline() - Supervision::Clock::now()) : -1ms;
         poll(watched.data(), watched.size(), static_cast<int>(running_ ? std::max(wait, 0ms).count() : -1));
         if (watched[0].revents != 0) read_signals();
+        if (watched[4].revents != 0) child->output->copy();
         if (watched[3].revents != 0 && running_) running_->hang_up();
         if (watched[1].revents != 0) read_orders();
         if (watched[2].revents != 0) accept_worker();
@@ -62,10 +67,12 @@ private:
 
     void read_orders() {
         if (!os::read_some(worker_.get(), inbox_)) worker_ = {};
-        while (auto order = take_line<Order>(inbox_)) {
+        while (auto order = os::take_line<Order>(inbox_)) {
             if (order->prepare && !running_) prepare(std::move(*order->prepare));
             if (order->launch && plan_) launch(*std::exchange(plan_, std::nullopt));
             if (order->stop && running_ && order->stop->id == job_.id) running_->stop(order->stop->cause);
+            if (order->input && running_ && order->input->id == job_.id && running_->child().input)
+                running_->child().input->add(*order->input);
         }
     }
 
@@ -115,15 +122,16 @@ private:
         }
     }
 
-    // A refused launch is no attempt, so nothing else would ever remove its logs.
+    // A refused launch is no attempt, so nothing else would ever remove its log.
     void fail_to_start(Outcome outcome) {
-        if (outcome.ending == Ending::refused) {
-            for (const RawText* log : {&job_.out_log, &job_.err_log}) unlink(log->bytes.c_str());
-        }
+        if (outcome.ending == Ending::refused) unlink(job_.log.bytes.c_str());
         finish(std::move(outcome));
     }
 
     void advance() {
+        auto& input = running_->child().input;
+        if (const auto progress = input ? input->feed() : std::nullopt)
+            report({.input_taken = api::InputTaken{job_.id, *progress}});
         if (auto outcome = running_->advance()) {
             retiring_ = running_->leaves_daemons();
             finish(std::move(*outcome));
@@ -141,7 +149,7 @@ private:
     }
 
     void report(const Report& report) {
-        if (worker_ && !write_line(worker_.get(), report)) worker_ = {};
+        if (worker_ && !os::write_line(worker_.get(), report)) worker_ = {};
     }
 
     os::Fd signals_ = open_signal_descriptor();

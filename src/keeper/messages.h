@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "api/protocol.h"
-#include "os/fd.h"
+#include "os/json_lines.h"
+#include "os/limits.h"
 
 namespace berth::keeper {
 
@@ -21,51 +22,49 @@ struct Custody {
     int port = 0;
     Duration grace{};
     RawText checkpoint_directory;
+    int64_t assigned_ticks = 0;  // since boot; no process of the job is older
 };
-BOOST_DESCRIBE_STRUCT(Custody, (), (keeper, keeper_pid, claim, port, grace, checkpoint_directory))
+BOOST_DESCRIBE_STRUCT(Custody, (), (keeper, keeper_pid, claim, port, grace, checkpoint_directory, assigned_ticks))
 
 struct Assignment {
     LaunchId id;
     Custody custody;
     std::vector<RawText> argv;
+    bool shell = false;                             // the last word of `argv` is a line for a shell
     std::optional<std::vector<RawText>> inherited;  // none: the same as this keeper's last job
     std::vector<RawText> environment;               // on top of that
     RawText cwd;
     RawText marker;
-    RawText out_log;
-    RawText err_log;  // empty: the same as `out_log`
+    RawText log;
+    RawText switch_log;  // empty: stdout and stderr are not kept apart
+    bool takes_input = false;
     std::string user;
     std::optional<int> umask;
-    std::optional<int64_t> file_limit;
+    os::SoftLimits limits;
     std::optional<Duration> time;
     std::optional<Terminal> terminal;
     bool in_git_checkout = false;
     bool stops_on_sigterm = false;  // in an allocation, SIGTERM is how Slurm ends everything
 };
 BOOST_DESCRIBE_STRUCT(Assignment, (),
-                      (id, custody, argv, inherited, environment, cwd, marker, out_log, err_log, user, umask,
-                       file_limit, time, terminal, in_git_checkout, stops_on_sigterm))
+                      (id, custody, argv, shell, inherited, environment, cwd, marker, log, switch_log, takes_input,
+                       user, umask, limits, time, terminal, in_git_checkout, stops_on_sigterm))
 
 struct Order {
     std::optional<Assignment> prepare;
     bool launch = false;  // what was prepared: it is on the server's disk
     std::optional<api::Stop> stop;
+    std::optional<api::InputPiece> input;
 };
-BOOST_DESCRIBE_STRUCT(Order, (), (prepare, launch, stop))
+BOOST_DESCRIBE_STRUCT(Order, (), (prepare, launch, stop, input))
 
 struct Report {
     std::optional<api::Started> started;
     std::optional<api::Ended> ended;
+    std::optional<api::InputTaken> input_taken;
     bool already_launched = false;  // another keeper has the marker
     bool retiring = false;          // it takes no further job
 };
-BOOST_DESCRIBE_STRUCT(Report, (), (started, ended, already_launched, retiring))
-
-template <class Message>
-bool write_line(int fd, const Message& message);
-
-// Removes the first whole line from `buffer` and reads it.
-template <class Message>
-std::optional<Message> take_line(std::string& buffer);
+BOOST_DESCRIBE_STRUCT(Report, (), (started, ended, input_taken, already_launched, retiring))
 
 }  // namespace berth::keeper

@@ -2,7 +2,9 @@
 
 #include <variant>
 
-#include "keeper/messages.h"
+#include "keeper/input.h"
+#include "keeper/output.h"
+#include "keeper/program.h"
 #include "os/users.h"
 
 namespace berth::keeper {
@@ -10,19 +12,20 @@ namespace berth::keeper {
 struct Child {
     pid_t pid = 0;
     std::string commit;
-    os::Fd terminal;  // watched for a hang-up
+    std::vector<JobNote> notes;
+    os::Fd terminal;               // watched for a hang-up
+    std::optional<Output> output;  // none on a terminal
+    std::optional<Input> input;
 };
 
 // Everything that the child needs, made beforehand, since after vfork it may not allocate.
 struct Plan {
     const Assignment* job = nullptr;
     std::optional<os::Account> account;
+    std::optional<Program> program;
+    std::vector<os::LimitSetting> limits;
     os::Fd in;
-    os::Fd out;
-    os::Fd err;
-    std::vector<char*> argv;
-    std::vector<char*> environment;
-    std::string commit;
+    Child child;
 };
 
 // The part of a start that needs no right to launch: it harms no other launch, and gives the job's user nothing.

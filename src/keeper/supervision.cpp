@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "keeper/last_line.h"
 #include "os/machine.h"
 #include "os/processes.h"
 
@@ -13,7 +14,11 @@ namespace berth::keeper {
 namespace {
 
 constexpr Duration settling_time = 20ms;
-constexpr Duration rescan_interval = 50ms;
+
+// What a job leaves behind gets this long to end by itself, as a `tee` or Python's resource tracker does.
+constexpr Duration patience_with_leftovers = 2s;
+
+constexpr Bytes searched_for_last_line = 32 * kibibyte;
 
 // Whoever signals a whole machine or allocation may reach the job just before its keeper.
 constexpr Duration sigterm_spread = 100ms;
@@ -22,8 +27,20 @@ constexpr Duration sigterm_spread = 100ms;
 constexpr Duration shutdown_window = 90s;
 
 // The keeper is a subreaper, so even a process that forked twice is still below it.
-std::vector<pid_t> job_processes() {
+std::vector<os::Process> job_processes() {
     return os::process_trees([self = getpid()](const os::Process& process) { return process.parent == self; });
+}
+
+JobNote note_on_leftovers(const std::vector<os::Process>& leftovers) {
+    constexpr size_t most_named = 4;
+    Strings names;
+    for (const os::Process& process : leftovers) {
+        if (names.size() < most_named) names.push_back(fmt::format("{} (pid {})", process.name, process.pid));
+    }
+    if (leftovers.size() > most_named) names.push_back(fmt::format("and {} more", leftovers.size() - most_named));
+    return {NoteCode::leftovers_killed,
+            fmt::format("berth killed what it left running: {}; to let that finish, leave out the & or end with `wait`",
+                        join(names, ", "))};
 }
 
 }  // namespace
@@ -37,15 +54,22 @@ void Supervision::reap() {
     int status = 0;
     pid_t pid = 0;
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
-        if (pid == child_.pid) wait_status_ = status;
+        if (pid == child_.pid) {
+            wait_status_ = status;
+            end_leftovers_at_ = Clock::now() + patience_with_leftovers;
+        }
+        if (wait_status_ || termination_) next_scan_at_ = {};
     }
     has_children_ = pid == 0;
 }
 
 void Supervision::terminate() {
-    if (kill_at_) return;
-    kill_at_ = Clock::now() + grace_;
-    os::signal_all(job_processes(), SIGTERM);
+    next_scan_at_ = {};
+    if (wait_status_) {
+        end_leftovers_at_ = Clock::now();
+    } else if (!termination_) {
+        termination_.emplace(grace_);
+    }
 }
 
 void Supervision::stop(StopCause cause) {
@@ -70,6 +94,22 @@ bool Supervision::died_of_sigterm() const {
     return os::exit_code_from(wait_status_.value()) == 128 + SIGTERM;
 }
 
+// Sends the signals that are due, and says whether any process is left. Reading /proc is slow, and a job that prints
+// wakes its keeper all the time, so it looks only when something may have changed.
+bool Supervision::look_after_processes(Clock::time_point now) {
+    if (wait_status_ && !has_children_) return false;
+    if (now < next_scan_at_) return true;
+    const std::vector<os::Process> processes = job_processes();
+    if (wait_status_ && processes.empty()) return false;
+    if (!termination_ && now >= end_leftovers_at_.value()) {
+        if (!stopped_) child_.notes.push_back(note_on_leftovers(processes));
+        termination_.emplace(grace_);
+    }
+    if (termination_) termination_->advance(processes);
+    next_scan_at_ = wait_status_ ? now + rescan_interval : termination_->next_deadline();
+    return true;
+}
+
 std::optional<Outcome> Supervision::advance() {
     reap();
     const auto now = Clock::now();
@@ -81,34 +121,38 @@ std::optional<Outcome> Supervision::advance() {
         time_out_at_.reset();
         stop(StopCause::timeout);
     }
-    if (kill_at_ && now >= *kill_at_) os::signal_all(job_processes(), SIGKILL);
-    if (!wait_status_) return std::nullopt;
-    if (has_children_ && !job_processes().empty()) {
-        terminate();
-        return std::nullopt;
-    }
+    if (look_after_processes(now)) return std::nullopt;
     if (!stopped_ && !sigterm_at_ && died_of_sigterm()) {
         if (!linger_until_) linger_until_ = now + sigterm_spread;
         if (now < *linger_until_) return std::nullopt;
     }
     if (has_children_) reap();
-    return outcome();
+    Outcome result = outcome();
+    if (child_.output) add_what_the_log_shows(result);
+    return result;
 }
 
 Supervision::Clock::time_point Supervision::next_deadline() const {
-    const auto now = Clock::now();
-    // A grandchild's death sends the keeper no signal, so a tree that is ending is looked at again and again.
-    if (wait_status_ || (kill_at_ && now >= *kill_at_)) return now + rescan_interval;
-    auto deadline = settled_ ? now + 24h : started_at_ + settling_time;
-    for (const auto& other : {time_out_at_, kill_at_}) deadline = std::min(deadline, other.value_or(deadline));
-    return deadline;
+    if (linger_until_) return *linger_until_;
+    const auto deadline = settled_ || wait_status_ ? Clock::now() + 24h : started_at_ + settling_time;
+    return std::min({deadline, time_out_at_.value_or(deadline), next_scan_at_});
+}
+
+void Supervision::add_what_the_log_shows(Outcome& outcome) {
+    Output& output = child_.output.value();
+    output.copy();
+    if (auto note = output.note_on_loss()) outcome.notes.push_back(std::move(*note));
+    if (outcome.exit_code != 0 || outcome.stopped)
+        outcome.last_line = last_telling_line(output.end_of_log(searched_for_last_line));
 }
 
 Outcome Supervision::outcome() const {
     const int status = wait_status_.value();
     Outcome outcome{.ending = WIFSIGNALED(status) ? Ending::signalled : Ending::exited,
                     .exit_code = os::exit_code_from(status),
-                    .stopped = stopped_};
+                    .stopped = stopped_,
+                    .outlasted_grace = stopped_ && termination_ && termination_->has_killed(),
+                    .notes = child_.notes};
     if (WIFSIGNALED(status)) {
         outcome.detail = fmt::format("killed by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
     }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "keeper/spawn_job.h"
+#include "keeper/termination.h"
 
 namespace berth::keeper {
 
@@ -14,7 +15,7 @@ public:
 
     Supervision(const Assignment& job, Child child);
 
-    // Sends SIGTERM to the whole tree, and SIGKILL after the grace.
+    // The signals go out from advance().
     void stop(StopCause cause);
 
     // The keeper itself got SIGTERM.
@@ -31,21 +32,25 @@ public:
     // Daemons that the job started are now the keeper's children, and would confuse its next job.
     bool leaves_daemons() const { return has_children_; }
 
-    const Child& child() const { return child_; }
+    Child& child() { return child_; }
     void hang_up();
 
 private:
     void reap();
     void terminate();
+    bool look_after_processes(Clock::time_point now);
     bool died_of_sigterm() const;
     Outcome outcome() const;
+    void add_what_the_log_shows(Outcome& outcome);
 
     Child child_;
     Duration grace_;
     bool stops_on_sigterm_;
     Clock::time_point started_at_ = Clock::now();
     std::optional<Clock::time_point> time_out_at_;
-    std::optional<Clock::time_point> kill_at_;
+    std::optional<Termination> termination_;
+    std::optional<Clock::time_point> end_leftovers_at_;
+    Clock::time_point next_scan_at_ = Clock::time_point::max();
     std::optional<Clock::time_point> linger_until_;
     std::optional<Clock::time_point> sigterm_at_;
     std::optional<StopCause> stopped_;

@@ -37,14 +37,35 @@ std::string fill_template(std::string_view text, const std::vector<SweepAxis>& s
 }
 
 std::string fill_for_job(std::string_view text, const Batch& batch, JobId job) {
-    return batch.templated ? fill_template(text, batch.sweep, job - batch.id()) : std::string(text);
+    return batch.templated ? fill_template(text, batch.sweep, batch.index_of(job)) : std::string(text);
 }
 
 std::map<std::string, std::string> sweep_of(const Batch& batch, JobId job) {
     std::map<std::string, std::string> values;
     for (const SweepAxis& axis : batch.sweep)
-        values[axis.key] = placeholder_value(axis.key, batch.sweep, job - batch.id()).value();
+        values[axis.key] = placeholder_value(axis.key, batch.sweep, batch.index_of(job)).value();
     return values;
+}
+
+std::string describe_stray_use(const StrayUse& stray) {
+    return fmt::format("it used {} of card {}, which it was not given; it probably sets CUDA_VISIBLE_DEVICES itself",
+                       format_size(stray.vram), stray.card);
+}
+
+std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch) {
+    std::vector<JobNote> notes = attempt.outcome ? attempt.outcome->notes : std::vector<JobNote>();
+    for (const StrayUse& stray : attempt.strays) notes.push_back({NoteCode::stray_card, describe_stray_use(stray)});
+    if (!attempt.overuse.empty()) notes.push_back({NoteCode::over_vram, attempt.overuse});
+    if (!attempt.commit.empty() && attempt.commit != batch.commit) {
+        notes.push_back({NoteCode::code_changed,
+                         fmt::format("the code changed after it was submitted, from commit {:.12} to {:.12}",
+                                     batch.commit, attempt.commit)});
+    }
+    return notes;
+}
+
+std::vector<JobNote> notes_of(const Job& job, const Batch& batch) {
+    return job.attempts.empty() ? std::vector<JobNote>() : notes_of(job.attempts.back(), batch);
 }
 
 std::vector<RawText> shell_command(const std::vector<RawText>& words) {

@@ -31,11 +31,12 @@ struct Context {
     std::vector<RawText> environment;  // the submitter's, as K=V
     std::vector<RawText> overrides;    // from --env
     std::optional<int> umask;
-    std::optional<int> threads;  // from an explicit --cpus
+    std::map<std::string, int64_t> limits;  // the submitter's soft resource limits by name; -1 is unlimited
+    std::optional<int> threads;             // from an explicit --cpus
     std::optional<Terminal> terminal;
     bool operator==(const Context&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Context, (), (environment, overrides, umask, threads, terminal))
+BOOST_DESCRIBE_STRUCT(Context, (), (environment, overrides, umask, limits, threads, terminal))
 
 int threads_for(Millicpus cpus);
 
@@ -48,6 +49,7 @@ struct Batch {
     bool shell = false;
     bool templated = false;
     std::vector<SweepAxis> sweep;
+    int64_t first_index = 0;  // above 0 for a rerun of jobs from the middle of a batch
     RawText cwd;
     bool separate_stderr = false;
     int retries = 0;
@@ -60,12 +62,15 @@ struct Batch {
     Time submitted_at;
     std::vector<Refusal> refusals;
     std::map<std::string, int64_t> tally;  // jobs by state; the stored copy is current once all have ended
+    std::optional<JobId> noted_job;        // one of its jobs that has notes, so that a list need not read them all
 
     JobId id() const { return ids.first; }
+    int64_t index_of(JobId job) const { return first_index + job - id(); }
 };
 BOOST_DESCRIBE_STRUCT(Batch, (),
-                      (ids, request, name, command, shell, templated, sweep, cwd, separate_stderr, retries, max_running,
-                       after, after_any, via, submit_host, commit, submitted_at, refusals, tally))
+                      (ids, request, name, command, shell, templated, sweep, first_index, cwd, separate_stderr, retries,
+                       max_running, after, after_any, via, submit_host, commit, submitted_at, refusals, tally,
+                       noted_job))
 
 inline const Request& request_of(const Job& job, const Batch& batch) {
     return job.request ? *job.request : batch.request;
@@ -80,7 +85,15 @@ std::string fill_for_job(std::string_view text, const Batch& batch, JobId job);
 // The sweep's values for that job, by key.
 std::map<std::string, std::string> sweep_of(const Batch& batch, JobId job);
 
-// The argv that runs a line of shell.
+// What there is to say of one attempt of a job of that batch.
+std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch);
+
+// Those of the job's latest attempt.
+std::vector<JobNote> notes_of(const Job& job, const Batch& batch);
+
+std::string describe_stray_use(const StrayUse& stray);
+
+// The argv that runs a line of shell on any machine. A worker that has bash uses that.
 std::vector<RawText> shell_command(const std::vector<RawText>& words);
 
 // What a job is called in a list: its name, or else its command as one would type it.

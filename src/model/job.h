@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/enums.h"
+#include "model/note.h"
 #include "model/reason.h"
 #include "model/request.h"
 
@@ -28,8 +29,18 @@ struct Outcome {
     std::optional<Reason> refusal;
     std::string detail;
     std::optional<Time> at;
+    bool outlasted_grace = false;  // so it was sent SIGKILL
+    std::vector<JobNote> notes;
+    std::string last_line;  // the one in its log that best says why it did not succeed
 };
-BOOST_DESCRIBE_STRUCT(Outcome, (), (ending, exit_code, stopped, refusal, detail, at))
+BOOST_DESCRIBE_STRUCT(Outcome, (), (ending, exit_code, stopped, refusal, detail, at, outlasted_grace, notes, last_line))
+
+// The most that an attempt has used of a card that it was not given.
+struct StrayUse {
+    int card = 0;
+    Bytes vram = 0;
+};
+BOOST_DESCRIBE_STRUCT(StrayUse, (), (card, vram))
 
 struct Attempt {
     int launch = 0;
@@ -41,11 +52,13 @@ struct Attempt {
     std::string commit;
     std::optional<Bytes> peak_vram;
     std::string overuse;  // the figures, once it has used more than its claim
+    std::vector<StrayUse> strays;
     std::optional<StopCause> stopping;
     std::optional<Outcome> outcome;
 };
 BOOST_DESCRIBE_STRUCT(Attempt, (),
-                      (launch, worker, epoch, claim, started_at, pid, commit, peak_vram, overuse, stopping, outcome))
+                      (launch, worker, epoch, claim, started_at, pid, commit, peak_vram, overuse, strays, stopping,
+                       outcome))
 
 struct PendingApproval {
     std::string rule;

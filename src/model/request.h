@@ -31,6 +31,7 @@ struct Request {
     Strings tags;
     std::string pool;
     bool needs_terminal = false;
+    bool needs_input = false;  // from a waiting `berth run --input`, which cannot give it a second time
     std::optional<Duration> time;
     Duration grace = 30s;
     int priority = 0;
@@ -47,8 +48,8 @@ struct Request {
 };
 BOOST_DESCRIBE_STRUCT(Request, (),
                       (gpus, vram, sizing, probe, split, foreign_tolerance, devices, prefer_devices, gpu_models,
-                       millicpus, mem, host, tags, pool, needs_terminal, time, grace, priority, preemptible, user,
-                       project))
+                       millicpus, mem, host, tags, pool, needs_terminal, needs_input, time, grace, priority,
+                       preemptible, user, project))
 
 struct CardClaim {
     int index = 0;

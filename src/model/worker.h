@@ -55,6 +55,17 @@ struct CardReading {
 };
 BOOST_DESCRIBE_STRUCT(CardReading, (), (uuid, jobs, foreign, unattributed, processes))
 
+// What a worker knows of its cards at one moment.
+struct CardReport {
+    std::vector<Card> cards;
+    std::vector<CardReading> readings;
+    std::optional<Strings> notes;  // a worker of release 1.0.0 states them only when it joins
+    std::string driver_version;
+    std::string driver_trouble;
+    bool operator==(const CardReport&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(CardReport, (), (cards, readings, notes, driver_version, driver_trouble))
+
 // What a worker offers.
 struct WorkerSpec {
     std::string name;
@@ -73,12 +84,21 @@ struct WorkerSpec {
     Overuse vram_overuse = Overuse::warn;
     std::string pool;
     Strings notes;  // how the cards were found and narrowed
+    std::string driver_version;
+    std::string driver_trouble;  // why its cards cannot be read for now; they take no job meanwhile
+
+    void take_cards_from(const CardReport& report) {
+        cards = report.cards;
+        notes = report.notes.value_or(notes);
+        driver_version = report.driver_version;
+        driver_trouble = report.driver_trouble;
+    }
 
     bool operator==(const WorkerSpec&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(WorkerSpec, (),
                       (name, aliases, tags, host, account, local, millicpus, mem, gpu, cards, gpu_sharing_factor,
-                       gpus_per_group, foreign_tolerance, vram_overuse, pool, notes))
+                       gpus_per_group, foreign_tolerance, vram_overuse, pool, notes, driver_version, driver_trouble))
 
 // A worker as the server remembers it, also while it is offline.
 struct WorkerRecord {

@@ -52,6 +52,10 @@ std::string architecture() {
     return system_names().machine;
 }
 
+std::string kernel_release() {
+    return system_names().release;
+}
+
 std::string boot_id() {
     const auto id = read_file("/proc/sys/kernel/random/boot_id");
     if (!id) fail_errno("read the boot id from /proc");

@@ -8,6 +8,7 @@ namespace berth::os {
 
 std::string host_name();  // without its domain
 std::string architecture();
+std::string kernel_release();
 std::string boot_id();
 
 // Both within this process's affinity and cgroup limits.

@@ -1,6 +1,7 @@
 #include "os/processes.h"
 
 #include <linux/sched.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include <csignal>
 #include <ctime>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "os/files.h"
@@ -38,13 +40,14 @@ std::optional<Process> find_process(pid_t pid) {
     const size_t close = stat->rfind(')');
     if (close == std::string::npos) return std::nullopt;
     const Strings fields = split(stat->substr(close + 1), " ");
-    if (fields.size() < 20) return std::nullopt;
+    if (fields.size() < 32) return std::nullopt;
     const auto field = [&](size_t number_in_proc_5) { return to_integer(fields[number_in_proc_5 - 3]).value_or(0); };
     return Process{.pid = pid,
                    .parent = static_cast<pid_t>(field(4)),
                    .session = static_cast<pid_t>(field(6)),
                    .start_ticks = field(22),
                    .dead = (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
+                   .catches_sigterm = ((field(34) >> (SIGTERM - 1)) & 1) != 0,
                    .name = stat->substr(open + 1, close - open - 1)};
 }
 
@@ -60,33 +63,63 @@ bool started_with(pid_t pid, std::string_view entry) {
     return entries.find('\0' + std::string(entry) + '\0') != std::string::npos;
 }
 
-std::vector<pid_t> process_trees(const std::function<bool(const Process&)>& is_root) {
+bool is_shell(pid_t pid) {
+    std::error_code error;
+    // A script's process is named after the script, so this goes by the program.
+    const std::string program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), error).filename();
+    static const Strings shells{"ash", "bash", "busybox", "csh", "dash", "fish", "ksh", "mksh", "sh", "tcsh", "zsh"};
+    return contains(shells, program.substr(0, program.find_first_of("0123456789-. ")));
+}
+
+bool is_in_container(pid_t pid) {
+    const auto namespaces_deep = [](const std::string& process) {
+        const std::string status = read_file("/proc/" + process + "/status").value_or("");
+        const size_t line = std::min(status.find("NSpid:"), status.size());
+        return split(status.substr(line, status.find('\n', line) - line), " \t").size();
+    };
+    if (namespaces_deep(std::to_string(pid)) > namespaces_deep("self")) return true;
+    // With --pid=host, only its cgroup tells.
+    const std::string groups = read_file(fmt::format("/proc/{}/cgroup", pid)).value_or("");
+    const auto mentions = [&](const char* runtime) { return groups.find(runtime) != std::string::npos; };
+    return (mentions("docker") || mentions("libpod") || mentions("containerd")) &&
+           groups != read_file("/proc/self/cgroup");
+}
+
+std::optional<ino_t> pipe_at(pid_t pid, int fd) {
+    struct stat file{};
+    const bool is_pipe = stat(fmt::format("/proc/{}/fd/{}", pid, fd).c_str(), &file) == 0 && S_ISFIFO(file.st_mode);
+    return is_pipe ? std::optional(file.st_ino) : std::nullopt;
+}
+
+std::vector<Process> process_trees(const std::function<bool(const Process&)>& is_root) {
     std::multimap<pid_t, Process> children;
-    std::vector<Process> pending;
+    std::map<pid_t, Process> roots;
     for (const auto& name : list_directory("/proc")) {
         const auto pid = to_integer(name);
         const auto process = pid ? find_process(static_cast<pid_t>(*pid)) : std::nullopt;
         if (!process) continue;
-        if (is_root(*process)) {
-            pending.push_back(*process);
-        } else {
-            children.emplace(process->parent, *process);
-        }
+        children.emplace(process->parent, *process);
+        if (is_root(*process)) roots.emplace(process->pid, *process);
     }
-    std::vector<pid_t> members;
+    std::vector<Process> pending;
+    for (const auto& [pid, root] : roots) {
+        if (!roots.contains(root.parent)) pending.push_back(root);
+    }
+    std::vector<Process> members;
+    std::set<pid_t> seen;
     while (!pending.empty()) {
         const Process process = std::move(pending.back());
         pending.pop_back();
-        if (is_daemon(process)) continue;
-        if (!process.dead) members.push_back(process.pid);
+        if (!seen.insert(process.pid).second || is_daemon(process)) continue;
         while (auto child = children.extract(process.pid)) pending.push_back(std::move(child.mapped()));
+        if (!process.dead) members.push_back(process);
     }
     return members;
 }
 
-void signal_all(const std::vector<pid_t>& pids, int signal) {
-    for (const pid_t pid : pids) kill(pid, signal);
-    for (const pid_t pid : pids) kill(pid, SIGCONT);
+void signal_all(const std::vector<Process>& processes, int signal) {
+    for (const Process& process : processes) kill(process.pid, signal);
+    for (const Process& process : processes) kill(process.pid, SIGCONT);
 }
 
 void prefer_prompt_wake_ups() {

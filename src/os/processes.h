@@ -18,7 +18,10 @@ struct Process {
     pid_t session = 0;
     int64_t start_ticks = 0;  // since boot; tells a process from a later one with its pid
     bool dead = false;        // a zombie with no thread left
+    bool catches_sigterm = false;
     std::string name;
+
+    std::pair<pid_t, int64_t> identity() const { return {pid, start_ticks}; }
 };
 
 std::optional<Process> find_process(pid_t pid);
@@ -27,11 +30,20 @@ int64_t ticks_since_boot();
 // `entry` is K=V.
 bool started_with(pid_t pid, std::string_view entry);
 
+bool is_shell(pid_t pid);
+
+// Whether it runs in a container other than the one that this process may be in.
+bool is_in_container(pid_t pid);
+
+// The inode of the pipe that is that descriptor of the process, if it is one.
+std::optional<ino_t> pipe_at(pid_t pid, int fd);
+
 // The living processes that are roots or descend from one, without berth's daemons and what is under them.
-std::vector<pid_t> process_trees(const std::function<bool(const Process&)>& is_root);
+// A parent comes before its children.
+std::vector<Process> process_trees(const std::function<bool(const Process&)>& is_root);
 
 // Sends the signal, and wakes stopped processes so that they can act on it.
-void signal_all(const std::vector<pid_t>& pids, int signal);
+void signal_all(const std::vector<Process>& processes, int signal);
 
 // Asks Linux 6.12 and later to run this thread as soon as it wakes, rather than after a job's time slice. It gets no
 // more CPU time, and its children do not inherit the wish.

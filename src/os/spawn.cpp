@@ -4,12 +4,12 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <thread>
 
 #include "base/error.h"
 #include "os/processes.h"
@@ -18,8 +18,6 @@ namespace berth::os {
 namespace {
 
 constexpr size_t most_output_kept = 16 * mebibyte;
-
-std::optional<int64_t> file_limit_at_start;
 
 // Starts a program in a new session with default signals. `descriptors` become its 0, 1, 2 and so on.
 int spawn(pid_t& pid, const char* program, const Strings& argv, const Environment& environment,
@@ -80,6 +78,11 @@ pid_t spawn_daemon(const Path& executable, const Strings& arguments, Environment
     return pid;
 }
 
+void reap_in_background(pid_t child) try {
+    std::thread([child] { TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0)); }).detach();
+} catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): with no thread to be had, it stays a zombie
+}
+
 Path own_executable() {
     std::string path = std::filesystem::read_symlink(running_executable);
     if (constexpr std::string_view replaced = " (deleted)"; path.ends_with(replaced)) {
@@ -116,16 +119,21 @@ CommandResult run_command(const Strings& argv, const Environment& environment, s
     return result;
 }
 
-void raise_file_limit() {
-    rlimit limit{};
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-    file_limit_at_start = static_cast<int64_t>(limit.rlim_cur);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
+BackgroundCommand::BackgroundCommand(const Strings& argv, const Environment& environment) {
+    const Fd nothing = open_file("/dev/null", O_RDONLY);
+    const Fd write_end = std::move(output_.write_end);
+    errno = spawn(pid_, argv.at(0).c_str(), argv, environment, {nothing.get(), write_end.get(), write_end.get()});
+    if (errno != 0) fail_errno("run " + argv[0]);
 }
 
-std::optional<int64_t> original_file_limit() {
-    return file_limit_at_start;
+BackgroundCommand::~BackgroundCommand() {
+    kill(-pid_, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+}
+
+bool BackgroundCommand::has_printed_or_ended() const {
+    pollfd output{output_.read_end.get(), POLLIN};
+    return poll(&output, 1, 0) > 0;
 }
 
 }  // namespace berth::os

@@ -20,6 +20,9 @@ pid_t spawn_daemon(const Path& executable, const Strings& arguments, Environment
 
 constexpr int daemon_channel = 3;
 
+// Collects a child whenever it exits, without holding up the caller.
+void reap_in_background(pid_t child);
+
 // Where this binary is installed.
 Path own_executable();
 
@@ -39,8 +42,19 @@ struct CommandResult {
 CommandResult run_command(const Strings& argv, const Environment& environment, std::string_view input,
                           Duration timeout);
 
-// Raises the limit on open files. The original one is kept for jobs, since some programs break under a high one.
-void raise_file_limit();
-std::optional<int64_t> original_file_limit();
+// A helper program that runs until this is destroyed.
+class BackgroundCommand {
+public:
+    BackgroundCommand(const Strings& argv, const Environment& environment);
+    BackgroundCommand(const BackgroundCommand&) = delete;
+    BackgroundCommand& operator=(const BackgroundCommand&) = delete;
+    ~BackgroundCommand();
+
+    bool has_printed_or_ended() const;
+
+private:
+    Pipe output_ = make_pipe();
+    pid_t pid_ = 0;
+};
 
 }  // namespace berth::os

@@ -1,8 +1,36 @@
 #include "pool/site.h"
 
 #include "base/json.h"
+#include "os/spawn.h"
 
 namespace berth::pool {
+namespace {
+
+constexpr const char* make_spool = R"sh(spool=$(mktemp -d "${TMPDIR:-/tmp}/berth.XXXXXX") || exit
+trap 'rm -rf "$spool"' EXIT)sh";
+
+// `module` is a function from the login profile, which a server under systemd has never read. The profile runs in a
+// shell of its own, since it may exit or exec, and only adds to what the allocation has: functions, variables that are
+// not set, and the end of PATH.
+constexpr const char* take_from_login = R"sh(bash -lc '{
+    declare -f
+    for name in $(compgen -e); do printf "[[ -n \${%s+set} ]] || export %s=%q\n" "$name" "$name" "${!name}"; done
+    printf "PATH+=:%q\n" "$PATH"
+} >"$0"' "$spool/login" </dev/null >/dev/null 2>&1
+shopt -s extglob
+[[ -e $spool/login ]] && . "$spool/login")sh";
+
+// `setup` runs in a function so that it cannot disturb the script's arguments. The environment before it is saved so
+// that the worker can repeat its changes for each job.
+std::string setup_lines(const PoolSettings& settings) {
+    return fmt::format(R"sh({}
+env -0 >"$spool/environment"
+berth_setup() {{ eval {}; }}
+berth_setup || {{ echo "the pool's setup failed with exit code $?" >&2; exit 1; }})sh",
+                       settings.setup.empty() ? "" : take_from_login, shell_quote(settings.setup));
+}
+
+}  // namespace
 
 std::string name_prefix(const PoolSettings& settings, const Site& site) {
     return fmt::format("berth-{}-{}-", site.server_id, settings.name);
@@ -11,22 +39,27 @@ std::string name_prefix(const PoolSettings& settings, const Site& site) {
 std::string worker_script(const PoolSettings& settings, const Site& site, const std::string& preamble) {
     PoolSettings for_worker = settings;
     for_worker.setup.clear();  // it may hold what should not show in `ps`
-    // `setup` runs in a function so that it cannot disturb the arguments, and the worker replaces the shell so
-    // that signals reach it.
+    // The worker replaces the shell so that signals reach it.
     return fmt::format(
         R"sh(#!/bin/bash
-spool=$(mktemp -d "${{TMPDIR:-/tmp}}/berth.XXXXXX") || exit
-trap 'rm -rf "$spool"' EXIT
+{make_spool}
 {preamble}
 set -- {program} pool-worker {settings} "$number" "$join" "$spool" "$(date +%s)"
-env -0 >"$spool/environment"
-berth_setup() {{ eval {setup}; }}
-berth_setup || {{ echo "the pool's setup failed with exit code $?" >&2; exit 1; }}
+{setup}
 exec "$@"
 )sh",
-        fmt::arg("preamble", preamble),
+        fmt::arg("make_spool", make_spool), fmt::arg("preamble", preamble),
         fmt::arg("program", shell_quote(settings.program.empty() ? site.program.string() : settings.program)),
-        fmt::arg("settings", shell_quote(to_compact_json(for_worker))), fmt::arg("setup", shell_quote(settings.setup)));
+        fmt::arg("settings", shell_quote(to_compact_json(for_worker))), fmt::arg("setup", setup_lines(settings)));
+}
+
+std::optional<Trouble> try_setup(const PoolSettings& settings, const Site& site) {
+    // The caller's shell may have exported functions that the server's does not have.
+    os::Environment environment = site.environment;
+    os::remove_matching(environment, {"BASH_FUNC_*"});
+    const auto result = os::run_command({"/bin/bash", "-c", fmt::format("{}\n{}", make_spool, setup_lines(settings))},
+                                        environment, "", settings.command_timeout);
+    return result.ok() ? std::nullopt : std::optional(Trouble{result.complaint()});
 }
 
 }  // namespace berth::pool

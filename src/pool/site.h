@@ -29,4 +29,7 @@ std::string name_prefix(const PoolSettings& settings, const Site& site);
 // The bash script that becomes a worker. `preamble` sets $number and $join, and may use the directory $spool.
 std::string worker_script(const PoolSettings& settings, const Site& site, const std::string& preamble);
 
+// Runs the pool's `setup` on this machine as a worker would, and returns why it failed. It blocks.
+std::optional<Trouble> try_setup(const PoolSettings& settings, const Site& site);
+
 }  // namespace berth::pool

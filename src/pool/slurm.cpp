@@ -15,11 +15,25 @@ os::Environment without_slurm_settings(os::Environment environment) {
     return environment;
 }
 
+bool mentions_any(const std::string& message, const Strings& phrases) {
+    return std::ranges::any_of(phrases, [&](const auto& phrase) { return message.find(phrase) != std::string::npos; });
+}
+
+// A limit on the number of submitted jobs passes as others end, whether it is the user's, a group's or the cluster's.
 Trouble trouble_with(const os::CommandResult& result) {
     const std::string message = result.complaint();
-    const auto mentions = [&](const char* words) { return message.find(words) != std::string::npos; };
-    return {message, result.timed_out || mentions("Unable to contact") || mentions("timed out") ||
-                         mentions("Zero Bytes") || mentions("temporarily") || mentions("MaxSubmit")};
+    return {message,
+            result.timed_out || mentions_any(message, {"Unable to contact", "timed out", "Zero Bytes", "temporarily",
+                                                       "MaxSubmit", "GrpSubmit", "job queue full"})};
+}
+
+// A job that has started or ended meanwhile is no trouble: the next listing shows it.
+std::optional<Trouble> trouble_unless_too_late(const os::CommandResult& result) {
+    if (result.ok()) return std::nullopt;
+    const Trouble trouble = trouble_with(result);
+    const bool is_too_late = mentions_any(
+        trouble.message, {"Invalid job id", "already finished", "already completing", "no longer pending"});
+    return is_too_late && !trouble.passing ? std::nullopt : std::optional(trouble);
 }
 
 class SlurmBackend : public Backend {
@@ -53,7 +67,7 @@ public:
 
     std::optional<Trouble> cancel(const Strings& ids, bool only_pending) override {
         ensure(!ids.empty() && !contains(ids, ""), "scancel is given ids, without which it cancels everything");
-        if (!only_pending) return outage(run("scancel", ids));
+        if (!only_pending) return trouble_unless_too_late(run("scancel", ids));
         for (const auto& id : ids) {
             if (auto trouble = cancel_if_pending(id)) return trouble;
         }
@@ -88,16 +102,19 @@ private:
     // job can no longer start, and the task gets a record of its own. If it had started, the release undoes the hold.
     std::optional<Trouble> cancel_if_pending(const std::string& id) const {
         const auto held = run("scontrol", {"hold", id});
-        if (!held.ok()) return outage(held);
-        const auto trouble = outage(run("scancel", {"--state=PENDING", id}));
-        return trouble ? trouble : outage(run("scontrol", {"release", id}));
+        if (!held.ok()) {
+            const auto trouble = trouble_unless_too_late(held);
+            return trouble && !trouble->passing ? cancel_without_hold(id) : trouble;
+        }
+        const auto trouble = trouble_unless_too_late(run("scancel", {"--state=PENDING", id}));
+        return trouble ? trouble : trouble_unless_too_late(run("scontrol", {"release", id}));
     }
 
-    // Other failures mean that the job is already over, which the next listing shows.
-    static std::optional<Trouble> outage(const os::CommandResult& result) {
-        if (result.ok()) return std::nullopt;
-        const Trouble trouble = trouble_with(result);
-        return trouble.passing || result.exit_code == 127 ? std::optional(trouble) : std::nullopt;
+    // Some sites' plugins refuse every change to a job, a hold too. The job may then start between the look and the
+    // cancel. That costs no work, since the server gives no job to a worker that it has chosen to cancel.
+    std::optional<Trouble> cancel_without_hold(const std::string& id) const {
+        const auto look = run("squeue", {"--array", "--noheader", "--jobs", id, "--format=%T"});
+        return trouble_unless_too_late(contains(split(look.out, "\n"), "PENDING") ? run("scancel", {id}) : look);
     }
 
     // Jobs that sbatch_args send to another cluster must be looked for there.

@@ -31,7 +31,7 @@ std::optional<Reason> constraint_objection(const Node& node, const Ask& ask) {
         // The switch is blamed only where it is all that stands in the way.
         if (!spec.gpu && (spec.cards.empty() || place(spec, node.empty_load(), request, Packing::pack)))
             return Reason::gpu_opt_out;
-        if (spec.cards.empty()) return Reason::no_gpus;
+        if (spec.cards.empty()) return spec.driver_trouble.empty() ? Reason::no_gpus : Reason::worker_fault;
     }
     if (outlasts_lease(node, ask)) return Reason::allocation_too_short;
     if (const Refusal* refusal = refusal_by(node, ask.shape)) return refusal->reason;
@@ -57,10 +57,15 @@ Reason size_objection(const Node& node, const Request& request) {
     return allowed < request.least_cards() ? nearest_objection : Reason::card_too_small;
 }
 
+bool needs_unreadable_cards(const Node& node, const Request& request) {
+    return request.wants_cards() && !node.spec.driver_trouble.empty();
+}
+
 // What the request, which fits the idle worker, waits for.
 Reason shortage(const Node& node, const Request& request) {
     if (node.state == WorkerState::offline) return Reason::worker_offline;
     if (node.state == WorkerState::draining) return Reason::draining;
+    if (needs_unreadable_cards(node, request)) return Reason::worker_fault;
     if (!cards_fit(node.spec, node.load, request)) {
         return cards_fit(node.spec, node.foreign_load(), request) ? Reason::cards_busy : Reason::foreign_memory;
     }
@@ -121,7 +126,7 @@ Assessment assess(const Node& node, const Ask& ask) {
     if (const auto objection = constraint_objection(node, ask)) {
         return {objection == Reason::worker_fault ? Fit::later : Fit::never, objection};
     }
-    if (node.state == WorkerState::online) {
+    if (node.state == WorkerState::online && !needs_unreadable_cards(node, ask.request())) {
         if (auto claim = place_after(node, ask, {})) return {.fit = Fit::now, .claim = std::move(*claim)};
     }
     if (!place(node.spec, node.empty_load(), ask.request(), Packing::pack)) {

@@ -165,6 +165,8 @@ std::string lasting_obstacle(const Node& node, const Ask& ask, Reason reason) {
             return "it is offline";
         case Reason::draining:
             return "it is draining and takes no new jobs";
+        case Reason::worker_fault:
+            return "its cards take no job for now: " + spec.driver_trouble;
         default:
             return code_of(reason);
     }

@@ -30,7 +30,7 @@ std::vector<ApprovalView> view_approvals(core::State& state, JobId from, int64_t
                 return views;
             }
             views.push_back({run.ids.first, run.ids.last, run.approval->rule, run.approval->expires_at,
-                             core::view_job(state, run.id())});
+                             core::view_job(state, {}, run.id())});
         }
     }
     return views;

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "core/restore.h"
 #include "os/files.h"
+#include "os/limits.h"
 #include "os/machine.h"
 #include "os/processes.h"
 #include "os/spawn.h"
@@ -152,8 +153,9 @@ public:
         core_.transact([&](core::State& state) { core::record_event(state, {caller.user, "config_reloaded"}); });
         const bool same_worker =
             old.worker == core_.config().worker && old.server.local_worker == core_.config().server.local_worker;
-        if (same_worker) return respond(net::json_response("{}"));
-        replace_local_worker(respond);
+        if (!same_worker) return replace_local_worker(respond);
+        if (local_worker_) local_worker_->sample_cards();
+        respond(net::json_response("{}"));
     }
 
     void back_up(const os::Path& file, net::Respond respond) override {

@@ -25,7 +25,7 @@ void Hook::run_next() {
     std::string job;
     core_.transact([&](core::State& state) {
         const auto stored = core::find_job(state, id);
-        if (stored && stored->end) job = to_json(core::view_job(state, id)) + '\n';
+        if (stored && stored->end) job = to_json(core::view_job(state, {.admin = true}, id)) + '\n';
     });
     const auto run = [command, job] {
         if (job.empty()) return;

@@ -2,6 +2,7 @@
 #include "core/dispatch.h"
 #include "core/explanation.h"
 #include "core/job_views.h"
+#include "core/rerun.h"
 #include "core/submission.h"
 #include "os/environment.h"
 #include "server/routes.h"
@@ -30,16 +31,16 @@ Reply list_jobs(const Call& call) {
     const core::Selection selection = selection_of(call);
     if (selection.ids && selection.from == 1) core::require_known_ids(call.state, *selection.ids);
     std::optional<JobId> next;
-    const auto jobs = core::view_jobs(call.state, selection, next);
+    const auto jobs = core::view_jobs(call.state, call.caller, selection, next);
     return json(jobs, next);
 }
 
 Reply list_queue(const Call& call) {
-    return json(core::view_queue(call.state, selection_of(call)));
+    return json(core::view_queue(call.state, call.caller, selection_of(call)));
 }
 
 Reply show_job(const Call& call) {
-    return json(core::view_job(call.state, call.job_id()));
+    return json(core::view_job(call.state, call.caller, call.job_id()));
 }
 
 Reply explain(const Call& call) {
@@ -53,6 +54,10 @@ Reply change_jobs(const Call& call) {
     return json(core::change_jobs(call.state, call.caller, action, call.body<api::JobChange>()));
 }
 
+Reply rerun(const Call& call) {
+    return json(core::rerun(call.state, call.caller, call.body<api::RerunRequest>()));
+}
+
 Reply show_environment(const Call& call) {
     const Job job = core::get_job(call.state, call.job_id());
     const auto batch = core::batch_of(call.state, job.batch);
@@ -63,40 +68,6 @@ Reply show_environment(const Call& call) {
     Context context = core::context_of(call.state, *batch, job.id());
     std::ranges::move(context.overrides, std::back_inserter(context.environment));
     return json(os::entries_of(os::environment_from(context.environment)));
-}
-
-LogCursor log_start(const Call& call, const Job& job) {
-    if (const auto cursor = call.request.parameter("cursor")) return LogCursor::parse(*cursor);
-    const auto lines = call.number("tail", 0, INT64_MAX);
-    return lines && !job.attempts.empty() ? call.controls.logs().tail(job.current_launch(), *lines) : LogCursor{};
-}
-
-Reply read_log(const Call& call) {
-    const Job job = core::get_job(call.state, call.job_id());
-    const std::string owner = core::batch_of(call.state, job.batch)->request.user;
-    if (owner != call.caller.user && !call.caller.admin) {
-        fail(Fault::forbidden, "job {} belongs to {}; you can read only your own jobs' logs", job.id(), owner);
-    }
-    const LogFiles& logs = call.controls.logs();
-    LogPiece piece = logs.read(job, log_start(call, job));
-    const bool state_is_news = call.request.parameter("state").value_or(code_of(job.state)) != code_of(job.state);
-    Reply reply;
-    if (piece.bytes.empty() && !job.end && call.may_wait && !state_is_news && !call.request.parameter("tail")) {
-        reply.polls = job.state == JobState::running;
-        reply.ready = [&logs, launch = LaunchId{job.id(), piece.next.launch}, seen = piece.next](
-                          const core::State& /*state*/, const core::Outbox* outbox) {
-            if (outbox != nullptr) return outbox->changed_jobs.overlaps(IdRange::only(launch.job));
-            return logs.size(launch, api::Stream::out) != seen.out || logs.size(launch, api::Stream::err) != seen.err;
-        };
-        return reply;
-    }
-    reply.response = {.headers = {{"content-type", "application/octet-stream"},
-                                  {api::log_header::cursor, piece.next.text()},
-                                  {api::log_header::stream, code_of(piece.stream)},
-                                  {api::log_header::attempt, std::to_string(piece.attempt)},
-                                  {api::log_header::state, code_of(job.state)}},
-                      .body = std::move(piece.bytes)};
-    return reply;
 }
 
 Reply show_progress(const Call& call) {
@@ -113,10 +84,10 @@ Reply show_progress(const Call& call) {
 }  // namespace
 
 std::vector<Route> job_routes() {
-    return {{"POST", "/v1/jobs", submit},           {"GET", "/v1/jobs", list_jobs},
-            {"GET", "/v1/queue", list_queue},       {"GET", "/v1/jobs/{id}", show_job},
-            {"GET", "/v1/jobs/{id}/why", explain},  {"GET", "/v1/jobs/{id}/environment", show_environment},
-            {"GET", "/v1/jobs/{id}/log", read_log}, {"POST", "/v1/actions/{action}", change_jobs},
+    return {{"POST", "/v1/jobs", submit},          {"GET", "/v1/jobs", list_jobs},
+            {"GET", "/v1/queue", list_queue},      {"GET", "/v1/jobs/{id}", show_job},
+            {"GET", "/v1/jobs/{id}/why", explain}, {"GET", "/v1/jobs/{id}/environment", show_environment},
+            {"POST", "/v1/reruns", rerun},         {"POST", "/v1/actions/{action}", change_jobs},
             {"GET", "/v1/progress", show_progress}};
 }
 

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <ranges>
+
 #include "os/files.h"
 
 namespace berth::server {
@@ -11,6 +13,29 @@ namespace {
 constexpr Bytes piece_size = 512 * kibibyte;
 constexpr Bytes longest_tail = 64 * mebibyte;
 constexpr JobId jobs_per_directory = 1000;
+
+// They travel in a header, which has to stay short.
+constexpr int64_t most_switches_in_a_piece = 500;
+
+// Works out which stream each byte of the piece that starts at `offset` is from. It cuts the piece short so that it
+// has at most `most` switches.
+void tell_streams_apart(LogPiece& piece, Bytes offset, const os::Path& file, int64_t most) {
+    const auto switches_from = [&](int64_t first, int64_t count) {
+        return api::decode_switches(os::read_part(file, first * api::switch_size, count * api::switch_size));
+    };
+    const auto numbers = std::views::iota(int64_t{0}, os::file_size(file) / api::switch_size);
+    const auto has_passed = [&](int64_t number) { return switches_from(number, 1) <= std::vector{offset}; };
+    const auto passed = static_cast<int64_t>(std::ranges::partition_point(numbers, has_passed) - numbers.begin());
+    piece.stream = passed % 2 == 0 ? api::Stream::out : api::Stream::err;
+    for (const Bytes at : switches_from(passed, most + 1)) {
+        if (at <= offset || at - offset >= std::ssize(piece.bytes)) break;
+        if (std::ssize(piece.switches) < most) {
+            piece.switches.push_back(at - offset);
+        } else {
+            piece.bytes.resize(static_cast<size_t>(at - offset));
+        }
+    }
+}
 
 Bytes start_of_last_lines(const os::Path& file, int64_t lines) {
     const Bytes size = os::file_size(file);
@@ -48,7 +73,7 @@ Bytes LogFiles::size(LaunchId launch, api::Stream stream) const {
     return os::file_size(path(launch, stream));
 }
 
-LogPiece LogFiles::read(const Job& job, LogCursor from) const {
+LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed) const {
     LogPiece piece{.next = from};
     for (size_t i = 0; i < job.attempts.size(); ++i) {
         const LaunchId launch{job.id(), job.attempts[i].launch};
@@ -58,10 +83,13 @@ LogPiece LogFiles::read(const Job& job, LogCursor from) const {
         for (const auto stream : {api::Stream::err, api::Stream::out}) {
             Bytes& offset = stream == api::Stream::out ? piece.next.out : piece.next.err;
             const Bytes end = size(launch, stream);
-            if (end < offset) offset = 0;  // the job has truncated its log
+            if (end < offset) offset = 0;  // a job under a keeper of release 1.0.0 can truncate its log
             if (end == offset) continue;
             piece.bytes = os::read_part(path(launch, stream), offset, piece_size);
             piece.stream = stream;
+            if (stream == api::Stream::out)
+                tell_streams_apart(piece, offset, path(launch, api::Stream::switches),
+                                   mixed ? most_switches_in_a_piece : 0);
             offset += std::ssize(piece.bytes);
             return piece;
         }
@@ -91,7 +119,7 @@ JobId LogFiles::last_possible_job() const {
 }
 
 void LogFiles::remove(LaunchId launch) const {
-    for (const auto stream : {api::Stream::out, api::Stream::err}) unlink(path(launch, stream).c_str());
+    for (const auto stream : api::all_streams) unlink(path(launch, stream).c_str());
 }
 
 }  // namespace berth::server

@@ -19,8 +19,9 @@ struct LogCursor {
 };
 
 struct LogPiece {
-    std::string bytes;  // empty: there is no more for now
-    api::Stream stream = api::Stream::out;
+    std::string bytes;                      // empty: there is no more for now
+    api::Stream stream = api::Stream::out;  // of its first byte
+    std::vector<Bytes> switches;            // where in `bytes` the other stream takes over
     int attempt = 0;
     LogCursor next;
 };
@@ -33,7 +34,8 @@ public:
     os::Path path(LaunchId launch, api::Stream stream) const;
     Bytes size(LaunchId launch, api::Stream stream) const;
 
-    LogPiece read(const Job& job, LogCursor from) const;
+    // Unless it may be `mixed`, a piece ends where the job turned from stdout to stderr, or back.
+    LogPiece read(const Job& job, LogCursor from, bool mixed) const;
 
     // Where the last `lines` lines of a launch begin.
     LogCursor tail(LaunchId launch, int64_t lines) const;

@@ -54,7 +54,7 @@ struct Router::Exchange {
 
 Router::Router(net::Loop& loop, core::Core& core, Controls& controls)
     : core_(core), controls_(controls), routes_(job_routes()), timer_(loop) {
-    for (const auto& more : {server_routes(), monitoring_routes()})
+    for (const auto& more : {stream_routes(), server_routes(), monitoring_routes()})
         std::ranges::copy(more, std::back_inserter(routes_));
 }
 

@@ -70,6 +70,7 @@ struct Route {
 };
 
 std::vector<Route> job_routes();
+std::vector<Route> stream_routes();
 std::vector<Route> server_routes();
 std::vector<Route> monitoring_routes();
 

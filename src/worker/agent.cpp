@@ -6,7 +6,8 @@ Agent::Agent(api::Hello introduction, Runner& runner)
     : introduction_(std::move(introduction)), runner_(runner), logs_(runner) {
     introduction_.protocol = api::protocol_version;
     introduction_.version = BERTH_VERSION;
-    const Runner::Listener listener{std::bind_front(&Agent::on_started, this), std::bind_front(&Agent::on_ended, this)};
+    const Runner::Listener listener{std::bind_front(&Agent::on_started, this), std::bind_front(&Agent::on_ended, this),
+                                    [this](const api::InputTaken& taken) { tell({.input_taken = taken}); }};
     for (const auto& [id, claim] : runner_.recover(listener)) hold(id, claim);
 }
 
@@ -43,6 +44,9 @@ void Agent::receive(const api::ToWorker& message) {
     if (message.launch) launch(*message.launch);
     if (message.stop && held_.contains(message.stop->id)) runner_.stop(*message.stop);
     if (message.receipt) take_receipt(*message.receipt);
+    if (message.input) runner_.feed(*message.input);
+    if (message.cards_wanted && std::exchange(cards_are_wanted_, *message.cards_wanted) != *message.cards_wanted)
+        on_cards_wanted_or_not();
     if (message.log_stored) {
         logs_.acknowledge(*message.log_stored);
         server_stores_logs_ = *message.log_stored;
@@ -114,11 +118,12 @@ void Agent::report_ends() {
     }
 }
 
-void Agent::report_cards(api::Cards cards) {
-    if (cards.cards == introduction_.spec.cards && cards.readings == introduction_.readings) return;
-    introduction_.spec.cards = cards.cards;
-    introduction_.readings = cards.readings;
-    tell({.cards = std::move(cards)});
+void Agent::report_cards(CardReport report) {
+    const WorkerSpec before = introduction_.spec;
+    introduction_.spec.take_cards_from(report);
+    if (introduction_.spec == before && report.readings == introduction_.readings) return;
+    introduction_.readings = report.readings;
+    tell({.cards = std::move(report)});
 }
 
 void Agent::leave(StopCause cause, const std::string& reason) {

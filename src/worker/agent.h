@@ -26,7 +26,7 @@ public:
     void foresee(const api::Launch& launch);
     void receive(const api::ToWorker& message);
 
-    void report_cards(api::Cards cards);
+    void report_cards(CardReport report);
 
     // Sends new output, and the ends that were waiting for it. Call it now and then while launches are held.
     void flush();
@@ -37,8 +37,12 @@ public:
     bool holds_launches() const { return !held_.empty(); }
     bool runs_jobs() const;
 
+    // False while the server places no job on this worker's cards.
+    bool cards_are_wanted() const { return cards_are_wanted_; }
+
     // Called when a launch that claimed cards has ended.
     std::function<void()> on_cards_freed = [] {};
+    std::function<void()> on_cards_wanted_or_not = [] {};
 
 private:
     struct Held {
@@ -65,6 +69,7 @@ private:
     Send send_;
     bool welcomed_ = false;
     bool server_stores_logs_ = true;
+    bool cards_are_wanted_ = true;
     std::optional<std::string> leaving_;
 };
 

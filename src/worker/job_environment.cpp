@@ -3,6 +3,7 @@
 #include "api/variables.h"
 #include "gpu/mask.h"
 #include "keeper/messages.h"
+#include "worker/slurm_variables.h"
 
 namespace berth::worker {
 namespace {
@@ -45,6 +46,7 @@ void repeat_setup(os::Environment& environment, const os::Environment& before, c
 void apply_place(os::Environment& environment, const api::Launch& launch, const Place& place) {
     const auto slurm_conf = environment.extract("SLURM_CONF");  // names a cluster, not an allocation
     take_from_place(environment, place, allocation_variables());
+    hide_allocation(environment);
     if (slurm_conf) environment.try_emplace(slurm_conf.key(), slurm_conf.mapped());
     if (launch.submit_host != place.spec.host || !place.spec.pool.empty()) {
         // The worker's login session is no use to another user.
@@ -70,7 +72,12 @@ void apply_defaults(os::Environment& environment, const os::Environment& inherit
                              {"MASTER_PORT", std::to_string(allotment.port)},
                              {"PET_MASTER_PORT", std::to_string(allotment.port)}};
     if (launch.context.threads) defaults["OMP_NUM_THREADS"] = std::to_string(*launch.context.threads);
-    // JAX and TensorFlow would each take most of a shared card at start. JAX fails if both its names are set.
+    // Left to themselves, JAX and TensorFlow take most of a card at start, and a measurement would show only that.
+    if (launch.sized_by_use) {
+        defaults["TF_FORCE_GPU_ALLOW_GROWTH"] = "true";
+        defaults["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false";
+    }
+    // On a shared card they must keep to their share. JAX fails if both its names are set.
     if (const Share share = smallest_share(launch.claim); share < whole_card) {
         defaults["TF_FORCE_GPU_ALLOW_GROWTH"] = "true";
         if (!is_set("XLA_CLIENT_MEM_FRACTION")) {
@@ -121,6 +128,7 @@ os::Environment added_environment(const api::Launch& launch, const Place& place,
                                   const Allotment& allotment) {
     os::Environment environment = os::environment_from(launch.context.overrides);
     environment.try_emplace("PWD", launch.cwd.bytes);
+    environment.merge(own_slurm_variables(launch, place.environment, place.spec));
     apply_defaults(environment, inheritance.environment(), launch, allotment);
     apply_claim(environment, launch.claim, place);
     environment["BERTH_JOB_ID"] = std::to_string(launch.id.job);

@@ -1,7 +1,6 @@
 #include "worker/keeper_link.h"
 
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include <array>
 
@@ -28,8 +27,7 @@ std::unique_ptr<KeeperLink> KeeperLink::adopt(net::Loop& loop, const os::Path& s
 }
 
 KeeperLink::KeeperLink(net::Loop& loop, os::Fd connection, std::string name, pid_t child)
-    : loop_(loop),
-      connection_(std::move(connection)),
+    : connection_(std::move(connection)),
       name_(std::move(name)),
       child_(child),
       watch_(loop, connection_.get(), [this] { read(); }) {
@@ -39,11 +37,11 @@ KeeperLink::KeeperLink(net::Loop& loop, os::Fd connection, std::string name, pid
 }
 
 KeeperLink::~KeeperLink() {
-    if (child_ > 0) loop_.offload([pid = child_] { TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0)); }, [] {});
+    if (child_ > 0) os::reap_in_background(child_);
 }
 
 void KeeperLink::send(const keeper::Order& order) {
-    if (!keeper::write_line(connection_.get(), order)) shutdown(connection_.get(), SHUT_RDWR);
+    if (!os::write_line(connection_.get(), order)) shutdown(connection_.get(), SHUT_RDWR);
 }
 
 void KeeperLink::read() {
@@ -56,7 +54,7 @@ void KeeperLink::read() {
     }
     inbox_.append(buffer.data(), static_cast<size_t>(count));
     for (const std::weak_ptr alive = alive_; !alive.expired();) {
-        const auto report = keeper::take_line<keeper::Report>(inbox_);
+        const auto report = os::take_line<keeper::Report>(inbox_);
         if (!report) return;
         Handlers(handlers_).on_report(*report);
     }

@@ -45,7 +45,6 @@ public:
 private:
     void read();
 
-    net::Loop& loop_;
     os::Fd connection_;
     std::string name_;
     pid_t child_;

@@ -7,7 +7,7 @@
 #include "keeper/spawn_job.h"
 #include "os/files.h"
 #include "os/machine.h"
-#include "os/spawn.h"
+#include "os/processes.h"
 #include "worker/strays.h"
 
 namespace berth::worker {
@@ -91,7 +91,8 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
                        .claim = launch.claim,
                        .port = free_port(),
                        .grace = launch.grace,
-                       .checkpoint_directory = {checkpoints_.directory_for(launch)}};
+                       .checkpoint_directory = {checkpoints_.directory_for(launch)},
+                       .assigned_ticks = os::ticks_since_boot()};
     const Allotment allotment{running.custody.port, running.custody.checkpoint_directory.bytes, running.marker};
     if (!inheritance_ || !inheritance_->is_that_of(launch))
         inheritance_ = std::make_shared<Inheritance>(launch, place_);
@@ -99,15 +100,17 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
     return {.id = launch.id,
             .custody = running.custody,
             .argv = launch.argv,
+            .shell = launch.shell,
             .inherited = keeper_has_it ? std::nullopt : std::optional(os::entries_of(inheritance_->environment())),
             .environment = os::entries_of(added_environment(launch, place_, *inheritance_, allotment)),
             .cwd = launch.cwd,
             .marker = {running.marker},
-            .out_log = {log_path_(launch.id, api::Stream::out)},
-            .err_log = {launch.separate_stderr ? log_path_(launch.id, api::Stream::err) : ""},
+            .log = {log_path_(launch.id, api::Stream::out)},
+            .switch_log = {launch.separate_stderr ? log_path_(launch.id, api::Stream::switches) : ""},
+            .takes_input = launch.takes_input,
             .user = launch.user,
             .umask = launch.context.umask,
-            .file_limit = os::original_file_limit(),
+            .limits = launch.context.limits.empty() ? os::limits_before_raising() : launch.context.limits,
             .time = launch.time,
             .terminal = launch.context.terminal,
             .in_git_checkout = launch.in_git_checkout,
@@ -154,6 +157,7 @@ void KeeperRunner::watch(LaunchId id) {
 void KeeperRunner::on_report(LaunchId id, const keeper::Report& report) {
     Running& running = launches_.at(id);
     if (report.started) listener_.on_started(*report.started);
+    if (report.input_taken) listener_.on_input_taken(*report.input_taken);
     if (!report.ended && !report.already_launched) return;
     if (auto keeper = std::move(running.keeper); keeper->pid() > 0 && !report.retiring) rest(std::move(keeper));
     if (report.ended) {
@@ -205,6 +209,11 @@ void KeeperRunner::stop(const api::Stop& stop) {
     if (launch->second.keeper) launch->second.keeper->send({.stop = stop});
 }
 
+void KeeperRunner::feed(const api::InputPiece& piece) {
+    const auto launch = launches_.find(piece.id);
+    if (launch != launches_.end() && launch->second.keeper) launch->second.keeper->send({.input = piece});
+}
+
 void KeeperRunner::forget(const api::Receipt& receipt) {
     const LaunchId id = receipt.id;
     const auto launch = launches_.extract(id);
@@ -214,7 +223,7 @@ void KeeperRunner::forget(const api::Receipt& receipt) {
     const bool was_retried = next != launches_.end() && next->first.job == id.job;
     if (receipt.job_has_ended && !was_retried) checkpoints_.release(launch.mapped().custody.checkpoint_directory.bytes);
     if (place_.spec.local) return;
-    for (const auto stream : {api::Stream::out, api::Stream::err}) unlink(log_path_(id, stream).c_str());
+    for (const auto stream : api::all_streams) unlink(log_path_(id, stream).c_str());
 }
 
 Bytes KeeperRunner::log_size(LaunchId id, api::Stream stream) const {
@@ -225,12 +234,14 @@ std::string KeeperRunner::read_log(LaunchId id, api::Stream stream, Bytes offset
     return os::read_part(log_path_(id, stream), offset, count);
 }
 
-std::map<int, LaunchId> KeeperRunner::launches_by_keeper() const {
-    std::map<int, LaunchId> by_keeper;
+std::vector<gpu::RunningJob> KeeperRunner::running_jobs() const {
+    std::vector<gpu::RunningJob> jobs;
     for (const auto& [id, running] : launches_) {
-        if (!running.ended && running.custody.keeper_pid > 0) by_keeper[running.custody.keeper_pid] = id;
+        if (running.ended || running.custody.keeper_pid == 0) continue;
+        jobs.push_back({id, running.custody.keeper_pid, running.custody.assigned_ticks});
+        for (const CardClaim& card : running.custody.claim.cards) jobs.back().cards.push_back(card.uuid);
     }
-    return by_keeper;
+    return jobs;
 }
 
 }  // namespace berth::worker

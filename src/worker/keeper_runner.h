@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "gpu/survey.h"
 #include "worker/checkpoints.h"
 #include "worker/job_environment.h"
 #include "worker/keeper_link.h"
@@ -23,11 +24,12 @@ public:
     void drop_prepared() override;
     void launch(const api::Launch& launch) override;
     void stop(const api::Stop& stop) override;
+    void feed(const api::InputPiece& piece) override;
     void forget(const api::Receipt& receipt) override;
     Bytes log_size(LaunchId id, api::Stream stream) const override;
     std::string read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const override;
 
-    std::map<int, LaunchId> launches_by_keeper() const;
+    std::vector<gpu::RunningJob> running_jobs() const;
 
 private:
     struct Running {

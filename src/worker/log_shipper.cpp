@@ -4,16 +4,15 @@ namespace berth::worker {
 namespace {
 
 constexpr Bytes piece_size = 256 * kibibyte;
-constexpr auto streams = {api::Stream::out, api::Stream::err};
 
 }  // namespace
 
 void LogShipper::add(LaunchId id) {
-    for (const auto stream : streams) logs_.try_emplace({id, stream});
+    for (const auto stream : api::all_streams) logs_.try_emplace({id, stream});
 }
 
 void LogShipper::remove(LaunchId id) {
-    for (const auto stream : streams) logs_.erase({id, stream});
+    for (const auto stream : api::all_streams) logs_.erase({id, stream});
 }
 
 void LogShipper::resume(const std::vector<api::LogPosition>& stored) {
@@ -38,12 +37,22 @@ std::optional<api::ToServer> LogShipper::next_piece() {
         if (end == progress.stored) continue;
         if (end < progress.stored) progress.file_base = progress.stored;
         std::string bytes = runner_.read_log(id, stream, progress.stored - progress.file_base, piece_size);
+        if (stream == api::Stream::out) cut_at_undelivered_switch(id, progress.stored, bytes);
         if (bytes.empty()) continue;
         last_sent_ = log->first;
         in_flight_ = std::ssize(bytes);
         return api::ToServer{.log = api::LogPosition{id, stream, progress.stored}, .bytes = std::move(bytes)};
     }
     return std::nullopt;
+}
+
+// The server must have a switch between stdout and stderr before it has the bytes that follow it.
+void LogShipper::cut_at_undelivered_switch(LaunchId id, Bytes offset, std::string& bytes) const {
+    const Bytes delivered = logs_.at({id, api::Stream::switches}).stored / api::switch_size * api::switch_size;
+    if (runner_.log_size(id, api::Stream::switches) <= delivered) return;
+    for (const Bytes next :
+         api::decode_switches(runner_.read_log(id, api::Stream::switches, delivered, api::switch_size)))
+        bytes.resize(static_cast<size_t>(std::clamp<Bytes>(next - offset, 0, std::ssize(bytes))));
 }
 
 void LogShipper::acknowledge(bool stored) {
@@ -53,7 +62,7 @@ void LogShipper::acknowledge(bool stored) {
 }
 
 bool LogShipper::is_delivered(LaunchId id) const {
-    return std::ranges::all_of(streams, [&](api::Stream stream) {
+    return std::ranges::all_of(api::all_streams, [&](api::Stream stream) {
         const auto log = logs_.find({id, stream});
         return log == logs_.end() || log->second.file_base + runner_.log_size(id, stream) == log->second.stored;
     });

@@ -29,9 +29,12 @@ private:
     using Key = std::pair<LaunchId, api::Stream>;
 
     struct Progress {
-        Bytes stored = 0;     // on the server
-        Bytes file_base = 0;  // where the file's first byte goes; above 0 once the job has truncated its log
+        Bytes stored = 0;  // on the server
+        Bytes file_base =
+            0;  // where the file's first byte goes; above 0 once a job under a 1.0.0 keeper has truncated its log
     };
+
+    void cut_at_undelivered_switch(LaunchId id, Bytes offset, std::string& bytes) const;
 
     const Runner& runner_;
     std::map<Key, Progress> logs_;

@@ -13,6 +13,7 @@ public:
     struct Listener {
         std::function<void(const api::Started&)> on_started;
         std::function<void(const api::Ended&)> on_ended;  // once a launch's last process is gone
+        std::function<void(const api::InputTaken&)> on_input_taken;
     };
 
     virtual ~Runner() = default;
@@ -25,6 +26,7 @@ public:
     virtual void drop_prepared() {}
     virtual void launch(const api::Launch& launch) = 0;
     virtual void stop(const api::Stop& stop) = 0;
+    virtual void feed(const api::InputPiece& piece) = 0;
 
     // Drops the records of an ended launch.
     virtual void forget(const api::Receipt& receipt) = 0;

@@ -1,10 +1,9 @@
 #include "worker/strays.h"
 
-#include <csignal>
 #include <set>
 #include <thread>
 
-#include "os/processes.h"
+#include "keeper/termination.h"
 
 namespace berth::worker {
 namespace {
@@ -23,17 +22,16 @@ void end_strays(const keeper::Marker& marker, const os::Path& marker_path) {
     std::set<std::pair<pid_t, int64_t>> known;  // a stray stays one when its parent dies
     const auto find_strays = [&] {
         auto strays = os::process_trees([&, session = session_of(marker)](const os::Process& process) {
-            return process.session == session || known.contains({process.pid, process.start_ticks}) ||
+            return process.session == session || known.contains(process.identity()) ||
                    os::started_with(process.pid, mark);
         });
-        for (const pid_t pid : strays) known.emplace(pid, os::find_process(pid).value_or(os::Process{}).start_ticks);
+        for (const os::Process& stray : strays) known.insert(stray.identity());
         return strays;
     };
-    const auto kill_at = std::chrono::steady_clock::now() + marker.custody.value().grace;
-    os::signal_all(find_strays(), SIGTERM);
+    keeper::Termination termination(marker.custody.value().grace);
     for (auto strays = find_strays(); !strays.empty(); strays = find_strays()) {
-        if (std::chrono::steady_clock::now() >= kill_at) os::signal_all(strays, SIGKILL);
-        std::this_thread::sleep_for(50ms);
+        termination.advance(strays);
+        std::this_thread::sleep_for(keeper::rescan_interval);
     }
 }
 

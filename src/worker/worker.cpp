@@ -7,11 +7,6 @@
 #include "os/users.h"
 
 namespace berth::worker {
-namespace {
-
-constexpr Duration sampling_interval = 1s;
-
-}  // namespace
 
 Equipment detect_equipment(const WorkerSettings& settings, const std::optional<DeclaredCard>& granted) {
     Place place{.spec = settings.spec, .environment = os::own_environment()};
@@ -24,8 +19,7 @@ Equipment detect_equipment(const WorkerSettings& settings, const std::optional<D
     spec.tags.push_back(os::architecture());
     spec.millicpus = settings.millicpus.value_or(os::usable_cpus());
     spec.mem = settings.mem.value_or(os::usable_memory());
-    spec.cards = inventory->survey({}).cards;
-    spec.notes = inventory->notes();
+    spec.take_cards_from(inventory->look({}));
     return {std::move(place), inventory, settings.idle_timeout};
 }
 
@@ -38,10 +32,17 @@ Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, cons
               checkpoints),
       agent_(introduction(), runner_),
       sampler_(loop) {
-    if (!equipment_.inventory->is_measured()) return;
+    if (!equipment_.inventory->pause()) return;
     // Memory that could not be attributed to the job would otherwise count as foreign until the next sample.
     agent_.on_cards_freed = [this] { sample_cards(); };
-    take_survey(equipment_.inventory->survey(runner_.launches_by_keeper()));
+    agent_.on_cards_wanted_or_not = [this] { sample_cards(); };
+    // The first look could not know which memory belongs to the jobs that an earlier worker left.
+    const WorkerSpec& spec = equipment_.place.spec;
+    if (spec.cards.empty() || !spec.driver_trouble.empty()) {
+        sampler_.start(equipment_.inventory->pause().value(), [this] { sample_cards(); });
+    } else {
+        take_report(equipment_.inventory->look(runner_.running_jobs()));
+    }
 }
 
 api::Hello Worker::introduction() {
@@ -51,20 +52,32 @@ api::Hello Worker::introduction() {
             .idle_timeout = equipment_.idle_timeout};
 }
 
+bool Worker::needs_driver() const {
+    const auto has_cards = [](const gpu::RunningJob& job) { return !job.cards.empty(); };
+    return agent_.cards_are_wanted() || std::ranges::any_of(runner_.running_jobs(), has_cards);
+}
+
 void Worker::sample_cards() {
     sample_again_ = std::exchange(sampling_, true);
     if (sample_again_) return;
-    const auto survey = std::make_shared<gpu::Survey>();
-    loop_.offload([survey, inventory = equipment_.inventory,
-                   keepers = runner_.launches_by_keeper()] { *survey = inventory->survey(keepers); },
-                  lifetime_.guard([this, survey] { take_survey(std::move(*survey)); }));
+    const auto report = std::make_shared<CardReport>();
+    const auto sample = [report, inventory = equipment_.inventory, jobs = runner_.running_jobs(),
+                         is_needed = needs_driver()] {
+        *report = is_needed ? inventory->look(jobs) : inventory->let_go();
+    };
+    loop_.offload(sample, lifetime_.guard([this, report] { take_report(std::move(*report)); }));
 }
 
-void Worker::take_survey(gpu::Survey survey) {
+void Worker::take_report(CardReport report) {
     sampling_ = false;
-    equipment_.place.spec.cards = survey.cards;
-    agent_.report_cards({std::move(survey.cards), std::move(survey.readings)});
-    sampler_.start(std::exchange(sample_again_, false) ? 0s : sampling_interval, [this] { sample_cards(); });
+    equipment_.place.spec.take_cards_from(report);
+    agent_.report_cards(std::move(report));
+    const auto pause = equipment_.inventory->pause();
+    if (std::exchange(sample_again_, false)) {
+        sample_cards();
+    } else if (pause && needs_driver()) {
+        sampler_.start(*pause, [this] { sample_cards(); });
+    }
 }
 
 }  // namespace berth::worker

@@ -15,7 +15,7 @@ struct Equipment {
     std::optional<Duration> idle_timeout;
 };
 
-// It loads the driver, so it may take seconds.
+// It asks the driver, so it may take a few seconds.
 Equipment detect_equipment(const WorkerSettings& settings, const std::optional<DeclaredCard>& granted = {});
 
 // An agent with real keepers and real cards. Its owner connects it to a server.
@@ -28,10 +28,13 @@ public:
     Agent& agent() { return agent_; }
     const Spool& spool() const { return spool_; }
 
+    // Asks the driver now, rather than when the next sample is due.
+    void sample_cards();
+
 private:
     api::Hello introduction();
-    void sample_cards();
-    void take_survey(gpu::Survey survey);
+    bool needs_driver() const;
+    void take_report(CardReport report);
 
     net::Loop& loop_;
     Equipment equipment_;

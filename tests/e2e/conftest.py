@@ -7,6 +7,7 @@ import pytest
 from driver import Driver
 from fleet import Fleet
 from harness import Berth
+from slurm import Slurm
 
 
 @pytest.fixture
@@ -35,3 +36,12 @@ def fleet(berth, scratch):
     instance = Fleet(berth, scratch)
     yield instance
     instance.close()
+
+
+@pytest.fixture
+def slurm(scratch, berth):
+    cluster = Slurm(scratch / "slurm")
+    berth.env["SLURM_CONF"] = cluster.env["SLURM_CONF"]
+    yield cluster
+    berth.close()
+    cluster.close()

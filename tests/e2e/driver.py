@@ -1,11 +1,22 @@
-"""Drives the stand-in NVML library. tests/nvml/stand_in.cpp has the file's format."""
+"""Drives the stand-in NVML library. tests/nvml/machine.h has the file's format."""
+import os
+from pathlib import Path
+
 from harness import BUILD, GIB
+
+
+def read_or_empty(path):
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
 
 
 class Driver:
     def __init__(self, berth):
         self.file = berth.dir / "nvml"
         self.berth = berth
+        self.version = "570.86.15"
         self.cards = {}
         self.slices = []
         self.processes = {}
@@ -34,8 +45,19 @@ class Driver:
         del self.processes[uuid, pid]
         self.write()
 
+    def hang(self):
+        """Every call blocks until the next change, and those that have begun by then block for ever."""
+        draft = self.file.with_suffix(".new")
+        os.mkfifo(draft)
+        draft.rename(self.file)
+
+    def holders(self, server):
+        """The processes of that server that have the library loaded."""
+        children = [pid for task in Path(f"/proc/{server}/task").iterdir() for pid in read_or_empty(task / "children").split()]
+        return [pid for pid in [server, *children] if "libnvidia-ml" in read_or_empty(Path(f"/proc/{pid}/maps"))]
+
     def write(self):
-        lines = []
+        lines = [f"driver {self.version}"]
         for uuid, (bus, total, reserved, hidden, flags, name) in self.cards.items():
             used = hidden + sum(max(size, 0) for (card, _), (size, _) in self.processes.items() if card == uuid)
             lines.append(f"card {uuid} {bus} {total} {reserved} {used} {flags} {name}")

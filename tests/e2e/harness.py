@@ -149,6 +149,19 @@ class Berth:
     def why(self, job):
         return self.json("why", job)
 
+    def notes(self, job):
+        return {note["code"]: note["text"] for note in self.show(job)["notes"]}
+
+    def environment_of(self, *flags, **options):
+        """Runs a job, and returns the variables that it saw."""
+        output = self("run", *flags, "env", "-0", **options).stdout
+        return dict(entry.split("=", 1) for entry in output.split("\0") if entry)
+
+    def script(self, name, text):
+        (self.dir / name).write_bytes(text.encode())
+        (self.dir / name).chmod(0o755)
+        return f"./{name}"
+
     def state(self, job):
         return self.show(job)["state"]
 

@@ -1,12 +1,14 @@
 // Drives `berth mcp` with the official SDK's client. Reads one request a line, and prints one answer a line.
+// With a revision as its second argument, it speaks that revision and no other.
 import process from "node:process";
 import { createInterface } from "node:readline";
 
-import { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { Client } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-const client = new Client({ name: "berth-tests", version: "1.0.0" });
-await client.connect(new StdioClientTransport({ command: process.argv[2], args: ["mcp"], env: process.env }));
+const [command, pin] = process.argv.slice(2);
+const client = new Client({ name: "berth-tests", version: "1.0.0" }, { versionNegotiation: { mode: pin ? { pin } : "legacy" } });
+await client.connect(new StdioClientTransport({ command, args: ["mcp"], env: process.env }));
 for await (const line of createInterface({ input: process.stdin })) {
   const request = JSON.parse(line);
   const answer = request.name ? client.callTool(request) : client.listTools();

@@ -27,8 +27,8 @@ def page():
         options = rows_under("Options", text)
         lines += ["", f"## `{re.search('Usage: (.*)', text)[1]}`", "", text.splitlines()[0]]
         if command == ("submit",):
-            lines[-1] += " It takes every flag of `run` except `--pty`, and:"
-            assert [row for row in run_options if row not in options] == [row for row in run_options if row[0] == "--pty"]
+            lines[-1] += " It takes every flag of `run` except `--input` and `--pty`, and:"
+            assert [row[0] for row in run_options if row not in options] == ["-i, --input", "--pty"]
             options = [row for row in options if row not in run_options]
         if options:
             lines += ["", "| Flag | Meaning |", "|---|---|"]

@@ -1,4 +1,5 @@
 """A real, private Slurm cluster. No Slurm command here runs without its SLURM_CONF."""
+import json
 import os
 import signal
 import subprocess
@@ -6,6 +7,14 @@ import subprocess
 from harness import ROOT, eventually, is_alive
 
 SCRIPT = ROOT / "tests/slurm/local-slurm"
+SERVER = '[server]\nlisten = "127.0.0.1:0"\nlocal_worker = false\n'
+QUARTER = ("--gpus", 0.25, "--cpus", 0.25)
+
+
+def pool(name="cluster", **settings):
+    settings = {"name": name, "max_workers": 8, "cpus": 1, "mem": "400M", "gpus": 1, "vram": "40G", "gpu_model": "A100",
+                "time": "1h", "idle_timeout": "2s", "tick": "200ms", **settings}
+    return "[[pool]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
 
 
 class Slurm:
@@ -37,6 +46,16 @@ class Slurm:
 
     def start_controller(self):
         subprocess.run(["slurmctld", "-f", self.env["SLURM_CONF"]], env=self.env, check=True)
+
+    def refuse_changes_to_jobs(self):
+        """Installs a plugin like those of sites that let no user change a job."""
+        (self.dir / "job_submit.lua").write_text(
+            'function slurm_job_submit() return slurm.SUCCESS end\n'
+            'function slurm_job_modify() return slurm.ESLURM_ACCESS_DENIED or slurm.ERROR end\n')
+        self.stop_controller()
+        with open(self.env["SLURM_CONF"], "a") as config:
+            config.write("JobSubmitPlugins=lua\n")
+        self.start_controller()
 
     def close(self):
         self(SCRIPT, "stop", self.dir)

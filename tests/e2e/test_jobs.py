@@ -1,14 +1,12 @@
 """What a job is given, and how it ends."""
-import fcntl
 import os
 import signal
-import struct
 import subprocess
-import termios
 
 import pytest
 
 from harness import GIB, Berth, eventually, is_alive, machine
+from terminal import on_terminal, read_until
 
 STUBBORN = """
 (setsid sh -c 'trap "" TERM; echo $$ > stubborn.new; mv stubborn.new stubborn; while :; do sleep 0.1; done' &)
@@ -18,11 +16,6 @@ until [ -e stubborn ]; do sleep 0.02; done
 
 def stubborn_pid(berth):
     return int(eventually(lambda: (berth.dir / "stubborn").exists() and (berth.dir / "stubborn").read_text()))
-
-
-def environment_of(berth, *flags, **options):
-    output = berth("run", *flags, "env", "-0", **options).stdout
-    return dict(entry.split("=", 1) for entry in output.split("\0") if entry)
 
 
 def test_run_keeps_the_streams_apart_and_passes_the_exit_code(berth):
@@ -61,7 +54,7 @@ def test_nothing_of_the_server_leaks_into_a_job(berth):
 
 def test_the_variables_that_a_job_sees(berth):
     berth.configure(machine())
-    seen = environment_of(berth, "--gpus", 0.25, "--cpus", 2.5, "--env", "A=2", env={"A": "1", "SLURM_JOB_ID": "9"})
+    seen = berth.environment_of("--gpus", 0.25, "--cpus", 2.5, "--env", "A=2", env={"A": "1", "SLURM_JOB_ID": "9"})
     expected = {"CUDA_VISIBLE_DEVICES": "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "BERTH_JOB_ID": "1", "BERTH_ATTEMPT": "1",
                 "BERTH_WORKER": "desk", "BERTH_INDEX": "0", "BERTH_NUM_GPUS": "1", "BERTH_GPU_SHARE": "0.25",
                 "BERTH_VRAM_BYTES": str(10 * GIB), "PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "3", "A": "2",
@@ -69,12 +62,12 @@ def test_the_variables_that_a_job_sees(berth):
     assert {name: seen.get(name) for name in expected} == expected
     assert 0.2 < float(seen["XLA_PYTHON_CLIENT_MEM_FRACTION"]) <= 0.25
 
-    seen = environment_of(berth, env={"MASTER_PORT": "5", "SLURM_CPU_BIND": "x", "PMIX_RANK": "1"})
+    seen = berth.environment_of(env={"MASTER_PORT": "5", "SLURM_CPU_BIND": "x", "PMIX_RANK": "1"})
     assert (seen["CUDA_VISIBLE_DEVICES"], seen["MASTER_PORT"]) == ("", "5")
     assert not {"OMP_NUM_THREADS", "TF_FORCE_GPU_ALLOW_GROWTH", "SLURM_CPU_BIND", "PMIX_RANK", "BERTH_DAEMON"} & seen.keys()
-    assert "XLA_PYTHON_CLIENT_MEM_FRACTION" not in environment_of(berth, "--vram", "1G", env={"XLA_CLIENT_MEM_FRACTION": ".1"})
+    assert "XLA_PYTHON_CLIENT_MEM_FRACTION" not in berth.environment_of("--vram", "1G", env={"XLA_CLIENT_MEM_FRACTION": ".1"})
     own = {"XLA_PYTHON_CLIENT_MEM_FRACTION": ".1", "TF_FORCE_GPU_ALLOW_GROWTH": "false"}
-    seen = environment_of(berth, "--vram", "1G", env=own)
+    seen = berth.environment_of("--vram", "1G", env=own)
     assert own.items() <= seen.items() and not [name for name in seen if "PYTORCH" in name]
 
 
@@ -233,21 +226,7 @@ def test_show_flags_code_that_changed_while_the_job_waited(berth):
     view = berth.show(job)
     assert (view["commit_at_submit"], view["commit_at_start"]) == (old, git("rev-parse", "HEAD"))
     assert view["code_changed"] and "the code changed" in berth("show", job).stdout
-
-
-def on_terminal(berth, *args):
-    master, slave = os.openpty()
-    fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("HHHH", 31, 97, 0, 0))
-    child = berth.spawn(*args, stdin=slave, stdout=slave, stderr=slave)
-    os.close(slave)
-    return child, master
-
-
-def read_until(master, wanted):
-    seen = b""
-    while wanted not in seen:
-        seen += os.read(master, 4096)
-    return seen
+    assert list(berth.notes(job)) == ["code_changed"]
 
 
 def test_pty_gives_an_interactive_terminal(berth):
@@ -356,3 +335,23 @@ def test_a_job_gets_nothing_of_the_environment_of_the_one_before(berth):
     for flags, env, seen in ((["--env", "A=2", "--env", "B=2"], {"A": "1"}, "2 2 1"), ([], {"A": "1"}, "1 none 1"),
                              ([], {"B": "3"}, "none 3 0"), ([], {}, "none none 0")):
         assert berth("run", *flags, *look, env=env).stdout == seen + "\n"
+
+
+def test_a_submit_that_nothing_can_take_for_now_gets_a_warning(berth):
+    berth.configure(machine(1))
+    berth.occupy("--gpus", 1)
+    assert berth("submit", "--gpus", 1, "true").stderr == ""
+    berth("workers", "drain", "desk")
+    assert "warning: desk: it is draining" in berth("submit", "true").stderr
+
+
+def test_retry_of_a_succeeded_job_warns_and_rerun_starts_afresh(berth):
+    resuming = 'cd "$BERTH_CHECKPOINT_DIR"; [ -e last ] || echo trained {lr} {i} $BERTH_INDEX $DATA; touch last'
+    berth("run", "--sweep", "lr=0.1,0.2,0.3", "--shell", resuming, env={"DATA": "mnist"})
+    assert "`berth rerun 2` starts afresh" in berth("retry", 2).stderr
+    berth("run", "--stdin", stdin="echo first\necho second\n")
+    assert berth("rerun", "2-3,5", "--time", "1h").stdout == "6-8\n"
+    berth("wait", "6-8")
+    assert berth("logs", "6-8").stdout == "trained 0.2 1 1 mnist\ntrained 0.3 2 2 mnist\nsecond\n"
+    assert (berth.show(7)["sweep"], berth.show(7)["time_limit"]) == ({"lr": "0.3"}, 3600)
+    assert [berth.http("POST", "/v1/reruns", {"ids": "1", "key": "k"})[1] for _ in range(2)] == [b'{"count":1,"ids":"9","warnings":[]}'] * 2

@@ -11,8 +11,8 @@ from harness import PATIENCE, machine
 class Agent:
     """The official SDK's client, connected to `berth mcp`."""
 
-    def __init__(self, berth):
-        self.node = subprocess.Popen([shutil.which("node"), Path(__file__).with_name("mcp_client.mjs"), berth.binary],
+    def __init__(self, berth, revision):
+        self.node = subprocess.Popen([shutil.which("node"), Path(__file__).with_name("mcp_client.mjs"), berth.binary, revision],
                                      stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=berth.env, cwd=berth.dir)
 
     def ask(self, **request):
@@ -28,10 +28,10 @@ class Agent:
         return json.loads(self.text(tool, **arguments))
 
 
-@pytest.fixture
-def agent(berth):
+@pytest.fixture(params=["", "2026-07-28"], ids=["handshake", "stateless"])
+def agent(request, berth):
     berth.configure(machine(count=1))
-    instance = Agent(berth)
+    instance = Agent(berth, request.param)
     yield instance
     instance.node.communicate(timeout=PATIENCE)
 
@@ -102,3 +102,10 @@ def test_a_wait_holds_up_nothing_and_bad_lines_are_survived(berth):
     assert [(reply["id"], reply.get("error", {}).get("code")) for reply in replies] == [
         (None, -32700), (None, -32600), (1, None), ("4", None), (5, -32601), (3, None)]
     assert replies[2]["result"]["protocolVersion"] == "2024-11-05"
+
+
+def test_an_unknown_revision_is_answered_with_the_known_ones(berth):
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list",
+               "params": {"_meta": {"io.modelcontextprotocol/protocolVersion": "2099-01-01"}}}
+    error = json.loads(berth("mcp", stdin=json.dumps(request)).stdout)["error"]
+    assert error["code"] == -32022 and "2026-07-28" in error["data"]["supported"]

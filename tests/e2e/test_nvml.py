@@ -1,5 +1,7 @@
 """The real loading code, against the stand-in driver."""
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -57,6 +59,7 @@ def test_use_counts_per_job_as_the_larger_of_claim_and_reading(berth, driver):
     await_used(berth, 9)
     view = berth.show(greedy)
     assert (view["state"], view["peak_vram_bytes"]) == ("running", 15 * GIB) and "15G" in view["overuse"]
+    assert berth.notes(greedy) == {"over_vram": view["overuse"]}
     assert "peak vram   15G" in berth("show", greedy).stdout
 
 
@@ -142,3 +145,122 @@ def test_cpu_jobs_run_when_the_driver_does_not_start(berth, driver):
     berth("run", "true")
     assert "Driver Not Loaded" in berth("run", "--gpus", 1, "true", code=125).stderr
     assert "Driver Not Loaded" in berth("doctor").stdout
+
+
+def test_use_of_a_card_that_was_not_given_is_named_as_such(berth, driver):
+    driver.card("GPU-a")
+    driver.card("GPU-b")
+    job, pid = child_of_job(berth, "--gpus", 1, "--devices", 1)
+    driver.allocate("GPU-a", pid, 2)
+    notes = eventually(lambda: berth.notes(job))
+    assert list(notes) == ["stray_card"] and "2G of card 0, which it was not given" in notes["stray_card"]
+    assert berth.show(job)["overuse"] is None and "card 0, which it was not given" in berth("ls").stdout
+    driver.allocate("GPU-b", pid, 1)
+    eventually(lambda: berth.show(job)["peak_vram_bytes"] == GIB)
+
+
+@pytest.fixture
+def start_container():
+    """Starts a process in a PID namespace of its own, as a container daemon does, and returns its pid."""
+    started = []
+
+    def start():
+        started.append(subprocess.Popen(["unshare", "--pid", "--fork", "--kill-child", "sleep", "600"]))
+        pid = started[-1].pid
+        return int(eventually(Path(f"/proc/{pid}/task/{pid}/children").read_text))
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="a PID namespace needs root")
+def test_a_container_counts_against_the_claim_of_a_job_that_may_have_started_it(berth, driver, start_container):
+    driver.card("GPU-a")
+    driver.allocate("GPU-a", start_container(), 2)
+    berth("run", "sleep", 0.02)  # the kernel counts a process's age in hundredths of a second
+    berth.await_launch(berth.occupy("--gpus", 0.5))
+    driver.allocate("GPU-a", start_container(), 18)
+    await_used(berth, 20)
+    assert (berth.json("gpus")[0]["foreign_bytes"], berth.json("gpus")[0]["free_bytes"]) == (2 * GIB, 18 * GIB)
+
+
+def test_memory_under_mps_belongs_to_its_job(berth, driver):
+    driver.card("GPU-a")
+    job, pid = child_of_job(berth, "--vram", "10G")
+    driver.allocate("GPU-a", pid, 8, "mps")
+    eventually(lambda: berth.show(job)["peak_vram_bytes"] == 8 * GIB)
+
+
+@pytest.mark.parametrize("version", ["535.54.03", "535.104.05"])
+def test_the_longer_process_entries_of_some_535_drivers_are_read_right(berth, driver, version):
+    driver.version = version
+    driver.card("GPU-a")
+    pids = range(4_000_000, 4_000_032)
+    for pid in pids:
+        driver.allocate("GPU-a", pid, 0.5)
+    assert [(process["pid"], process["vram"]) for process in berth.json("gpus")[0]["foreign"]] == [(pid, GIB // 2) for pid in pids]
+    assert berth.workers()["desk"]["driver_version"] == version
+
+
+@pytest.mark.parametrize("version, card", [("new", {"flags": "numa"}), ("old", {"name": "NVIDIA GH200 480GB"})])
+def test_cached_pages_on_a_card_that_is_a_numa_node_are_free(berth, driver, version, card):
+    driver.use(version)
+    driver.card("GPU-a", hidden=30, **card)
+    berth("run", "--now", "--gpus", 1, "true")
+    driver.allocate("GPU-a", os.getpid(), 8)
+    await_used(berth, 8)
+
+
+def test_cards_appear_by_themselves_once_the_driver_works(berth, driver):
+    job = berth.submit("--gpus", 1, "true")
+    assert berth.why(job)["verdict"] == "unschedulable"
+    driver.card("GPU-a")
+    berth("wait", job)
+    assert berth.workers()["desk"]["notes"] == []
+
+
+def test_a_driver_that_hangs_at_the_start_is_named_and_holds_up_no_cpu_job(berth, driver):
+    driver.hang()
+    berth("run", "true")
+    assert "driver does not answer" in berth("submit", "--gpus", 1, "true").stderr
+    assert berth.why(2)["verdict"] == "waiting"
+    assert "driver does not answer" in berth("doctor", code=1).stdout
+    driver.card("GPU-a")
+    berth("wait", 2)
+
+
+def test_no_job_starts_on_stale_readings(berth, driver):
+    driver.card("GPU-a")
+    running = berth.occupy("--gpus", 0.25)
+    driver.hang()
+    eventually(lambda: not berth.json("gpus")[0]["available"])
+    job = berth.submit("--gpus", 0.25, "true")
+    assert berth.state(job) == "queued"
+    for view in (["why", job], ["gpus"], ["workers"]):
+        assert "driver does not answer" in berth(*view).stdout
+    berth("run", "true")
+    driver.write()
+    berth("wait", job)
+    assert berth.state(running) == "running"
+
+
+@pytest.mark.parametrize("pause, resume", [(["drain"], ["resume"]), (["set", "--gpu", "off"], ["set", "--gpu", "on"])])
+def test_a_worker_that_takes_no_jobs_lets_go_of_the_driver_and_then_sees_new_slices(berth, driver, pause, resume):
+    driver.card("GPU-a")
+    job, pid = child_of_job(berth, "--gpus", 1)
+    berth("workers", *pause, "desk")
+    driver.allocate("GPU-a", pid, 8)
+    await_used(berth, 8)
+    assert driver.holders(berth.pid())
+    berth.open()
+    eventually(lambda: not driver.holders(berth.pid()))
+    driver.card("GPU-a", flags="mig")
+    driver.slice("MIG-new", "GPU-a", 0, 20)
+    waiting = berth.submit("--gpus", 1, "printenv", "CUDA_VISIBLE_DEVICES")
+    berth("workers", *resume, "desk")
+    berth("wait", waiting)
+    assert berth("logs", waiting).stdout == "MIG-new\n"
+    driver.slice("MIG-later", "GPU-a", 1, 10)
+    eventually(lambda: len(berth.json("gpus")) == 2)

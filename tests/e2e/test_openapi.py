@@ -80,6 +80,9 @@ def test_every_route_answers_as_described(berth, driver):
     for job in range(1, 16):
         api("GET", f"/v1/jobs/{job}")
         api("GET", f"/v1/jobs/{job}/why")
+    assert api("POST", "/v1/reruns", {"ids": "15", "resources": {"time": "2m"}, "key": "once"})["ids"] == "16"
+    assert api("POST", "/v1/jobs", {**submission, "input": True, "hold": True})["first_id"] == 17
+    assert api("POST", "/v1/jobs/17/input?last=true") == api("GET", "/v1/jobs/17/input") == {"taken": 0, "closed": False}
     api("GET", "/v1/jobs/99", status=404)
     api("GET", "/v1/jobs?limit=0", status=400)
     token = api("POST", "/v1/tokens", {"role": "client", "name": "laptop"})

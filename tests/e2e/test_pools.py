@@ -1,30 +1,11 @@
 """Pools against a real Slurm, and the command backend."""
-import json
 import shutil
 import subprocess
 
 import pytest
 
 from harness import ROOT, Berth, eventually
-from slurm import Slurm
-
-SERVER = '[server]\nlisten = "127.0.0.1:0"\nlocal_worker = false\n'
-QUARTER = ("--gpus", 0.25, "--cpus", 0.25)
-
-
-def pool(name="cluster", **settings):
-    settings = {"name": name, "max_workers": 8, "cpus": 1, "mem": "400M", "gpus": 1, "vram": "40G", "gpu_model": "A100",
-                "time": "1h", "idle_timeout": "2s", "tick": "200ms", **settings}
-    return "[[pool]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
-
-
-@pytest.fixture
-def slurm(scratch, berth):
-    cluster = Slurm(scratch / "slurm")
-    berth.env["SLURM_CONF"] = cluster.env["SLURM_CONF"]
-    yield cluster
-    berth.close()
-    cluster.close()
+from slurm import QUARTER, SERVER, pool
 
 
 def view(berth, index=0):
@@ -97,7 +78,7 @@ def test_an_allocation_that_starts_while_it_is_being_cancelled_is_left_running(b
     berth("cancel", job)
     berth.await_worker("cluster-1")
     assert slurm("squeue", "-h", "-j", allocation, "-o", "%T %r") == "RUNNING None"
-    assert berth("run", "--gpus", 1, "printenv", "SLURM_JOB_ID").stdout.strip() == allocation
+    assert berth("run", "--gpus", 1, "printenv", "BERTH_SLURM_JOB_ID").stdout.strip() == allocation
 
 
 def test_a_hold_is_finished_after_a_restart(berth, slurm):
@@ -256,14 +237,15 @@ def test_the_example_command_backend(berth):
     assert listed.stdout == b""
 
 
-def test_a_refusal_that_repeats_is_recorded_once_and_shown_by_why(berth, slurm):
+@pytest.mark.parametrize("limit", ["QOSMaxSubmitJobPerUserLimit", "AssocGrpSubmitJobsLimit", "QOSGrpSubmitJobsLimit"])
+def test_a_refusal_that_repeats_is_recorded_once_and_shown_by_why(berth, slurm, limit):
     stand_in(berth, "sbatch", f'[[ -e {berth.dir}/mended ]] && exec $real "$@"; echo >> {berth.dir}/tries; '
-             "echo QOSMaxSubmitJobPerUserLimit >&2; exit 1")
+             f"echo {limit} >&2; exit 1")
     (berth.dir / "tries").touch()
     berth.configure(SERVER + pool(tick="20ms"))
     job = berth.submit("true")
     eventually(lambda: len((berth.dir / "tries").read_text()) >= 6)
-    assert "QOSMaxSubmit" in berth.why(job)["summary"]
+    assert limit in berth.why(job)["summary"]
     assert [event["kind"] for event in berth.json("events")] == ["submitted", "pool_renting", "pool_failure"]
     (berth.dir / "mended").touch()
     berth("wait", job)
@@ -306,3 +288,51 @@ def test_workers_of_the_wrong_shape_are_not_rented_for_ever(berth, slurm):
     berth.submit("--cpus", 2, "true")
     eventually(lambda: view(berth)["state"] == "paused", timeout=120)
     assert "not of the pool's shape" in view(berth)["error"] and len(slurm.jobs("all")) <= 6
+
+
+def test_a_job_sees_its_own_size_and_nothing_by_which_to_take_the_allocation_for_its_own(berth, slurm):
+    berth.configure(SERVER + pool(cpus=2, gpus=2, max_workers=1, use_arrays=True, idle_timeout="1h"))
+    berth.await_launch(berth.occupy("--gpus", 1))
+    seen = berth.environment_of("--gpus", 1, "--mem", "100M")
+    own = {"SLURM_SUBMIT_DIR": str(berth.dir), "SLURM_GPUS_ON_NODE": "1", "SLURM_JOB_GPUS": "1", "SLURM_CPUS_PER_TASK": "1",
+           "SLURM_CPUS_ON_NODE": "1", "SLURM_MEM_PER_NODE": "100", "SLURM_CONF": slurm.env["SLURM_CONF"]}
+    assert own.items() <= seen.items() and seen["SLURMD_NODENAME"] in ("n1", "n2")
+    assert not {"SLURM_JOB_ID", "SLURM_JOBID", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_ARRAY_TASK_ID"} & seen.keys()
+    assert not {"SLURM_GPUS_ON_NODE", "SLURM_MEM_PER_NODE"} & berth.environment_of().keys()
+
+
+@pytest.mark.parametrize("ending", ["", "exec true"], ids=["plain", "profile-execs"])
+def test_setup_has_the_functions_of_a_login_and_doctor_tries_it(berth, slurm, ending):
+    profile = 'echo Welcome\nexport MODULES=/opt/modules\nmodule() { export PATH=$MODULES/$2:$PATH; }\n'
+    (berth.dir / ".bash_profile").write_text(profile + ending)
+    berth.configure(SERVER + pool(setup="true" if ending else "module load cuda"))
+    seen = berth.environment_of()
+    assert seen["PATH"] == ("" if ending else "/opt/modules/cuda:") + berth.env["PATH"] and "MODULES" not in seen
+    assert "its setup works" in berth("doctor").stdout
+    berth.configure(SERVER + pool(setup="modul load cuda"))
+    assert "modul: command not found" in berth("doctor", code=1).stdout
+
+
+@pytest.mark.parametrize("arrays", [False, True])
+def test_the_surplus_is_cancelled_where_a_plugin_refuses_holds(berth, slurm, arrays):
+    slurm.refuse_changes_to_jobs()
+    slurm.fill()
+    berth.configure(SERVER + pool(use_arrays=arrays))
+    berth.occupy("--gpus", 1, "--count", 3)
+    oldest = await_pool(berth, 3, 0)["pending"][0]
+    assert subprocess.run(["scontrol", "hold", oldest], env=slurm.env, capture_output=True).returncode != 0
+    berth("cancel", "2-3")
+    await_pool(berth, 1, 0)
+    assert slurm.jobs() == {oldest: "PENDING"}
+
+
+def test_a_cancel_that_is_refused_is_shown(berth, slurm):
+    slurm.fill()
+    stand_in(berth, "scancel", f'[[ -e {berth.dir}/open.all ]] && exec $real "$@"; echo Access/permission denied >&2; exit 1')
+    berth.configure(SERVER + pool())
+    job = berth.occupy()
+    await_pool(berth, 1, 0)
+    berth("cancel", job)
+    assert "permission denied" in eventually(lambda: view(berth)["error"])
+    berth.open()
+    await_pool(berth, 0, 0)

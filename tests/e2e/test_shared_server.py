@@ -118,3 +118,14 @@ def test_a_client_refuses_another_users_personal_socket(as_user):
     owner("server", "start")
     assert "another user" in Berth(owner.dir, home=owner.home)("ls", code=1).stderr
     assert "another user" in as_user(SECOND, home=None)("ls", env={"BERTH_HOME": str(owner.home)}, code=1).stderr
+
+
+def test_the_last_line_the_input_and_a_rerun_are_not_for_other_users(berth, as_user):
+    serve(berth)
+    owner, other = as_user(FIRST), as_user(SECOND)
+    owner("run", "-i", "--shell", "cat /dev/stdin; exit 1", stdin="sesame\n", code=1)
+    assert owner.show(1)["last_line"] == as_user(ADMIN).show(1)["last_line"] == "sesame"
+    for view in (["show", 1, "--json"], ["ls", "--json"], ["ls"], ["why", 1], ["events"]):
+        assert "sesame" not in other(*view).stdout
+    assert berth.http("POST", "/v1/jobs/1/input", b"more")[0] == 403
+    assert "only your own" in berth("rerun", 1, code=1).stderr

@@ -77,3 +77,12 @@ def test_where_memory_cannot_be_measured_jobs_keep_whole_cards_and_say_why(berth
     assert (berth.shares(1), berth.shares(2)) == ({0: 1}, {1: 1})
     assert "cannot be measured" in berth("why", 3).stdout
     assert "without --gpus" in berth("submit", "--vram", "auto", "--gpus", 2, "true", code=2).stderr
+
+
+def test_jax_and_tensorflow_take_only_what_they_need_while_they_are_measured(berth, driver):
+    driver.card("GPU-0")
+    growing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+    assert growing.items() <= berth.environment_of("--vram", "auto").items()
+    assert not growing.keys() & berth.environment_of("--gpus", 1).keys()
+    own = {"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}
+    assert own.items() <= berth.environment_of("--vram", "auto", env=own).items()

@@ -164,3 +164,12 @@ def test_only_views_and_actions_on_jobs_are_forwarded(berth):
         response = fetch(url + path, method)
         assert response.status == 404 and b"the dashboard does not" in response.read()
     eventually(lambda: b'berth_jobs{state="running"} 1\n' in fetch(url + "metrics").read())
+
+
+def test_notes_and_the_last_line_are_shown_as_text(berth, page):
+    berth("run", "--shell", "sleep 600 & echo '<b>no data</b>'; exit 1", code=1)
+    url = serve(berth)
+    for address in (url, url + "#/jobs/1"):
+        page.visit(address)
+        page.sees(".note", "berth killed what it left running: sleep")
+        page.sees(".last-line", "<b>no data</b>")

@@ -38,6 +38,8 @@ public:
         if (processes.contains(stop.id)) processes.at(stop.id).stop = stop.cause;
     }
 
+    void feed(const api::InputPiece& /*piece*/) override {}
+
     void forget(const api::Receipt& receipt) override {
         if (auto process = processes.extract(receipt.id)) dropped_logs[receipt.id] = process.mapped().log;
     }

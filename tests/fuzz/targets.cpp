@@ -59,9 +59,9 @@ void joins(std::string_view text) {
 }
 
 void masks(std::string_view text) {
-    std::vector<gpu::Sample> cards;
+    std::vector<Card> cards;
     for (const char* uuid : {"GPU-aa01", "GPU-aa02", "MIG-b"}) {
-        cards.push_back({.card = {.index = static_cast<int>(cards.size()), .uuid = uuid}});
+        cards.push_back({.index = static_cast<int>(cards.size()), .uuid = uuid});
     }
     const std::vector<int> visible = gpu::cards_in_mask(text, cards);
     for (const int index : visible)

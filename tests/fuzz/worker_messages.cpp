@@ -32,7 +32,7 @@ void feed_worker_messages(std::string_view lines) {
             });
             core.settle();
             core::view_workers(core.state());
-            core::view_queue(core.state(), {});
+            core::view_queue(core.state(), {}, {});
         }();
     }
 }

@@ -1,9 +1,12 @@
-// Holds gpu/nvml_abi.h to NVIDIA's header, which is not part of the project: `./dev check-nvml DIR` compiles this.
+// Holds gpu/nvml_abi.h and gpu/cuda_abi.h to NVIDIA's headers, which are not part of the project.
+// `./dev check-nvml DIR` compiles this.
+#include <cuda.h>
 #include <nvml.h>
 
 #include <cstddef>
 #include <type_traits>
 
+#include "gpu/cuda_abi.h"
 #include "gpu/nvml_abi.h"
 
 namespace ours = berth::gpu::nvml;
@@ -56,3 +59,30 @@ TAKES(nvmlDeviceGetMaxMigDeviceCount, nvmlDevice_t, unsigned*);
 TAKES(nvmlDeviceGetMigDeviceHandleByIndex, nvmlDevice_t, unsigned, nvmlDevice_t*);
 TAKES(nvmlDeviceGetComputeRunningProcesses_v3, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*);
 TAKES(nvmlDeviceGetGraphicsRunningProcesses_v3, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*);
+TAKES(nvmlDeviceGetMPSComputeRunningProcesses_v3, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*);
+TAKES(nvmlDeviceGetNumaNodeId, nvmlDevice_t, unsigned*);
+TAKES(nvmlSystemGetDriverVersion, char*, unsigned);
+static_assert(ours::text_size >= NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE);
+
+// What drivers of series 535 wrote to the lists has since been given a name of its own.
+SAME_FIELD(ProcessOf535, pid, nvmlProcessDetail_v1_t, pid);
+SAME_FIELD(ProcessOf535, used, nvmlProcessDetail_v1_t, usedGpuMemory);
+
+namespace cuda = berth::gpu::cuda;
+
+static_assert(sizeof(cuda::Result) == sizeof(CUresult) && cuda::success == CUDA_SUCCESS);
+static_assert(std::is_same_v<cuda::Device, CUdevice> && std::is_same_v<cuda::DevicePointer, CUdeviceptr>);
+static_assert(sizeof(cuda::Uuid) == sizeof(CUuuid) && sizeof(cuda::Context) == sizeof(CUcontext));
+
+#define CUDA_TAKES(function, ...) static_assert(std::is_same_v<decltype(function), CUresult(__VA_ARGS__)>)
+
+CUDA_TAKES(cuInit, unsigned);
+CUDA_TAKES(cuGetErrorName, CUresult, const char**);
+CUDA_TAKES(cuDeviceGetCount, int*);
+CUDA_TAKES(cuDeviceGet, CUdevice*, int);
+CUDA_TAKES(cuDeviceGetUuid_v2, CUuuid*, CUdevice);
+CUDA_TAKES(cuDevicePrimaryCtxRetain, CUcontext*, CUdevice);
+CUDA_TAKES(cuCtxSetCurrent, CUcontext);
+CUDA_TAKES(cuMemAlloc_v2, CUdeviceptr*, size_t);
+CUDA_TAKES(cuMemsetD8_v2, CUdeviceptr, unsigned char, size_t);
+CUDA_TAKES(cuCtxSynchronize, void);

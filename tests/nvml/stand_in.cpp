@@ -1,64 +1,14 @@
-// A stand-in for libnvidia-ml.so.1. At every call it reads the machine from the file named by FAKE_NVML:
-//   card UUID BUS TOTAL RESERVED USED FLAGS NAME...   FLAGS: - or any of lost,unified,exclusive,prohibited,mig
-//   slice UUID PARENT_UUID INDEX TOTAL
-//   process UUID PID BYTES compute|graphics           BYTES: -1 if the driver does not say
+// A stand-in for libnvidia-ml.so.1, which shows the machine that machine.h describes.
 // With OLD_DRIVER it has only the symbols of a driver from before 2020.
-#include <algorithm>
 #include <cstdio>
-#include <cstdlib>
-#include <fstream>
-#include <sstream>
-#include <string>
-#include <vector>
 
 #include "gpu/nvml_abi.h"
+#include "machine.h"
 
 namespace {
 
 using namespace berth::gpu::nvml;
-
-struct FakeProcess {
-    unsigned pid = 0;
-    long long bytes = 0;
-    std::string kind;
-};
-
-struct FakeCard {
-    std::string uuid;
-    std::string parent;
-    unsigned position = 0;  // its bus, or its index among its parent's slices
-    unsigned long long total = 0;
-    unsigned long long reserved = 0;
-    unsigned long long used = 0;
-    std::string flags;
-    std::string name;
-    std::vector<FakeProcess> processes;
-
-    bool has(const char* flag) const { return flags.find(flag) != std::string::npos; }
-};
-
-std::vector<FakeCard> read_machine() {
-    std::vector<FakeCard> cards;
-    const char* path = std::getenv("FAKE_NVML");
-    std::ifstream file(path == nullptr ? "" : path);
-    for (std::string line; std::getline(file, line);) {
-        std::istringstream words(line);
-        std::string kind;
-        FakeCard card;
-        words >> kind >> card.uuid;
-        if (kind == "process") {
-            FakeProcess process;
-            words >> process.pid >> process.bytes >> process.kind;
-            std::ranges::find(cards, card.uuid, &FakeCard::uuid)->processes.push_back(process);
-            continue;
-        }
-        if (kind == "slice") words >> card.parent;
-        words >> card.position >> card.total >> card.reserved >> card.used >> card.flags >> std::ws;
-        std::getline(words, card.name);
-        cards.push_back(card);
-    }
-    return cards;
-}
+using namespace stand_in;
 
 // A handle is the card's line, from 1.
 Device handle(size_t line) {
@@ -67,7 +17,7 @@ Device handle(size_t line) {
 
 template <class Answer>
 Status with_card(Device device, const Answer& answer) {
-    const FakeCard card = read_machine().at(reinterpret_cast<size_t>(device) - 1);
+    const FakeCard card = read_machine().cards.at(reinterpret_cast<size_t>(device) - 1);
     return card.has("lost") ? gpu_is_lost : answer(card);
 }
 
@@ -88,6 +38,12 @@ Status list(const char* kind, Device device, unsigned* count, Entry* entries) {
     });
 }
 
+// Some drivers of series 535 write longer entries than the caller expects.
+[[maybe_unused]] Status list_v3(const char* kind, Device device, unsigned* count, Process* entries) {
+    if (read_machine().driver_version != "535.54.03") return list(kind, device, count, entries);
+    return list(kind, device, count, reinterpret_cast<ProcessOf535*>(entries));
+}
+
 }  // namespace
 
 #ifdef OLD_DRIVER
@@ -100,7 +56,7 @@ Status list(const char* kind, Device device, unsigned* count, Entry* entries) {
 extern "C" {
 
 Status SINCE_V2(nvmlInit)() {
-    return read_machine().empty() ? 9 : success;
+    return read_machine().cards.empty() ? 9 : success;
 }
 Status nvmlShutdown() {
     return success;
@@ -109,8 +65,12 @@ const char* nvmlErrorString(Status status) {
     return status == 9 ? "Driver Not Loaded" : "Unknown Error";
 }
 
+Status nvmlSystemGetDriverVersion(char* text, unsigned size) {
+    return give_text(read_machine().driver_version, text, size);
+}
+
 Status SINCE_V2(nvmlDeviceGetCount)(unsigned* count) {
-    *count = static_cast<unsigned>(std::ranges::count(read_machine(), "", &FakeCard::parent));
+    *count = static_cast<unsigned>(std::ranges::count(read_machine().cards, "", &FakeCard::parent));
     return success;
 }
 
@@ -150,11 +110,20 @@ Status nvmlDeviceGetComputeRunningProcesses(Device device, unsigned* count, Proc
 #else
 
 Status nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, Process* entries) {
-    return list("compute", device, count, entries);
+    return list_v3("compute", device, count, entries);
 }
 
 Status nvmlDeviceGetGraphicsRunningProcesses_v3(Device device, unsigned* count, Process* entries) {
-    return list("graphics", device, count, entries);
+    return list_v3("graphics", device, count, entries);
+}
+
+Status nvmlDeviceGetMPSComputeRunningProcesses_v3(Device device, unsigned* count, Process* entries) {
+    return list_v3("mps", device, count, entries);
+}
+
+Status nvmlDeviceGetNumaNodeId(Device device, unsigned* node) {
+    *node = 1;
+    return with_card(device, [](const FakeCard& card) { return card.has("numa") ? success : not_supported; });
 }
 
 Status nvmlDeviceGetMemoryInfo_v2(Device device, MemoryV2* memory) {
@@ -187,7 +156,7 @@ Status nvmlDeviceGetMaxMigDeviceCount(Device /*device*/, unsigned* count) {
 
 Status nvmlDeviceGetMigDeviceHandleByIndex(Device device, unsigned index, Device* slice) {
     return with_card(device, [&](const FakeCard& parent) {
-        const auto cards = read_machine();
+        const auto cards = read_machine().cards;
         for (size_t line = 0; line < cards.size(); ++line) {
             *slice = handle(line);
             if (cards[line].parent == parent.uuid && cards[line].position == index) return success;

@@ -19,7 +19,7 @@ TEST(VramAuto, LearnsFromAProbeThatStillRunsOnceItsPeakIsSteady) {
         });
     };
     const auto running_after = [&](Bytes peak, Duration pause) {
-        hear({.cards = api::Cards{spec.cards, {{spec.cards[0].uuid, {{{1, 1}, peak}}}}}});
+        hear({.cards = CardReport{spec.cards, {{spec.cards[0].uuid, {{{1, 1}, peak}}}}}});
         host.clock += pause;
         core.tick();
         core.settle();

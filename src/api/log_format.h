@@ -1,0 +1,30 @@
+// The files that hold the output of one launch, on a worker and on the server alike.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "base/enums.h"
+#include "base/ids.h"
+#include "base/units.h"
+
+namespace berth::api {
+
+// `out` has all that the job wrote, in order. Where stdout and stderr are kept apart, `switches` lists the offsets in
+// `out` at which one gives way to the other, starting from stdout. Only keepers of release 1.0.0 write `err`.
+BOOST_DEFINE_ENUM_CLASS(Stream, out, err, switches)
+inline constexpr std::array<Stream, 3> all_streams{Stream::out, Stream::err, Stream::switches};
+
+// "7.1.out"
+std::string log_name(LaunchId id, Stream stream);
+
+// Every switch takes this many bytes, so that a reader can find one by bisection.
+constexpr Bytes switch_size = 16;
+
+std::string encode_switch(Bytes offset);
+
+// A torn one at the end is left out.
+std::vector<Bytes> decode_switches(std::string_view bytes);
+
+}  // namespace berth::api

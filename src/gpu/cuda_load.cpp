@@ -1,0 +1,71 @@
+#include "gpu/cuda_load.h"
+
+#include <dlfcn.h>
+
+#include "base/error.h"
+#include "gpu/cuda_abi.h"
+
+namespace berth::gpu {
+namespace {
+
+class Cuda {
+public:
+    Cuda() {
+        if (library_ == nullptr) fail(Fault::not_found, "the CUDA driver cannot be loaded: {}", dlerror());
+    }
+
+    bool has(const char* name) const { return dlsym(library_, name) != nullptr; }
+
+    template <class... Args>
+    void call(const char* name, Args... args) const {
+        if (!has(name)) fail(Fault::unavailable, "libcuda.so.1 has no {}", name);
+        const cuda::Result result = unchecked(name, args...);
+        if (result == cuda::success) return;
+        const char* cause = nullptr;
+        if (has("cuGetErrorName")) unchecked("cuGetErrorName", result, &cause);
+        fail(Fault::unavailable, "{} failed: {}", name, cause == nullptr ? fmt::format("error {}", result) : cause);
+    }
+
+private:
+    template <class... Args>
+    cuda::Result unchecked(const char* name, Args... args) const {
+        return reinterpret_cast<cuda::Result (*)(Args...)>(dlsym(library_, name))(args...);
+    }
+
+    void* library_ = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+};
+
+std::string uuid_of(const Cuda& driver, cuda::Device device) {
+    cuda::Uuid uuid{};
+    // For a MIG slice, only the newer call gives the slice's UUID rather than that of its card.
+    driver.call(driver.has("cuDeviceGetUuid_v2") ? "cuDeviceGetUuid_v2" : "cuDeviceGetUuid", &uuid, device);
+    std::string text = lower(to_hex({uuid.data(), uuid.size()}));
+    for (const size_t place : {8, 13, 18, 23}) text.insert(place, "-");
+    return text;
+}
+
+}  // namespace
+
+Strings take_memory_through_cuda(Bytes size) {
+    const Cuda driver;
+    driver.call("cuInit", 0U);
+    int count = 0;
+    driver.call("cuDeviceGetCount", &count);
+    Strings uuids;
+    cuda::Device device = 0;
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+        driver.call("cuDeviceGet", &device, ordinal);
+        uuids.push_back(uuid_of(driver, device));
+    }
+    cuda::Context context = nullptr;
+    cuda::DevicePointer memory = 0;
+    driver.call("cuDeviceGet", &device, 0);
+    driver.call("cuDevicePrimaryCtxRetain", &context, device);
+    driver.call("cuCtxSetCurrent", context);
+    driver.call("cuMemAlloc_v2", &memory, static_cast<size_t>(size));
+    driver.call("cuMemsetD8_v2", memory, static_cast<unsigned char>(1), static_cast<size_t>(size));
+    driver.call("cuCtxSynchronize");
+    return uuids;
+}
+
+}  // namespace berth::gpu

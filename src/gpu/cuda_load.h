@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace berth::gpu {
+
+// Allocates and fills that much memory on CUDA's first device, which stays taken until the process ends. Returns the
+// UUID of each device that CUDA shows, without the "GPU-" or "MIG-" that NVML puts before it. Throws, saying why.
+Strings take_memory_through_cuda(Bytes size);
+
+}  // namespace berth::gpu

@@ -1,0 +1,126 @@
+#include "keeper/output.h"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "os/files.h"
+
+namespace berth::keeper {
+namespace {
+
+os::Fd open_log(const os::Path& path) {
+    constexpr int flags = O_WRONLY | O_CREAT | O_APPEND;
+    os::Fd log = os::open_file(path, flags);
+    if (!log && errno == ENOENT) {
+        os::make_directory(path.parent_path());
+        log = os::open_file(path, flags);
+    }
+    if (!log) fail_errno("create the log " + path.string());
+    return log;
+}
+
+// One read of the pipe's whole capacity empties it, so that the next write is sure to be reported.
+std::string_view drain(int pipe, std::string& buffer) {
+    buffer.resize(static_cast<size_t>(std::max(fcntl(pipe, F_GETPIPE_SZ), PIPE_BUF)));
+    return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(0, read(pipe, buffer.data(), buffer.size())))};
+}
+
+}  // namespace
+
+Output::Output(const Assignment& job)
+    : path_(job.log.bytes),
+      switch_path_(job.switch_log.bytes),
+      log_(open_log(path_)),
+      arrivals_(epoll_create1(EPOLL_CLOEXEC)) {
+    for (uint32_t i = 0; i < (keeps_streams_apart() ? 2U : 1U); ++i) {
+        pipes_[i] = os::make_pipe();
+        // Edge-triggered, epoll lists the pipes in the order in which they were written to, which poll does not.
+        epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.u32 = i}};
+        if (fcntl(pipes_[i].read_end.get(), F_SETFL, O_NONBLOCK) != 0 ||
+            epoll_ctl(arrivals_.get(), EPOLL_CTL_ADD, pipes_[i].read_end.get(), &event) != 0) {
+            fail_errno("watch the job's output");
+        }
+    }
+}
+
+void Output::begin(std::optional<uid_t> owner) {
+    // A database that was put back by hand gives out ids again.
+    if (lseek(log_.get(), 0, SEEK_END) > 0) {
+        if (ftruncate(log_.get(), 0) != 0) fail_errno("empty an old log");
+        unlink(os::Path(path_).replace_extension(code_of(api::Stream::switches)).c_str());
+    }
+    for (const os::Pipe& pipe : pipes_) {
+        if (owner && pipe.read_end && fchown(pipe.read_end.get(), *owner, -1) != 0) fail_errno("give the user a pipe");
+    }
+}
+
+int Output::job_end(int fd) const {
+    return pipes_[fd == STDERR_FILENO && keeps_streams_apart() ? 1 : 0].write_end.get();
+}
+
+void Output::close_job_ends() {
+    for (os::Pipe& pipe : pipes_) pipe.write_end = {};
+}
+
+void Output::copy() {
+    std::array<epoll_event, 2> ready{};
+    const int count = epoll_wait(arrivals_.get(), ready.data(), ready.size(), 0);
+    // Both are read before either is stored, so that the job has no time to write more in between.
+    std::array<std::string_view, 2> pieces;
+    for (int i = 0; i < count; ++i) {
+        if ((ready[i].events & EPOLLIN) != 0) pieces[i] = drain(pipes_[ready[i].data.u32].read_end.get(), buffers_[i]);
+    }
+    for (int i = 0; i < count; ++i) store(ready[i].data.u32 == 1, pieces[i]);
+}
+
+void Output::say(std::string_view message) {
+    store(keeps_streams_apart(), fmt::format("berth: {}\n", printable(message)));
+}
+
+// A full disk costs the job part of its log, but not its life.
+void Output::store(bool is_stderr, std::string_view bytes) {
+    if (bytes.empty()) return;
+    if (gap_ > 0) {
+        const std::string notice =
+            fmt::format("\nberth: {} of output is missing here: {}\n", format_size(gap_), loss_cause_);
+        if (std::string_view rest = notice; append(keeps_streams_apart(), rest)) gap_ = 0;
+    }
+    if (gap_ == 0 && append(is_stderr, bytes)) return;
+    loss_cause_ = errno_text(errno);
+    gap_ += std::ssize(bytes);
+    lost_ += std::ssize(bytes);
+}
+
+// Leaves in `bytes` what could not be written.
+bool Output::append(bool is_stderr, std::string_view& bytes) {
+    if (is_stderr != (switch_count_ % 2 == 1) && !note_switch()) return false;
+    while (!bytes.empty()) {
+        const ssize_t written = write(log_.get(), bytes.data(), bytes.size());
+        if (written < 0) return false;
+        size_ += written;
+        bytes.remove_prefix(static_cast<size_t>(written));
+    }
+    return true;
+}
+
+// It goes to disk before the bytes that it is about, so that no reader takes them for the other stream's.
+bool Output::note_switch() {
+    if (!switches_) switches_ = os::open_file(switch_path_, O_WRONLY | O_CREAT | O_TRUNC);
+    const bool is_noted = switches_ && lseek(switches_.get(), switch_count_ * api::switch_size, SEEK_SET) >= 0 &&
+                          os::write_all(switches_.get(), api::encode_switch(size_));
+    switch_count_ += is_noted ? 1 : 0;
+    return is_noted;
+}
+
+std::optional<JobNote> Output::note_on_loss() const {
+    if (lost_ == 0) return std::nullopt;
+    return JobNote{NoteCode::log_cut,
+                   fmt::format("{} of its output could not be stored: {}", format_size(lost_), loss_cause_)};
+}
+
+std::string Output::end_of_log(Bytes most) const {
+    return os::read_part(path_, std::max<Bytes>(0, size_ - most), most);
+}
+
+}  // namespace berth::keeper

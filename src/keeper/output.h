@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "keeper/messages.h"
+
+namespace berth::keeper {
+
+// The pipes that are a job's stdout and stderr, and the log that the keeper copies them to. A job that had the file
+// itself would empty it with `> /dev/stderr`.
+class Output {
+public:
+    // Opens the log and makes the pipes, or throws.
+    explicit Output(const Assignment& job);
+
+    // For when this launch is known to be the only one. `owner` can then open /dev/stdout, if it is another user.
+    void begin(std::optional<uid_t> owner);
+
+    // What becomes that descriptor of the job.
+    int job_end(int fd) const;
+    void close_job_ends();
+
+    // Readable when copy() has something to do.
+    int descriptor() const { return arrivals_.get(); }
+
+    // Copies all that the pipes hold now. It never waits for the job.
+    void copy();
+
+    // Adds a line of berth's own, as if the job had written it to stderr.
+    void say(std::string_view message);
+
+    // Says how much output the log could not take, if there was any.
+    std::optional<JobNote> note_on_loss() const;
+
+    std::string end_of_log(Bytes most) const;
+
+private:
+    bool keeps_streams_apart() const { return !switch_path_.empty(); }
+    void store(bool is_stderr, std::string_view bytes);
+    bool append(bool is_stderr, std::string_view& bytes);
+    bool note_switch();
+
+    os::Path path_;
+    os::Path switch_path_;
+    os::Fd log_;
+    os::Fd switches_;
+    std::array<os::Pipe, 2> pipes_;  // one serves both streams unless they are kept apart
+    os::Fd arrivals_;
+    std::array<std::string, 2> buffers_;
+    Bytes size_ = 0;
+    int64_t switch_count_ = 0;
+    Bytes lost_ = 0;
+    Bytes gap_ = 0;  // lost since the last write that worked
+    std::string loss_cause_;
+};
+
+}  // namespace berth::keeper

@@ -1,0 +1,134 @@
+#include "keeper/program.h"
+
+#include <unistd.h>
+
+#include <set>
+
+#include "api/variables.h"
+#include "keeper/scripts.h"
+#include "os/environment.h"
+
+namespace berth::keeper {
+namespace {
+
+// Lines that were written for dash count on `echo` to expand escapes. Without --norc, Debian's bash reads ~/.bashrc
+// whenever SSH_CLIENT is set.
+const std::vector<RawText>& shell() {
+    static const std::vector<RawText> words =
+        access("/bin/bash", X_OK) == 0 ? std::vector<RawText>{{"/bin/bash"}, {"--norc"}, {"-O"}, {"xpg_echo"}}
+                                       : std::vector<RawText>{{"/bin/sh"}};
+    return words;
+}
+
+std::vector<RawText> words_of(const Assignment& job) {
+    if (!job.shell) return job.argv;
+    std::vector<RawText> words = shell();
+    words.insert(words.end(), {{"-c"}, job.argv.back()});
+    return words;
+}
+
+// Where a name is in several of the lists, the one from the earliest counts.
+std::vector<char*> merged(std::initializer_list<const std::vector<RawText>*> lists) {
+    std::set<std::string_view> names;
+    std::vector<char*> entries;
+    for (const auto* list : lists) {
+        for (const RawText& entry : *list) {
+            const std::string_view name = std::string_view(entry.bytes).substr(0, entry.bytes.find('='));
+            if (names.insert(name).second) entries.push_back(const_cast<char*>(entry.bytes.c_str()));
+        }
+    }
+    entries.push_back(nullptr);
+    return entries;
+}
+
+std::optional<std::string> variable_of(const Assignment& job, const std::string& name) {
+    for (const auto* list : {&job.environment, &job.inherited.value()}) {
+        for (const RawText& entry : *list) {
+            if (entry.bytes.starts_with(name) && entry.bytes[name.size()] == '=')
+                return entry.bytes.substr(name.size() + 1);
+        }
+    }
+    return std::nullopt;
+}
+
+// accelerate starts torchrun, which lets this variable override the port that accelerate gives it. No other job gets
+// the variable, since it would also override the addresses that a user gives to torchrun.
+std::vector<RawText> variables_for_accelerate(const Assignment& job) {
+    if (variable_of(job, "PET_RDZV_ENDPOINT")) return {};
+    const std::string entry = fmt::format("PET_RDZV_ENDPOINT=127.0.0.1:{}", job.custody.port);
+    const std::string defaulted = variable_of(job, api::defaulted_variable).value_or("");
+    return {{entry}, {fmt::format("{}={},{}", api::defaulted_variable, defaulted, entry)}};
+}
+
+Strings paths_to_try(const std::string& program, const Assignment& job) {
+    if (contains(program, '/')) return {program};
+    const std::string search_path = variable_of(job, "PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+    Strings paths;
+    for (size_t start = 0; start <= search_path.size();) {
+        const size_t end = std::min(search_path.find(':', start), search_path.size());
+        paths.push_back((end == start ? "." : search_path.substr(start, end - start)) + '/' + program);
+        start = end + 1;
+    }
+    return paths;
+}
+
+}  // namespace
+
+Program::Program(const Assignment& job)
+    : job_(&job), words_(words_of(job)), paths_(paths_to_try(words_.front().bytes, job)), argv_(os::c_strings(words_)) {
+    const std::vector<Script> scripts = scripts_run_by(job);
+    for (const Script& script : scripts) {
+        if (auto note = note_on_line_ends(script)) notes_.push_back(std::move(*note));
+    }
+    if (needs_port_for_accelerate(job, scripts)) further_variables_ = variables_for_accelerate(job);
+    environment_ = merged({&further_variables_, &job.environment, &job.inherited.value()});
+    // The null that ends the shell's words becomes the script's path.
+    argv_as_script_ = os::c_strings(shell());
+    argv_as_script_.insert(argv_as_script_.end(), argv_.begin() + 1, argv_.end());
+}
+
+// execvpe would search the keeper's PATH rather than the job's, and give a script without #! to /bin/sh.
+void Program::execute() {
+    int cause = ENOENT;
+    for (std::string& path : paths_) {
+        execve(path.c_str(), argv_.data(), environment_.data());
+        if (errno == ENOEXEC) {
+            argv_as_script_[argv_as_script_.size() - argv_.size()] = path.data();
+            execve(argv_as_script_[0], argv_as_script_.data(), environment_.data());
+            return;
+        }
+        if (errno == EACCES) {
+            cause = EACCES;
+        } else if (errno != ENOENT && errno != ENOTDIR && errno != ESTALE) {
+            return;
+        }
+    }
+    errno = cause;
+}
+
+std::string Program::explain_failure(int error) const {
+    const std::string& program = words_.front().bytes;
+    const std::string failure = fmt::format("cannot run '{}': ", program);
+    if (error == EACCES) return failure + errno_text(error) + "; make it executable, or put its interpreter before it";
+    if (error != ENOENT) return failure + errno_text(error);
+    // The kernel says the same of a script that is there when its interpreter is not.
+    for (const std::string& path : paths_) {
+        const auto script = read_script(path, *job_);
+        if (!script) continue;
+        const auto line_ends = note_on_line_ends(*script);
+        return failure + (line_ends
+                              ? line_ends->text
+                              : fmt::format("its first line names {}, which does not exist", interpreter_of(*script)));
+    }
+    std::string hint;
+    if (contains(program, ' ')) {
+        hint = "; to run a shell command line, add --shell";
+    } else if (contains(program, '=')) {
+        hint = "; to set a variable, use --env";
+    } else if (!contains(program, '/')) {
+        hint = "; it is not on the job's PATH (one in its directory needs ./ before it)";
+    }
+    return failure + errno_text(error) + hint;
+}
+
+}  // namespace berth::keeper

@@ -1,0 +1,91 @@
+#include "keeper/scripts.h"
+
+#include "os/files.h"
+
+namespace berth::keeper {
+namespace {
+
+constexpr Bytes most_bytes_read = 32 * kibibyte;
+constexpr size_t most_scripts_read = 8;
+
+// The words of the command, and those of each command in a line that it gives to a shell.
+std::vector<Strings> commands_in(const std::vector<RawText>& argv) {
+    std::vector<Strings> commands(1);
+    for (size_t i = 0; i < argv.size(); ++i) {
+        if (i == 0 || argv[i - 1].bytes != "-c") {
+            commands[0].push_back(argv[i].bytes);
+            continue;
+        }
+        for (const auto& command : split(argv[i].bytes, ";&|()\n")) commands.push_back(split(command, " \t'\""));
+    }
+    return commands;
+}
+
+// It looks past options, assignments and the likes of `nohup`.
+std::optional<std::string> script_named_in(const Strings& words) {
+    static const Strings shells{"bash", "sh", "dash", "zsh", "source", "."};
+    static const Strings prefixes{"env", "exec", "nice", "nohup", "time", "do", "then"};
+    bool follows_shell = false;
+    for (const std::string& word : words) {
+        const std::string program = word.substr(word.rfind('/') + 1);
+        if (contains(shells, program)) {
+            follows_shell = true;
+        } else if (!contains(prefixes, program) && !word.starts_with('-') && !contains(word, '=')) {
+            return follows_shell || contains(word, '/') ? std::optional(word) : std::nullopt;
+        }
+    }
+    return std::nullopt;
+}
+
+std::string_view first_line(const Script& script) {
+    return std::string_view(script.text).substr(0, script.text.find('\n'));
+}
+
+}  // namespace
+
+std::optional<Script> read_script(const std::string& name, const Assignment& job) {
+    const os::Path path = os::Path(job.cwd.bytes) / name;
+    std::error_code error;
+    auto text = std::filesystem::is_regular_file(path, error) ? os::read_file(path, most_bytes_read) : std::nullopt;
+    return text && !contains(*text, '\0') ? std::optional(Script{name, std::move(*text)}) : std::nullopt;
+}
+
+std::vector<Script> scripts_run_by(const Assignment& job) {
+    Strings names;
+    for (const Strings& words : commands_in(job.argv)) {
+        const auto name = script_named_in(words);
+        if (name && !contains(names, *name) && names.size() < most_scripts_read) names.push_back(*name);
+    }
+    std::vector<Script> scripts;
+    for (const std::string& name : names) {
+        if (auto script = read_script(name, job)) scripts.push_back(std::move(*script));
+    }
+    return scripts;
+}
+
+std::optional<JobNote> note_on_line_ends(const Script& script) {
+    if (!first_line(script).ends_with('\r')) return std::nullopt;
+    return JobNote{NoteCode::crlf_line_ends,
+                   fmt::format("{} has Windows (CRLF) line ends; convert it with: sed -i 's/\\r$//' {}", script.name,
+                               shell_quote(script.name))};
+}
+
+std::string interpreter_of(const Script& script) {
+    const Strings words = script.text.starts_with("#!") ? split(first_line(script).substr(2), " \t") : Strings();
+    return words.empty() ? "" : words.front();
+}
+
+bool needs_port_for_accelerate(const Assignment& job, const std::vector<Script>& scripts) {
+    std::string text;
+    for (const RawText& word : job.argv) text += word.bytes + ' ';
+    for (const Script& script : scripts) text += script.text;
+    if (text.find("accelerate") == std::string::npos) return false;
+    text = join(split(text, " \t\n\\-_."), " ");
+    const auto mentions_any = [&](const Strings& phrases) {
+        return std::ranges::any_of(phrases, [&](const auto& phrase) { return text.find(phrase) != std::string::npos; });
+    };
+    return mentions_any({"accelerate launch", "accelerate commands launch"}) &&
+           !mentions_any({"main process ip", "main process port", "machine rank", "nnodes"});
+}
+
+}  // namespace berth::keeper

@@ -1,0 +1,100 @@
+// A job's output and input.
+#include <fmt/format.h>
+
+#include "core/dispatch.h"
+#include "core/job_views.h"
+#include "server/routes.h"
+
+namespace berth::server {
+namespace {
+
+LogCursor log_start(const Call& call, const Job& job) {
+    if (const auto cursor = call.request.parameter("cursor")) return LogCursor::parse(*cursor);
+    const auto lines = call.number("tail", 0, INT64_MAX);
+    return lines && !job.attempts.empty() ? call.controls.logs().tail(job.current_launch(), *lines) : LogCursor{};
+}
+
+Reply read_log(const Call& call) {
+    const Job job = core::get_job(call.state, call.job_id());
+    if (const auto batch = core::batch_of(call.state, job.batch); !core::may_read_log(call.caller, *batch)) {
+        fail(Fault::forbidden, "job {} belongs to {}; you can read only your own jobs' logs", job.id(),
+             batch->request.user);
+    }
+    const LogFiles& logs = call.controls.logs();
+    LogPiece piece = logs.read(job, log_start(call, job), call.flag("mixed"));
+    const bool state_is_news = call.request.parameter("state").value_or(code_of(job.state)) != code_of(job.state);
+    Reply reply;
+    if (piece.bytes.empty() && !job.end && call.may_wait && !state_is_news && !call.request.parameter("tail")) {
+        reply.polls = job.state == JobState::running;
+        reply.ready = [&logs, launch = LaunchId{job.id(), piece.next.launch}, seen = piece.next](
+                          const core::State& /*state*/, const core::Outbox* outbox) {
+            if (outbox != nullptr) return outbox->changed_jobs.overlaps(IdRange::only(launch.job));
+            return logs.size(launch, api::Stream::out) != seen.out || logs.size(launch, api::Stream::err) != seen.err;
+        };
+        return reply;
+    }
+    reply.response = {.headers = {{"content-type", "application/octet-stream"},
+                                  {api::log_header::cursor, piece.next.text()},
+                                  {api::log_header::stream, code_of(piece.stream)},
+                                  {api::log_header::attempt, std::to_string(piece.attempt)},
+                                  {api::log_header::state, code_of(job.state)}},
+                      .body = std::move(piece.bytes)};
+    if (!piece.switches.empty())
+        reply.response.headers[api::log_header::switches] = fmt::format("{}", fmt::join(piece.switches, ","));
+    return reply;
+}
+
+Job job_to_feed(const Call& call) {
+    Job job = core::get_job(call.state, call.job_id());
+    const Request request = core::batch_of(call.state, job.batch)->request;
+    if (request.user != call.caller.user)
+        fail(Fault::forbidden, "job {} belongs to {}; only its owner gives it input", job.id(), request.user);
+    if (!request.needs_input) fail(Fault::refused, "job {} was not started with --input", job.id());
+    return job;
+}
+
+api::InputProgress input_progress(const core::State& state, const Job& job) {
+    if (job.state != JobState::running) return {.closed = job.end.has_value()};
+    const auto worker = state.workers.find(job.attempts.back().worker);
+    if (worker == state.workers.end()) return {};
+    const auto known = worker->second.input.find(job.current_launch());
+    return known == worker->second.input.end() ? api::InputProgress{} : known->second;
+}
+
+// The server keeps none of it. A piece that does not get through is sent again by the client.
+Reply pass_input(const Call& call) {
+    const Job job = job_to_feed(call);
+    if (std::ssize(call.request.body) > api::largest_input_piece)
+        fail(Fault::too_large, "a piece of input is over the limit of {}", format_size(api::largest_input_piece));
+    const Bytes offset = call.number("offset", 0, INT64_MAX / 2).value_or(0);
+    if (job.state == JobState::running) {
+        core::tell(call.state, job.attempts.back().worker,
+                   {.input = api::InputPiece{job.current_launch(), offset, {call.request.body}, call.flag("last")}});
+    }
+    return json(input_progress(call.state, job));
+}
+
+Reply await_input(const Call& call) {
+    const Job job = job_to_feed(call);
+    const auto is_through =
+        [job, offset = call.number("offset", 0, INT64_MAX).value_or(INT64_MAX)](const core::State& state) {
+            const api::InputProgress progress = input_progress(state, job);
+            return progress.closed || progress.taken >= offset;
+        };
+    if (!call.may_wait || is_through(call.state)) return json(input_progress(call.state, job));
+    Reply reply;
+    reply.ready = [is_through, id = job.id()](const core::State& state, const core::Outbox* outbox) {
+        return is_through(state) || outbox->changed_jobs.overlaps(IdRange::only(id));
+    };
+    return reply;
+}
+
+}  // namespace
+
+std::vector<Route> stream_routes() {
+    return {{"GET", "/v1/jobs/{id}/log", read_log},
+            {"POST", "/v1/jobs/{id}/input", pass_input},
+            {"GET", "/v1/jobs/{id}/input", await_input}};
+}
+
+}  // namespace berth::server

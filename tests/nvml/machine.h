@@ -1,0 +1,93 @@
+// The machine that the stand-in drivers show. They read it at every call from the file named by FAKE_NVML:
+//   driver VERSION
+//   card UUID BUS TOTAL RESERVED USED FLAGS NAME...
+//   slice UUID PARENT_UUID INDEX TOTAL RESERVED USED FLAGS NAME...
+//   process UUID PID BYTES compute|graphics|mps       BYTES: -1 if the driver does not say
+// FLAGS is - or any of these, with commas:
+//   lost, unified, exclusive, prohibited, mig, numa   as on real cards
+//   swapped     CUDA gives the first card in place of this one
+//   anonymous   NVML shows the pids of another namespace
+//   blind       NVML does not see what CUDA allocates
+//   leaky       what CUDA allocates stays in use after its process has ended
+// What CUDA allocates is appended to the file FAKE_NVML.cuda, as UUID PID BYTES.
+#pragma once
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <vector>
+
+namespace stand_in {
+
+struct FakeProcess {
+    unsigned pid = 0;
+    long long bytes = 0;
+    std::string kind;
+};
+
+struct FakeCard {
+    std::string uuid;
+    std::string parent;
+    unsigned position = 0;  // its bus, or its index among its parent's slices
+    unsigned long long total = 0;
+    unsigned long long reserved = 0;
+    unsigned long long used = 0;
+    std::string flags;
+    std::string name;
+    std::vector<FakeProcess> processes;
+
+    bool has(const char* flag) const { return flags.find(flag) != std::string::npos; }
+};
+
+struct Machine {
+    std::string driver_version = "570.86.15";
+    std::vector<FakeCard> cards;
+};
+
+inline std::string machine_file() {
+    const char* path = std::getenv("FAKE_NVML");
+    return path == nullptr ? "" : path;
+}
+
+inline void add_cuda_allocations(std::vector<FakeCard>& cards) {
+    std::ifstream file(machine_file() + ".cuda");
+    FakeProcess process{.kind = "compute"};
+    for (std::string uuid; file >> uuid >> process.pid >> process.bytes;) {
+        FakeCard& card = *std::ranges::find(cards, uuid, &FakeCard::uuid);
+        const bool is_alive = kill(static_cast<pid_t>(process.pid), 0) == 0;
+        if (card.has("blind") || (!is_alive && !card.has("leaky"))) continue;
+        card.used += static_cast<unsigned long long>(process.bytes);
+        if (card.has("anonymous")) process.pid += 5'000'000;
+        if (is_alive) card.processes.push_back(process);
+    }
+}
+
+inline Machine read_machine() {
+    Machine machine;
+    std::ifstream file(machine_file());
+    for (std::string line; std::getline(file, line);) {
+        std::istringstream words(line);
+        std::string kind;
+        FakeCard card;
+        words >> kind >> card.uuid;
+        if (kind == "driver") {
+            machine.driver_version = card.uuid;
+        } else if (kind == "process") {
+            FakeProcess process;
+            words >> process.pid >> process.bytes >> process.kind;
+            std::ranges::find(machine.cards, card.uuid, &FakeCard::uuid)->processes.push_back(process);
+        } else {
+            if (kind == "slice") words >> card.parent;
+            words >> card.position >> card.total >> card.reserved >> card.used >> card.flags >> std::ws;
+            std::getline(words, card.name);
+            machine.cards.push_back(card);
+        }
+    }
+    add_cuda_allocations(machine.cards);
+    return machine;
+}
+
+}  // namespace stand_in
