@@ -1,0 +1,74 @@
+"""Real PyTorch, Lightning and accelerate, on the CPU. The programs are in tests/programs."""
+import json
+import re
+import shutil
+
+import pytest
+
+from harness import ROOT, eventually, machine
+from slurm import QUARTER, SERVER, pool
+
+pytestmark = pytest.mark.programs
+
+TWO_PROCESSES = {"torchrun": "torchrun --nproc-per-node 2 all_reduce.py torchrun",
+                 "accelerate": "accelerate launch --multi_gpu --num_processes 2 all_reduce.py accelerate"}
+
+
+@pytest.fixture(autouse=True)
+def programs(berth):
+    for program in (ROOT / "tests/programs").glob("*.py"):
+        shutil.copy(program, berth.dir)
+    berth.env |= {"PATH": f"{ROOT}/build/programs/bin:{berth.env['PATH']}", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    berth.configure(machine(1))
+
+
+def log_of(berth, job):
+    return berth("logs", job).stdout
+
+
+def result_of(berth, job):
+    """Waits for the job, which must succeed with nothing to note."""
+    berth("wait", job, code=None)
+    assert (berth.state(job), berth.notes(job)) == ("succeeded", {}), log_of(berth, job)
+    return json.loads(re.search("^result (.*)", log_of(berth, job), re.MULTILINE)[1])
+
+
+@pytest.mark.parametrize("script", [None, "python resumable.py 20 40\necho finished", "python resumable.py 20 40 2>&1 | tee -a copy"],
+                         ids=["directly", "from-a-script", "through-tee"])
+def test_a_loop_that_is_preempted_twice_ends_with_the_weights_of_an_undisturbed_one(berth, script):
+    undisturbed = berth.submit("python", "resumable.py")
+    command = [berth.script("train.sh", f"#!/bin/bash\n{script}\n")] if script else ["python", "resumable.py", 20, 40]
+    job = berth.submit("--gpus", 1, "--preemptible", *command)
+    for step in (20, 40):
+        eventually(lambda: f"waiting at {step}" in log_of(berth, job))
+        berth("run", "--gpus", 1, "--priority", 1, "true")
+    berth("wait", undisturbed, job)
+    lines = [line for line in log_of(berth, job).splitlines() if line != "finished"]
+    assert lines == [f"{what} at {step}" for step in (20, 40) for what in ("waiting", "saved", "resumed")] + log_of(
+        berth, undisturbed).splitlines()
+    assert lines[-1].startswith("weights ") and not any(attempt["notes"] for attempt in berth.show(job)["history"])
+
+
+def test_two_lightning_fits_in_one_allocation_each_have_a_world_of_two_and_a_folder(berth, slurm):
+    berth.configure(SERVER + pool(max_workers=1))
+    berth.submit(*QUARTER, "--count", 2, "python", "lightning_fit.py", 2)
+    results = [result_of(berth, job) for job in (1, 2)]
+    assert [(result["world"], result["seen"], result["saved_by"]) for result in results] == [(2, list(range(32)), job) for job in "12"]
+    assert results[0]["checkpoint"] != results[1]["checkpoint"]
+    assert berth.show(1)["worker"] == berth.show(2)["worker"] == "cluster-1"
+
+
+@pytest.mark.parametrize("launcher", TWO_PROCESSES)
+@pytest.mark.parametrize("place", ["workstation", "pool"])
+def test_two_launchers_run_side_by_side(request, berth, launcher, place):
+    if place == "pool":
+        request.getfixturevalue("slurm")
+        berth.configure(SERVER + pool(max_workers=1))
+    berth.submit(*QUARTER, *TWO_PROCESSES[launcher].split())
+    berth.submit(*QUARTER, berth.script("train.sh", f"#!/bin/bash\n{TWO_PROCESSES[launcher]}\n"))
+    assert [result_of(berth, job) for job in (1, 2)] == [{"total": 2 * job, "has_own_port": True} for job in (1, 2)]
+
+
+def test_the_last_line_of_a_failed_torchrun_is_the_error_of_its_rank(berth):
+    berth("run", *TWO_PROCESSES["torchrun"].split(), "fail", code=1)
+    assert re.fullmatch(r"\[rank\d\]: torch.OutOfMemoryError: CUDA out of memory", berth.show(1)["last_line"])

@@ -1,0 +1,8 @@
+# The programs that berth's users run. `./dev programs` installs these and runs tests/e2e/test_programs.py.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pytorch-cpu=2.13
+  - pytorch-lightning=2.6
+  - accelerate=1.13
