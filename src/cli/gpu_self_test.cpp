@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <set>
 #include <thread>
 
 #include "cli/submission.h"
@@ -29,22 +28,32 @@ constexpr Duration longest_load = 3min;
 
 constexpr std::string_view load_is_ready = "holding memory; CUDA shows: ";
 
-// Someone's job may have been given a card and not have allocated anything yet.
-std::set<std::string> cards_claimed_on_own_server() {
-    std::set<std::string> claimed;
-    Client client;
-    if (client.try_connect()) return claimed;
-    const auto own_job = to_integer(os::variable("BERTH_JOB_ID"));
-    for (const auto& card : client.get<std::vector<api::CardView>>("/v1/gpus")) {
-        if (std::ranges::any_of(card.jobs, [&](const api::CardJob& job) { return job.id != own_job; }))
-            claimed.insert(card.uuid);
+// A job of the user's own server may have been given a card, and not have allocated anything yet.
+class OwnServer {
+public:
+    bool has_a_job_on(const std::string& uuid) const {
+        if (!is_running_) return false;
+        const auto is_another = [own = to_integer(os::variable("BERTH_JOB_ID"))](const api::CardJob& job) {
+            return job.id != own;
+        };
+        const auto listed = os::run_command({os::running_executable, "gpus", "--json"}, environment_, "", 20s);
+        if (!listed.ok())
+            fail(Fault::unavailable, "cannot ask your server which cards are busy: {}", listed.complaint());
+        const auto cards = from_json<std::vector<api::CardView>>(listed.out);
+        return std::ranges::any_of(cards, [&](const api::CardView& card) {
+            return card.uuid == uuid && std::ranges::any_of(card.jobs, is_another);
+        });
     }
-    return claimed;
-}
 
-std::optional<std::string> reason_to_skip(const api::CardView& card, const std::set<std::string>& claimed) {
+private:
+    // Both are from before the trial server takes over this process's BERTH_HOME.
+    os::Environment environment_ = os::own_environment();
+    bool is_running_ = !Client().try_connect();
+};
+
+std::optional<std::string> reason_to_skip(const api::CardView& card, const OwnServer& own_server) {
     if (card.mode == CardMode::prohibited) return "it is in PROHIBITED compute mode";
-    if (claimed.contains(card.uuid)) return "it is busy with a job of your server's";
+    if (own_server.has_a_job_on(card.uuid)) return "it is busy with a job of your server's";
     const bool is_taken = card.free_share < 1 || card.foreign_bytes > most_for_a_desktop ||
                           (card.mode == CardMode::exclusive && !card.foreign.empty());
     if (is_taken) return fmt::format("it is busy, with {} in use", format_size(card.foreign_bytes));
@@ -86,7 +95,8 @@ private:
         const Strings shown = split(output.substr(start + load_is_ready.size()), " \n");
         return judge("placement", shown.size() == 1 && lower(idle_.uuid).ends_with(shown[0]),
                      "a job ran on " + idle_.uuid + ", and saw no other card",
-                     fmt::format("a job was given {}, but CUDA showed it {}", idle_.uuid, join(shown, " and ")));
+                     fmt::format("a job was given {}, but CUDA showed it {}",
+                                 idle_.uuid.substr(idle_.uuid.find('-') + 1), join(shown, " and ")));
     }
 
     void check_attribution(JobId job) {
@@ -201,24 +211,28 @@ std::optional<api::WorkerView> check_driver(Client& client, Findings& findings) 
 void run_gpu_self_test(const WorkerSettings& settings, Findings& findings) {
     findings.add({"berth", Health::ok,
                   fmt::format("{}, on Linux {} ({})", BERTH_VERSION, os::kernel_release(), os::architecture())});
-    const std::set<std::string> claimed = cards_claimed_on_own_server();
+    const OwnServer own_server;
     TrialServer server(settings.devices ? fmt::format("[worker]\ndevices = [{}]\n", fmt::join(*settings.devices, ", "))
                                         : "");
     const auto worker = check_driver(server.client(), findings);
-    for (size_t position = 0; worker && position < worker->cards.size(); ++position) {
+    if (!worker) return;
+    bool has_tested = false;
+    for (size_t position = 0; position < worker->cards.size(); ++position) {
         // Someone may have taken it while the others were tested.
         const auto card = server.client().get<std::vector<api::CardView>>("/v1/gpus").at(position);
         const std::string name = fmt::format("card {}", card.index);
         const std::string facts = fmt::format("{}, {}", card.model, format_size(card.vram_bytes));
         if (card.mode == CardMode::lost) {
             findings.add({name, Health::problem, "it does not answer the driver"});
-        } else if (const auto reason = reason_to_skip(card, claimed)) {
+        } else if (const auto reason = reason_to_skip(card, own_server)) {
             findings.add({name, Health::skipped, facts + "; " + *reason});
         } else {
             findings.add({name, Health::ok, facts});
             CardTest(server.client(), card, findings).run();
+            has_tested = true;
         }
     }
+    if (!has_tested) findings.add({"self-test", Health::warning, "no card was free, so nothing was tested"});
 }
 
 int hold_gpu_memory(const Arguments& arguments) {

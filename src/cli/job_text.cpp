@@ -54,8 +54,9 @@ std::string summary_for_list(const api::QueueRow& row) {
     const bool is_batch = row.first_id != row.last_id;
     if (job.state == JobState::succeeded || (job.state == JobState::running && is_batch)) return "";
     if (job.state == JobState::running) return contains(job.summary, ';') ? job.summary : "on " + where(job);
-    // The line of a launch error only repeats the summary.
-    const bool line_adds_something = job.last_line && job.end_reason != EndReason::launch_error;
+    // When berth itself ended the job, its last line would pass for the cause.
+    const bool line_adds_something =
+        job.last_line && (job.end_reason == EndReason::exit || job.end_reason == EndReason::signal);
     const std::string summary = job.summary + (line_adds_something ? ": " + *job.last_line : "");
     return is_batch && has_ended(job.state) ? fmt::format("job {}: {}", job.id, summary) : summary;
 }
@@ -94,9 +95,10 @@ std::string describe_gpus(const api::JobView& job) {
 }
 
 std::string describe_commits(const api::JobView& job) {
-    if (!job.commit_at_submit) return "";
-    std::string text = job.commit_at_submit->substr(0, 12) + " at submit";
-    return job.commit_at_start ? text + ", " + job.commit_at_start->substr(0, 12) + " at start" : text;
+    Strings parts;
+    if (job.commit_at_submit) parts.push_back(job.commit_at_submit->substr(0, 12) + " at submit");
+    if (job.commit_at_start) parts.push_back(job.commit_at_start->substr(0, 12) + " at start");
+    return join(parts, ", ");
 }
 
 struct Glyphs {

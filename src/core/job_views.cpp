@@ -35,7 +35,7 @@ void add_attempts(api::JobView& view, const Job& job, const Batch& batch) {
     view.peak_vram_bytes = attempt.peak_vram;
     view.overuse = unless_empty(attempt.overuse);
     view.commit_at_start = unless_empty(attempt.commit);
-    view.code_changed = !attempt.commit.empty() && attempt.commit != batch.commit;
+    view.code_changed = code_has_changed(attempt, batch);
 }
 
 api::JobView view_of(State& state, const Caller& reader, const Job& job, JobId id, const Batch& batch, const Why& why) {
@@ -65,7 +65,7 @@ api::JobView view_of(State& state, const Caller& reader, const Job& job, JobId i
                       .via = batch.via,
                       .batch = batch.id(),
                       .sweep = sweep_of(batch, id),
-                      .commit_at_submit = unless_empty(batch.commit)};
+                      .commit_at_submit = unless_empty(batch.commit_at_submit())};
     for (RawText& word : command_of(state, batch, id)) view.command.push_back(std::move(word.bytes));
     add_attempts(view, job, batch);
     if (job.state == JobState::failed && !job.attempts.empty() && may_read_log(reader, batch))

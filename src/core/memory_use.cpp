@@ -53,7 +53,7 @@ void take_use(State& state, const std::string& worker, const std::string& card_u
         if (other != node.spec.cards.end() && use.vram > 0) take_stray_use(state, node, job, {other->index, use.vram});
         return;
     }
-    const CardClaim card = *claimed;
+    const CardClaim& card = *claimed;
     const bool is_over = use.vram > card.vram;
     const bool is_newly_over = is_over && attempt.overuse.empty();
     if (use.vram <= attempt.peak_vram && !is_newly_over) return;

@@ -250,6 +250,8 @@ void note_idle_worker(State& state, const Member& member) {
     state.demand.reset();
     if (member.has_run_a_job) {
         if (!rental.books->retry_at) rental.books->failures = 0;
+    } else if (member.cards_wanted == true && !spec.driver_trouble.empty()) {
+        fail_pool(state, *rental.books, fmt::format("on worker {}, {}", spec.name, spec.driver_trouble), true);
     } else if (!member.record.draining && demand_on(state, spec.pool) > 0) {
         // Renting the same again would go on for ever.
         const std::string cards = spec.cards.empty()

@@ -57,6 +57,7 @@ std::optional<std::string> queue_again(State& state, const Caller& caller, const
     batch.ids = {state.last_id + 1, state.last_id + part.ids.size()};
     batch.first_index = original->index_of(part.ids.first);
     batch.request = part.request;
+    batch.is_rerun = true;
     batch.submitted_at = state.now;
     batch.after = batch.after_any = {};
     batch.refusals = {};

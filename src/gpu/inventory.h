@@ -22,7 +22,8 @@ public:
     // Stops using the driver until the next look(). An admin can reset or slice a card only while nobody uses it.
     CardReport let_go();
 
-    // How long to wait until the next look(). None for declared cards, which never change.
+    // How long to wait until the next look(), which is longer while the driver has nothing to offer. None if the cards
+    // cannot change: they are declared, taken on trust, or all left out on purpose.
     std::optional<Duration> pause() const { return pause_; }
 
 private:

@@ -203,6 +203,13 @@ Nvml::~Nvml() {
 }
 
 std::vector<Sample> Nvml::sample() {
+    // A card that did not answer at the start has no handle by which to ask it again.
+    const auto have_handles = [](const auto& cards) {
+        return std::ranges::count(cards, nullptr, &Driver::Found::device) == 0;
+    };
+    if (!have_handles(driver_->cards)) {
+        if (auto cards = driver_->physical_cards(); have_handles(cards)) driver_->cards = std::move(cards);
+    }
     std::vector<Sample> samples;
     for (auto& found : driver_->cards) {
         if (driver_->add_slices(found, samples)) continue;

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t longest_line = 300;
 
 // An exception further back than this was probably caught, unless a launcher's report follows it.
-constexpr size_t most_lines_after_exception = 8;
+constexpr ptrdiff_t most_lines_after_exception = 8;
 
 // The class of the exception that the line reports, as in "[rank0]: torch.OutOfMemoryError: CUDA out of memory".
 std::string_view exception_in(std::string_view line) {
@@ -48,10 +48,14 @@ std::string last_telling_line(std::string_view end_of_log) {
     if (lines.empty()) return "";
     const auto report = std::ranges::find_if(lines, is_from_launcher);
     const auto from = report == lines.end() ? lines.begin() : report;
-    const auto to = report == lines.end() ? from + std::min(lines.size(), most_lines_after_exception) : lines.end();
+    const auto to =
+        report == lines.end() ? from + std::min(std::ssize(lines), most_lines_after_exception) : lines.end();
     const auto exception = std::find_if(
         from, to, [](const std::string& line) { return !exception_in(line).empty() && !is_from_launcher(line); });
-    return shortened(exception == to ? *from : *exception);
+    // A program may also print the name of an error that it has dealt with.
+    const auto starts_traceback = [](const std::string& line) { return line.ends_with("(most recent call last):"); };
+    const bool was_raised = exception != to && std::any_of(exception, lines.end(), starts_traceback);
+    return shortened(was_raised ? *exception : *from);
 }
 
 }  // namespace berth::keeper

@@ -11,12 +11,13 @@
 namespace berth::keeper {
 namespace {
 
-// Lines that were written for dash count on `echo` to expand escapes. Without --norc, Debian's bash reads ~/.bashrc
-// whenever SSH_CLIENT is set.
+// Lines that were written for dash count on aliases, and on `echo` to expand escapes. Without --norc, Debian's bash
+// reads ~/.bashrc whenever SSH_CLIENT is set.
 const std::vector<RawText>& shell() {
     static const std::vector<RawText> words =
-        access("/bin/bash", X_OK) == 0 ? std::vector<RawText>{{"/bin/bash"}, {"--norc"}, {"-O"}, {"xpg_echo"}}
-                                       : std::vector<RawText>{{"/bin/sh"}};
+        access("/bin/bash", X_OK) == 0
+            ? std::vector<RawText>{{"/bin/bash"}, {"--norc"}, {"-O"}, {"xpg_echo"}, {"-O"}, {"expand_aliases"}}
+            : std::vector<RawText>{{"/bin/sh"}};
     return words;
 }
 

@@ -78,14 +78,17 @@ std::string interpreter_of(const Script& script) {
 bool needs_port_for_accelerate(const Assignment& job, const std::vector<Script>& scripts) {
     std::string text;
     for (const RawText& word : job.argv) text += word.bytes + ' ';
-    for (const Script& script : scripts) text += script.text;
+    for (const Script& script : scripts) {
+        for (const std::string& line : split(script.text, "\n")) text += line.starts_with('#') ? "" : line + ' ';
+    }
     if (text.find("accelerate") == std::string::npos) return false;
     text = join(split(text, " \t\n\\-_."), " ");
     const auto mentions_any = [&](const Strings& phrases) {
         return std::ranges::any_of(phrases, [&](const auto& phrase) { return text.find(phrase) != std::string::npos; });
     };
     return mentions_any({"accelerate launch", "accelerate commands launch"}) &&
-           !mentions_any({"main process ip", "main process port", "machine rank", "nnodes"});
+           !mentions_any(
+               {"main process ip", "main process port", "machine rank", "master addr", "master port", "nnodes"});
 }
 
 }  // namespace berth::keeper

@@ -3,12 +3,18 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <ranges>
 
 namespace berth::keeper {
 namespace {
 
+// These pass SIGTERM on to whole process groups, helpers included. torchrun calls its process pt_elastic.
+bool signals_whole_groups(const os::Process& process) {
+    return process.name == "timeout" || process.name == "torchrun" || process.name == "pt_elastic";
+}
+
 bool may_want_to_save(const os::Process& process) {
-    return process.catches_sigterm && !os::is_shell(process.pid);
+    return process.catches_sigterm && !signals_whole_groups(process) && !os::is_shell(process.pid);
 }
 
 }  // namespace
@@ -21,28 +27,36 @@ void Termination::advance(const std::vector<os::Process>& processes) {
         has_killed_ = has_killed_ || !processes.empty();
         return os::signal_all(processes, SIGKILL);
     }
-    Identities spared_before = std::exchange(helpers_, {});
-    spared_before.insert(readers_.begin(), readers_.end());
+    const std::vector<os::Process> others = without_clean_up(processes);
+    helpers_.clear();
     if (now < half_time_) {
-        spare_readers(processes, spare_helpers(processes));
+        spare_readers(others, spare_helpers(others));
     } else {
         readers_.clear();
     }
-    // What a shell starts after its SIGTERM is the clean-up that its trap asks for, and is left to finish.
-    std::set<pid_t> cleaning_up;
     std::vector<os::Process> due;
-    for (const os::Process& process : processes) {
+    for (const os::Process& process : others) {
         const auto identity = process.identity();
-        if (signalled_.contains(identity)) {
-            if (os::is_shell(process.pid)) cleaning_up.insert(process.pid);
-        } else if (cleaning_up.contains(process.parent) && !spared_before.contains(identity)) {
-            cleaning_up.insert(process.pid);
-        } else if (!helpers_.contains(identity) && !readers_.contains(identity)) {
+        if (!helpers_.contains(identity) && !readers_.contains(identity) && signalled_.insert(identity).second)
             due.push_back(process);
-        }
     }
-    for (const os::Process& process : due) signalled_.insert(process.identity());
     os::signal_all(due, SIGTERM);
+}
+
+// What a shell starts after its SIGTERM is the clean-up that its trap asks for, and is left to finish.
+std::vector<os::Process> Termination::without_clean_up(const std::vector<os::Process>& processes) {
+    std::set<pid_t> cleaning_up;
+    std::vector<os::Process> others;
+    for (const os::Process& process : processes) {
+        if (cleaning_up.contains(process.parent) && !to_be_signalled_.contains(process.identity())) {
+            cleaning_up.insert(process.pid);
+            continue;
+        }
+        if (signalled_.contains(process.identity()) && os::is_shell(process.pid)) cleaning_up.insert(process.pid);
+        to_be_signalled_.insert(process.identity());
+        others.push_back(process);
+    }
+    return others;
 }
 
 // Returns the programs that may be saving, and their helpers.
@@ -52,6 +66,12 @@ std::set<pid_t> Termination::spare_helpers(const std::vector<os::Process>& proce
         const bool is_helper = saving.contains(process.parent);
         if (is_helper) helpers_.insert(process.identity());
         if (is_helper || may_want_to_save(process)) saving.insert(process.pid);
+    }
+    std::set<pid_t> awaiting_a_save;
+    for (const os::Process& process : std::views::reverse(processes)) {
+        if (!saving.contains(process.pid) && !awaiting_a_save.contains(process.pid)) continue;
+        awaiting_a_save.insert(process.parent);
+        if (signals_whole_groups(process)) helpers_.insert(process.identity());
     }
     return saving;
 }

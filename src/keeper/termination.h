@@ -14,7 +14,8 @@ namespace berth::keeper {
 // A program that catches SIGTERM needs its helpers while it saves. PyTorch raises an error as soon as a DataLoader
 // worker dies, and any print fails once the `tee` that it pipes into is gone. So such a program's descendants get
 // SIGTERM only when it has exited, or at half of the grace, and whatever reads its output only at half of the grace.
-// A shell passes no signal on, so what it runs is signalled along with it.
+// A shell passes no signal on, so what it runs is signalled along with it. A launcher that would pass it on to the
+// helpers as well is treated as one more helper.
 class Termination {
 public:
     using Clock = std::chrono::steady_clock;
@@ -32,11 +33,13 @@ public:
 private:
     using Identities = std::set<std::pair<pid_t, int64_t>>;
 
+    std::vector<os::Process> without_clean_up(const std::vector<os::Process>& processes);
     std::set<pid_t> spare_helpers(const std::vector<os::Process>& processes);
     void spare_readers(const std::vector<os::Process>& processes, const std::set<pid_t>& writers);
 
     Clock::time_point half_time_;
     Clock::time_point kill_at_;
+    Identities to_be_signalled_;  // sooner or later
     Identities signalled_;
     Identities helpers_;  // spared for as long as their program lives
     Identities readers_;

@@ -52,11 +52,15 @@ std::string describe_stray_use(const StrayUse& stray) {
                        format_size(stray.vram), stray.card);
 }
 
+bool code_has_changed(const Attempt& attempt, const Batch& batch) {
+    return !attempt.commit.empty() && !batch.is_rerun && attempt.commit != batch.commit;
+}
+
 std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch) {
     std::vector<JobNote> notes = attempt.outcome ? attempt.outcome->notes : std::vector<JobNote>();
     for (const StrayUse& stray : attempt.strays) notes.push_back({NoteCode::stray_card, describe_stray_use(stray)});
     if (!attempt.overuse.empty()) notes.push_back({NoteCode::over_vram, attempt.overuse});
-    if (!attempt.commit.empty() && attempt.commit != batch.commit) {
+    if (code_has_changed(attempt, batch)) {
         notes.push_back({NoteCode::code_changed,
                          fmt::format("the code changed after it was submitted, from commit {:.12} to {:.12}",
                                      batch.commit, attempt.commit)});

@@ -58,18 +58,20 @@ struct Batch {
     IdRanges after_any;
     std::string via;
     std::string submit_host;
-    std::string commit;
+    std::string commit;  // of a rerun, that of its original
+    bool is_rerun = false;
     Time submitted_at;
     std::vector<Refusal> refusals;
     std::map<std::string, int64_t> tally;  // jobs by state; the stored copy is current once all have ended
     std::optional<JobId> noted_job;        // one of its jobs that has notes, so that a list need not read them all
 
     JobId id() const { return ids.first; }
+    std::string commit_at_submit() const { return is_rerun ? "" : commit; }
     int64_t index_of(JobId job) const { return first_index + job - id(); }
 };
 BOOST_DESCRIBE_STRUCT(Batch, (),
                       (ids, request, name, command, shell, templated, sweep, first_index, cwd, separate_stderr, retries,
-                       max_running, after, after_any, via, submit_host, commit, submitted_at, refusals, tally,
+                       max_running, after, after_any, via, submit_host, commit, is_rerun, submitted_at, refusals, tally,
                        noted_job))
 
 inline const Request& request_of(const Job& job, const Batch& batch) {
@@ -92,6 +94,8 @@ std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch);
 std::vector<JobNote> notes_of(const Job& job, const Batch& batch);
 
 std::string describe_stray_use(const StrayUse& stray);
+
+bool code_has_changed(const Attempt& attempt, const Batch& batch);
 
 // The argv that runs a line of shell on any machine. A worker that has bash uses that.
 std::vector<RawText> shell_command(const std::vector<RawText>& words);

@@ -10,12 +10,13 @@ constexpr const char* make_spool = R"sh(spool=$(mktemp -d "${TMPDIR:-/tmp}/berth
 trap 'rm -rf "$spool"' EXIT)sh";
 
 // `module` is a function from the login profile, which a server under systemd has never read. The profile runs in a
-// shell of its own, since it may exit or exec, and only adds to what the allocation has: functions, variables that are
-// not set, and the end of PATH.
+// shell of its own, since it may exit or exec. Only its functions are taken, and the variables by which module systems
+// find themselves. Any other variable could hide what `setup` changes, or pass for a part of the allocation.
 constexpr const char* take_from_login = R"sh(bash -lc '{
     declare -f
-    for name in $(compgen -e); do printf "[[ -n \${%s+set} ]] || export %s=%q\n" "$name" "$name" "${!name}"; done
-    printf "PATH+=:%q\n" "$PATH"
+    for name in ${!MODULE*} ${!LMOD_*} ${!CONDA_EXE*} ${!MAMBA_EXE*} ${!MAMBA_ROOT_PREFIX*} ${!SPACK_ROOT*}; do
+        printf "[[ -n \${%s+set} ]] || export %s=%q\n" "$name" "$name" "${!name}"
+    done
 } >"$0"' "$spool/login" </dev/null >/dev/null 2>&1
 shopt -s extglob
 [[ -e $spool/login ]] && . "$spool/login")sh";

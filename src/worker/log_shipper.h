@@ -30,8 +30,8 @@ private:
 
     struct Progress {
         Bytes stored = 0;  // on the server
-        Bytes file_base =
-            0;  // where the file's first byte goes; above 0 once a job under a 1.0.0 keeper has truncated its log
+        // Where the file's first byte goes. It is above 0 once a job under a keeper of 1.0.0 has truncated its log.
+        Bytes file_base = 0;
     };
 
     void cut_at_undelivered_switch(LaunchId id, Bytes offset, std::string& bytes) const;

@@ -31,7 +31,7 @@ Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, cons
       runner_(loop, spool_, equipment_.place, log_path ? std::move(log_path) : std::bind_front(&Spool::log, &spool_),
               checkpoints),
       agent_(introduction(), runner_),
-      sampler_(loop) {
+      next_sample_(loop) {
     if (!equipment_.inventory->pause()) return;
     // Memory that could not be attributed to the job would otherwise count as foreign until the next sample.
     agent_.on_cards_freed = [this] { sample_cards(); };
@@ -39,7 +39,7 @@ Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, cons
     // The first look could not know which memory belongs to the jobs that an earlier worker left.
     const WorkerSpec& spec = equipment_.place.spec;
     if (spec.cards.empty() || !spec.driver_trouble.empty()) {
-        sampler_.start(equipment_.inventory->pause().value(), [this] { sample_cards(); });
+        next_sample_.start(equipment_.inventory->pause().value(), [this] { sample_cards(); });
     } else {
         take_report(equipment_.inventory->look(runner_.running_jobs()));
     }
@@ -76,7 +76,7 @@ void Worker::take_report(CardReport report) {
     if (std::exchange(sample_again_, false)) {
         sample_cards();
     } else if (pause && needs_driver()) {
-        sampler_.start(*pause, [this] { sample_cards(); });
+        next_sample_.start(*pause, [this] { sample_cards(); });
     }
 }
 

@@ -41,7 +41,7 @@ private:
     Spool spool_;
     KeeperRunner runner_;
     Agent agent_;
-    net::Timer sampler_;
+    net::Timer next_sample_;
     bool sampling_ = false;
     bool sample_again_ = false;
     net::Lifetime lifetime_;

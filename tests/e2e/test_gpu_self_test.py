@@ -46,6 +46,8 @@ def test_busy_cards_are_left_alone(berth, driver):
     found = statuses(berth, code=0)
     assert [found[f"card {index}"] for index in range(3)] == ["skipped", "skipped", "ok"]
     assert {line.split()[0] for line in (berth.dir / "nvml.cuda").read_text().splitlines()} == {UUIDS[2]}
+    berth.occupy("--gpus", 1, "--devices", 2)
+    assert "nothing was tested" in berth("doctor", "--gpu").stdout
 
 
 @pytest.mark.parametrize("fault, failing", [

@@ -227,6 +227,8 @@ def test_show_flags_code_that_changed_while_the_job_waited(berth):
     assert (view["commit_at_submit"], view["commit_at_start"]) == (old, git("rev-parse", "HEAD"))
     assert view["code_changed"] and "the code changed" in berth("show", job).stdout
     assert list(berth.notes(job)) == ["code_changed"]
+    berth("wait", berth("rerun", job).stdout.strip())
+    assert not berth.notes(job + 1) and berth.show(job + 1)["commit_at_start"] == view["commit_at_start"]
 
 
 def test_pty_gives_an_interactive_terminal(berth):

@@ -139,6 +139,9 @@ def test_a_lost_card_takes_no_job_and_the_others_go_by_uuid(berth, driver):
         assert berth("run", "--gpus", 1, "printenv", "CUDA_VISIBLE_DEVICES").stdout == "GPU-b\n"
         assert "card 0 is lost" in berth("run", "--gpus", 2, "true", code=125).stderr
         berth("server", "stop")
+    job = berth.submit("--gpus", 2, "true")
+    driver.card("GPU-a")
+    berth("wait", job)
 
 
 def test_cpu_jobs_run_when_the_driver_does_not_start(berth, driver):

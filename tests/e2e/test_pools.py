@@ -303,11 +303,11 @@ def test_a_job_sees_its_own_size_and_nothing_by_which_to_take_the_allocation_for
 
 @pytest.mark.parametrize("ending", ["", "exec true"], ids=["plain", "profile-execs"])
 def test_setup_has_the_functions_of_a_login_and_doctor_tries_it(berth, slurm, ending):
-    profile = 'echo Welcome\nexport MODULES=/opt/modules\nmodule() { export PATH=$MODULES/$2:$PATH; }\n'
+    profile = 'echo Welcome\nexport MODULEPATH=/opt/modules DATA=/scratch\nmodule() { export PATH=$MODULEPATH/$2:$PATH; }\n'
     (berth.dir / ".bash_profile").write_text(profile + ending)
-    berth.configure(SERVER + pool(setup="true" if ending else "module load cuda"))
+    berth.configure(SERVER + pool(setup="export DATA=/scratch" + ("" if ending else "; module load cuda")))
     seen = berth.environment_of()
-    assert seen["PATH"] == ("" if ending else "/opt/modules/cuda:") + berth.env["PATH"] and "MODULES" not in seen
+    assert seen["PATH"] == ("" if ending else "/opt/modules/cuda:") + berth.env["PATH"] and seen["DATA"] == "/scratch"
     assert "its setup works" in berth("doctor").stdout
     berth.configure(SERVER + pool(setup="modul load cuda"))
     assert "modul: command not found" in berth("doctor", code=1).stdout

@@ -33,8 +33,9 @@ def result_of(berth, job):
     return json.loads(re.search("^result (.*)", log_of(berth, job), re.MULTILINE)[1])
 
 
-@pytest.mark.parametrize("script", [None, "python resumable.py 20 40\necho finished", "python resumable.py 20 40 2>&1 | tee -a copy"],
-                         ids=["directly", "from-a-script", "through-tee"])
+@pytest.mark.parametrize("script", [
+    None, "python resumable.py 20 40\necho finished", "python resumable.py 20 40 2>&1 | tee -a copy",
+    "torchrun --nproc-per-node 1 resumable.py 20 40 2> /dev/null"], ids=["directly", "from-a-script", "through-tee", "under-torchrun"])
 def test_a_loop_that_is_preempted_twice_ends_with_the_weights_of_an_undisturbed_one(berth, script):
     undisturbed = berth.submit("python", "resumable.py")
     command = [berth.script("train.sh", f"#!/bin/bash\n{script}\n")] if script else ["python", "resumable.py", 20, 40]

@@ -36,7 +36,8 @@ def test_a_job_list_gives_what_it_gives_in_bash(berth, scratch):
     assert logs_in(berth.dir) == logs_in(by_hand) and len(logs_in(by_hand)) == 10
 
 
-@pytest.mark.parametrize("line", [r'echo "a\tb\nc"', r"echo 'no newline\c'", "echo $((1 + 2)) `echo x` ${UNSET:-y}", "exit 3"])
+@pytest.mark.parametrize("line", [r'echo "a\tb\nc"', r"echo 'no newline\c'", "echo $((1 + 2)) `echo x` ${UNSET:-y}",
+                                  "alias greet='echo hello'\ngreet", "exit 3"])
 def test_a_line_that_worked_under_dash_gives_the_same(berth, line):
     (berth.dir / ".bashrc").write_text("echo from bashrc\n")
     under_dash = subprocess.run(["dash", "-c", line], capture_output=True, text=True)
@@ -103,6 +104,7 @@ def test_a_job_submitted_from_a_rank_of_torchrun_is_no_rank_itself(berth):
 
 @pytest.mark.parametrize("line, is_given", [
     ("accelerate launch train.py", True), ("accelerate launch --num_machines 1 train.py", True), ("torchrun train.py", False),
+    ("# accelerate launch train.py", False),
     ("accelerate launch --main_process_port 5 train.py", False), ("accelerate launch --machine-rank=1 train.py", False)])
 def test_only_accelerate_is_told_where_to_meet_and_only_if_its_user_has_not(berth, line, is_given):
     script = berth.script("job.sh", f"echo $PET_RDZV_ENDPOINT $BERTH_PORT\nberth run printenv PET_RDZV_ENDPOINT\nexit 0\n{line}\n")
@@ -139,6 +141,7 @@ def cancel_once_ready(berth, *args):
 
 @pytest.mark.parametrize("line", [
     "./saver", "./saver; echo went on", "trap 'wait' TERM; ./saver & wait", "./saver 2>&1 | cat | tee copy",
+    "timeout 1h ./saver", "timeout 1h bash -c './saver | tee copy'",
     "exec > >(tee copy); sh -c './saver; echo went on'; echo went on"])
 def test_a_program_that_catches_sigterm_saves_before_its_helpers_are_signalled(berth, line):
     assert cancel_once_ready(berth, "--grace", "10m", "--shell", line) == "saved with its helper\n"
@@ -151,5 +154,8 @@ def test_helpers_are_signalled_at_half_of_the_grace_and_a_kill_is_reported(berth
 
 
 def test_the_clean_up_in_a_shells_trap_is_left_to_finish(berth):
-    line = "trap 'sleep 0.5 && echo cleaned; exit' TERM; ./saver > /dev/null & wait"
-    assert cancel_once_ready(berth, "--grace", "10m", "--shell", line) == "cleaned\n"
+    """Like rsync, this one catches SIGTERM and has a child. It runs past half of the grace."""
+    berth.script("upload", "#!/usr/bin/python3\nimport signal, subprocess\nsignal.signal(signal.SIGTERM, print)\n"
+                 "print('uploaded with', subprocess.call(['sleep', '7']))\n")
+    line = "trap './upload; exit' TERM; ./saver > /dev/null & wait"
+    assert cancel_once_ready(berth, "--grace", "12s", "--shell", line) == "uploaded with 0\n"

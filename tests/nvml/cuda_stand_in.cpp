@@ -14,7 +14,7 @@ constexpr long long context_size = 300LL << 20;
 
 // It takes the file's order for PCI order.
 std::vector<FakeCard> visible_cards() {
-    const std::vector<FakeCard> cards = read_machine().cards;
+    std::vector<FakeCard> cards = read_machine().cards;
     const char* mask = std::getenv("CUDA_VISIBLE_DEVICES");
     if (mask == nullptr) return cards;
     std::vector<FakeCard> visible;

@@ -32,7 +32,10 @@ TEST(AsShown, IsWhatATerminalLeaves) {
 }
 
 TEST(LastTellingLine, IsTheExceptionRatherThanWhatFollowsIt) {
-    using keeper::last_telling_line;
+    const auto last_telling_line = [](const std::string& end) {
+        return keeper::last_telling_line("Traceback (most recent call last):\n" + end);
+    };
+    EXPECT_EQ(keeper::last_telling_line("KeyError: handled\nno data\n"), "no data");
     EXPECT_EQ(last_telling_line(
                   "[rank1]: RuntimeError: CUDA error: misaligned address\n[rank1]: For debugging, try again\n\n"),
               "[rank1]: RuntimeError: CUDA error: misaligned address");
@@ -43,7 +46,7 @@ TEST(LastTellingLine, IsTheExceptionRatherThanWhatFollowsIt) {
     EXPECT_EQ(last_telling_line("KeyError: 'caught'\n" + epochs + "the loss diverged\n-----\n"), "the loss diverged");
     EXPECT_EQ(last_telling_line("\r 10%\r 99%"), "99%");
     EXPECT_EQ(last_telling_line(std::string(1000, 'x')).size(), 303);
-    EXPECT_EQ(last_telling_line("\n \n"), "");
+    EXPECT_EQ(keeper::last_telling_line("\n \n"), "");
 }
 
 }  // namespace berth
