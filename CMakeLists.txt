@@ -9,10 +9,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
 option(BERTH_TESTS "Build the tests and benchmarks" ON)
 option(BERTH_PRECOMPILE "Precompile the common headers" ON)
-option(BERTH_QUICK_START "Link for the quickest start of a client; it takes glibc and GNU ld" ON)
 option(BERTH_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/dependencies.cmake)
+include(cmake/hardening.cmake)
 include(cmake/layer.cmake)
 
 # Each folder of src/ names the layers that it may include. tests/e2e/test_layers.py holds the code to this list.
@@ -35,18 +35,7 @@ berth_layer(cli USES base model os config sched gpu net api keeper worker pool s
 
 add_executable(berth src/main.cpp)
 target_link_libraries(berth PRIVATE berth_cli)
-# Not position-independent: relocating OpenSSL's tables would double the time that every client takes to start.
-target_link_options(berth PRIVATE -no-pie -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed,-z,relro)
-if(BERTH_QUICK_START)
-    target_sources(berth PRIVATE src/lazy_math.cpp src/no_standard_streams.cpp)
-    set_source_files_properties(src/lazy_math.cpp PROPERTIES COMPILE_OPTIONS -fno-builtin SKIP_UNITY_BUILD_INCLUSION ON)
-    foreach(symbol _ZNSt8ios_base4InitC1Ev _ZNSt8ios_base4InitD1Ev _ZSt3cin _ZSt4cout _ZSt4cerr _ZSt4clog)
-        target_link_options(berth PRIVATE LINKER:--wrap=${symbol})
-    endforeach()
-    include(cmake/start_order.cmake)
-else()
-    target_link_options(berth PRIVATE LINKER:-z,now)
-endif()
+target_link_options(berth PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed)
 
 include(cmake/web.cmake)
 include(cmake/install.cmake)

@@ -2,10 +2,10 @@ add_library(berth_settings INTERFACE)
 target_include_directories(berth_settings INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(berth_settings INTERFACE
     BERTH_VERSION="${PROJECT_VERSION}" SPDLOG_FMT_EXTERNAL
-    BOOST_ASIO_SEPARATE_COMPILATION BOOST_BEAST_SEPARATE_COMPILATION _GLIBCXX_ASSERTIONS)
+    BOOST_ASIO_SEPARATE_COMPILATION BOOST_BEAST_SEPARATE_COMPILATION)
 # Designated initialisers leave the other members at their defaults on purpose.
 target_compile_options(berth_settings INTERFACE
-    -Wall -Wextra -Wpedantic -Wno-missing-field-initializers -ffunction-sections -fdata-sections -fstack-protector-strong
+    -Wall -Wextra -Wpedantic -Wno-missing-field-initializers -ffunction-sections -fdata-sections
     $<$<BOOL:${BERTH_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # GCC 12 and 13 report these falsely inside the standard library (GCC bugs 105651 and 80635).

@@ -12,7 +12,7 @@
 namespace berth::api {
 
 // `out` has all that the job wrote, in order. Where stdout and stderr are kept apart, `switches` lists the offsets in
-// `out` at which one gives way to the other, starting from stdout. Only keepers of release 1.0.0 write `err`.
+// `out` at which one gives way to the other, starting from stdout. Release 1.0.0 has `err` instead, with all of stderr.
 BOOST_DEFINE_ENUM_CLASS(Stream, out, err, switches)
 inline constexpr std::array<Stream, 3> all_streams{Stream::out, Stream::err, Stream::switches};
 

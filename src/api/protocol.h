@@ -1,5 +1,7 @@
 // What a worker and the server say to each other. A message is a struct of which one member is set; with none it
-// is a heartbeat. Members may be added freely. `protocol_version` changes only when an older peer would go wrong.
+// is a heartbeat. Members may be added freely, since a reader ignores those that it does not know. Where that, or a new
+// value of an enum, would make an older worker go wrong, the server first looks at its abilities (model/abilities.h).
+// So `protocol_version` stays as it is, and either side can be upgraded first.
 #pragma once
 
 #include <optional>
@@ -115,6 +117,7 @@ struct Launch {
     std::optional<Duration> time;
     Duration grace{};
     bool separate_stderr = false;
+    bool server_takes_switches = false;  // one of release 1.0.0 wants stderr in a log of its own instead
     bool takes_input = false;
     bool sized_by_use = false;  // --vram auto, which must see what the job needs rather than what it would grab
     std::string user;           // empty on a personal server, whose jobs run as the worker's own user
@@ -123,8 +126,9 @@ struct Launch {
     RawText checkpoint_root;
 };
 BOOST_DESCRIBE_STRUCT(Launch, (),
-                      (id, attempt, index, argv, shell, cwd, context, claim, time, grace, separate_stderr, takes_input,
-                       sized_by_use, user, submit_host, in_git_checkout, checkpoint_root))
+                      (id, attempt, index, argv, shell, cwd, context, claim, time, grace, separate_stderr,
+                       server_takes_switches, takes_input, sized_by_use, user, submit_host, in_git_checkout,
+                       checkpoint_root))
 
 struct Stop {
     LaunchId id;

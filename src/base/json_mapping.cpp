@@ -16,13 +16,9 @@ Number number_from(const Value& json, const char* kind) {
     return number;
 }
 
-// Most text is, and then copying it is several times quicker than the library.
-bool write_if_plain(std::string& json, std::string_view text) {
-    if (!std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; })) return false;
-    json += '"';
-    json += text;
-    json += '"';
-    return true;
+// Most text needs no escape, and copying it is several times quicker than the library.
+bool is_plain(std::string_view text) {
+    return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
 }
 
 }  // namespace
@@ -58,13 +54,16 @@ void Writer::write(Time value) {
 }
 
 void Writer::write(const std::string& value) {
-    if (write_if_plain(text_, value)) return;
-    text_ += boost::json::serialize(boost::json::string_view(is_utf8(value) ? value : encode_utf8(decode_utf8(value))));
+    if (is_plain(value)) {
+        text_.append("\"").append(value).append("\"");
+    } else {
+        text_ +=
+            boost::json::serialize(boost::json::string_view(is_utf8(value) ? value : encode_utf8(decode_utf8(value))));
+    }
 }
 
 void Writer::write(const RawText& value) {
-    if (write_if_plain(text_, value.bytes)) return;
-    if (is_utf8(value.bytes)) return write(value.bytes);
+    if (is_plain(value.bytes) || is_utf8(value.bytes)) return write(value.bytes);
     text_ += fmt::format(R"({{"hex":"{}"}})", to_hex(value.bytes));
 }
 

@@ -29,9 +29,6 @@ concept Enumeration = std::is_enum_v<T>;
 Value parse(std::string_view text);
 [[noreturn]] void fail_expecting(const char* kind);
 
-// What a writer leaves out. A reader restores both kinds from the defaults.
-enum class Omit { nothing, empty, empty_and_zero };
-
 class Writer {
 public:
     explicit Writer(Omit omit) : omit_(omit) {}
@@ -138,7 +135,11 @@ struct Reader {
 
     template <class T>
     static void read(const Value& json, std::optional<T>& value) {
-        if (!json.is_null()) read(json, value.emplace());
+        if constexpr (gains_values<T>) {
+            if (json.is_string()) value = find_code<T>(json.get_string());
+        } else if (!json.is_null()) {
+            read(json, value.emplace());
+        }
     }
 
     template <class T>
@@ -179,22 +180,8 @@ struct Reader {
 namespace berth {
 
 template <class T>
-std::string to_json(const T& value) {
-    json::Writer writer(json::Omit::nothing);
-    writer.write(value);
-    return writer.take();
-}
-
-template <class T>
-std::string to_compact_json(const T& value) {
-    json::Writer writer(json::Omit::empty_and_zero);
-    writer.write(value);
-    return writer.take();
-}
-
-template <class T>
-std::string to_brief_json(const T& value) {
-    json::Writer writer(json::Omit::empty);
+std::string to_json(const T& value, Omit omit) {
+    json::Writer writer(omit);
     writer.write(value);
     return writer.take();
 }
@@ -209,9 +196,7 @@ T from_json(std::string_view text) {
 }  // namespace berth
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
-#define BERTH_JSON(T)                                         \
-    template std::string berth::to_json<T>(const T&);         \
-    template std::string berth::to_compact_json<T>(const T&); \
-    template std::string berth::to_brief_json<T>(const T&);   \
+#define BERTH_JSON(T)                                              \
+    template std::string berth::to_json<T>(const T&, berth::Omit); \
     template T berth::from_json<T>(std::string_view)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -44,10 +44,12 @@ std::string_view trim(std::string_view text) {
 
 std::string lower(std::string_view text) {
     std::string result(text);
-    for (char& letter : result) {
-        if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-    }
+    std::ranges::transform(result, result.begin(), lower_letter);
     return result;
+}
+
+bool equal_ignoring_case(std::string_view one, std::string_view other) {
+    return std::ranges::equal(one, other, {}, lower_letter, lower_letter);
 }
 
 Strings split(std::string_view text, std::string_view separators) {

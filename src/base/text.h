@@ -18,7 +18,13 @@ struct RawText {
 };
 
 std::string_view trim(std::string_view text);
+
+// Only ASCII letters are changed.
+constexpr char lower_letter(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+}
 std::string lower(std::string_view text);
+bool equal_ignoring_case(std::string_view one, std::string_view other);
 
 // The trimmed, non-empty pieces between any of `separators`.
 Strings split(std::string_view text, std::string_view separators);

@@ -72,7 +72,7 @@ std::optional<std::string> Client::try_connect() {
 }
 
 void Client::connect() {
-    std::optional<Clock::time_point> deadline;  // a first reading of the clock costs three page faults
+    const auto deadline = Clock::now() + patience_;
     for (Duration pause = 2ms; !connection_; pause = std::min<Duration>(2 * pause, 500ms)) {
         auto problem = try_connect();
         if (problem && may_start_server_) {
@@ -80,9 +80,8 @@ void Client::connect() {
             problem = try_connect();
         }
         if (!problem) return;
-        if (!deadline) deadline = Clock::now() + patience_;
         // Another client's server may be taking its time over a large database or a slow driver.
-        if (Clock::now() > *deadline + (may_start_server_ ? 2min : 0min)) throw Error(Fault::unavailable, *problem);
+        if (Clock::now() > deadline + (may_start_server_ ? 2min : 0min)) throw Error(Fault::unavailable, *problem);
         std::this_thread::sleep_for(pause);
     }
 }
@@ -91,15 +90,17 @@ net::HttpResponse Client::exchange(const net::HttpRequest& request) {
     constexpr int most_tries = 20;
     for (int tries = 1;; ++tries) {
         connect();
+        const auto sent_at = Clock::now();
         try {
             net::HttpResponse response = connection_->exchange(request);
             const bool was_sent_away = response.status == 503 && request.query.contains("wait");
             if (response.status >= 400) connection_ = nullptr;
             if (!was_sent_away || tries == most_tries) return response;
             std::this_thread::sleep_for(pause_after_stop);
-        } catch (const net::ConnectionError& error) {
+        } catch (const net::ConnectionError&) {
             connection_ = nullptr;
-            if (tries == most_tries || (error.timed_out() && patience_ < net::time_to_answer)) throw;
+            const bool server_is_stuck = Clock::now() - sent_at >= net::time_to_answer;
+            if (tries == most_tries || (server_is_stuck && patience_ < net::time_to_answer)) throw;
             std::this_thread::sleep_for(10ms * (tries - 1));
         }
     }

@@ -44,7 +44,7 @@ std::string list_jobs(const Arguments& arguments, const std::stop_token& /*aband
     for (const char* filter : {"all", "state", "user", "search", "from"}) {
         if (const auto value = arguments.value(filter)) query[filter] = *value;
     }
-    return to_brief_json(Client().get<api::QueueView>("/v1/queue", query));
+    return to_json(Client().get<api::QueueView>("/v1/queue", query), Omit::empty);
 }
 
 std::string show_job(const Arguments& arguments, const std::stop_token& /*abandoned*/) {

@@ -18,7 +18,7 @@ worker::Equipment rented_equipment(const PoolSettings& pool, const pool::Grant& 
     // With no mask, Slurm has granted no card, whatever the node has.
     if (pool.gpus == 0 || pool.backend == BackendKind::slurm)
         setenv("CUDA_VISIBLE_DEVICES", "", pool.gpus == 0 ? 1 : 0);
-    return worker::detect_equipment(settings, DeclaredCard{pool.gpu_model, pool.vram, pool.gpus});
+    return worker::detect_equipment(settings, std::nullopt, DeclaredCard{pool.gpu_model, pool.vram, pool.gpus});
 }
 
 }  // namespace

@@ -33,11 +33,9 @@ std::vector<WorkerSpec> fleet_under(const Config& config, std::vector<WorkerSpec
     for (WorkerSpec& spec : workers) {
         spec.driver_trouble.clear();
         if (!spec.local) continue;
-        WorkerSpec changed = settings.spec;
-        std::tie(changed.name, changed.tags, changed.local) = std::tie(spec.name, spec.tags, spec.local);
-        std::ranges::copy(settings.spec.tags, std::back_inserter(changed.tags));
-        changed.millicpus = settings.millicpus.value_or(spec.millicpus);
-        changed.mem = settings.mem.value_or(spec.mem);
+        WorkerSpec changed = settings.applied_to(spec);
+        changed.name = spec.name;  // past jobs may be pinned to it
+        changed.local = true;
         changed.cards = settings.cards.empty() ? spec.cards : gpu::Inventory(settings, std::nullopt).look({}).cards;
         if (settings.devices)
             std::erase_if(changed.cards, [&](const Card& card) { return !contains(*settings.devices, card.index); });

@@ -10,6 +10,7 @@
 #include "keeper/keeper.h"
 #include "os/files.h"
 #include "os/limits.h"
+#include "os/machine.h"
 #include "worker/remote.h"
 
 namespace berth::cli {
@@ -38,8 +39,9 @@ int work(const Arguments& arguments) {
     if (const auto timeout = arguments.parsed("idle-timeout", parse_duration)) settings.idle_timeout = timeout;
     os::raise_file_limit();
     os::make_directory(home.per_host, geteuid() == 0 ? 0711 : 0700);
-    worker::Equipment equipment = worker::detect_equipment(settings);
-    const os::Path spool = home.spool(equipment.place.spec.name + "-" + invitation.fingerprint.substr(0, 8));
+    const std::string name = settings.spec.name.empty() ? os::host_name() : settings.spec.name;
+    const os::Path spool = home.spool(name + "-" + invitation.fingerprint.substr(0, 8));
+    worker::Equipment equipment = worker::detect_equipment(settings, spool);
     net::Loop loop;
     worker::Worker worker(loop, std::move(equipment), spool, home.checkpoints());
     return worker::serve_remotely(loop, worker.agent(), invitation, std::nullopt);

@@ -178,6 +178,18 @@ Quota read_quota(Section& section) {
 
 }  // namespace
 
+WorkerSpec WorkerSettings::applied_to(const WorkerSpec& machine) const {
+    WorkerSpec applied = spec;
+    if (applied.name.empty()) applied.name = machine.name;
+    applied.host = machine.host;
+    applied.account = machine.account;
+    std::ranges::copy(machine.tags, std::back_inserter(applied.tags));
+    applied.abilities = machine.abilities;
+    applied.millicpus = millicpus.value_or(machine.millicpus);
+    applied.mem = mem.value_or(machine.mem);
+    return applied;
+}
+
 Config parse_config(std::string_view text, const std::string& source) {
     Config config;
     Section::parse(text, source, [&](Section& root) {

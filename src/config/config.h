@@ -37,6 +37,11 @@ struct WorkerSettings {
     std::optional<std::vector<int>> devices;
     std::optional<Duration> idle_timeout;
     std::vector<DeclaredCard> cards;
+
+    // What a worker with these settings offers on `machine`, which has its name, host, account, tags and size.
+    // It has no cards yet.
+    WorkerSpec applied_to(const WorkerSpec& machine) const;
+
     bool operator==(const WorkerSettings&) const = default;
 };
 

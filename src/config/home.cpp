@@ -41,13 +41,10 @@ Home Home::for_system_server() {
 }
 
 Home Home::for_client() {
-    auto named = named_home();
-    const bool is_named = named.has_value();
-    Home home = is_named ? std::move(*named) : for_system_server();
+    Home home = for_system_server();
     struct stat marker{};
-    home.system = stat(home.system_marker().c_str(), &marker) == 0 && marker.st_uid == 0;
-    if (home.system || is_named) return home;
-    return personal();
+    const bool is_installed = stat(home.system_marker().c_str(), &marker) == 0 && marker.st_uid == 0;
+    return is_installed ? home : personal();
 }
 
 }  // namespace berth

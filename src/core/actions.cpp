@@ -208,7 +208,7 @@ private:
         if (action_ == JobAction::release && job.approval) state += " for approval, which `release` does not give";
         if (action_ == JobAction::edit && job.end) state += "; `berth retry` takes the same flags";
         if (is_verdict() && !job.end) state += " and waits for no approval";
-        if (!already_so) fail(Fault::refused, "nothing to {}: {}", code_of(action_), state);
+        if (!already_so) fail(Fault::nothing_to_change, "nothing to {}: {}", code_of(action_), state);
         warnings_.insert(fmt::format("nothing to {}: {}", code_of(action_), state));
     }
 

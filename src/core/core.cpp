@@ -76,7 +76,7 @@ void Core::settle() {
     try {
         schedule(*state_);
         const bool writes = store_.has_changes();
-        if (writes) host_.await_commit([this] { store_.commit(); }, state_->outbox);
+        if (writes) store_.commit();
         if (writes && std::exchange(storage_error_, std::nullopt)) log::info("the database can be written again");
     } catch (const store::StoreError& error) {
         return recover(error);

@@ -19,8 +19,6 @@ public:
     // Call Core::tick() after `delay`, in place of any earlier request.
     virtual void wake_after(Duration delay) = 0;
 
-    // Calls `commit`, on any thread. The host may get ready for the outbox meanwhile, but must let nothing out.
-    virtual void await_commit(const std::function<void()>& commit, const Outbox& outbox) = 0;
     // Carries out what has just become durable.
     virtual void deliver(Outbox outbox) = 0;
 

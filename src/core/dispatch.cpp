@@ -19,6 +19,7 @@ Job start_attempt(State& state, const sched::Start& start) {
     job.attempts.push_back({.launch = start.launch.number,
                             .worker = start.worker,
                             .epoch = worker.epoch,
+                            .without_limits = !has_ability(worker.record.spec.abilities, Ability::limits),
                             .claim = start.claim,
                             .started_at = state.now});
     update(state, before, job, {.detail = "on " + start.worker + sched::describe_cards(start.claim, ", ")});
@@ -74,11 +75,14 @@ void send_launch(State& state, const Job& job) {
     const Attempt& attempt = job.attempts.back();
     Context context = context_of(state, *batch, job.id());
     if (request.millicpus != batch->request.millicpus) context.threads = threads_for(request.millicpus);
+    std::vector<RawText> argv = command_of(state, *batch, job.id());
+    if (batch->shell && !has_ability(state.scheduler.fleet().find(attempt.worker)->spec.abilities, Ability::bash))
+        argv = command_that_prefers_bash(argv.back());
     tell(state, attempt.worker,
          {.launch = api::Launch{.id = job.current_launch(),
                                 .attempt = static_cast<int>(job.attempts.size()),
                                 .index = batch->index_of(job.id()),
-                                .argv = command_of(state, *batch, job.id()),
+                                .argv = std::move(argv),
                                 .shell = batch->shell,
                                 .cwd = batch->cwd,
                                 .context = std::move(context),
@@ -86,6 +90,7 @@ void send_launch(State& state, const Job& job) {
                                 .time = request.time,
                                 .grace = request.grace,
                                 .separate_stderr = batch->separate_stderr,
+                                .server_takes_switches = true,
                                 .takes_input = request.needs_input,
                                 .sized_by_use = request.sizing != Sizing::given,
                                 .user = state.config.policy.shared ? request.user : "",

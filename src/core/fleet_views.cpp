@@ -77,6 +77,8 @@ api::WorkerView view_of(const State& state, const sched::Node& node) {
                          .ends_at = member.ends_at};
     for (const sched::Tenant& tenant : node.tenants) view.jobs.push_back(tenant.launch.job);
     if (!spec.driver_trouble.empty()) view.notes.push_back(spec.driver_trouble);
+    if (const Abilities lacking = abilities_lacking_from(spec.abilities); member.session && !lacking.empty())
+        view.notes.push_back("it runs an older berth, which has no support for " + join(lacking, ", "));
     if (!spec.gpu) view.notes.emplace_back("its GPUs are switched off (gpu = false)");
     return view;
 }

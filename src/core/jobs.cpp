@@ -89,10 +89,10 @@ void remember_noted_job(State& state, const Job& job) {
 [[noreturn]] void fail_unknown(const State& state, IdRange ids) {
     const std::string jobs = name_jobs({ids});
     if (ids.last <= state.last_id) {
-        fail(Fault::not_found, "no record of {}: ended jobs are kept for {} (keep_for)", jobs,
+        fail(Fault::no_such_job, "no record of {}: ended jobs are kept for {} (keep_for)", jobs,
              format_duration(state.config.server.keep_for));
     }
-    fail(Fault::not_found, "there is no job {}; {}", std::max(ids.first, state.last_id + 1),
+    fail(Fault::no_such_job, "there is no job {}; {}", std::max(ids.first, state.last_id + 1),
          state.last_id == 0 ? "none has been submitted" : fmt::format("the newest is {}", state.last_id));
 }
 

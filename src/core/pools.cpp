@@ -189,7 +189,7 @@ void resume_pool(State& state, const Caller& caller, const std::string& name) {
     require_admin(caller, "resume a pool");
     const auto pool = state.pools.find(name);
     if (pool == state.pools.end())
-        fail(Fault::not_found, "there is no pool named '{}'; `berth pools` lists them", name);
+        fail(Fault::no_such_pool, "there is no pool named '{}'; `berth pools` lists them", name);
     pool::clear_failures(pool->second.books);
     save(state, pool->second.books);
     record_event(state, {caller.user, "pool_resumed", name});

@@ -80,7 +80,8 @@ void reconcile_attempts(State& state, const api::Hello& hello) {
             const char* cause =
                 attempt.epoch.empty() ? "it ended after the backup that was restored" : "its machine restarted";
             finish_attempt(state, job, {.ending = Ending::lost, .detail = cause});
-        } else if (attempt.stopping) {
+        } else if (attempt.stopping ||
+                   missing_ability(hello.spec.abilities, request_of(job, *batch_of(state, job.batch)))) {
             finish_attempt(state, job, {.ending = Ending::withdrawn});
         } else {
             send_launch(state, job);

@@ -17,13 +17,12 @@ const sched::Node& node_of(const State& state, const std::string& name) {
 }
 
 std::string worker_named(const State& state, const std::string& wanted) {
-    const bool is_a_name = !wanted.empty() && !is_host_wildcard(wanted);
     Strings names;
     for (const auto& [name, member] : state.workers) {
-        if (is_a_name && sched::answers_to(member.record.spec, wanted)) return name;
+        if (names_a_worker(wanted) && sched::answers_to(member.record.spec, wanted)) return name;
         names.push_back(name);
     }
-    fail(Fault::not_found, "there is no worker named '{}'{}", wanted, suggestion(wanted, names));
+    fail(Fault::no_such_worker, "there is no worker named '{}'{}", wanted, suggestion(wanted, names));
 }
 
 bool needs_heartbeats(const State& state, const std::string& name, const Member& member) {

@@ -26,12 +26,13 @@ bool has_only_its_own_machine(const State& state) {
 
 // Tries the whole batch on a copy of the scheduler.
 void require_start_now(State& state, const Job& jobs, const Batch& batch, const Why& why) {
-    if (why.verdict != Verdict::startable) fail(Fault::refused, "it cannot start now (--now): {}", why.summary);
+    if (why.verdict != Verdict::startable)
+        fail(Fault::cannot_start_now, "it cannot start now (--now): {}", why.summary);
     sched::Scheduler trial = state.scheduler;
     trial.enqueue(shape_of(jobs, batch), {jobs.ids, state.now});
     const auto started = std::ssize(trial.fill(state.now).starts);
     if (started < jobs.ids.size()) {
-        fail(Fault::refused, "only {} of the {} jobs can start now (--now), so none was queued", started,
+        fail(Fault::cannot_start_now, "only {} of the {} jobs can start now (--now), so none was queued", started,
              jobs.ids.size());
     }
 }
@@ -61,7 +62,7 @@ bool is_standstill(std::optional<Reason> reason) {
 }
 
 api::Submitted reply_for(const State& state, const Batch& batch, Why why, Strings warnings) {
-    const bool is_pinned = !batch.request.host.empty() && !is_host_wildcard(batch.request.host);
+    const bool is_pinned = names_a_worker(batch.request.host);
     if (why.verdict == Verdict::unschedulable) {
         warnings.push_back("unschedulable: " + why.summary);
     } else if (why.verdict == Verdict::ended) {
@@ -115,7 +116,7 @@ api::Submitted submit(State& state, const Caller& caller, const api::Submission&
     if (const auto earlier = key.empty() ? std::nullopt : state.store.batch_with_key(key)) {
         const auto batch = batch_of(state, *earlier);
         if (batch->command != submission.command || batch->cwd != submission.cwd) {
-            fail(Fault::refused, "that key was used for another command, as {}", name_jobs({batch->ids}));
+            fail(Fault::key_reused, "that key was used for another command, as {}", name_jobs({batch->ids}));
         }
         return reply_for(state, *batch, explain_first(state, *batch), {});
     }
@@ -154,7 +155,8 @@ api::Submitted submit(State& state, const Caller& caller, const api::Submission&
         }
         why = held_in_vain.value_or(why);
         if (why.verdict == Verdict::unschedulable) {
-            fail(Fault::refused, "unschedulable: {}{}", why.summary, why.hints.empty() ? "" : "; " + why.hints.front());
+            fail(Fault::unschedulable, "unschedulable: {}{}", why.summary,
+                 why.hints.empty() ? "" : "; " + why.hints.front());
         }
         if (submission.now) require_start_now(state, jobs, batch, why);
     }

@@ -1,17 +1,15 @@
 #include "gpu/survey.h"
 
-#include "os/processes.h"
+#include "os/job_processes.h"
 
 namespace berth::gpu {
 namespace {
 
-std::optional<LaunchId> owner_of(os::Process process, const std::vector<RunningJob>& jobs) {
-    while (process.parent > 0) {
-        const auto owner = std::ranges::find(jobs, process.parent, &RunningJob::keeper_pid);
-        if (owner != jobs.end()) return owner->launch;
-        process = os::find_process(process.parent).value_or(os::Process{});
-    }
-    return std::nullopt;
+std::optional<LaunchId> owner_of(const os::Process& process, const std::vector<RunningJob>& jobs,
+                                 os::ProcessTable& table) {
+    const auto owner = std::ranges::find_if(
+        jobs, [&](const RunningJob& job) { return os::ProcessesUnderKeeper(job.keeper_pid).includes(process, table); });
+    return owner == jobs.end() ? std::nullopt : std::optional(owner->launch);
 }
 
 // What `docker run` starts is a child of the container daemon, so nothing shows whose it is.
@@ -22,14 +20,14 @@ bool may_be_a_jobs_container(const os::Process& process, const Card& card, const
     return std::ranges::any_of(jobs, could_have_started_it) && os::is_in_container(process.pid);
 }
 
-CardReading attribute(const Sample& sample, const std::vector<RunningJob>& jobs) {
+CardReading attribute(const Sample& sample, const std::vector<RunningJob>& jobs, os::ProcessTable& table) {
     CardReading reading{.uuid = sample.card.uuid};
     std::map<LaunchId, Bytes> by_job;
     Bytes listed = 0;
     Bytes attributed = 0;
     for (const auto& [pid, used] : sample.processes) {
-        const auto process = os::find_process(pid);
-        const auto owner = process ? owner_of(*process, jobs) : std::nullopt;
+        const auto& process = table.find(pid);
+        const auto owner = process ? owner_of(*process, jobs, table) : std::nullopt;
         if (!owner) reading.processes.push_back({pid, process ? process->name : "", used.value_or(0)});
         listed += used.value_or(0);
         if (!process || !used || (!owner && may_be_a_jobs_container(*process, sample.card, jobs))) continue;
@@ -53,9 +51,10 @@ void name_for_cuda(std::vector<Card>& cards) {
 
 Survey take_survey(Nvml& driver, const std::vector<RunningJob>& jobs) {
     Survey survey{.driver_version = driver.version()};
+    os::ProcessTable table;
     for (const Sample& sample : driver.sample()) {
         survey.cards.push_back(sample.card);
-        survey.readings.push_back(attribute(sample, jobs));
+        survey.readings.push_back(attribute(sample, jobs, table));
     }
     name_for_cuda(survey.cards);
     return survey;

@@ -68,8 +68,7 @@ private:
     void read_orders() {
         if (!os::read_some(worker_.get(), inbox_)) worker_ = {};
         while (auto order = os::take_line<Order>(inbox_)) {
-            if (order->prepare && !running_) prepare(std::move(*order->prepare));
-            if (order->launch && plan_) launch(*std::exchange(plan_, std::nullopt));
+            if (order->assignment && !running_) launch(std::move(*order->assignment));
             if (order->stop && running_ && order->stop->id == job_.id) running_->stop(order->stop->cause);
             if (order->input && running_ && order->input->id == job_.id && running_->child().input)
                 running_->child().input->add(*order->input);
@@ -89,32 +88,26 @@ private:
         return !worker_ || poll(&connection, 1, 0) > 0;
     }
 
-    void prepare(Assignment job) {
+    void launch(Assignment job) {
         if (!job.inherited) job.inherited = std::move(job_.inherited);
         job_ = std::move(job);
-        plan_ = plan_job(job_);
-    }
-
-    void launch(std::variant<Plan, Outcome> plan) {
-        const bool is_ours = notebook_.claim(job_);
-        if (!is_ours && errno == EEXIST) {
+        marker_ = create_marker(job_);
+        if (!marker_ && errno == EEXIST) {
             report({.already_launched = true});
-        } else if (!is_ours) {
+        } else if (!marker_) {
             finish(worker_fault(fmt::format("cannot write {}: {}", job_.marker.bytes, errno_text(errno))));
         } else if (worker_is_gone()) {
             // Its successor may have looked before the marker was there, and launched the job itself.
             finish({.ending = Ending::withdrawn});
-        } else if (auto* outcome = std::get_if<Outcome>(&plan)) {
-            fail_to_start(std::move(*outcome));
         } else {
-            spawn(std::get<Plan>(std::move(plan)));
+            spawn();
         }
     }
 
-    void spawn(Plan plan) {
-        auto result = spawn_job(std::move(plan));
+    void spawn() {
+        auto result = spawn_job(job_);
         if (auto* child = std::get_if<Child>(&result)) {
-            notebook_.note({.pid = child->pid, .spawned_by_ticks = os::ticks_since_boot()});
+            append_to_marker(marker_, {.pid = child->pid, .spawned_by_ticks = os::ticks_since_boot()});
             running_.emplace(job_, std::move(*child));
             start_reported_ = false;
         } else {
@@ -144,7 +137,7 @@ private:
         outcome.at = wall_clock();
         const api::Ended ended{job_.id, std::move(outcome), running_ ? running_->child().commit : ""};
         running_.reset();
-        notebook_.note({.ended = ended});
+        append_to_marker(std::exchange(marker_, {}), {.ended = ended});
         report({.ended = ended, .retiring = retiring_});
     }
 
@@ -157,8 +150,7 @@ private:
     os::Fd worker_{os::daemon_channel};
     std::string inbox_;
     Assignment job_;
-    std::optional<std::variant<Plan, Outcome>> plan_;
-    Notebook notebook_;
+    os::Fd marker_;
     std::optional<Supervision> running_;
     bool start_reported_ = false;
     bool retiring_ = false;

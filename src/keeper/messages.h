@@ -15,20 +15,22 @@ namespace berth::keeper {
 constexpr const char* marker_variable = "BERTH_MARKER";
 
 // What a worker needs to take over a launch that it did not make.
-struct Custody {
+struct LaunchRecord {
     std::string keeper;  // the name of its socket
     int keeper_pid = 0;
+    Abilities abilities;  // the keeper's, which is older than the worker after an upgrade
     Claim claim;
     int port = 0;
     Duration grace{};
     RawText checkpoint_directory;
     int64_t assigned_ticks = 0;  // since boot; no process of the job is older
 };
-BOOST_DESCRIBE_STRUCT(Custody, (), (keeper, keeper_pid, claim, port, grace, checkpoint_directory, assigned_ticks))
+BOOST_DESCRIBE_STRUCT(LaunchRecord, (),
+                      (keeper, keeper_pid, abilities, claim, port, grace, checkpoint_directory, assigned_ticks))
 
 struct Assignment {
     LaunchId id;
-    Custody custody;
+    LaunchRecord record;
     std::vector<RawText> argv;
     bool shell = false;                             // the last word of `argv` is a line for a shell
     std::optional<std::vector<RawText>> inherited;  // none: the same as this keeper's last job
@@ -36,7 +38,8 @@ struct Assignment {
     RawText cwd;
     RawText marker;
     RawText log;
-    RawText switch_log;  // empty: stdout and stderr are not kept apart
+    RawText switch_log;  // with one of these two, stdout and stderr are kept apart
+    RawText err_log;
     bool takes_input = false;
     std::string user;
     std::optional<int> umask;
@@ -47,16 +50,15 @@ struct Assignment {
     bool stops_on_sigterm = false;  // in an allocation, SIGTERM is how Slurm ends everything
 };
 BOOST_DESCRIBE_STRUCT(Assignment, (),
-                      (id, custody, argv, shell, inherited, environment, cwd, marker, log, switch_log, takes_input,
-                       user, umask, limits, time, terminal, in_git_checkout, stops_on_sigterm))
+                      (id, record, argv, shell, inherited, environment, cwd, marker, log, switch_log, err_log,
+                       takes_input, user, umask, limits, time, terminal, in_git_checkout, stops_on_sigterm))
 
 struct Order {
-    std::optional<Assignment> prepare;
-    bool launch = false;  // what was prepared: it is on the server's disk
+    std::optional<Assignment> assignment;
     std::optional<api::Stop> stop;
     std::optional<api::InputPiece> input;
 };
-BOOST_DESCRIBE_STRUCT(Order, (), (prepare, launch, stop, input))
+BOOST_DESCRIBE_STRUCT(Order, (), (assignment, stop, input))
 
 struct Report {
     std::optional<api::Started> started;

@@ -9,8 +9,9 @@
 namespace berth::keeper {
 namespace {
 
+// There may be an old one, since a database that was put back by hand gives out ids again.
 os::Fd open_log(const os::Path& path) {
-    constexpr int flags = O_WRONLY | O_CREAT | O_APPEND;
+    constexpr int flags = O_WRONLY | O_CREAT | O_TRUNC;
     os::Fd log = os::open_file(path, flags);
     if (!log && errno == ENOENT) {
         os::make_directory(path.parent_path());
@@ -31,8 +32,11 @@ std::string_view drain(int pipe, std::string& buffer) {
 Output::Output(const Assignment& job)
     : path_(job.log.bytes),
       switch_path_(job.switch_log.bytes),
+      err_path_(job.err_log.bytes),
       log_(open_log(path_)),
+      err_log_(err_path_.empty() ? os::Fd() : open_log(err_path_)),
       arrivals_(epoll_create1(EPOLL_CLOEXEC)) {
+    unlink(os::Path(path_).replace_extension(code_of(api::Stream::switches)).c_str());
     for (uint32_t i = 0; i < (keeps_streams_apart() ? 2U : 1U); ++i) {
         pipes_[i] = os::make_pipe();
         // Edge-triggered, epoll lists the pipes in the order in which they were written to, which poll does not.
@@ -41,17 +45,6 @@ Output::Output(const Assignment& job)
             epoll_ctl(arrivals_.get(), EPOLL_CTL_ADD, pipes_[i].read_end.get(), &event) != 0) {
             fail_errno("watch the job's output");
         }
-    }
-}
-
-void Output::begin(std::optional<uid_t> owner) {
-    // A database that was put back by hand gives out ids again.
-    if (lseek(log_.get(), 0, SEEK_END) > 0) {
-        if (ftruncate(log_.get(), 0) != 0) fail_errno("empty an old log");
-        unlink(os::Path(path_).replace_extension(code_of(api::Stream::switches)).c_str());
-    }
-    for (const os::Pipe& pipe : pipes_) {
-        if (owner && pipe.read_end && fchown(pipe.read_end.get(), *owner, -1) != 0) fail_errno("give the user a pipe");
     }
 }
 
@@ -94,6 +87,7 @@ void Output::store(bool is_stderr, std::string_view bytes) {
 
 // Leaves in `bytes` what could not be written.
 bool Output::append(bool is_stderr, std::string_view& bytes) {
+    if (is_stderr && err_log_) return os::write_all(err_log_.get(), bytes);
     if (is_stderr != (switch_count_ % 2 == 1) && !note_switch()) return false;
     while (!bytes.empty()) {
         const ssize_t written = write(log_.get(), bytes.data(), bytes.size());

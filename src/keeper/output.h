@@ -14,9 +14,6 @@ public:
     // Opens the log and makes the pipes, or throws.
     explicit Output(const Assignment& job);
 
-    // For when this launch is known to be the only one. `owner` can then open /dev/stdout, if it is another user.
-    void begin(std::optional<uid_t> owner);
-
     // What becomes that descriptor of the job.
     int job_end(int fd) const;
     void close_job_ends();
@@ -36,14 +33,16 @@ public:
     std::string end_of_log(Bytes most) const;
 
 private:
-    bool keeps_streams_apart() const { return !switch_path_.empty(); }
+    bool keeps_streams_apart() const { return !switch_path_.empty() || !err_path_.empty(); }
     void store(bool is_stderr, std::string_view bytes);
     bool append(bool is_stderr, std::string_view& bytes);
     bool note_switch();
 
     os::Path path_;
     os::Path switch_path_;
+    os::Path err_path_;
     os::Fd log_;
+    os::Fd err_log_;
     os::Fd switches_;
     std::array<os::Pipe, 2> pipes_;  // one serves both streams unless they are kept apart
     os::Fd arrivals_;

@@ -11,13 +11,13 @@
 namespace berth::keeper {
 namespace {
 
-// Lines that were written for dash count on aliases, and on `echo` to expand escapes. Without --norc, Debian's bash
-// reads ~/.bashrc whenever SSH_CLIENT is set.
 const std::vector<RawText>& shell() {
-    static const std::vector<RawText> words =
-        access("/bin/bash", X_OK) == 0
-            ? std::vector<RawText>{{"/bin/bash"}, {"--norc"}, {"-O"}, {"xpg_echo"}, {"-O"}, {"expand_aliases"}}
-            : std::vector<RawText>{{"/bin/sh"}};
+    static const std::vector<RawText> words = [] {
+        std::vector<RawText> found;
+        for (auto& word : split(access("/bin/bash", X_OK) == 0 ? bash_command : "/bin/sh", " "))
+            found.push_back({std::move(word)});
+        return found;
+    }();
     return words;
 }
 
@@ -56,7 +56,7 @@ std::optional<std::string> variable_of(const Assignment& job, const std::string&
 // the variable, since it would also override the addresses that a user gives to torchrun.
 std::vector<RawText> variables_for_accelerate(const Assignment& job) {
     if (variable_of(job, "PET_RDZV_ENDPOINT")) return {};
-    const std::string entry = fmt::format("PET_RDZV_ENDPOINT=127.0.0.1:{}", job.custody.port);
+    const std::string entry = fmt::format("PET_RDZV_ENDPOINT=127.0.0.1:{}", job.record.port);
     const std::string defaulted = variable_of(job, api::defaulted_variable).value_or("");
     return {{entry}, {fmt::format("{}={},{}", api::defaulted_variable, defaulted, entry)}};
 }

@@ -10,12 +10,24 @@
 
 #include <csignal>
 
+#include "keeper/program.h"
 #include "os/files.h"
 #include "os/git.h"
 #include "os/processes.h"
+#include "os/users.h"
 
 namespace berth::keeper {
 namespace {
+
+// Everything that the child needs, made beforehand, since after vfork it may not allocate.
+struct Plan {
+    const Assignment* job = nullptr;
+    std::optional<os::Account> account;
+    std::optional<Program> program;
+    std::vector<os::LimitSetting> limits;
+    os::Fd in;
+    Child child;
+};
 
 enum class Step { set_up, enter_directory, execute };
 
@@ -84,13 +96,14 @@ os::Fd open_input(const Assignment& job, Child& child) {
     return std::move(pipe.read_end);
 }
 
-void hand_over_files(Plan& plan) {
-    const auto& owner = plan.account;
-    if (plan.child.output) plan.child.output->begin(owner ? std::optional(owner->uid) : std::nullopt);
-    if (!owner) return;
-    if (plan.child.input && fchown(plan.in.get(), owner->uid, -1) != 0) fail_errno("give the user a pipe");
-    const std::string& directory = plan.job->custody.checkpoint_directory.bytes;
-    if (lchown(directory.c_str(), owner->uid, owner->gid) != 0) fail_errno("give the user " + directory);
+// The job's user must be able to open /dev/stdin and /dev/stdout, and to save a checkpoint.
+void hand_over_files(const Plan& plan, const os::Account& owner) {
+    for (int fd = plan.job->takes_input ? STDIN_FILENO : STDOUT_FILENO; fd <= STDERR_FILENO && !plan.job->terminal;
+         ++fd) {
+        if (fchown(stream_of(plan, fd), owner.uid, owner.gid) != 0) fail_errno("give the user a pipe");
+    }
+    const std::string& directory = plan.job->record.checkpoint_directory.bytes;
+    if (lchown(directory.c_str(), owner.uid, owner.gid) != 0) fail_errno("give the user " + directory);
 }
 
 Outcome refusal(Reason reason, std::string detail) {
@@ -112,34 +125,8 @@ Outcome outcome_of(Failure failure, const Plan& plan) {
             .last_line = "berth: " + detail};
 }
 
-}  // namespace
-
-Outcome worker_fault(const std::string& detail) {
-    return refusal(Reason::worker_fault, detail);
-}
-
-std::variant<Plan, Outcome> plan_job(const Assignment& job) try {
-    Plan plan{.job = &job, .limits = os::settings_for(job.limits)};
-    if (!job.user.empty()) {
-        plan.account = os::find_account(job.user);
-        if (!plan.account) return refusal(Reason::no_user, fmt::format("it has no user named {}", job.user));
-        if (plan.account->uid == geteuid()) plan.account.reset();
-    }
-    plan.in = job.terminal ? open_terminal(*job.terminal, plan.account) : open_input(job, plan.child);
-    if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
-    if (!job.terminal) plan.child.output.emplace(job);
-    os::make_directory(job.custody.checkpoint_directory.bytes);
-    const os::BorrowedRights rights(plan.account);
-    if (job.in_git_checkout) plan.child.commit = os::checked_out_commit(job.cwd.bytes);
-    plan.child.notes = plan.program.emplace(job).notes();
-    return plan;
-} catch (const Error& error) {
-    return worker_fault(error.what());
-}
-
-std::variant<Child, Outcome> spawn_job(Plan plan) try {
+std::variant<Child, Outcome> start(Plan& plan) {
     Child& child = plan.child;
-    hand_over_files(plan);
     os::Pipe failures = os::make_pipe();
     child.pid = fork_job(plan, failures.write_end.get());
     if (child.pid < 0) fail_errno("start a process");
@@ -159,6 +146,32 @@ std::variant<Child, Outcome> spawn_job(Plan plan) try {
         os::write_all(plan.in.get(), printable(outcome.last_line) + '\n');
     }
     return outcome;
+}
+
+}  // namespace
+
+Outcome worker_fault(const std::string& detail) {
+    return refusal(Reason::worker_fault, detail);
+}
+
+std::variant<Child, Outcome> spawn_job(const Assignment& job) try {
+    Plan plan{.job = &job, .limits = os::settings_for(job.limits)};
+    if (!job.user.empty()) {
+        plan.account = os::find_account(job.user);
+        if (!plan.account) return refusal(Reason::no_user, fmt::format("it has no user named {}", job.user));
+        if (plan.account->uid == geteuid()) plan.account.reset();
+    }
+    plan.in = job.terminal ? open_terminal(*job.terminal, plan.account) : open_input(job, plan.child);
+    if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
+    if (!job.terminal) plan.child.output.emplace(job);
+    os::make_directory(job.record.checkpoint_directory.bytes);
+    if (plan.account) hand_over_files(plan, *plan.account);
+    {
+        const os::BorrowedRights rights(plan.account);
+        if (job.in_git_checkout) plan.child.commit = os::checked_out_commit(job.cwd.bytes);
+        plan.child.notes = plan.program.emplace(job).notes();
+    }
+    return start(plan);
 } catch (const Error& error) {
     return worker_fault(error.what());
 }

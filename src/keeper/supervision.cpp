@@ -7,8 +7,8 @@
 #include <cstring>
 
 #include "keeper/last_line.h"
+#include "os/job_processes.h"
 #include "os/machine.h"
-#include "os/processes.h"
 
 namespace berth::keeper {
 namespace {
@@ -26,11 +26,6 @@ constexpr Duration sigterm_spread = 100ms;
 // A job that fails this soon after its keeper got SIGTERM is taken to have gone down with its machine.
 constexpr Duration shutdown_window = 90s;
 
-// The keeper is a subreaper, so even a process that forked twice is still below it.
-std::vector<os::Process> job_processes() {
-    return os::process_trees([self = getpid()](const os::Process& process) { return process.parent == self; });
-}
-
 JobNote note_on_leftovers(const std::vector<os::Process>& leftovers) {
     constexpr size_t most_named = 4;
     Strings names;
@@ -46,7 +41,7 @@ JobNote note_on_leftovers(const std::vector<os::Process>& leftovers) {
 }  // namespace
 
 Supervision::Supervision(const Assignment& job, Child child)
-    : child_(std::move(child)), grace_(job.custody.grace), stops_on_sigterm_(job.stops_on_sigterm) {
+    : child_(std::move(child)), grace_(job.record.grace), stops_on_sigterm_(job.stops_on_sigterm) {
     if (job.time) time_out_at_ = started_at_ + *job.time;
 }
 
@@ -99,7 +94,7 @@ bool Supervision::died_of_sigterm() const {
 bool Supervision::look_after_processes(Clock::time_point now) {
     if (wait_status_ && !has_children_) return false;
     if (now < next_scan_at_) return true;
-    const std::vector<os::Process> processes = job_processes();
+    const std::vector<os::Process> processes = os::ProcessesUnderKeeper(getpid()).list();
     if (wait_status_ && processes.empty()) return false;
     if (!termination_ && now >= end_leftovers_at_.value()) {
         if (!stopped_) child_.notes.push_back(note_on_leftovers(processes));

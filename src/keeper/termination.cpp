@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <ranges>
+#include <thread>
 
 namespace berth::keeper {
 namespace {
@@ -100,6 +101,14 @@ Termination::Clock::time_point Termination::next_deadline() const {
     const auto now = Clock::now();
     if (now >= kill_at_ || !helpers_.empty()) return now + rescan_interval;
     return now < half_time_ || !readers_.empty() ? half_time_ : kill_at_;
+}
+
+void terminate_and_wait(os::JobProcesses& processes, Duration grace) {
+    Termination termination(grace);
+    for (auto left = processes.list(); !left.empty(); left = processes.list()) {
+        termination.advance(left);
+        std::this_thread::sleep_for(rescan_interval);
+    }
 }
 
 }  // namespace berth::keeper

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/units.h"
-#include "os/processes.h"
+#include "os/job_processes.h"
 
 namespace berth::keeper {
 
@@ -45,6 +45,9 @@ private:
     Identities readers_;
     bool has_killed_ = false;
 };
+
+// For a job that has no keeper to do it. It blocks until the last process is gone.
+void terminate_and_wait(os::JobProcesses& processes, Duration grace);
 
 // The death of a process that is not a keeper's own child sends the keeper no signal, so it looks this often.
 constexpr Duration rescan_interval = 50ms;

@@ -60,6 +60,13 @@ std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch) {
     std::vector<JobNote> notes = attempt.outcome ? attempt.outcome->notes : std::vector<JobNote>();
     for (const StrayUse& stray : attempt.strays) notes.push_back({NoteCode::stray_card, describe_stray_use(stray)});
     if (!attempt.overuse.empty()) notes.push_back({NoteCode::over_vram, attempt.overuse});
+    if (attempt.without_limits) {
+        notes.emplace_back(
+            NoteCode::old_worker,
+            fmt::format(
+                "{} runs an older berth, which does not give a job your resource limits or say what it left running",
+                attempt.worker));
+    }
     if (code_has_changed(attempt, batch)) {
         notes.push_back({NoteCode::code_changed,
                          fmt::format("the code changed after it was submitted, from commit {:.12} to {:.12}",
@@ -76,6 +83,12 @@ std::vector<RawText> shell_command(const std::vector<RawText>& words) {
     Strings line;
     for (const RawText& word : words) line.push_back(word.bytes);
     return {{"/bin/sh"}, {"-c"}, {join(line, " ")}};
+}
+
+std::vector<RawText> command_that_prefers_bash(const RawText& line) {
+    const std::string chooser =
+        fmt::format(R"([ -x /bin/bash ] && exec {} -c "$0"; exec /bin/sh -c "$0")", bash_command);
+    return {{"/bin/sh"}, {"-c"}, {chooser}, line};
 }
 
 std::string title_of(const std::string& name, const std::vector<RawText>& argv) {

@@ -100,6 +100,13 @@ bool code_has_changed(const Attempt& attempt, const Batch& batch);
 // The argv that runs a line of shell on any machine. A worker that has bash uses that.
 std::vector<RawText> shell_command(const std::vector<RawText>& words);
 
+// Lines that were written for dash count on aliases, and on `echo` to expand escapes. Without --norc, Debian's bash
+// reads ~/.bashrc whenever SSH_CLIENT is set.
+constexpr const char* bash_command = "/bin/bash --norc -O xpg_echo -O expand_aliases";
+
+// The argv with which even a worker that knows nothing of bash runs a line in it, if its machine has it.
+std::vector<RawText> command_that_prefers_bash(const RawText& line);
+
 // What a job is called in a list: its name, or else its command as one would type it.
 std::string title_of(const std::string& name, const std::vector<RawText>& argv);
 

@@ -15,6 +15,9 @@ BOOST_DEFINE_ENUM_CLASS(JobState, held, queued, running, succeeded, failed, canc
 BOOST_DEFINE_ENUM_CLASS(EndReason, exit, signal, timeout, vram_exceeded, launch_error, lost, dependency, rejected,
                         expired, user)
 
+template <>
+inline constexpr bool gains_values<EndReason> = true;
+
 // Why berth ends an attempt.
 BOOST_DEFINE_ENUM_CLASS(StopCause, cancel, timeout, vram_exceeded, vram_outgrown, preempted, superseded, allocation_end,
                         shutdown)
@@ -45,7 +48,8 @@ BOOST_DESCRIBE_STRUCT(StrayUse, (), (card, vram))
 struct Attempt {
     int launch = 0;
     std::string worker;
-    std::string epoch;  // the worker's boot and spool: within one, a launch with no marker never ran
+    std::string epoch;            // the worker's boot and spool: within one, a launch with no marker never ran
+    bool without_limits = false;  // its worker was too old to apply them
     Claim claim;
     Time started_at;
     std::optional<int> pid;
@@ -57,8 +61,8 @@ struct Attempt {
     std::optional<Outcome> outcome;
 };
 BOOST_DESCRIBE_STRUCT(Attempt, (),
-                      (launch, worker, epoch, claim, started_at, pid, commit, peak_vram, overuse, strays, stopping,
-                       outcome))
+                      (launch, worker, epoch, without_limits, claim, started_at, pid, commit, peak_vram, overuse,
+                       strays, stopping, outcome))
 
 struct PendingApproval {
     std::string rule;

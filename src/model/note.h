@@ -8,11 +8,15 @@
 namespace berth {
 
 // The names are public codes.
-BOOST_DEFINE_ENUM_CLASS(NoteCode, leftovers_killed, crlf_line_ends, log_cut, code_changed, stray_card, over_vram)
+BOOST_DEFINE_ENUM_CLASS(NoteCode, leftovers_killed, crlf_line_ends, log_cut, code_changed, stray_card, over_vram,
+                        old_worker)
 
 // Something that berth did to a job, or saw going wrong in it, which the job's state and exit code do not show.
 struct JobNote {
-    NoteCode code = NoteCode::leftovers_killed;
+    JobNote() = default;
+    JobNote(NoteCode kind, std::string words) : code(code_of(kind)), text(std::move(words)) {}
+
+    std::string code;  // a NoteCode, kept as text so that one from a later version passes through
     std::string text;
 };
 BOOST_DESCRIBE_STRUCT(JobNote, (), (code, text))

@@ -12,14 +12,17 @@ namespace berth {
 // speaks for the job when workers differ.
 BOOST_DEFINE_ENUM_CLASS(Reason,
                         // never
-                        host_pin, pool_pin, needs_terminal, missing_tag, no_user, no_gpus, device_pin, gpu_model,
-                        card_unusable, too_few_cards, card_too_small, too_few_cpus, too_little_memory,
+                        host_pin, pool_pin, needs_terminal, missing_ability, missing_tag, no_user, no_gpus, device_pin,
+                        gpu_model, card_unusable, too_few_cards, card_too_small, too_few_cpus, too_little_memory,
                         allocation_too_short, no_directory, gpu_opt_out,
                         // later
                         worker_offline, draining, worker_fault, foreign_memory, memory_busy, cpus_busy, cards_busy,
                         reserved, preempting, quota, throttled, measuring,
                         // of a job as a whole
                         no_workers, dependency, approval, hold, pool_pending, pool_full, pool_paused, pool_backoff)
+
+template <>
+inline constexpr bool gains_values<Reason> = true;
 
 // A worker found out at launch that it cannot run a batch's jobs.
 struct Refusal {

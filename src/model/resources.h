@@ -36,6 +36,11 @@ bool parse_switch(std::string_view text);
 // Whether --host takes this word for a kind of worker, so that no worker can be named by it.
 bool is_host_wildcard(std::string_view word);
 
+// Whether a --host ties a job to one worker.
+inline bool names_a_worker(std::string_view host) {
+    return !host.empty() && !is_host_wildcard(host);
+}
+
 // The name of a worker, alias, pool or token. It also serves as a file name.
 std::string parse_name(std::string_view text);
 

@@ -7,6 +7,7 @@
 #include "base/enums.h"
 #include "base/ids.h"
 #include "base/units.h"
+#include "model/abilities.h"
 
 namespace berth {
 
@@ -71,6 +72,7 @@ struct WorkerSpec {
     std::string name;
     Strings aliases;
     Strings tags;
+    Abilities abilities;
     std::string host;
     std::string account;  // the Unix user that the worker runs as
     bool local = false;   // the server's own worker
@@ -97,8 +99,9 @@ struct WorkerSpec {
     bool operator==(const WorkerSpec&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(WorkerSpec, (),
-                      (name, aliases, tags, host, account, local, millicpus, mem, gpu, cards, gpu_sharing_factor,
-                       gpus_per_group, foreign_tolerance, vram_overuse, pool, notes, driver_version, driver_trouble))
+                      (name, aliases, tags, abilities, host, account, local, millicpus, mem, gpu, cards,
+                       gpu_sharing_factor, gpus_per_group, foreign_tolerance, vram_overuse, pool, notes, driver_version,
+                       driver_trouble))
 
 // A worker as the server remembers it, also while it is offline.
 struct WorkerRecord {

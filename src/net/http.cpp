@@ -11,19 +11,31 @@ namespace berth::net {
 
 struct ErrorBody {
     std::string error;
+    std::string code;
 };
-BOOST_DESCRIBE_STRUCT(ErrorBody, (), (error))
+BOOST_DESCRIBE_STRUCT(ErrorBody, (), (error, code))
 
 namespace {
 
-constexpr std::array<std::pair<Fault, int>, 8> statuses{{{Fault::usage, 400},
-                                                         {Fault::unauthorized, 401},
-                                                         {Fault::forbidden, 403},
-                                                         {Fault::not_found, 404},
-                                                         {Fault::refused, 409},
-                                                         {Fault::too_large, 413},
-                                                         {Fault::unavailable, 503},
-                                                         {Fault::system, 500}}};
+// The first fault with a status is the general one.
+constexpr auto statuses = std::to_array<std::pair<Fault, int>>({{Fault::usage, 400},
+                                                                {Fault::unauthorized, 401},
+                                                                {Fault::forbidden, 403},
+                                                                {Fault::not_found, 404},
+                                                                {Fault::no_such_job, 404},
+                                                                {Fault::no_such_worker, 404},
+                                                                {Fault::no_such_pool, 404},
+                                                                {Fault::no_such_route, 404},
+                                                                {Fault::refused, 409},
+                                                                {Fault::unschedulable, 409},
+                                                                {Fault::cannot_start_now, 409},
+                                                                {Fault::key_reused, 409},
+                                                                {Fault::nothing_to_change, 409},
+                                                                {Fault::too_large, 413},
+                                                                {Fault::unavailable, 503},
+                                                                {Fault::system, 500},
+                                                                {Fault::storage, 500}});
+static_assert(statuses.size() == boost::mp11::mp_size<boost::describe::describe_enumerators<Fault>>());
 
 std::optional<std::string> field(const Fields& fields, const std::string& name) {
     const auto found = fields.find(name);
@@ -52,7 +64,7 @@ HttpResponse json_response(std::string body) {
 }
 
 HttpResponse error_response(const Error& error) {
-    HttpResponse response = json_response(to_json(ErrorBody{error.what()}));
+    HttpResponse response = json_response(to_json(ErrorBody{error.what(), code_of(error.fault())}));
     response.status = std::ranges::find(statuses, error.fault(), &std::pair<Fault, int>::first)->second;
     return response;
 }
@@ -63,12 +75,11 @@ void throw_if_error(const HttpResponse& response) {
     if (known == statuses.end() || response.header("content-type") != "application/json") {
         fail(Fault::system, "the server answered with HTTP status {}", response.status);
     }
-    throw Error(known->first, from_json<ErrorBody>(response.body).error);
+    const auto body = from_json<ErrorBody>(response.body);
+    throw Error(find_code<Fault>(body.code).value_or(known->first), body.error);
 }
 
 std::string target_of(const HttpRequest& request) {
-    const auto needs_no_escape = [](char c) { return c == '/' || (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9'); };
-    if (request.query.empty() && std::ranges::all_of(request.path, needs_no_escape)) return request.path;
     boost::urls::url url;
     url.set_path(request.path);
     for (const auto& [name, value] : request.query) url.params().append({name, value});

@@ -39,7 +39,7 @@ struct HttpResponse {
 
 HttpResponse json_response(std::string body);
 
-// {"error": message}, with the fault's status.
+// {"error": message, "code": the fault}, with the fault's status.
 HttpResponse error_response(const Error& error);
 
 // Turns such a response back into the error.

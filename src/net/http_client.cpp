@@ -11,6 +11,8 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
+#include <sstream>
 
 #include "base/text.h"
 #include "net/pinning.h"
@@ -48,12 +50,16 @@ os::Fd connect_tcp(const Address& address) {
     fail_to_reach(address, errno == EINPROGRESS ? "no answer" : errno_text(errno));
 }
 
-// In one piece, so that a small request is one write and wakes the server once. Nothing in the head needs escaping.
+// In one piece, so that a small request is one write and wakes the server once.
 std::string wire_form(const HttpRequest& request, const std::string& secret) {
-    std::string text = request.method + ' ' + target_of(request) + " HTTP/1.1\r\nHost: berth\r\n";
-    if (!secret.empty()) text += "Authorization: Bearer " + secret + "\r\n";
-    if (!request.body.empty()) text += "Content-Type: application/json\r\n";
-    return std::move(text) + "Content-Length: " + std::to_string(request.body.size()) + "\r\n\r\n" + request.body;
+    namespace http = beast::http;
+    http::request<http::string_body> message(http::string_to_verb(request.method), target_of(request), 11,
+                                             request.body);
+    message.set(http::field::host, "berth");
+    message.set(http::field::user_agent, "berth/" BERTH_VERSION);
+    if (!secret.empty()) message.set(http::field::authorization, "Bearer " + secret);
+    message.prepare_payload();
+    return (std::ostringstream() << message).str();
 }
 
 }  // namespace
@@ -126,16 +132,12 @@ HttpResponse HttpClient::exchange(const HttpRequest& request) {
     namespace http = beast::http;
     // The server may refuse before it has read everything, so its answer is read even if writing fails.
     stream_->write(wire_form(request, secret_));
-    // The first use of a field builds Beast's table of them, which costs nothing while the server is at work.
-    http::to_string(http::field::content_type);
     http::response_parser<http::string_body> parser;
     parser.body_limit(boost::none);
     stream_->inbox.reserve(16 * kibibyte);
     beast::error_code error;
     http::read(*stream_, stream_->inbox, parser, error);
-    if (error)
-        throw ConnectionError("lost the connection to the server: " + error.message(),
-                              error == boost::system::errc::timed_out);
+    if (error) throw ConnectionError("lost the connection to the server: " + error.message());
 
     HttpResponse response{.status = static_cast<int>(parser.get().result_int()),
                           .body = std::move(parser.get().body())};

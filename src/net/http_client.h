@@ -14,14 +14,7 @@ constexpr std::chrono::seconds time_to_answer = 90s;
 // The connection failed or broke, as opposed to the server saying no. The request may or may not have arrived.
 class ConnectionError : public Error {
 public:
-    explicit ConnectionError(const std::string& message, bool timed_out = false)
-        : Error(Fault::unavailable, message), timed_out_(timed_out) {}
-
-    // The server was silent for all of time_to_answer.
-    bool timed_out() const { return timed_out_; }
-
-private:
-    bool timed_out_;
+    explicit ConnectionError(const std::string& message) : Error(Fault::unavailable, message) {}
 };
 
 // One blocking connection. It has no event loop, which keeps a client's start quick.

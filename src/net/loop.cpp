@@ -1,7 +1,5 @@
 #include "net/loop_internals.h"
 
-#include <fcntl.h>
-
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
@@ -16,6 +14,8 @@ namespace {
 // A steady stream of work must not put off the end of a burst for ever.
 constexpr int longest_burst = 256;
 
+constexpr Duration helper_idle_time = 30s;
+
 void await_signal(asio::signal_set& signals, std::function<void(int)> handler) {
     signals.async_wait([&signals, handler = std::move(handler)](ErrorCode error, int signal) {
         if (error) return;
@@ -24,21 +24,39 @@ void await_signal(asio::signal_set& signals, std::function<void(int)> handler) {
     });
 }
 
-// At the user's limit on processes there may be no thread to be had, and then it tries again shortly.
-void start_thread(const std::shared_ptr<Loop::Internals>& loop, const std::shared_ptr<std::pair<Task, Task>>& job) {
+// A helper thread takes offloaded work until there has been none for a while.
+void help(const std::shared_ptr<Loop::Internals>& loop) {
+    Loop::Internals::Helpers& helpers = loop->helpers;
+    std::unique_lock lock(helpers.mutex);
+    while (helpers.has_work.wait_for(lock, helper_idle_time, [&] { return !helpers.waiting.empty(); })) {
+        auto job = std::move(helpers.waiting.front());
+        helpers.waiting.pop_front();
+        --helpers.idle;
+        lock.unlock();
+        try {
+            job->work();
+        } catch (const std::exception& error) {
+            log::warn("{}", error.what());
+        }
+        lock.lock();
+        ++helpers.idle;
+        asio::post(loop->context, [job = std::move(job)] { job->done(); });
+    }
+    --helpers.idle;
+}
+
+// Work may hang, so it never waits for a helper that is busy. At the user's limit on processes there may be no thread
+// to be had, and then it tries again shortly.
+void find_helper(const std::shared_ptr<Loop::Internals>& loop) {
+    Loop::Internals::Helpers& helpers = loop->helpers;
+    const std::lock_guard lock(helpers.mutex);
+    helpers.has_work.notify_one();
     try {
-        std::thread([loop, job = job]() mutable {
-            try {
-                job->first();
-            } catch (const std::exception& error) {
-                log::warn("{}", error.what());
-            }
-            asio::post(loop->context, [job = std::move(job)] { job->second(); });
-        }).detach();
+        for (; helpers.idle < helpers.waiting.size(); ++helpers.idle) std::thread(help, loop).detach();
     } catch (const std::system_error& error) {
         log::warn("cannot start a thread: {}", error.what());
         const auto timer = std::make_shared<asio::steady_timer>(loop->context, 200ms);
-        timer->async_wait([timer, loop, job](ErrorCode) { start_thread(loop, job); });
+        timer->async_wait([timer, loop](ErrorCode) { find_helper(loop); });
     }
 }
 
@@ -71,7 +89,11 @@ void Loop::post_after_burst(Task task) {
 }
 
 void Loop::offload(Task work, Task done) {
-    start_thread(internals_, std::make_shared<std::pair<Task, Task>>(std::move(work), std::move(done)));
+    {
+        const std::lock_guard lock(internals_->helpers.mutex);
+        internals_->helpers.waiting.push_back(std::make_unique<Internals::Offloaded>(std::move(work), std::move(done)));
+    }
+    find_helper(internals_);
 }
 
 void Loop::on_signals(const std::vector<int>& signals, std::function<void(int)> handler) {
@@ -124,10 +146,7 @@ struct ReadWatch::State : std::enable_shared_from_this<State> {
 
 ReadWatch::ReadWatch(Loop& loop, int fd, Task on_readable)
     : state_(std::make_shared<State>(loop, fd, std::move(on_readable))) {
-    // Asio makes it non-blocking at the first wait, and its owner's long writes would then fail halfway.
-    const int flags = fcntl(fd, F_GETFL);
     state_->await();
-    fcntl(fd, F_SETFL, flags);
 }
 
 ReadWatch::~ReadWatch() {

@@ -25,7 +25,7 @@ public:
     // Runs `task` once the work that is ready now has been done, so that a burst is handled together.
     void post_after_burst(Task task);
 
-    // Runs `work` on a thread of its own, since it may hang, and then `done` on the loop.
+    // Runs `work` on another thread, since it may be slow or hang, and then `done` on the loop.
     void offload(Task work, Task done);
 
     void on_signals(const std::vector<int>& signals, std::function<void(int)> handler);

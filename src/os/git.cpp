@@ -1,10 +1,6 @@
 #include "os/git.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
-
-#include <array>
 
 #include "os/files.h"
 
@@ -13,10 +9,7 @@ namespace {
 
 // Empty if there is no such file. A FIFO in its place does not block.
 std::string first_line(const std::string& file) {
-    std::array<char, 4096> buffer;
-    const Fd opened(open(file.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-    const ssize_t count = opened ? read(opened.get(), buffer.data(), buffer.size()) : 0;
-    const std::string_view content(buffer.data(), static_cast<size_t>(std::max<ssize_t>(count, 0)));
+    const std::string content = read_file(file, 4 * kibibyte).value_or("");
     return std::string(trim(content.substr(0, content.find('\n'))));
 }
 

@@ -8,29 +8,11 @@
 
 #include <csignal>
 #include <ctime>
-#include <map>
-#include <set>
 
 #include "base/error.h"
 #include "os/files.h"
-#include "os/spawn.h"
 
 namespace berth::os {
-namespace {
-
-// The variable alone would let any job escape, so the program must be berth too. After an upgrade it is a new file.
-bool is_daemon(const Process& process) {
-    if (!started_with(process.pid, fmt::format("{}=1", daemon_variable))) return false;
-    std::error_code error;
-    const Path program = fmt::format("/proc/{}/exe", process.pid);
-    const bool is_berth = std::filesystem::equivalent(program, running_executable, error) ||
-                          std::filesystem::equivalent(program, own_executable(), error);
-    const std::string words = read_file(fmt::format("/proc/{}/cmdline", process.pid)).value_or("");
-    using namespace std::string_view_literals;
-    return is_berth && (words.starts_with("berth\0server\0--detached\0"sv) || words.starts_with("berth\0keeper\0"sv));
-}
-
-}  // namespace
 
 std::optional<Process> find_process(pid_t pid) {
     const auto stat = read_file(fmt::format("/proc/{}/stat", pid));
@@ -89,32 +71,6 @@ std::optional<ino_t> pipe_at(pid_t pid, int fd) {
     struct stat file{};
     const bool is_pipe = stat(fmt::format("/proc/{}/fd/{}", pid, fd).c_str(), &file) == 0 && S_ISFIFO(file.st_mode);
     return is_pipe ? std::optional(file.st_ino) : std::nullopt;
-}
-
-std::vector<Process> process_trees(const std::function<bool(const Process&)>& is_root) {
-    std::multimap<pid_t, Process> children;
-    std::map<pid_t, Process> roots;
-    for (const auto& name : list_directory("/proc")) {
-        const auto pid = to_integer(name);
-        const auto process = pid ? find_process(static_cast<pid_t>(*pid)) : std::nullopt;
-        if (!process) continue;
-        children.emplace(process->parent, *process);
-        if (is_root(*process)) roots.emplace(process->pid, *process);
-    }
-    std::vector<Process> pending;
-    for (const auto& [pid, root] : roots) {
-        if (!roots.contains(root.parent)) pending.push_back(root);
-    }
-    std::vector<Process> members;
-    std::set<pid_t> seen;
-    while (!pending.empty()) {
-        const Process process = std::move(pending.back());
-        pending.pop_back();
-        if (!seen.insert(process.pid).second || is_daemon(process)) continue;
-        while (auto child = children.extract(process.pid)) pending.push_back(std::move(child.mapped()));
-        if (!process.dead) members.push_back(process);
-    }
-    return members;
 }
 
 void signal_all(const std::vector<Process>& processes, int signal) {

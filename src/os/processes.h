@@ -2,15 +2,11 @@
 
 #include <sys/types.h>
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace berth::os {
-
-// Marks a server or keeper. One that a job happened to start is no part of that job.
-constexpr const char* daemon_variable = "BERTH_DAEMON";
 
 struct Process {
     pid_t pid = 0;
@@ -37,10 +33,6 @@ bool is_in_container(pid_t pid);
 
 // The inode of the pipe that is that descriptor of the process, if it is one.
 std::optional<ino_t> pipe_at(pid_t pid, int fd);
-
-// The living processes that are roots or descend from one, without berth's daemons and what is under them.
-// A parent comes before its children.
-std::vector<Process> process_trees(const std::function<bool(const Process&)>& is_root);
 
 // Sends the signal, and wakes stopped processes so that they can act on it.
 void signal_all(const std::vector<Process>& processes, int signal);

@@ -8,7 +8,7 @@ namespace berth::sched {
 namespace {
 
 bool names_one_of(const Strings& names, std::string_view wanted) {
-    return std::ranges::any_of(names, [&](const std::string& name) { return lower(name) == lower(wanted); });
+    return std::ranges::any_of(names, [&](const std::string& name) { return equal_ignoring_case(name, wanted); });
 }
 
 bool outlasts_lease(const Node& node, const Ask& ask) {
@@ -23,6 +23,7 @@ std::optional<Reason> constraint_objection(const Node& node, const Ask& ask) {
     if (!answers_to(spec, request.host)) return Reason::host_pin;
     if (!request.pool.empty() && request.pool != spec.pool) return Reason::pool_pin;
     if (request.needs_terminal && !spec.local) return Reason::needs_terminal;
+    if (missing_ability(spec.abilities, request)) return Reason::missing_ability;
     for (const auto& tag : request.tags) {
         if (!names_one_of(spec.tags, tag)) return Reason::missing_tag;
     }
@@ -83,8 +84,7 @@ bool Assessment::waits_only_for_room() const {
 }
 
 bool answers_to(const WorkerSpec& spec, std::string_view host) {
-    if (host.empty() || is_host_wildcard(host)) return true;
-    return lower(spec.name) == lower(host) || names_one_of(spec.aliases, host);
+    return !names_a_worker(host) || equal_ignoring_case(spec.name, host) || names_one_of(spec.aliases, host);
 }
 
 const Refusal* refusal_by(const Node& node, const Shape& shape) {

@@ -5,6 +5,7 @@ namespace berth::sched {
 Node imaginary_worker(const PoolSettings& pool, int tier, const WorkerSpec& server, Time now) {
     Node node{.spec = {.name = "pool:" + pool.name,
                        .tags = pool.tags,
+                       .abilities = own_abilities(),
                        .account = server.account,
                        .millicpus = pool.millicpus,
                        .mem = pool.mem,

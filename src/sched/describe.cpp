@@ -132,6 +132,9 @@ std::string lasting_obstacle(const Node& node, const Ask& ask, Reason reason) {
             return "it is not in pool " + request.pool;
         case Reason::needs_terminal:
             return "--pty runs only on the server's own machine";
+        case Reason::missing_ability:
+            return fmt::format("it runs an older berth, which has no support for {}; upgrade it",
+                               code_of(missing_ability(spec.abilities, request).value()));
         case Reason::missing_tag:
             return fmt::format("its tags are {}; the job needs {}", join(spec.tags, ","), join(request.tags, ","));
         case Reason::no_user:

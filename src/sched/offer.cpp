@@ -15,9 +15,8 @@ std::string_view take_word(std::string_view& text) {
 }
 
 bool has_word(std::string_view text, std::string_view wanted) {
-    const auto fold = [](unsigned char c) { return std::tolower(c); };
     for (auto word = take_word(text); !word.empty(); word = take_word(text)) {
-        if (std::ranges::equal(word, wanted, {}, fold, fold)) return true;
+        if (equal_ignoring_case(word, wanted)) return true;
     }
     return false;
 }

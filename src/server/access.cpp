@@ -4,7 +4,6 @@
 
 #include "core/tokens.h"
 #include "net/credentials.h"
-#include "os/users.h"
 
 namespace berth::server {
 namespace {
@@ -26,18 +25,21 @@ api::TokenView token_of(core::State& state, const net::HttpRequest& request, api
 
 }  // namespace
 
-core::Caller identify_client(core::State& state, const net::HttpRequest& request) {
+std::optional<core::Caller> admit_client(core::State& state, const net::HttpRequest& request) {
     const std::string& owner = state.identity.machine.account;
-    const bool is_owner = request.peer_uid == geteuid();
-    if (is_owner) return {owner, true};
-    if (!state.config.policy.shared && request.peer_uid) fail(Fault::forbidden, "this is {}'s personal server", owner);
-    const std::string user =
-        request.peer_uid ? os::user_name(*request.peer_uid) : token_of(state, request, api::Role::client).user;
-    if (!state.config.policy.shared) return {owner, true};
-    return {user, user == owner || contains(state.config.server.admins, user)};
+    const bool is_shared = state.config.policy.shared;
+    if (request.peer_uid == geteuid()) return caller_named(state, owner);
+    if (request.peer_uid && !is_shared) fail(Fault::forbidden, "this is {}'s personal server", owner);
+    if (request.peer_uid) return std::nullopt;
+    const std::string user = token_of(state, request, api::Role::client).user;
+    return caller_named(state, is_shared ? user : owner);
 }
 
-std::string identify_worker(core::State& state, const net::HttpRequest& request) {
+core::Caller caller_named(const core::State& state, const std::string& user) {
+    return {user, user == state.identity.machine.account || contains(state.config.server.admins, user)};
+}
+
+std::string admit_worker(core::State& state, const net::HttpRequest& request) {
     return token_of(state, request, api::Role::worker).name;
 }
 

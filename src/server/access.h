@@ -1,15 +1,18 @@
+// Who is asking. A Unix socket tells the caller's account, and over TLS a token does.
 #pragma once
 
-#include "api/views.h"
-#include "core/jobs.h"
+#include "core/state.h"
 #include "net/http.h"
 
 namespace berth::server {
 
-// Who is asking: by the socket's peer credentials, or by a client's token. Throws if it is nobody who may.
-core::Caller identify_client(core::State& state, const net::HttpRequest& request);
+// Throws unless the caller may talk to this server at all. It gives the caller, except for another user of this
+// machine, whose name has yet to be looked up.
+std::optional<core::Caller> admit_client(core::State& state, const net::HttpRequest& request);
 
-// The name of the worker's token.
-std::string identify_worker(core::State& state, const net::HttpRequest& request);
+core::Caller caller_named(const core::State& state, const std::string& user);
+
+// Returns the name of its token, or throws.
+std::string admit_worker(core::State& state, const net::HttpRequest& request);
 
 }  // namespace berth::server

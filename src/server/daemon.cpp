@@ -24,6 +24,7 @@
 #include "server/router.h"
 #include "server/shutdown.h"
 #include "server/tenure.h"
+#include "server/user_names.h"
 #include "worker/worker.h"
 
 namespace berth::server {
@@ -70,7 +71,8 @@ public:
         }
         door_.open(core_.config().server);
         door_.announce();
-        if (core_.config().server.local_worker) start_local_worker(worker::detect_equipment(core_.config().worker));
+        if (core_.config().server.local_worker)
+            start_local_worker(worker::detect_equipment(core_.config().worker, local_spool()));
         http_.serve_unix(os::listen_at(home_.socket(), home_.system ? 0666 : 0600));
         loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int signal) { on_signal(signal); });
         log::info("berth {} is serving {}{}", BERTH_VERSION, home_.socket().string(),
@@ -92,10 +94,6 @@ public:
     }
     void wake_after(Duration delay) override {
         ticker_.start(delay, [this] { core_.tick(); });
-    }
-
-    void await_commit(const std::function<void()>& commit, const core::Outbox& outbox) override {
-        gateway_.commit_while_preparing(outbox, commit);
     }
 
     void deliver(core::Outbox outbox) override {
@@ -132,6 +130,7 @@ public:
                 .storage_error = core_.storage_error()};
     }
 
+    net::Loop& loop() override { return loop_; }
     const LogFiles& logs() const override { return logs_; }
     void revoke_sessions(const std::string& token) override { gateway_.revoke(token); }
     net::Invitation door() const override { return door_.invitation(); }
@@ -170,29 +169,40 @@ private:
         return {.screen =
                     [this, is_for_worker](const net::HttpRequest& request) {
                         if (is_for_worker(request)) {
-                            identify_worker(core_.state(), request);
+                            admit_worker(core_.state(), request);
                         } else {
-                            identify_client(core_.state(), request);
+                            admit_client(core_.state(), request);
                         }
                     },
-                .handle =
-                    [this](net::HttpRequest request, net::Respond respond) {
-                        core::Caller caller = identify_client(core_.state(), request);
-                        router_.handle(std::move(caller), std::move(request), std::move(respond));
-                    },
+                .handle = std::bind_front(&Daemon::handle, this),
                 .upgrade =
                     [this](const net::HttpRequest& request, const std::shared_ptr<net::Channel>& channel) {
                         try {
-                            gateway_.accept(channel, identify_worker(core_.state(), request));
+                            gateway_.accept(channel, admit_worker(core_.state(), request));
                         } catch (const Error&) {
                             channel->close();
                         }
                     }};
     }
 
+    void handle(net::HttpRequest request, net::Respond respond) {
+        if (auto caller = admit_client(core_.state(), request))
+            return router_.handle(std::move(*caller), std::move(request), std::move(respond));
+        const uid_t uid = request.peer_uid.value();
+        user_names_.find(uid, [this, request = std::move(request), respond](const std::string& user) mutable {
+            try {
+                router_.handle(caller_named(core_.state(), user), std::move(request), respond);
+            } catch (const Error& error) {
+                respond(net::error_response(error));
+            }
+        });
+    }
+
+    os::Path local_spool() const { return home_.state() / "worker"; }
+
     void start_local_worker(worker::Equipment equipment) {
         equipment.place.spec.local = true;
-        local_worker_.emplace(loop_, std::move(equipment), home_.state() / "worker", home_.checkpoints(),
+        local_worker_.emplace(loop_, std::move(equipment), local_spool(), home_.checkpoints(),
                               std::bind_front(&LogFiles::path, logs_));
         gateway_.set_local_agent(&local_worker_->agent());
     }
@@ -200,8 +210,8 @@ private:
     // The new worker adopts the old one's keepers, as after a restart.
     void replace_local_worker(const net::Respond& respond) {
         const auto equipment = std::make_shared<std::optional<worker::Equipment>>();
-        const auto detect = [equipment, config = core_.config()] {
-            if (config.server.local_worker) *equipment = worker::detect_equipment(config.worker);
+        const auto detect = [equipment, config = core_.config(), spool = local_spool()] {
+            if (config.server.local_worker) *equipment = worker::detect_equipment(config.worker, spool);
         };
         loop_.offload(detect, [this, equipment, respond] {
             gateway_.set_local_agent(nullptr);
@@ -237,6 +247,7 @@ private:
     Gateway gateway_{loop_, core_, logs_};
     PoolRunner pools_{loop_, core_, home_};
     Hook hook_{loop_, core_};
+    UserNames user_names_{loop_};
     Router router_{loop_, core_, *this};
     net::HttpServer http_{loop_, service()};
     Door door_{home_, tenure_, core_, http_, pools_};

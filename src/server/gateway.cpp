@@ -5,11 +5,6 @@
 #include "core/tokens.h"
 
 namespace berth::server {
-namespace {
-
-constexpr Duration disk_rest_time = 10ms;
-
-}  // namespace
 
 Gateway::Gateway(net::Loop& loop, core::Core& core, LogFiles logs)
     : loop_(loop), core_(core), logs_(std::move(logs)), local_reconnection_(loop) {}
@@ -76,22 +71,6 @@ void Gateway::store_log(core::SessionId id, api::ToServer message) {
         if (sessions_.contains(id)) sessions_.at(id).storing_log = false;
         send(id, {.log_stored = *stored});
     }));
-}
-
-void Gateway::commit_while_preparing(const core::Outbox& outbox, const std::function<void()>& commit) {
-    std::vector<const api::Launch*> launches;
-    for (const auto& [id, message] : outbox.messages) {
-        if (id == local_session_ && message.launch && sessions_.contains(id)) launches.push_back(&*message.launch);
-    }
-    // A disk that has rested takes long enough to be worth it. Under load, the switches of thread cost more.
-    if (launches.empty() || std::chrono::steady_clock::now() - committed_at_ < disk_rest_time) {
-        commit();
-    } else {
-        committer_.run_both(commit, [&] {
-            for (const api::Launch* launch : launches) local_agent_->foresee(*launch);
-        });
-    }
-    committed_at_ = std::chrono::steady_clock::now();
 }
 
 void Gateway::deliver(core::Outbox& outbox) {

@@ -6,7 +6,6 @@
 #include "core/core.h"
 #include "core/reports.h"
 #include "net/channel.h"
-#include "os/side_thread.h"
 #include "server/log_files.h"
 #include "worker/agent.h"
 
@@ -23,8 +22,6 @@ public:
     // The agent is connected now, and again after each time that the core starts over. Null takes it away.
     void set_local_agent(worker::Agent* agent);
 
-    // Calls `commit`, and gets the local worker ready for its launches while that waits for the disk.
-    void commit_while_preparing(const core::Outbox& outbox, const std::function<void()>& commit);
     // Takes the messages out of it.
     void deliver(core::Outbox& outbox);
     void revoke(const std::string& token);
@@ -55,8 +52,6 @@ private:
     worker::Agent* local_agent_ = nullptr;
     core::SessionId local_session_ = 0;
     net::Timer local_reconnection_;
-    os::SideThread committer_;
-    std::chrono::steady_clock::time_point committed_at_;
     net::Lifetime lifetime_;
 };
 

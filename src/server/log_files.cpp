@@ -73,27 +73,38 @@ Bytes LogFiles::size(LaunchId launch, api::Stream stream) const {
     return os::file_size(path(launch, stream));
 }
 
-LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed) const {
-    LogPiece piece{.next = from};
+// Moves the piece's cursor on to the next bytes that there are, and says which attempt and file they are in.
+bool LogFiles::find_next(const Job& job, LogPiece& piece) const {
     for (size_t i = 0; i < job.attempts.size(); ++i) {
         const LaunchId launch{job.id(), job.attempts[i].launch};
         if (launch.number < piece.next.launch) continue;
         if (launch.number > piece.next.launch) piece.next = {launch.number};
         piece.attempt = static_cast<int>(i) + 1;
         for (const auto stream : {api::Stream::err, api::Stream::out}) {
-            Bytes& offset = stream == api::Stream::out ? piece.next.out : piece.next.err;
+            Bytes& offset = piece.next.in(stream);
             const Bytes end = size(launch, stream);
             if (end < offset) offset = 0;  // a job under a keeper of release 1.0.0 can truncate its log
-            if (end == offset) continue;
-            piece.bytes = os::read_part(path(launch, stream), offset, piece_size);
             piece.stream = stream;
-            if (stream == api::Stream::out)
-                tell_streams_apart(piece, offset, path(launch, api::Stream::switches),
-                                   mixed ? most_switches_in_a_piece : 0);
-            offset += std::ssize(piece.bytes);
-            return piece;
+            if (end > offset) return true;
         }
     }
+    return false;
+}
+
+std::optional<LogCursor> LogFiles::end_if_reached(const Job& job, LogCursor from) const {
+    LogPiece piece{.next = from};
+    return find_next(job, piece) ? std::nullopt : std::optional(piece.next);
+}
+
+LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed) const {
+    LogPiece piece{.next = from};
+    if (!find_next(job, piece)) return piece;
+    const LaunchId launch{job.id(), piece.next.launch};
+    Bytes& offset = piece.next.in(piece.stream);
+    piece.bytes = os::read_part(path(launch, piece.stream), offset, piece_size);
+    if (piece.stream == api::Stream::out)
+        tell_streams_apart(piece, offset, path(launch, api::Stream::switches), mixed ? most_switches_in_a_piece : 0);
+    offset += std::ssize(piece.bytes);
     return piece;
 }
 

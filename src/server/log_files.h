@@ -14,6 +14,7 @@ struct LogCursor {
     Bytes out = 0;
     Bytes err = 0;
 
+    Bytes& in(api::Stream stream) { return stream == api::Stream::out ? out : err; }
     std::string text() const;
     static LogCursor parse(std::string_view text);
 };
@@ -34,6 +35,9 @@ public:
     os::Path path(LaunchId launch, api::Stream stream) const;
     Bytes size(LaunchId launch, api::Stream stream) const;
 
+    // The end of the job's output, if there is nothing between `from` and that. It reads only the files' sizes.
+    std::optional<LogCursor> end_if_reached(const Job& job, LogCursor from) const;
+
     // Unless it may be `mixed`, a piece ends where the job turned from stdout to stderr, or back.
     LogPiece read(const Job& job, LogCursor from, bool mixed) const;
 
@@ -46,6 +50,8 @@ public:
     void remove(LaunchId launch) const;
 
 private:
+    bool find_next(const Job& job, LogPiece& piece) const;
+
     os::Path directory_;
 };
 

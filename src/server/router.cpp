@@ -1,6 +1,7 @@
 #include "server/router.h"
 
 #include "core/dispatch.h"
+#include "server/old_clients.h"
 
 namespace berth::server {
 namespace {
@@ -42,6 +43,22 @@ bool Call::flag(const char* parameter) const {
     return text && (text->empty() || parse_switch(*text));
 }
 
+Reply answer_off_the_loop(const Call& call, std::function<net::HttpResponse()> work) {
+    Reply reply;
+    reply.later = [&loop = call.controls.loop(), work = std::move(work)](const net::Respond& respond) {
+        const auto response = std::make_shared<net::HttpResponse>();
+        const auto answer = [work, response] {
+            try {
+                *response = work();
+            } catch (const std::exception& error) {
+                *response = net::error_response({Fault::system, error.what()});
+            }
+        };
+        loop.offload(answer, [respond, response] { respond(std::move(*response)); });
+    };
+    return reply;
+}
+
 struct Router::Exchange {
     core::Caller caller;
     net::HttpRequest request;
@@ -59,6 +76,8 @@ Router::Router(net::Loop& loop, core::Core& core, Controls& controls)
 }
 
 void Router::handle(core::Caller caller, net::HttpRequest request, net::Respond respond) {
+    if (is_from_first_release(request))
+        respond = [respond](net::HttpResponse response) { respond(without_later_codes(std::move(response))); };
     const Strings segments = split(request.path, "/");
     const Duration wait = std::min(parse_duration(request.parameter("wait").value_or("0s")), longest_wait);
     for (const Route& route : routes_) {
@@ -68,8 +87,9 @@ void Router::handle(core::Caller caller, net::HttpRequest request, net::Respond 
                                                 std::move(*values), Clock::now() + wait}));
         return;
     }
-    fail(Fault::not_found, "there is no route {} {} in berth {}; if this server is older than the client, restart it",
-         request.method, request.path, BERTH_VERSION);
+    fail(Fault::no_such_route,
+         "there is no route {} {} in berth {}; if this server is older than the client, restart it", request.method,
+         request.path, BERTH_VERSION);
 }
 
 void Router::run(const std::shared_ptr<Exchange>& exchange) {

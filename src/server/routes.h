@@ -17,6 +17,7 @@ class Controls {
 public:
     virtual ~Controls() = default;
     virtual api::ServerStatus status() = 0;
+    virtual net::Loop& loop() = 0;
     virtual const LogFiles& logs() const = 0;
 
     // Without a secret. Throws unless the server listens.
@@ -62,6 +63,9 @@ struct Call {
         return request.body.empty() ? Body{} : from_json<Body>(request.body);
     }
 };
+
+// `work` runs on another thread, so it must not touch the state.
+Reply answer_off_the_loop(const Call& call, std::function<net::HttpResponse()> work);
 
 struct Route {
     const char* method;

@@ -8,10 +8,27 @@
 namespace berth::server {
 namespace {
 
-LogCursor log_start(const Call& call, const Job& job) {
-    if (const auto cursor = call.request.parameter("cursor")) return LogCursor::parse(*cursor);
-    const auto lines = call.number("tail", 0, INT64_MAX);
-    return lines && !job.attempts.empty() ? call.controls.logs().tail(job.current_launch(), *lines) : LogCursor{};
+net::HttpResponse response_with(LogPiece piece, JobState state) {
+    net::HttpResponse response{.headers = {{"content-type", "application/octet-stream"},
+                                           {api::log_header::cursor, piece.next.text()},
+                                           {api::log_header::stream, code_of(piece.stream)},
+                                           {api::log_header::attempt, std::to_string(piece.attempt)},
+                                           {api::log_header::state, code_of(state)}},
+                               .body = std::move(piece.bytes)};
+    if (!piece.switches.empty())
+        response.headers[api::log_header::switches] = fmt::format("{}", fmt::join(piece.switches, ","));
+    return response;
+}
+
+Reply await_output(const LogFiles& logs, const Job& job, LogCursor seen) {
+    Reply reply;
+    reply.polls = job.state == JobState::running;
+    reply.ready = [&logs, launch = LaunchId{job.id(), seen.launch}, seen](const core::State& /*state*/,
+                                                                          const core::Outbox* outbox) {
+        if (outbox != nullptr) return outbox->changed_jobs.overlaps(IdRange::only(launch.job));
+        return logs.size(launch, api::Stream::out) != seen.out || logs.size(launch, api::Stream::err) != seen.err;
+    };
+    return reply;
 }
 
 Reply read_log(const Call& call) {
@@ -21,27 +38,17 @@ Reply read_log(const Call& call) {
              batch->request.user);
     }
     const LogFiles& logs = call.controls.logs();
-    LogPiece piece = logs.read(job, log_start(call, job), call.flag("mixed"));
+    const auto cursor = call.request.parameter("cursor");
+    const LogCursor from = cursor ? LogCursor::parse(*cursor) : LogCursor{};
+    const auto lines = cursor || job.attempts.empty() ? std::nullopt : call.number("tail", 0, INT64_MAX);
     const bool state_is_news = call.request.parameter("state").value_or(code_of(job.state)) != code_of(job.state);
-    Reply reply;
-    if (piece.bytes.empty() && !job.end && call.may_wait && !state_is_news && !call.request.parameter("tail")) {
-        reply.polls = job.state == JobState::running;
-        reply.ready = [&logs, launch = LaunchId{job.id(), piece.next.launch}, seen = piece.next](
-                          const core::State& /*state*/, const core::Outbox* outbox) {
-            if (outbox != nullptr) return outbox->changed_jobs.overlaps(IdRange::only(launch.job));
-            return logs.size(launch, api::Stream::out) != seen.out || logs.size(launch, api::Stream::err) != seen.err;
-        };
-        return reply;
+    if (!job.end && call.may_wait && !state_is_news && !call.request.parameter("tail")) {
+        if (const auto end = logs.end_if_reached(job, from)) return await_output(logs, job, *end);
     }
-    reply.response = {.headers = {{"content-type", "application/octet-stream"},
-                                  {api::log_header::cursor, piece.next.text()},
-                                  {api::log_header::stream, code_of(piece.stream)},
-                                  {api::log_header::attempt, std::to_string(piece.attempt)},
-                                  {api::log_header::state, code_of(job.state)}},
-                      .body = std::move(piece.bytes)};
-    if (!piece.switches.empty())
-        reply.response.headers[api::log_header::switches] = fmt::format("{}", fmt::join(piece.switches, ","));
-    return reply;
+    // Finding a tail can mean reading many megabytes.
+    return answer_off_the_loop(call, [logs, job, from, lines, mixed = call.flag("mixed")] {
+        return response_with(logs.read(job, lines ? logs.tail(job.current_launch(), *lines) : from, mixed), job.state);
+    });
 }
 
 Job job_to_feed(const Call& call) {

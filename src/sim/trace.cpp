@@ -11,6 +11,11 @@ constexpr int64_t most_units = 1'000'000'000;
 constexpr int64_t most_seconds = 10'000'000'000;
 constexpr int64_t most_cards = 1024;
 
+void refuse_totals(const std::string& name, const char* kind_of_row) {
+    if (contains(Strings{"total", "totals", "sum"}, lower(name)))
+        fail(Fault::refused, "it looks like a row of totals; remove it, or give that {} another name", kind_of_row);
+}
+
 void read_times(const CsvRow& row, TraceJob& job) {
     if (!row.has("creation_time") || !row.has("deletion_time"))
         fail(Fault::refused, "a replay needs creation_time and deletion_time; --no-departures does without them");
@@ -28,8 +33,7 @@ std::vector<WorkerSpec> read_nodes(std::string_view text, const std::string& sou
     std::vector<WorkerSpec> workers;
     std::set<std::string> names;
     read_csv(text, source, {"sn", "cpu_milli", "memory_mib", "gpu", "model"}, [&](const CsvRow& row) {
-        if (contains(Strings{"total", "totals", "sum"}, lower(row.text("sn"))))
-            fail(Fault::refused, "it looks like a row of totals; remove it, or give that node another name");
+        refuse_totals(row.text("sn"), "node");
         WorkerSpec spec{.name = row.text("sn"),
                         .millicpus = row.number("cpu_milli", most_units),
                         .mem = row.number("memory_mib", most_units) * mebibyte};
@@ -48,6 +52,7 @@ std::vector<TraceJob> read_jobs(std::string_view text, const std::string& source
     const Strings required{"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"};
     std::vector<TraceJob> jobs;
     read_csv(text, source, required, [&](const CsvRow& row) {
+        refuse_totals(row.text("name"), "job");
         const int64_t cards = row.number("num_gpu", most_cards);
         const int64_t thousandths = cards == 0 ? 0 : row.number("gpu_milli", 1000);
         if (cards > 1 && thousandths != 1000)

@@ -19,7 +19,7 @@ class Database;
 // The open transaction can no longer be trusted: roll it back.
 class StoreError : public Error {
 public:
-    explicit StoreError(const std::string& message) : Error(Fault::system, message) {}
+    explicit StoreError(const std::string& message) : Error(Fault::storage, message) {}
 };
 
 // The name of a "server" record that only a backup has.

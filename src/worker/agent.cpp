@@ -6,6 +6,7 @@ Agent::Agent(api::Hello introduction, Runner& runner)
     : introduction_(std::move(introduction)), runner_(runner), logs_(runner) {
     introduction_.protocol = api::protocol_version;
     introduction_.version = BERTH_VERSION;
+    introduction_.spec.abilities = own_abilities();
     const Runner::Listener listener{std::bind_front(&Agent::on_started, this), std::bind_front(&Agent::on_ended, this),
                                     [this](const api::InputTaken& taken) { tell({.input_taken = taken}); }};
     for (const auto& [id, claim] : runner_.recover(listener)) hold(id, claim);
@@ -28,11 +29,6 @@ void Agent::connect(Send send, std::optional<Duration> time_left) {
 void Agent::disconnect() {
     send_ = nullptr;
     welcomed_ = false;
-    runner_.drop_prepared();
-}
-
-void Agent::foresee(const api::Launch& launch) {
-    if (!leaving_ && !held_.contains(launch.id)) runner_.prepare(launch);
 }
 
 void Agent::tell(api::ToServer message) const {

@@ -22,8 +22,6 @@ public:
 
     void connect(Send send, std::optional<Duration> time_left = {});
     void disconnect();
-    // Gets ready for a launch that the server is still committing.
-    void foresee(const api::Launch& launch);
     void receive(const api::ToWorker& message);
 
     void report_cards(CardReport report);

@@ -1,9 +1,5 @@
 #include "worker/keeper_link.h"
 
-#include <sys/socket.h>
-
-#include <array>
-
 #include "os/spawn.h"
 #include "os/unix_socket.h"
 
@@ -27,37 +23,16 @@ std::unique_ptr<KeeperLink> KeeperLink::adopt(net::Loop& loop, const os::Path& s
 }
 
 KeeperLink::KeeperLink(net::Loop& loop, os::Fd connection, std::string name, pid_t child)
-    : connection_(std::move(connection)),
-      name_(std::move(name)),
+    : name_(std::move(name)),
       child_(child),
-      watch_(loop, connection_.get(), [this] { read(); }) {
-    // A frozen keeper must not hold up the loop for long.
-    const timeval limit{.tv_sec = 5};
-    setsockopt(connection_.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-}
+      // A handler is copied first, since it may destroy this link.
+      link_(
+          loop, std::move(connection),
+          [this](const std::string& line) { Handlers(handlers_).on_report(from_json<keeper::Report>(line)); },
+          [this] { Handlers(handlers_).on_gone(); }) {}
 
 KeeperLink::~KeeperLink() {
     if (child_ > 0) os::reap_in_background(child_);
-}
-
-void KeeperLink::send(const keeper::Order& order) {
-    if (!os::write_line(connection_.get(), order)) shutdown(connection_.get(), SHUT_RDWR);
-}
-
-void KeeperLink::read() {
-    std::array<char, 4096> buffer;
-    const ssize_t count = recv(connection_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
-    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
-    if (count <= 0) {
-        Handlers(handlers_).on_gone();
-        return;
-    }
-    inbox_.append(buffer.data(), static_cast<size_t>(count));
-    for (const std::weak_ptr alive = alive_; !alive.expired();) {
-        const auto report = os::take_line<keeper::Report>(inbox_);
-        if (!report) return;
-        Handlers(handlers_).on_report(*report);
-    }
 }
 
 }  // namespace berth::worker

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "keeper/messages.h"
-#include "net/loop.h"
+#include "net/line_link.h"
 #include "worker/job_environment.h"
 
 namespace berth::worker {
@@ -32,7 +32,8 @@ public:
     void listen(Handlers handlers) { handlers_ = std::move(handlers); }
 
     // A failure shows as the keeper being gone.
-    void send(const keeper::Order& order);
+    void send(const keeper::Order& order) { link_.send(to_compact_json(order)); }
+    bool has_backlog() const { return link_.has_backlog(); }
 
     const std::string& name() const { return name_; }
 
@@ -43,15 +44,10 @@ public:
     std::shared_ptr<const Inheritance> inheritance;
 
 private:
-    void read();
-
-    os::Fd connection_;
     std::string name_;
     pid_t child_;
-    std::string inbox_;
     Handlers handlers_;
-    std::shared_ptr<int> alive_ = std::make_shared<int>();
-    net::ReadWatch watch_;
+    net::LineLink link_;
 };
 
 }  // namespace berth::worker

@@ -4,11 +4,12 @@
 
 #include <random>
 
+#include "keeper/marker.h"
 #include "keeper/spawn_job.h"
+#include "keeper/termination.h"
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/processes.h"
-#include "worker/strays.h"
 
 namespace berth::worker {
 namespace {
@@ -24,6 +25,18 @@ api::Ended lost(LaunchId id, std::string detail) {
     return {id, {.ending = Ending::lost, .detail = std::move(detail)}};
 }
 
+void end_orphans(const keeper::Marker& marker, const os::Path& marker_path) {
+    os::OrphanedProcesses orphans(marker.pid, marker.spawned_by_ticks.value_or(0),
+                                  fmt::format("{}={}", keeper::marker_variable, marker_path.string()));
+    keeper::terminate_and_wait(orphans, marker.record.value().grace);
+}
+
+gpu::RunningJob as_running_job(LaunchId id, const keeper::LaunchRecord& record) {
+    gpu::RunningJob job{id, record.keeper_pid, record.assigned_ticks};
+    for (const CardClaim& card : record.claim.cards) job.cards.push_back(card.uuid);
+    return job;
+}
+
 }  // namespace
 
 KeeperRunner::KeeperRunner(net::Loop& loop, const Spool& spool, const Place& place, LogPath log_path,
@@ -32,19 +45,19 @@ KeeperRunner::KeeperRunner(net::Loop& loop, const Spool& spool, const Place& pla
       spool_(spool),
       place_(place),
       log_path_(std::move(log_path)),
-      checkpoints_(loop, std::move(checkpoints), spool.id()),
+      own_checkpoints_(std::move(checkpoints)),
       retirement_(loop),
       last_port_(static_cast<int>(std::random_device()() % port_count)) {}
 
 std::vector<api::HeldLaunch> KeeperRunner::recover(Listener listener) {
     listener_ = std::move(listener);
     std::vector<api::HeldLaunch> held;
-    for (const Spool::Entry& entry : spool_.markers()) {
+    for (const Spool::Entry& entry : Spool::markers_in(spool_.directory())) {
         const auto marker = keeper::read_marker(entry.marker, entry.id);
         Running& running = launches_[entry.id];
         running.marker = entry.marker;
-        running.custody = marker.custody.value_or(keeper::Custody{});
-        held.push_back({entry.id, running.custody.claim});
+        running.record = marker.record.value_or(keeper::LaunchRecord{});
+        held.push_back({entry.id, running.record.claim});
         if (entry.from_this_boot) {
             follow_marker(entry.id);
         } else {
@@ -54,27 +67,10 @@ std::vector<api::HeldLaunch> KeeperRunner::recover(Listener listener) {
     return held;
 }
 
-// Starting a keeper would hold up the commit, so only an idle one gets this head start.
-void KeeperRunner::prepare(const api::Launch& launch) {
-    if (idle_.empty() || launches_.contains(launch.id)) return;
-    Running running{.only_prepared = true};
-    try {
-        const keeper::Order order{.prepare = assign(launch, running)};
-        running.keeper->send(order);
-        launches_.emplace(launch.id, std::move(running));
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): launch() meets it again, and reports it
-    }
-}
-
-void KeeperRunner::drop_prepared() {
-    std::erase_if(launches_, [](const auto& entry) { return entry.second.only_prepared; });
-}
-
 void KeeperRunner::launch(const api::Launch& launch) {
     Running& running = launches_[launch.id];
     try {
-        keeper::Order order{.launch = true};
-        if (!std::exchange(running.only_prepared, false)) order.prepare = assign(launch, running);
+        const keeper::Order order{.assignment = assign(launch, running)};
         running.keeper->send(order);
         watch(launch.id);
     } catch (const Error& error) {
@@ -86,19 +82,20 @@ void KeeperRunner::launch(const api::Launch& launch) {
 keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& running) {
     running.marker = spool_.marker(launch.id);
     running.keeper = take_keeper();
-    running.custody = {.keeper = running.keeper->name(),
-                       .keeper_pid = running.keeper->pid(),
-                       .claim = launch.claim,
-                       .port = free_port(),
-                       .grace = launch.grace,
-                       .checkpoint_directory = {checkpoints_.directory_for(launch)},
-                       .assigned_ticks = os::ticks_since_boot()};
-    const Allotment allotment{running.custody.port, running.custody.checkpoint_directory.bytes, running.marker};
+    running.record = {.keeper = running.keeper->name(),
+                      .keeper_pid = running.keeper->pid(),
+                      .abilities = own_abilities(),
+                      .claim = launch.claim,
+                      .port = free_port(),
+                      .grace = launch.grace,
+                      .checkpoint_directory = {checkpoint_directory_for(launch)},
+                      .assigned_ticks = os::ticks_since_boot()};
+    const Allotment allotment{running.record.port, running.record.checkpoint_directory.bytes, running.marker};
     if (!inheritance_ || !inheritance_->is_that_of(launch))
         inheritance_ = std::make_shared<Inheritance>(launch, place_);
     const bool keeper_has_it = std::exchange(running.keeper->inheritance, inheritance_) == inheritance_;
     return {.id = launch.id,
-            .custody = running.custody,
+            .record = running.record,
             .argv = launch.argv,
             .shell = launch.shell,
             .inherited = keeper_has_it ? std::nullopt : std::optional(os::entries_of(inheritance_->environment())),
@@ -106,7 +103,11 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
             .cwd = launch.cwd,
             .marker = {running.marker},
             .log = {log_path_(launch.id, api::Stream::out)},
-            .switch_log = {launch.separate_stderr ? log_path_(launch.id, api::Stream::switches) : ""},
+            .switch_log = {launch.separate_stderr && launch.server_takes_switches
+                               ? log_path_(launch.id, api::Stream::switches)
+                               : ""},
+            .err_log = {launch.separate_stderr && !launch.server_takes_switches ? log_path_(launch.id, api::Stream::err)
+                                                                                : ""},
             .takes_input = launch.takes_input,
             .user = launch.user,
             .umask = launch.context.umask,
@@ -117,11 +118,21 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
             .stops_on_sigterm = !place_.spec.pool.empty()};
 }
 
+// The keeper makes the directory itself.
+os::Path KeeperRunner::checkpoint_directory_for(const api::Launch& launch) const {
+    os::Path root = launch.checkpoint_root.bytes;
+    if (access(root.c_str(), W_OK) != 0) {
+        root = own_checkpoints_ / root.filename();
+        os::make_directory(root, 0711);
+    }
+    return root / std::to_string(launch.id.job);
+}
+
 int KeeperRunner::free_port() {
     for (int tries = 0; tries < port_count; ++tries) {
         last_port_ = (last_port_ + 1) % port_count;
         const int port = first_port + last_port_;
-        const auto has_it = [&](const auto& entry) { return entry.second.custody.port == port; };
+        const auto has_it = [&](const auto& entry) { return entry.second.record.port == port; };
         if (std::ranges::none_of(launches_, has_it) && os::port_is_free(port)) return port;
     }
     fail(Fault::system, "no port from {} to {} is free", first_port, first_port + port_count - 1);
@@ -140,7 +151,7 @@ std::unique_ptr<KeeperLink> KeeperRunner::take_keeper() {
 
 void KeeperRunner::rest(std::unique_ptr<KeeperLink> keeper) {
     const auto drop = [this, link = keeper.get()] {
-        spool_.clear_away_keeper(link->name());
+        unlink(spool_.keeper_socket(link->name()).c_str());
         std::erase_if(idle_, [&](const auto& each) { return each.get() == link; });
     };
     keeper->listen({[](const keeper::Report&) {}, drop});
@@ -173,26 +184,26 @@ void KeeperRunner::follow_marker(LaunchId id) {
     Running& running = launches_.at(id);
     const auto gone = std::move(running.keeper);
     auto marker = keeper::read_marker(running.marker, id);
-    if (marker.custody && !marker.ended) {
-        running.custody = *marker.custody;
-        running.keeper = KeeperLink::adopt(loop_, spool_.keeper_socket(running.custody.keeper));
+    if (marker.record && !marker.ended) {
+        running.record = *marker.record;
+        running.keeper = KeeperLink::adopt(loop_, spool_.keeper_socket(running.record.keeper));
         if (running.keeper) {
             watch(id);
             if (running.stop) running.keeper->send({.stop = running.stop});
             return;
         }
-        spool_.clear_away_keeper(running.custody.keeper);
-        if (auto latest = keeper::read_marker(running.marker, id); latest.custody)
+        unlink(spool_.keeper_socket(running.record.keeper).c_str());
+        if (auto latest = keeper::read_marker(running.marker, id); latest.record)
             marker = std::move(latest);  // it may have finished just now
     }
     if (marker.ended) {
         end_soon(*marker.ended);
-    } else if (!marker.custody && gone && gone->pid() > 0) {
+    } else if (!marker.record && gone && gone->pid() > 0) {
         end_soon({id, keeper::worker_fault("a keeper died before it could launch the job")});
-    } else if (!marker.custody) {
+    } else if (!marker.record) {
         end_soon({id, {.ending = Ending::withdrawn}});
     } else {
-        loop_.offload([marker, path = running.marker] { end_strays(marker, path); },
+        loop_.offload([marker, path = running.marker] { end_orphans(marker, path); },
                       lifetime_.guard([this, id] { end_soon(lost(id, "its keeper died")); }));
     }
 }
@@ -211,7 +222,9 @@ void KeeperRunner::stop(const api::Stop& stop) {
 
 void KeeperRunner::feed(const api::InputPiece& piece) {
     const auto launch = launches_.find(piece.id);
-    if (launch != launches_.end() && launch->second.keeper) launch->second.keeper->send({.input = piece});
+    if (launch == launches_.end() || !has_ability(launch->second.record.abilities, Ability::input)) return;
+    // The client sends a piece again and again, which must not pile up behind a keeper that is stuck.
+    if (const auto& keeper = launch->second.keeper; keeper && !keeper->has_backlog()) keeper->send({.input = piece});
 }
 
 void KeeperRunner::forget(const api::Receipt& receipt) {
@@ -221,7 +234,8 @@ void KeeperRunner::forget(const api::Receipt& receipt) {
     unlink(launch.mapped().marker.c_str());
     const auto next = launches_.lower_bound({id.job});
     const bool was_retried = next != launches_.end() && next->first.job == id.job;
-    if (receipt.job_has_ended && !was_retried) checkpoints_.release(launch.mapped().custody.checkpoint_directory.bytes);
+    if (receipt.job_has_ended && !was_retried)
+        rmdir(launch.mapped().record.checkpoint_directory.bytes.c_str());  // only if it is empty
     if (place_.spec.local) return;
     for (const auto stream : api::all_streams) unlink(log_path_(id, stream).c_str());
 }
@@ -237,9 +251,17 @@ std::string KeeperRunner::read_log(LaunchId id, api::Stream stream, Bytes offset
 std::vector<gpu::RunningJob> KeeperRunner::running_jobs() const {
     std::vector<gpu::RunningJob> jobs;
     for (const auto& [id, running] : launches_) {
-        if (running.ended || running.custody.keeper_pid == 0) continue;
-        jobs.push_back({id, running.custody.keeper_pid, running.custody.assigned_ticks});
-        for (const CardClaim& card : running.custody.claim.cards) jobs.back().cards.push_back(card.uuid);
+        if (!running.ended && running.record.keeper_pid > 0) jobs.push_back(as_running_job(id, running.record));
+    }
+    return jobs;
+}
+
+std::vector<gpu::RunningJob> jobs_running_in(const os::Path& spool) {
+    std::vector<gpu::RunningJob> jobs;
+    for (const Spool::Entry& entry : Spool::markers_in(spool)) {
+        const auto marker = keeper::read_marker(entry.marker, entry.id);
+        if (entry.from_this_boot && marker.record && !marker.ended)
+            jobs.push_back(as_running_job(entry.id, *marker.record));
     }
     return jobs;
 }

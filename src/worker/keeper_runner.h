@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "gpu/survey.h"
-#include "worker/checkpoints.h"
 #include "worker/job_environment.h"
 #include "worker/keeper_link.h"
 #include "worker/runner.h"
@@ -20,8 +19,6 @@ public:
     KeeperRunner(net::Loop& loop, const Spool& spool, const Place& place, LogPath log_path, os::Path checkpoints);
 
     std::vector<api::HeldLaunch> recover(Listener listener) override;
-    void prepare(const api::Launch& launch) override;
-    void drop_prepared() override;
     void launch(const api::Launch& launch) override;
     void stop(const api::Stop& stop) override;
     void feed(const api::InputPiece& piece) override;
@@ -34,14 +31,14 @@ public:
 private:
     struct Running {
         os::Path marker;
-        keeper::Custody custody;
+        keeper::LaunchRecord record;
         std::unique_ptr<KeeperLink> keeper;
         std::optional<api::Stop> stop;
-        bool only_prepared = false;
         bool ended = false;
     };
 
     keeper::Assignment assign(const api::Launch& launch, Running& running);
+    os::Path checkpoint_directory_for(const api::Launch& launch) const;
     int free_port();
     std::unique_ptr<KeeperLink> take_keeper();
     void rest(std::unique_ptr<KeeperLink> keeper);
@@ -54,7 +51,7 @@ private:
     const Spool& spool_;
     const Place& place_;
     LogPath log_path_;
-    Checkpoints checkpoints_;
+    os::Path own_checkpoints_;  // serves where the server's directory for them cannot be written
     std::shared_ptr<const Inheritance> inheritance_;
     Listener listener_;
     std::map<LaunchId, Running> launches_;
@@ -63,5 +60,8 @@ private:
     int last_port_;
     net::Lifetime lifetime_;
 };
+
+// What the markers in that directory say is running, for a look at the cards before there is a runner.
+std::vector<gpu::RunningJob> jobs_running_in(const os::Path& spool);
 
 }  // namespace berth::worker

@@ -21,9 +21,6 @@ public:
     // The launches that an earlier worker left. The listener hears of them later, never from within a call.
     virtual std::vector<api::HeldLaunch> recover(Listener listener) = 0;
 
-    // A hint that this launch is being committed. Next comes launch(), or else drop_prepared().
-    virtual void prepare(const api::Launch& /*launch*/) {}
-    virtual void drop_prepared() {}
     virtual void launch(const api::Launch& launch) = 0;
     virtual void stop(const api::Stop& stop) = 0;
     virtual void feed(const api::InputPiece& piece) = 0;

@@ -22,6 +22,7 @@ Spool::Spool(os::Path directory) : directory_(std::move(directory)), boot_id_(os
              directory_.string());
     }
     os::make_directory(directory_ / "markers" / boot_id_);
+    tidy_markers();
     id_ = os::read_file(directory_ / "id").value_or("");
     if (id_.empty()) os::replace_file(directory_ / "id", id_ = os::random_hex(8));
 }
@@ -30,25 +31,30 @@ os::Path Spool::marker(LaunchId id) const {
     return fmt::format("{}/markers/{}/{}.{}", directory_.native(), boot_id_, id.job, id.number);
 }
 
-void Spool::clear_away_keeper(const std::string& keeper) const {
-    unlink(keeper_socket(keeper).c_str());
-    unlink((directory_ / "markers" / boot_id_ / keeper).c_str());
-}
-
-std::vector<Spool::Entry> Spool::markers() const {
+std::vector<Spool::Entry> Spool::markers_in(const os::Path& directory) {
     std::vector<Entry> entries;
-    for (const auto& boot : os::list_directory(directory_ / "markers")) {
-        const os::Path folder = directory_ / "markers" / boot;
+    for (const auto& boot : os::list_directory(directory / "markers")) {
+        const os::Path folder = directory / "markers" / boot;
+        const bool is_this_boot = boot == os::boot_id();
         for (const auto& name : os::list_directory(folder)) {
             const Strings parts = split(name, ".");
             const auto job = parts.size() == 2 ? to_integer(parts[0]) : std::nullopt;
             const auto number = job ? to_integer(parts[1]) : std::nullopt;
-            if (job && number) entries.push_back({{*job, static_cast<int>(*number)}, folder / name, boot == boot_id_});
-            if (parts.size() == 1) unlink((folder / name).c_str());
+            if (job && number) entries.push_back({{*job, static_cast<int>(*number)}, folder / name, is_this_boot});
+        }
+    }
+    return entries;
+}
+
+void Spool::tidy_markers() const {
+    for (const auto& boot : os::list_directory(directory_ / "markers")) {
+        const os::Path folder = directory_ / "markers" / boot;
+        // A keeper of release 1.0.0 has a file named after itself, to which its markers are hard links.
+        for (const auto& name : os::list_directory(folder)) {
+            if (!contains(name, '.')) unlink((folder / name).c_str());
         }
         if (boot != boot_id_) rmdir(folder.c_str());  // only if it is empty
     }
-    return entries;
 }
 
 }  // namespace berth::worker

@@ -28,11 +28,11 @@ public:
     os::Path keeper_socket(const std::string& keeper) const { return directory_ / "keepers" / keeper; }
     os::Path log(LaunchId id, api::Stream stream) const { return directory_ / "logs" / api::log_name(id, stream); }
 
-    // For a worker that starts. The earlier keepers get no further job, so their notebooks are removed on the way.
-    std::vector<Entry> markers() const;
-    void clear_away_keeper(const std::string& keeper) const;
+    static std::vector<Entry> markers_in(const os::Path& directory);
 
 private:
+    void tidy_markers() const;
+
     os::Path directory_;
     os::Fd lock_;
     std::string id_;

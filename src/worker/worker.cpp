@@ -8,19 +8,20 @@
 
 namespace berth::worker {
 
-Equipment detect_equipment(const WorkerSettings& settings, const std::optional<DeclaredCard>& granted) {
-    Place place{.spec = settings.spec, .environment = os::own_environment()};
+Equipment detect_equipment(const WorkerSettings& settings, const std::optional<os::Path>& spool,
+                           const std::optional<DeclaredCard>& granted) {
+    const WorkerSpec machine{.name = os::host_name(),
+                             .tags = {os::architecture()},
+                             .host = os::host_name(),
+                             .account = os::user_name(geteuid()),
+                             .millicpus = os::usable_cpus(),
+                             .mem = os::usable_memory()};
+    Place place{.spec = settings.applied_to(machine), .environment = os::own_environment()};
     place.mask = gpu::inherited_mask(place.environment);
     const auto inventory = std::make_shared<gpu::Inventory>(settings, place.mask, granted);
-    WorkerSpec& spec = place.spec;
-    spec.host = os::host_name();
-    if (spec.name.empty()) spec.name = spec.host;
-    spec.account = os::user_name(geteuid());
-    spec.tags.push_back(os::architecture());
-    spec.millicpus = settings.millicpus.value_or(os::usable_cpus());
-    spec.mem = settings.mem.value_or(os::usable_memory());
-    spec.take_cards_from(inventory->look({}));
-    return {std::move(place), inventory, settings.idle_timeout};
+    const CardReport report = inventory->look(spool ? jobs_running_in(*spool) : std::vector<gpu::RunningJob>());
+    place.spec.take_cards_from(report);
+    return {std::move(place), inventory, report.readings, settings.idle_timeout};
 }
 
 Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, const os::Path& checkpoints,
@@ -32,23 +33,19 @@ Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, cons
               checkpoints),
       agent_(introduction(), runner_),
       next_sample_(loop) {
-    if (!equipment_.inventory->pause()) return;
+    const auto pause = equipment_.inventory->pause();
+    if (!pause) return;
     // Memory that could not be attributed to the job would otherwise count as foreign until the next sample.
     agent_.on_cards_freed = [this] { sample_cards(); };
     agent_.on_cards_wanted_or_not = [this] { sample_cards(); };
-    // The first look could not know which memory belongs to the jobs that an earlier worker left.
-    const WorkerSpec& spec = equipment_.place.spec;
-    if (spec.cards.empty() || !spec.driver_trouble.empty()) {
-        next_sample_.start(equipment_.inventory->pause().value(), [this] { sample_cards(); });
-    } else {
-        take_report(equipment_.inventory->look(runner_.running_jobs()));
-    }
+    next_sample_.start(*pause, [this] { sample_cards(); });
 }
 
 api::Hello Worker::introduction() {
     return {.spec = equipment_.place.spec,
             .spool_id = spool_.id(),
             .boot_id = spool_.boot_id(),
+            .readings = equipment_.readings,
             .idle_timeout = equipment_.idle_timeout};
 }
 

@@ -12,11 +12,13 @@ namespace berth::worker {
 struct Equipment {
     Place place;
     std::shared_ptr<gpu::Inventory> inventory;
+    std::vector<CardReading> readings;
     std::optional<Duration> idle_timeout;
 };
 
-// It asks the driver, so it may take a few seconds.
-Equipment detect_equipment(const WorkerSettings& settings, const std::optional<DeclaredCard>& granted = {});
+// It asks the driver, so it may take a few seconds. `spool` tells it of the jobs that an earlier worker left running.
+Equipment detect_equipment(const WorkerSettings& settings, const std::optional<os::Path>& spool = {},
+                           const std::optional<DeclaredCard>& granted = {});
 
 // An agent with real keepers and real cards. Its owner connects it to a server.
 class Worker {

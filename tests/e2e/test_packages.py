@@ -3,13 +3,13 @@ import os
 import pwd
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from harness import BUILD, GIB, ROOT, Berth, machine
+from packages import package, run, unpack_tarball
 
 CONTENTS = ["share/man/man1/berth.1", "share/bash-completion/completions/berth", "share/fish/vendor_completions.d/berth.fish",
             "lib/systemd/user/berth.service", "lib/systemd/system/berth.service", "lib/systemd/system/berth-worker.service"]
@@ -28,26 +28,6 @@ if sys.argv[2] in ("start", "restart"):
                               stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     print(server.pid, file=open(home + "/unit.pids", "a"))
 """
-
-
-def run(*argv, **options):
-    result = subprocess.run(argv, capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-def package(pattern):
-    if not shutil.which("micromamba"):
-        pytest.skip("making the packages takes micromamba")
-    found = list((BUILD / "packages").glob(pattern))
-    assert len(found) == 1, "run `./dev package` first"
-    return found[0]
-
-
-def unpack_tarball(prefix, **options):
-    with package("*.tar.gz").open("rb") as tarball:
-        run("tar", "-xz", "--strip-components=1", "-C", prefix, stdin=tarball, **options)
-    return prefix
 
 
 def check_first_example(berth, prefix):

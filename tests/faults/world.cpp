@@ -72,10 +72,6 @@ void World::FailingStore::commit() {
     Store::commit();
 }
 
-void World::await_commit(const std::function<void()>& commit, const core::Outbox& /*outbox*/) {
-    commit();
-}
-
 void World::deliver(core::Outbox outbox) {
     for (const auto& [session, message] : outbox.messages) {
         if (links_.contains(session)) links_[session]->to_worker.push_back(api::encode(message));

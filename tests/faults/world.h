@@ -57,7 +57,6 @@ private:
     Time now() override { return now_; }
     void settle_soon() override {}
     void wake_after(Duration delay) override { until_tick_ = delay; }
-    void await_commit(const std::function<void()>& commit, const core::Outbox& outbox) override;
     void deliver(core::Outbox outbox) override;
     void start_over() override;
 

@@ -15,7 +15,7 @@ TEST(CompactJson, LeavesOutAZeroOnlyWhereItIsTheDefault) {
     const std::string text = to_compact_json(record);
     EXPECT_EQ(text.find("local"), std::string::npos);
     EXPECT_FALSE(from_json<WorkerRecord>(text).spec.gpu);
-    EXPECT_NE(to_brief_json(record).find(R"("local":false)"), std::string::npos);
+    EXPECT_NE(to_json(record, Omit::empty).find(R"("local":false)"), std::string::npos);
 }
 
 TEST(Sizes, AreBinaryInAnySpelling) {

@@ -9,7 +9,6 @@ struct QuietHost : core::Host {
     Time now() override { return clock; }
     void settle_soon() override {}
     void wake_after(Duration /*delay*/) override {}
-    void await_commit(const std::function<void()>& commit, const core::Outbox& /*outbox*/) override { commit(); }
     void deliver(core::Outbox /*outbox*/) override {}
     void start_over() override { ensure(false, "the store does not fail"); }
 

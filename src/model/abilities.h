@@ -1,0 +1,28 @@
+// What a worker or a keeper can do beyond what release 1.0.0 could. They state their abilities, and nobody compares
+// versions. A feature that needs something new of a worker adds an Ability, and says in missing_ability() which
+// requests cannot do without it.
+#pragma once
+
+#include "model/request.h"
+
+namespace berth {
+
+BOOST_DEFINE_ENUM_CLASS(Ability,
+                        bash,    // it runs shell lines with bash
+                        input,   // it feeds a job's standard input
+                        limits,  // it gives a job its submitter's resource limits
+                        notes)   // it reports what a job left running, and a failed job's last line
+
+// They travel as text, so that one from a later version does no harm.
+using Abilities = Strings;
+
+Abilities own_abilities();
+bool has_ability(const Abilities& abilities, Ability wanted);
+
+// Those of this version that are not among `abilities`.
+Abilities abilities_lacking_from(const Abilities& abilities);
+
+// An ability without which the job cannot run, and which is not among `abilities`.
+std::optional<Ability> missing_ability(const Abilities& abilities, const Request& request);
+
+}  // namespace berth
