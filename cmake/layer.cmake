@@ -14,14 +14,16 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 target_link_libraries(berth_settings INTERFACE Boost::headers Threads::Threads)
 
-# A static library from every source in src/<name>.
-function(berth_layer name)
+# A static library from the sources in src/<folder>, without its sub-folders. That of core/jobs is berth_core_jobs.
+function(berth_layer folder)
     cmake_parse_arguments(ARG "" "" "USES;LIBRARIES" ${ARGN})
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
-    add_library(berth_${name} STATIC ${sources})
+    file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
+    string(REPLACE / _ target berth_${folder})
+    list(TRANSFORM ARG_USES REPLACE / _)
     list(TRANSFORM ARG_USES PREPEND berth_)
-    target_link_libraries(berth_${name} PUBLIC berth_settings ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
-    berth_precompile(berth_${name})
+    add_library(${target} STATIC ${sources})
+    target_link_libraries(${target} PUBLIC berth_settings ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
+    berth_precompile(${target})
 endfunction()
 
 if(BERTH_PRECOMPILE)

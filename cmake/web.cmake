@@ -7,9 +7,9 @@ if(CMAKE_SCRIPT_MODE_FILE)
         string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
         string(APPEND entries "        {\"${name}\", \"${escaped}\"sv},\n")
     endforeach()
-    file(WRITE ${OUTPUT} "#include \"cli/web_files.h\"
+    file(WRITE ${OUTPUT} "#include \"dashboard/files.h\"
 
-const berth::cli::WebFiles& berth::cli::web_files() {
+const berth::dashboard::WebFiles& berth::dashboard::web_files() {
     using namespace std::string_view_literals;
     static const WebFiles files{
 ${entries}    };
@@ -27,4 +27,4 @@ add_custom_command(OUTPUT ${web_source}
     COMMENT "Embedding the dashboard" VERBATIM)
 add_library(berth_web_files STATIC ${web_source})
 target_link_libraries(berth_web_files PRIVATE berth_settings)
-target_link_libraries(berth_cli PRIVATE berth_web_files)
+target_link_libraries(berth_dashboard PRIVATE berth_web_files)

@@ -15,7 +15,7 @@ set_target_properties(fault_simulation PROPERTIES UNITY_BUILD ON)
 
 # It links only with Clang, in the asan preset.
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp fuzz/worker_messages.cpp)
-target_link_libraries(fuzzer PRIVATE berth_core berth_gpu berth_net berth_sim -fsanitize=fuzzer)
+target_link_libraries(fuzzer PRIVATE berth_views berth_gpu berth_net berth_sim -fsanitize=fuzzer)
 
 add_library(failing_sync MODULE faults/failing_sync.cpp)
 target_link_libraries(failing_sync PRIVATE ${CMAKE_DL_LIBS})

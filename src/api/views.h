@@ -65,6 +65,9 @@ struct JobView {
 
     Verdict verdict = Verdict::waiting;
     std::string summary;
+    std::optional<std::string> nearest_worker;  // whose answer `reason` is
+    bool stopping = false;
+    bool worker_offline = false;
     std::string name;
     Strings command;
     bool shell = false;  // the last word of `command` is a line for a shell
@@ -91,9 +94,10 @@ struct JobView {
 };
 BOOST_DESCRIBE_STRUCT(JobView, (),
                       (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
-                       ended_at, verdict, summary, name, command, shell, cwd, needs, request, project, priority,
-                       preemptible, time_limit, retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse,
-                       commit_at_submit, commit_at_start, code_changed, notes, last_line, history))
+                       ended_at, verdict, summary, nearest_worker, stopping, worker_offline, name, command, shell, cwd,
+                       needs, request, project, priority, preemptible, time_limit, retries_left, via, batch, sweep, pid,
+                       peak_vram_bytes, overuse, commit_at_submit, commit_at_start, code_changed, notes, last_line,
+                       history))
 
 struct NotedJob {
     JobId id = 0;

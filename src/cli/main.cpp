@@ -1,31 +1,23 @@
 #include "cli/main.h"
 
-#include <array>
 #include <csignal>
 #include <cstdlib>
 
-#include "cli/help.h"
-#include "cli/terminal.h"
+#include "cli/commands/commands.h"
+#include "cli/help/help.h"
 #include "os/fd.h"
+#include "terminal/terminal.h"
 
 namespace berth::cli {
 namespace {
 
-// A command is in the same group as its subcommands.
-constexpr std::array groups{submit_commands, job_commands, action_commands, fleet_commands, token_commands,
-                            server_commands, sim_commands, worker_commands, web_commands,   tool_commands};
-
-// Takes the command's one or two words off the front. Making every group would cost `submit` a tenth of its time.
-Command take_command(Strings& words) {
-    for (const auto& group : groups) {
-        Commands commands = group();
-        for (ptrdiff_t length = std::min<ptrdiff_t>(2, std::ssize(words)); length > 0; --length) {
-            const auto found =
-                std::ranges::find(commands, join({words.begin(), words.begin() + length}, " "), &Command::name);
-            if (found == commands.end()) continue;
-            words.erase(words.begin(), words.begin() + length);
-            return std::move(*found);
-        }
+// Takes the command's one or two words off the front.
+Command take_command(const Commands& group, Strings& words) {
+    for (ptrdiff_t length = std::min<ptrdiff_t>(2, std::ssize(words)); length > 0; --length) {
+        const auto found = std::ranges::find(group, join({words.begin(), words.begin() + length}, " "), &Command::name);
+        if (found == group.end()) continue;
+        words.erase(words.begin(), words.begin() + length);
+        return *found;
     }
     const std::map<std::string, std::string> habits{{"status", "ls"}, {"list", "ls"},    {"queue", "ls"},
                                                     {"ps", "ls"},     {"add", "submit"}, {"kill", "cancel"},
@@ -45,11 +37,12 @@ int dispatch(Strings words) {
             return print("berth " BERTH_VERSION "\n"), 0;
         const bool wants_help = !words.empty() && contains(Strings{"help", "--help", "-h"}, words[0]);
         if (wants_help) words.erase(words.begin());
-        if (words.empty()) return print(general_help()), wants_help ? 0 : 2;
-        command = take_command(words);
+        if (words.empty()) return print(general_help(all_commands())), wants_help ? 0 : 2;
+        const Commands group = group_of(words[0]);
+        command = take_command(group, words);
         if (wants_help) words = {"--help"};
-        const Arguments arguments = parse_arguments(*command, words);
-        if (arguments.has("help")) return print(help_for(*command)), 0;
+        const Arguments arguments = parse_arguments(*command, group, words);
+        if (arguments.has("help")) return print(help_for(*command, group)), 0;
         return command->run(arguments);
     } catch (const OutputClosed&) {
         return 128 + SIGPIPE;
@@ -62,15 +55,6 @@ int dispatch(Strings words) {
 }
 
 }  // namespace
-
-const Commands& all_commands() {
-    static const Commands all = [] {
-        Commands commands;
-        for (const auto& group : groups) std::ranges::move(group(), std::back_inserter(commands));
-        return commands;
-    }();
-    return all;
-}
 
 void run_main(const Strings& words) {
     os::fill_standard_descriptors();

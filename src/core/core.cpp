@@ -1,30 +1,19 @@
 #include "core/core.h"
 
 #include "base/log.h"
-#include "core/admission.h"
-#include "core/dispatch.h"
-#include "core/outcomes.h"
-#include "core/pools.h"
-#include "core/retention.h"
-#include "core/roster.h"
-#include "core/vram_auto.h"
+#include "core/jobs/admission.h"
+#include "core/jobs/dependencies.h"
+#include "core/jobs/dispatch.h"
+#include "core/jobs/outcomes.h"
+#include "core/jobs/retention.h"
+#include "core/jobs/vram_auto.h"
+#include "core/worker_watch.h"
 
 namespace berth::core {
 namespace {
 
 // After the store has failed, timed work waits this long, or it would fail again at once and for ever.
 constexpr Duration pause_after_failure = 1s;
-
-template <class Deadlines>
-std::optional<Time> earliest(const Deadlines& deadlines) {
-    return deadlines.empty() ? std::nullopt : std::optional(deadlines.begin()->first);
-}
-
-// Waiting never makes room, but a clock that is set back can, in an allocation or before a reservation.
-void advance(State& state, Time now) {
-    state.needs_pass = state.needs_pass || now < state.now;
-    state.now = now;
-}
 
 }  // namespace
 
@@ -35,22 +24,43 @@ Core::Core(Config config, Identity identity, store::Store& store, Host& host, ui
 }
 
 void Core::load() {
-    const bool stopping = state_ && state_->stopping;
-    const Time now = host_.now();
-    state_.reset(new State{config_, identity_, store_, now, sched::Scheduler(config_.policy, ++seed_)});
-    state_->stopping = stopping;
-    state_->heartbeat_at = now;
-    state_->prune_at = now;
-    load_pools(*state_);
-    load_workers(*state_);
-    load_jobs(*state_);
+    const bool stopping = shared_ && shared_->stopping;
+    prune_at_ = host_.now();
+    state_.reset();
+    shared_ = std::make_unique<Shared>(Shared{.config = config_,
+                                              .identity = identity_,
+                                              .store = store_,
+                                              .now = host_.now(),
+                                              .scheduler = sched::Scheduler(config_.policy, ++seed_),
+                                              .stopping = stopping});
+    state_ = std::make_unique<State>(*shared_);
+    state_->roster.load();
+    state_->pools.load();
+    state_->jobs.load();
+}
+
+// This is the only place where a pass is run. The scheduler itself knows whether it has been changed.
+void Core::apply(const std::function<void(State&)>& change) {
+    change(*state_);
+    review_approvals(state_->jobs);
+    settle_dependencies(state_->jobs);
+    // Carrying out a pass can change the queue again, as when a probe of --vram auto shows what its kind needs.
+    while (!shared_->stopping && shared_->scheduler.needs_pass(shared_->now))
+        carry_out(state_->jobs, shared_->scheduler.schedule(shared_->now));
+    // The pools rent for what the pass has left waiting.
+    state_->pools.plan();
+}
+
+void Core::read(const std::function<void(const State&)>& view, Done done) {
+    transact([&](const State& state) { view(state); }, std::move(done));
 }
 
 void Core::transact(const std::function<void(State&)>& change, Done done) {
-    advance(*state_, host_.now());
     request_settling();
     try {
-        change(*state_);
+        // The passing of time is a change too.
+        apply([&](State& /*state*/) { shared_->now = host_.now(); });
+        apply(change);
     } catch (const store::StoreError& error) {
         if (done) awaiting_commit_.push_back(std::move(done));
         return recover(error);
@@ -72,9 +82,7 @@ void Core::request_settling() {
 
 void Core::settle() {
     settling_requested_ = false;
-    advance(*state_, host_.now());
     try {
-        schedule(*state_);
         const bool writes = store_.has_changes();
         if (writes) store_.commit();
         if (writes && std::exchange(storage_error_, std::nullopt)) log::info("the database can be written again");
@@ -84,7 +92,7 @@ void Core::settle() {
     const auto committed = std::exchange(awaiting_commit_, {});
     plan_next_tick();
     if (std::exchange(should_shrink_, false)) shrink();
-    host_.deliver(std::exchange(state_->outbox, {}));
+    host_.deliver(std::exchange(shared_->outbox, {}));
     for (const Done& done : committed) done(nullptr);
 }
 
@@ -110,40 +118,45 @@ void Core::recover(const store::StoreError& error) {
 void Core::tick() {
     tick_at_.reset();
     quiet_until_ = {};
+    transact([](State& state) {
+        expire_approvals(state.jobs);
+        forgive_passing_faults(state.jobs);
+        conclude_probes(state.jobs);
+    });
+    // This comes after the pass, so that a worker which has just been given a job does not count as idle.
     transact([&](State& state) {
-        expire_approvals(state);
-        forgive_passing_faults(state);
-        conclude_probes(state);
-        schedule(state);
         watch_workers(state);
-        poll_pools(state);
-        if (state.now >= state.prune_at) should_shrink_ = prune(state);
+        state.pools.poll();
+        if (state.now() < prune_at_) return;
+        const Pruned pruned = prune(state.jobs);
+        prune_at_ = pruned.go_on_at;
+        should_shrink_ = pruned.should_shrink;
     });
 }
 
 // An earlier tick that is already planned will do, so that a busy server does not reset its timer at each commit.
 void Core::plan_next_tick() {
     const State& state = *state_;
-    Time next = state.prune_at;
-    for (const auto& deadline : {earliest(state.approval_deadlines), earliest(state.fault_deadlines),
-                                 next_worker_deadline(state), next_pool_deadline(state)}) {
+    const Time now = host_.now();
+    const auto reservation_due_at = state.is_stopping() ? std::nullopt : state.scheduler().reservation_due_at();
+    Time next = prune_at_;
+    for (const auto& deadline :
+         {state.jobs.next_deadline(), reservation_due_at, next_worker_deadline(state), state.pools.next_poll()}) {
         next = std::min(next, deadline.value_or(next));
     }
-    for (const auto& [job, deadline] : state.probe_deadlines) next = std::min(next, deadline);
-    next = std::max(next, std::min(quiet_until_, state.now + pause_after_failure));
-    if (tick_at_ && *tick_at_ <= next && *tick_at_ >= state.now) return;
+    next = std::max(next, std::min(quiet_until_, now + pause_after_failure));
+    if (tick_at_ && *tick_at_ <= next && *tick_at_ >= now) return;
     tick_at_ = next;
-    host_.wake_after(std::max(0ms, next - state.now));
+    host_.wake_after(std::max(0ms, next - now));
 }
 
 void Core::set_config(Config config) {
     config_ = std::move(config);
-    state_->scheduler.set_policy(config_.policy);
-    state_->needs_pass = true;
-    state_->rules_changed = true;
-    state_->prune_at = host_.now();
-    follow_config(*state_);
-    request_settling();
+    prune_at_ = host_.now();
+    shared_->scheduler.set_policy(config_.policy);
+    state_->jobs.request_approval_review();
+    state_->pools.follow_config();
+    transact([](State& /*state*/) {});
 }
 
 }  // namespace berth::core

@@ -26,8 +26,9 @@ public:
     virtual void start_over() = 0;
 };
 
-// The server's logic, with no I/O but the store. Changes gather in one transaction; settle() runs a pass, commits,
-// and only then lets anything out. If the store fails, all since the last commit is undone, as by a crash.
+// The server's logic, with no I/O but the store. Every change is followed at once by what it makes possible, above
+// all by a scheduling pass. Changes gather in one transaction; settle() commits it, and only then lets anything out.
+// If the store fails, all since the last commit is undone, as by a crash.
 class Core {
 public:
     // The error is null if the change is on disk.
@@ -38,17 +39,24 @@ public:
     // `change` may throw an Error, provided that it has changed nothing yet.
     void transact(const std::function<void(State&)>& change, Done done = nullptr);
 
+    // `done` is called once all that `view` saw is on disk.
+    void read(const std::function<void(const State&)>& view, Done done = nullptr);
+
     void settle();
     void tick();
     void set_config(Config config);
 
-    // For reading between transactions.
-    State& state() { return *state_; }
+    // From now on no job is started, and no worker rented.
+    void begin_stopping() { shared_->stopping = true; }
+
+    // It may hold changes that are not on disk yet.
+    const State& state() const { return *state_; }
     const Config& config() const { return config_; }
     const std::optional<std::string>& storage_error() const { return storage_error_; }
 
 private:
     void load();
+    void apply(const std::function<void(State&)>& change);
     void recover(const store::StoreError& error);
     void shrink();
     void request_settling();
@@ -59,11 +67,13 @@ private:
     store::Store& store_;
     Host& host_;
     uint64_t seed_;
+    std::unique_ptr<Shared> shared_;
     std::unique_ptr<State> state_;
     std::vector<Done> awaiting_commit_;
     std::optional<std::string> storage_error_;
     std::optional<Time> tick_at_;
     Time quiet_until_;
+    Time prune_at_;
     bool settling_requested_ = false;
     bool should_shrink_ = false;
 };

@@ -1,13 +1,12 @@
 #include "core/tokens.h"
 
-#include "base/json.h"
-#include "core/actions.h"
+#include "base/json_mapping.h"
 
 namespace berth::core {
 namespace {
 
-std::optional<std::string> hash_of_token(State& state, const std::string& name) {
-    for (const auto& [hash, token] : state.store.records("token")) {
+std::optional<std::string> hash_of_token(const State& state, const std::string& name) {
+    for (const auto& [hash, token] : state.store().records("token")) {
         if (from_json<api::TokenView>(token).name == name) return hash;
     }
     return std::nullopt;
@@ -23,7 +22,7 @@ bool is_visible(const api::TokenView& token, const Caller& caller) {
 std::string add_token(State& state, const Caller& caller, const api::TokenRequest& request, const std::string& hash) {
     if (request.role == api::Role::worker) require_admin(caller, "let workers join");
     const std::string user = request.user.empty() ? caller.user : request.user;
-    if (user != caller.user && !state.config.policy.shared) {
+    if (user != caller.user && !state.config().policy.shared) {
         fail(Fault::refused, "on a personal server every token is its owner's; --user is for `berth server --system`");
     }
     // Whoever has a user's token can run programs as that user.
@@ -35,24 +34,24 @@ std::string add_token(State& state, const Caller& caller, const api::TokenReques
     }
     if (name.empty())
         name = fmt::format("{}-{}", request.role == api::Role::worker ? "join" : "client", hash.substr(0, 6));
-    state.store.put_record("token", hash, to_compact_json(api::TokenView{name, request.role, user, state.now}));
-    record_event(state, {caller.user, "token_created", name});
+    state.store().put_record("token", hash, to_compact_json(api::TokenView{name, request.role, user, state.now()}));
+    state.record_event({caller.user, "token_created", name});
     return name;
 }
 
 void set_own_token(State& state, const api::TokenView& token, const std::string& hash) {
-    if (const auto old = hash_of_token(state, token.name)) state.store.remove_record("token", *old);
-    state.store.put_record("token", hash, to_compact_json(token));
+    if (const auto old = hash_of_token(state, token.name)) state.store().remove_record("token", *old);
+    state.store().put_record("token", hash, to_compact_json(token));
 }
 
-std::optional<api::TokenView> find_token(State& state, const std::string& hash) {
-    const auto token = state.store.record("token", hash);
+std::optional<api::TokenView> find_token(const State& state, const std::string& hash) {
+    const auto token = state.store().record("token", hash);
     return token ? std::optional(from_json<api::TokenView>(*token)) : std::nullopt;
 }
 
-std::vector<api::TokenView> list_tokens(State& state, const Caller& caller) {
+std::vector<api::TokenView> list_tokens(const State& state, const Caller& caller) {
     std::vector<api::TokenView> tokens;
-    for (const auto& [hash, stored] : state.store.records("token")) {
+    for (const auto& [hash, stored] : state.store().records("token")) {
         if (auto token = from_json<api::TokenView>(stored); is_visible(token, caller))
             tokens.push_back(std::move(token));
     }
@@ -65,8 +64,10 @@ void revoke_token(State& state, const Caller& caller, const std::string& name) {
     if (!hash || !is_visible(find_token(state, *hash).value(), caller)) {
         fail(Fault::not_found, "there is no token named '{}'; `berth token list` shows them", name);
     }
-    state.store.remove_record("token", *hash);
-    record_event(state, {caller.user, "token_revoked", name});
+    state.store().remove_record("token", *hash);
+    state.record_event({caller.user, "token_revoked", name});
 }
 
 }  // namespace berth::core
+
+BERTH_JSON(berth::api::TokenView);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/views.h"
-#include "core/jobs.h"
+#include "core/state.h"
 
 namespace berth::core {
 
@@ -12,8 +12,8 @@ std::string add_token(State& state, const Caller& caller, const api::TokenReques
 // One that the server makes for itself: it replaces any of that name, and is not listed.
 void set_own_token(State& state, const api::TokenView& token, const std::string& hash);
 
-std::optional<api::TokenView> find_token(State& state, const std::string& hash);
-std::vector<api::TokenView> list_tokens(State& state, const Caller& caller);
+std::optional<api::TokenView> find_token(const State& state, const std::string& hash);
+std::vector<api::TokenView> list_tokens(const State& state, const Caller& caller);
 void revoke_token(State& state, const Caller& caller, const std::string& name);
 
 // The names of the server's own tokens, which no user's can have.

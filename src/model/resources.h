@@ -13,6 +13,7 @@ namespace berth {
 using Resources = std::map<std::string, std::string>;
 
 struct ResourceFlag {
+    std::string_view heading;  // that `--help` lists it under
     const char* key;
     std::string_view value_name;  // empty for a switch
     std::string_view help;

@@ -31,6 +31,7 @@ struct Why {
     std::vector<WorkerAnswer> workers;
     std::optional<Time> expected_start;
     Strings hints;
+    std::string nearest_worker;  // whose answer `reason` is; not in the JSON, where a job has it
 };
 BOOST_DESCRIBE_STRUCT(Why, (), (verdict, reason, summary, needs, blocked_by, workers, expected_start, hints))
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "pool/books.h"
+#include "pool/record.h"
 
 namespace berth::pool {
 

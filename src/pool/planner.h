@@ -1,4 +1,4 @@
-// Pure decisions about one pool: its books, a listing, the demand and a time in; changed books and orders out.
+// Pure decisions about one pool: its record, a listing, the demand and a time in; a changed record and orders out.
 #pragma once
 
 #include <set>
@@ -14,8 +14,8 @@ struct Departure {
 };
 
 // Takes in a listing, and returns the allocations that are over. A worker in `connected` is alive whatever it says.
-std::vector<Departure> observe(Books& books, const std::vector<Listed>& listing, const std::set<int64_t>& connected,
-                               Time now);
+std::vector<Departure> observe(PoolRecord& record, const std::vector<Listed>& listing,
+                               const std::set<int64_t>& connected, Time now);
 
 struct Orders {
     int64_t first_new = 0;
@@ -26,8 +26,8 @@ struct Orders {
     bool empty() const { return new_count == 0 && cancel_if_pending.empty() && give_back.empty(); }
 };
 
-// Enters its intentions in the books, which must be on disk before the orders are carried out.
-Orders plan(Books& books, int demand, int64_t next_number, Time now);
+// Enters its intentions in the record, which must be on disk before the orders are carried out.
+Orders plan(PoolRecord& record, int demand, int64_t next_number, Time now);
 
 struct Results {
     Submitted submitted;
@@ -35,14 +35,14 @@ struct Results {
 };
 
 Results carry_out(const Orders& orders, Backend& backend);
-void record_results(Books& books, const Orders& orders, const Results& results, Time now);
+void record_results(PoolRecord& record, const Orders& orders, const Results& results, Time now);
 
 // Failures lead to a growing back-off, and then to a pause.
-void record_failure(Books& books, const std::string& message, bool after_joining, Time now);
-void record_join(Books& books, int64_t number, Time now);
-void clear_failures(Books& books);
+void record_failure(PoolRecord& record, const std::string& message, bool after_joining, Time now);
+void record_join(PoolRecord& record, int64_t number, Time now);
+void clear_failures(PoolRecord& record);
 
 // How many more workers than its live ones the pool could have.
-int vacancies(const Books& books);
+int vacancies(const PoolRecord& record);
 
 }  // namespace berth::pool

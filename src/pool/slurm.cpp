@@ -159,7 +159,7 @@ std::optional<Trouble> try_submit(const PoolSettings& settings, const Site& site
     return result.ok() ? std::nullopt : std::optional(trouble_with(result));
 }
 
-Grant own_grant(const os::Environment& environment) {
+Grant slurm_grant(const os::Environment& environment) {
     const auto number = [&](const char* name) { return to_integer(os::lookup(environment, name).value_or("")); };
     Grant grant;
     const auto cpus = number("SLURM_CPUS_ON_NODE");

@@ -1,6 +1,7 @@
 // The parts of talking to Slurm that serve outside its backend too.
 #pragma once
 
+#include "pool/grant.h"
 #include "pool/site.h"
 
 namespace berth::pool {
@@ -14,13 +15,7 @@ std::optional<std::string> parse_sbatch(std::string_view output);
 // Asks `sbatch --test-only`, which queues nothing.
 std::optional<Trouble> try_submit(const PoolSettings& settings, const Site& site);
 
-// What Slurm gave the allocation that this process runs in.
-struct Grant {
-    std::optional<Millicpus> millicpus;
-    std::optional<Bytes> mem;
-    std::optional<Time> ends_at;
-};
-
-Grant own_grant(const os::Environment& environment);
+// What Slurm gave the allocation that has this environment.
+Grant slurm_grant(const os::Environment& environment);
 
 }  // namespace berth::pool

@@ -32,32 +32,32 @@ std::string holder_of(const Quota& quota, const Request& request) {
 
 }  // namespace
 
-void Accounts::count(const Tenant& tenant, int sign) {
-    const auto key = std::pair(tenant.user, tenant.project);
+void Accounts::count(const RunningAttempt& attempt, int sign) {
+    const auto key = std::pair(attempt.user, attempt.project);
     Holding& holding = by_user_and_project_[key];
-    holding.gpus += sign * tenant.claim.total_share();
+    holding.gpus += sign * attempt.claim.total_share();
     holding.jobs += sign;
     if (holding.jobs == 0) by_user_and_project_.erase(key);
-    running_in_batch_[tenant.batch] += sign;
-    if (running_in_batch_[tenant.batch] == 0) running_in_batch_.erase(tenant.batch);
-    if (sign > 0 && !tenant.probe.empty()) running_probes_[tenant.probe] = tenant.launch.job;
-    if (sign < 0) running_probes_.erase(tenant.probe);
+    running_in_batch_[attempt.batch] += sign;
+    if (running_in_batch_[attempt.batch] == 0) running_in_batch_.erase(attempt.batch);
+    if (sign > 0 && !attempt.probe.empty()) running_probes_[attempt.probe] = attempt.launch.job;
+    if (sign < 0) running_probes_.erase(attempt.probe);
 
-    User& user = users_[tenant.user];
-    user.weight += sign * weight_of(tenant.claim);
-    user.weighted_starts += sign * weight_of(tenant.claim) * as_seconds(tenant.started_at.time_since_epoch());
+    User& user = users_[attempt.user];
+    user.weight += sign * weight_of(attempt.claim);
+    user.weighted_starts += sign * weight_of(attempt.claim) * as_seconds(attempt.started_at.time_since_epoch());
     user.jobs += sign;
     if (user.jobs == 0) user = {.past = user.past};  // drops the rounding errors
 }
 
-void Accounts::open(const Tenant& tenant) {
-    count(tenant, 1);
+void Accounts::open(const RunningAttempt& attempt) {
+    count(attempt, 1);
 }
 
-void Accounts::close(const Tenant& tenant, Time now) {
-    count(tenant, -1);
-    PastUse& past = users_[tenant.user].past;
-    past = {decayed(past, now) + weight_of(tenant.claim) * std::max(0.0, as_seconds(now - tenant.started_at)), now};
+void Accounts::close(const RunningAttempt& attempt, Time now) {
+    count(attempt, -1);
+    PastUse& past = users_[attempt.user].past;
+    past = {decayed(past, now) + weight_of(attempt.claim) * std::max(0.0, as_seconds(now - attempt.started_at)), now};
 }
 
 double Accounts::standing(const std::string& user, Time now) const {

@@ -23,11 +23,11 @@ struct Limit {
     std::string detail;
 };
 
-// Who holds what and has used what: the books behind fair share, quotas and throttles.
+// Who holds what and has used what: the figures behind fair share, quotas and throttles.
 class Accounts {
 public:
-    void open(const Tenant& tenant);
-    void close(const Tenant& tenant, Time now);
+    void open(const RunningAttempt& attempt);
+    void close(const RunningAttempt& attempt, Time now);
 
     // Lower goes first.
     double standing(const std::string& user, Time now) const;
@@ -51,7 +51,7 @@ private:
         int64_t jobs = 0;
     };
 
-    void count(const Tenant& tenant, int sign);
+    void count(const RunningAttempt& attempt, int sign);
     Holding held_under(const Quota& quota, const Request& request) const;
 
     std::map<std::pair<std::string, std::string>, Holding> by_user_and_project_;

@@ -12,8 +12,8 @@ bool names_one_of(const Strings& names, std::string_view wanted) {
 }
 
 bool outlasts_lease(const Node& node, const Ask& ask) {
-    if (!node.lease || !node.lease->ends_at) return false;
-    return ask.now + ask.request().time.value_or(node.lease->min_remaining) > *node.lease->ends_at;
+    if (!node.terms || !node.terms->ends_at) return false;
+    return ask.now + ask.request().time.value_or(node.terms->min_remaining) > *node.terms->ends_at;
 }
 
 // What rules a worker out before its size is looked at.
@@ -94,26 +94,26 @@ const Refusal* refusal_by(const Node& node, const Shape& shape) {
     return refusal == shape.refusals.end() ? nullptr : &*refusal;
 }
 
-bool binds(const Hold& hold, const Ask& ask) {
+bool binds(const Reservation& reservation, const Ask& ask) {
     const Request& request = ask.request();
-    if (hold.job == ask.job || request.priority > hold.priority) return false;
-    const bool backfills =
-        request.time && hold.expected_start && ask.now + *request.time + request.grace <= *hold.expected_start;
+    if (reservation.job == ask.job || request.priority > reservation.priority) return false;
+    const bool backfills = request.time && reservation.expected_start &&
+                           ask.now + *request.time + request.grace <= *reservation.expected_start;
     return !backfills;
 }
 
 std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone) {
-    if (gone.empty() && node.holds.empty())
+    if (gone.empty() && node.reservations.empty())
         return place(node.spec, node.load, ask.request(), ask.policy.gpu_packing, ask.mix);
     std::vector<LaunchId> gone_by_then(gone.begin(), gone.end());
-    for (const Hold& hold : node.holds) {
-        if (binds(hold, ask)) std::ranges::copy(hold.in_the_way, std::back_inserter(gone_by_then));
+    for (const Reservation& reservation : node.reservations) {
+        if (binds(reservation, ask)) std::ranges::copy(reservation.in_the_way, std::back_inserter(gone_by_then));
     }
     Load then = node.load_without(gone_by_then);
-    for (const Hold& hold : node.holds) {
-        if (binds(hold, ask)) node.add_claim(then, hold.claim);
+    for (const Reservation& reservation : node.reservations) {
+        if (binds(reservation, ask)) node.add_claim(then, reservation.claim);
     }
-    // The job has to fit now, and also when the holders start.
+    // The job has to fit now, and also when the jobs with reservations start.
     Load load = node.load_without(gone);
     load.millicpus = std::max(load.millicpus, then.millicpus);
     load.mem = std::max(load.mem, then.mem);

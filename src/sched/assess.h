@@ -13,7 +13,7 @@ struct Ask {
     const Shape& shape;
     const Policy& policy;
     Time now;
-    JobId job = 0;             // a job is not kept out by its own hold
+    JobId job = 0;             // a job is not kept out by its own reservation
     const Mix* mix = nullptr;  // under adaptive packing
 
     const Request& request() const { return shape.request; }
@@ -32,7 +32,7 @@ struct Assessment {
 // A worker's answer: now, later or never.
 Assessment assess(const Node& node, const Ask& ask);
 
-bool binds(const Hold& hold, const Ask& ask);
+bool binds(const Reservation& reservation, const Ask& ask);
 
 // Where the job would go once `gone` have ended, leaving alone the room that is held for others.
 std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone);

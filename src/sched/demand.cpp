@@ -2,24 +2,6 @@
 
 namespace berth::sched {
 
-Node imaginary_worker(const PoolSettings& pool, int tier, const WorkerSpec& server, Time now) {
-    Node node{.spec = {.name = "pool:" + pool.name,
-                       .tags = pool.tags,
-                       .abilities = own_abilities(),
-                       .account = server.account,
-                       .millicpus = pool.millicpus,
-                       .mem = pool.mem,
-                       .pool = pool.name},
-              .lease = Lease{.tier = tier, .choice = pool.worker_choice, .min_remaining = pool.least_remaining()}};
-    std::ranges::copy(server.tags, std::back_inserter(node.spec.tags));
-    for (int i = 0; i < pool.gpus; ++i) {
-        node.spec.cards.push_back({.index = i, .uuid = std::to_string(i), .model = pool.gpu_model, .vram = pool.vram});
-    }
-    if (const auto usable = pool.usable_time()) node.lease->ends_at = now + *usable;
-    node.recount();
-    return node;
-}
-
 Demand measure_demand(Scheduler scheduler, const std::vector<Vacancy>& pools, Time now) {
     Demand demand{.workers = std::vector<int>(pools.size())};
     scheduler.fill(now);
@@ -27,13 +9,43 @@ Demand measure_demand(Scheduler scheduler, const std::vector<Vacancy>& pools, Ti
         for (int& count = demand.workers[pool]; count < pools[pool].most; ++count) {
             WorkerSpec spec = pools[pool].worker.spec;
             spec.name += fmt::format(":{}", count);
-            scheduler.put_worker(std::move(spec), WorkerState::online, pools[pool].worker.lease);
+            scheduler.put_worker(std::move(spec), WorkerState::online, pools[pool].worker.terms);
             const auto starts = scheduler.fill(now).starts;
             if (starts.empty()) break;
             for (const Start& start : starts) demand.seats[start.launch.job] = {pool, count};
         }
     }
     return demand;
+}
+
+void Scheduler::set_pool_offers(std::vector<PoolOffer> offers, WorkerSpec server) {
+    pool_offers_ = std::move(offers);
+    server_ = std::move(server);
+    demand_.reset();
+}
+
+std::vector<Vacancy> Scheduler::vacancies(Time now) const {
+    std::vector<Vacancy> found;
+    for (const PoolOffer& offer : pool_offers_) {
+        const int tier = static_cast<int>(found.size()) + 1;
+        found.push_back({imaginary_worker(offer.settings, tier, server_, now), offer.vacancies});
+    }
+    return found;
+}
+
+const Demand& Scheduler::demand(Time now) const {
+    if (demand_ && demand_->first == version()) return demand_->second;
+    if (pool_offers_.empty()) return demand_.emplace(version(), Demand{}).second;
+    Scheduler trial = *this;
+    // A rented worker that is only reconnecting, as after a restart of the server, need not be replaced.
+    for (const PoolOffer& offer : pool_offers_) {
+        for (const std::string& name : offer.live_workers) {
+            const Node* node = fleet_.find(name);
+            if (node != nullptr && node->state == WorkerState::offline)
+                trial.put_worker(node->spec, WorkerState::online, node->terms);
+        }
+    }
+    return demand_.emplace(version(), measure_demand(std::move(trial), vacancies(now), now)).second;
 }
 
 }  // namespace berth::sched

@@ -18,8 +18,8 @@ std::string cpus_phrase(Millicpus millicpus) {
 template <class Predicate>
 std::vector<JobId> jobs_where(const Node& node, const Predicate& predicate) {
     std::vector<JobId> jobs;
-    for (const Tenant& tenant : node.tenants) {
-        if (predicate(tenant)) jobs.push_back(tenant.launch.job);
+    for (const RunningAttempt& attempt : node.attempts) {
+        if (predicate(attempt)) jobs.push_back(attempt.launch.job);
     }
     return jobs;
 }
@@ -55,7 +55,8 @@ Obstacle busy_cards(const Node& node, const Request& request) {
     Strings parts;
     for (const Offer& offer : offers_for(node.spec, node.load, request)) {
         if (request.whole_cards() > 0 ? offer.fits_whole() : offer.fits_part()) continue;
-        const auto jobs = jobs_where(node, [&](const Tenant& tenant) { return tenant.footprint[offer.position] > 0; });
+        const auto jobs =
+            jobs_where(node, [&](const RunningAttempt& attempt) { return attempt.footprint[offer.position] > 0; });
         parts.push_back(card_state(node, offer, request, jobs));
         std::ranges::copy(jobs, std::back_inserter(obstacle.jobs));
     }
@@ -74,10 +75,10 @@ Obstacle busy_resource(const std::string& free, const std::string& total, std::v
 Obstacle held_room(const Node& node, const Ask& ask) {
     Obstacle obstacle;
     std::optional<Time> until;
-    for (const Hold& hold : node.holds) {
-        if (!binds(hold, ask)) continue;
-        obstacle.jobs.push_back(hold.job);
-        until = hold.expected_start;
+    for (const Reservation& reservation : node.reservations) {
+        if (!binds(reservation, ask)) continue;
+        obstacle.jobs.push_back(reservation.job);
+        until = reservation.expected_start;
     }
     obstacle.detail = "its room is reserved for " + name_jobs(ranges_of(obstacle.jobs));
     if (until && *until - ask.now > ask.request().grace) {
@@ -162,8 +163,8 @@ std::string lasting_obstacle(const Node& node, const Ask& ask, Reason reason) {
             return fmt::format("it has {} of memory, not {}", format_size(spec.mem), format_size(request.mem));
         case Reason::allocation_too_short:
             return fmt::format("its allocation has {} left; the job needs {}",
-                               format_duration(node.lease.value().ends_at.value() - ask.now),
-                               format_duration(request.time.value_or(node.lease.value().min_remaining)));
+                               format_duration(node.terms.value().ends_at.value() - ask.now),
+                               format_duration(request.time.value_or(node.terms.value().min_remaining)));
         case Reason::worker_offline:
             return "it is offline";
         case Reason::draining:
@@ -184,13 +185,13 @@ Obstacle describe_obstacle(const Node& node, const Ask& ask, Reason reason) {
         case Reason::foreign_memory:
             return busy_cards(node, ask.request());
         case Reason::cpus_busy:
-            return busy_resource(format_cpus(std::max<Millicpus>(0, spec.millicpus - node.load.millicpus)),
-                                 cpus_phrase(spec.millicpus),
-                                 jobs_where(node, [](const Tenant& tenant) { return tenant.claim.millicpus > 0; }));
+            return busy_resource(
+                format_cpus(std::max<Millicpus>(0, spec.millicpus - node.load.millicpus)), cpus_phrase(spec.millicpus),
+                jobs_where(node, [](const RunningAttempt& attempt) { return attempt.claim.millicpus > 0; }));
         case Reason::memory_busy:
             return busy_resource(format_size(std::max<Bytes>(0, spec.mem - node.load.mem)),
                                  format_size(spec.mem) + " of memory",
-                                 jobs_where(node, [](const Tenant& tenant) { return tenant.claim.mem > 0; }));
+                                 jobs_where(node, [](const RunningAttempt& attempt) { return attempt.claim.mem > 0; }));
         case Reason::reserved:
             return held_room(node, ask);
         default:

@@ -6,11 +6,15 @@
 namespace berth::sched {
 namespace {
 
-// One worker's answer with what a summary needs of it.
+// Among answers of the same fit, a later one of these says more about when the job will start.
+enum class Source { worker, pool, pool_that_counts_on_it };
+
+// The answer of one worker, or of a pool for the workers that it could rent, with what a summary needs of it.
 struct Finding {
     const Node* node = nullptr;
     Assessment assessment;
     Obstacle obstacle;
+    Source source = Source::worker;
 };
 
 Finding examine(const Scheduler& scheduler, const Node& node, const Ask& ask) {
@@ -26,17 +30,49 @@ Finding examine(const Scheduler& scheduler, const Node& node, const Ask& ask) {
     return finding;
 }
 
-// The worker that comes nearest to starting the job.
+Finding examine_pool(const Scheduler& scheduler, size_t pool, const Node& node, const Ask& ask) {
+    const PoolOffer& offer = scheduler.pool_offers()[pool];
+    Finding finding = examine(scheduler, node, ask);
+    finding.source = Source::pool;
+    if (finding.assessment.reason == Reason::allocation_too_short) {
+        finding.obstacle.detail =
+            fmt::format("with start-up and grace taken off its `time`, a job can have at most {}; lower --time",
+                        format_duration(offer.settings.usable_time().value()));
+    }
+    if (finding.assessment.reason) return finding;
+    if (offer.settings.max_workers == 0)
+        return {&node, {Fit::never, Reason::pool_full}, {.detail = "its max_workers is 0"}, Source::pool};
+    const Demand& demand = scheduler.demand(ask.now);
+    const auto seat = demand.seats.find(ask.job);
+    const bool is_seated = seat != demand.seats.end() && seat->second.pool == pool;
+    const int worker = is_seated ? seat->second.worker : demand.workers[pool];
+    const PoolAnswer& answer = worker >= offer.vacancies ? offer.when_full
+                               : worker < std::ssize(offer.on_their_way)
+                                   ? offer.on_their_way[static_cast<size_t>(worker)]
+                                   : offer.beyond_those;
+    return {&node,
+            {Fit::later, answer.reason},
+            {.detail = answer.detail},
+            is_seated ? Source::pool_that_counts_on_it : Source::pool};
+}
+
+// Among workers that are too small in the same way, the largest is the one worth naming.
+int64_t size_that_falls_short(const WorkerSpec& spec, std::optional<Reason> reason) {
+    if (reason == Reason::too_few_cards) return std::ssize(spec.cards);
+    if (reason == Reason::card_too_small) return std::ranges::max(spec.cards, {}, &Card::vram).vram;
+    if (reason == Reason::too_few_cpus) return spec.millicpus;
+    return reason == Reason::too_little_memory ? spec.mem : 0;
+}
+
+// The answer that comes nearest to starting the job, and so speaks for it. A pool that can rent for the job goes
+// before any busy worker. Otherwise it is the one that passed the most checks, which is the order of Reason.
 const Finding& nearest(const std::vector<Finding>& findings) {
     return *std::ranges::max_element(findings, {}, [](const Finding& finding) {
-        const WorkerSpec& spec = finding.node->spec;
-        const auto reason = finding.assessment.reason;
-        int64_t size = 0;  // among those that are too small, the largest
-        if (reason == Reason::too_few_cards) size = std::ssize(spec.cards);
-        if (reason == Reason::card_too_small) size = std::ranges::max(spec.cards, {}, &Card::vram).vram;
-        if (reason == Reason::too_few_cpus) size = spec.millicpus;
-        if (reason == Reason::too_little_memory) size = spec.mem;
-        return std::tuple(-static_cast<int>(finding.assessment.fit), reason, size);
+        const auto& [fit, reason, claim, limit] = finding.assessment;
+        const bool is_pool = finding.source != Source::worker;
+        const bool can_rent = is_pool && fit == Fit::later;
+        return std::tuple(-static_cast<int>(fit), can_rent, can_rent ? std::nullopt : reason, finding.source,
+                          is_pool ? 0 : size_that_falls_short(finding.node->spec, reason));
     });
 }
 
@@ -45,17 +81,19 @@ std::string located(const Finding& finding) {
     return fmt::format("{}: {}", finding.node->spec.name, finding.obstacle.detail);
 }
 
-void summarise_never(Why& why, const Finding& finding, const Request& request, const Fleet& fleet) {
-    why.verdict = Verdict::unschedulable;
-    why.summary = located(finding);
-    if (why.reason == Reason::host_pin) {
-        Strings names;
-        for (const auto& [id, node] : fleet.nodes()) names.push_back(node.spec.name);
-        why.summary = fmt::format("there is no such worker as '{}'{}", request.host, suggestion(request.host, names));
-    } else if (why.reason == Reason::gpu_opt_out && !finding.node->spec.cards.empty()) {
+std::string summarise_never(const Finding& finding, const Request& request, const Fleet& fleet) {
+    if (finding.assessment.reason != Reason::host_pin) return located(finding);
+    Strings names;
+    for (const auto& [id, node] : fleet.nodes()) names.push_back(node.spec.name);
+    return fmt::format("there is no such worker as '{}'{}", request.host, suggestion(request.host, names));
+}
+
+void suggest_remedy(Why& why, const Finding& finding, const Request& request) {
+    const auto reason = finding.assessment.reason;
+    if (reason == Reason::gpu_opt_out && !finding.node->spec.cards.empty()) {
         why.hints.push_back(
             fmt::format("switch them on with `berth workers set {} --gpu on`", finding.node->spec.name));
-    } else if (why.reason == Reason::card_too_small && !request.split && request.gpus == 0) {
+    } else if (reason == Reason::card_too_small && !request.split && request.gpus == 0) {
         Shape split{request};
         split.request.split = true;
         if (assess(*finding.node, {split, Policy{}, {}}).fit != Fit::never) {
@@ -82,20 +120,20 @@ void suggest_tolerance(Why& why, const Scheduler& scheduler, const std::vector<F
 void add_expected_start(Why& why, const std::vector<Finding>& findings, const Ask& ask) {
     for (const Finding& finding : findings) {
         const Node& node = *finding.node;
-        const auto hold = std::ranges::find(node.holds, ask.job, &Hold::job);
-        if (hold == node.holds.end()) continue;
+        const auto reservation = std::ranges::find(node.reservations, ask.job, &Reservation::job);
+        if (reservation == node.reservations.end()) continue;
         std::vector<JobId> in_the_way;
-        for (const LaunchId launch : hold->in_the_way) in_the_way.push_back(launch.job);
+        for (const LaunchId launch : reservation->in_the_way) in_the_way.push_back(launch.job);
         const std::string jobs = name_jobs(ranges_of(in_the_way));
-        why.expected_start = hold->expected_start;
-        if (hold->preempts) {
+        why.expected_start = reservation->expected_start;
+        if (reservation->preempts) {
             why.reason = Reason::preempting;
             why.summary = fmt::format("{}: it starts as soon as {} stopped", node.spec.name,
                                       jobs + (in_the_way.size() == 1 ? " has" : " have"));
             why.blocked_by = in_the_way;
-        } else if (hold->expected_start) {
+        } else if (reservation->expected_start) {
             why.hints.push_back(fmt::format("it has reserved room on {}; expected start within {}", node.spec.name,
-                                            format_duration(*hold->expected_start - ask.now)));
+                                            format_duration(*reservation->expected_start - ask.now)));
         } else {
             why.hints.push_back(
                 fmt::format("it has reserved room on {}; no expected start, as not all in its way ({}) "
@@ -108,7 +146,7 @@ void add_expected_start(Why& why, const std::vector<Finding>& findings, const As
     for (const Finding& finding : findings) {
         if (!finding.assessment.waits_only_for_room()) continue;
         waits_for_room = true;
-        const auto start = plan_waiting(*finding.node, ask).value_or(Hold{}).expected_start;
+        const auto start = plan_waiting(*finding.node, ask).value_or(Reservation{}).expected_start;
         if (start && (!why.expected_start || start < why.expected_start)) why.expected_start = start;
     }
     if (why.expected_start) {
@@ -119,58 +157,62 @@ void add_expected_start(Why& why, const std::vector<Finding>& findings, const As
     }
 }
 
-void summarise_later(Why& why, const Finding& finding, const std::vector<Finding>& findings) {
-    std::set<JobId> in_the_way;
-    for (const Finding& each : findings) in_the_way.insert(each.obstacle.jobs.begin(), each.obstacle.jobs.end());
-    why.blocked_by.assign(in_the_way.begin(), in_the_way.end());
-    why.summary = located(finding);
-    if (finding.assessment.waits_only_for_room() && why.reason != Reason::reserved && !in_the_way.empty()) {
-        why.summary = fmt::format("will queue behind {} on {}", name_jobs(ranges_of(finding.obstacle.jobs)),
-                                  finding.node->spec.name);
-    } else if (why.reason == Reason::worker_offline) {
-        const bool only = std::ranges::count(findings, Fit::later, [](auto& each) { return each.assessment.fit; }) == 1;
-        why.summary = only ? fmt::format("its only worker, {}, is offline", finding.node->spec.name)
-                           : "every worker that could run it is offline";
-    }
+std::vector<JobId> jobs_in_the_way(const std::vector<Finding>& findings) {
+    std::set<JobId> jobs;
+    for (const Finding& each : findings) jobs.insert(each.obstacle.jobs.begin(), each.obstacle.jobs.end());
+    return {jobs.begin(), jobs.end()};
+}
+
+std::string summarise_later(const Finding& finding, const std::vector<Finding>& workers) {
+    const std::string& name = finding.node->spec.name;
+    const auto reason = finding.assessment.reason;
+    if (finding.source != Source::worker) return finding.obstacle.detail;
+    if (finding.assessment.waits_only_for_room() && reason != Reason::reserved && !jobs_in_the_way(workers).empty())
+        return fmt::format("will queue behind {} on {}", name_jobs(ranges_of(finding.obstacle.jobs)), name);
+    if (reason != Reason::worker_offline) return located(finding);
+    const bool only = std::ranges::count(workers, Fit::later, [](auto& each) { return each.assessment.fit; }) == 1;
+    return only ? fmt::format("its only worker, {}, is offline", name) : "every worker that could run it is offline";
 }
 
 }  // namespace
 
-void explain_limit(Why& why, const Limit& limit) {
-    why.verdict = limit.for_ever ? Verdict::unschedulable : Verdict::waiting;
-    why.reason = limit.reason;
-    why.summary = limit.detail;
-}
-
 Why explain(const Scheduler& scheduler, const Shape& shape, JobId job, Time now) {
-    Why why{.needs = describe_needs(shape.request)};
     const Ask ask = scheduler.ask(shape, now, job);
-    std::vector<Finding> findings;
-    for (const auto& [id, node] : scheduler.fleet().nodes()) {
-        const Finding& finding = findings.emplace_back(examine(scheduler, node, ask));
+    std::vector<Finding> workers;
+    for (const auto& [id, node] : scheduler.fleet().nodes()) workers.push_back(examine(scheduler, node, ask));
+    const bool fits_now = !workers.empty() && nearest(workers).assessment.fit == Fit::now;
+    const std::vector<Vacancy> pools = fits_now ? std::vector<Vacancy>() : scheduler.vacancies(now);
+    std::vector<Finding> all = workers;
+    for (size_t i = 0; i < pools.size(); ++i) all.push_back(examine_pool(scheduler, i, pools[i].worker, ask));
+
+    Why why{.verdict = Verdict::unschedulable,
+            .reason = Reason::no_workers,
+            .summary = "no worker has joined this server",
+            .needs = describe_needs(shape.request)};
+    if (all.empty()) return why;
+    for (const Finding& each : all)
         why.workers.push_back(
-            {node.spec.name, finding.assessment.fit, finding.assessment.reason, finding.obstacle.detail});
-    }
-    const auto limit = scheduler.limit_on(ask);
-    if (findings.empty()) {
-        why.verdict = Verdict::unschedulable;
-        why.reason = Reason::no_workers;
-        why.summary = "no worker has joined this server";
-        return why;
-    }
-    const Finding& finding = nearest(findings);
+            {each.node->spec.name, each.assessment.fit, each.assessment.reason, each.obstacle.detail});
+    const Finding& finding = nearest(all);
+    const Fit fit = finding.assessment.fit;
     why.reason = finding.assessment.reason;
-    if (limit && (limit->for_ever || finding.assessment.fit != Fit::never)) {
-        explain_limit(why, *limit);
-    } else if (finding.assessment.fit == Fit::never) {
-        summarise_never(why, finding, shape.request, scheduler.fleet());
-    } else if (finding.assessment.fit == Fit::now) {
+    why.nearest_worker = finding.node->spec.name;
+    if (const auto limit = scheduler.limit_on(ask); limit && (limit->for_ever || fit != Fit::never)) {
+        why.verdict = limit->for_ever ? Verdict::unschedulable : Verdict::waiting;
+        why.reason = limit->reason;
+        why.summary = limit->detail;
+    } else if (fit == Fit::never) {
+        why.summary = summarise_never(finding, shape.request, scheduler.fleet());
+        if (!workers.empty()) suggest_remedy(why, nearest(workers), shape.request);
+    } else if (fit == Fit::now) {
         why.verdict = Verdict::startable;
         why.summary = located(finding);
     } else {
-        summarise_later(why, finding, findings);
-        if (shape.request.gpus > 0) suggest_tolerance(why, scheduler, findings, ask);
-        add_expected_start(why, findings, ask);
+        why.verdict = Verdict::waiting;
+        why.summary = summarise_later(finding, workers);
+        why.blocked_by = jobs_in_the_way(workers);
+        if (shape.request.gpus > 0) suggest_tolerance(why, scheduler, workers, ask);
+        add_expected_start(why, workers, ask);
     }
     return why;
 }

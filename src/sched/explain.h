@@ -5,10 +5,8 @@
 
 namespace berth::sched {
 
-// Why a queued job of that shape does not run, from the same answers that dispatch acts on.
+// Why a queued job of that shape does not run, from the same answers that a pass and the pools act on.
 // `job` is 0 for one that is not queued yet.
 Why explain(const Scheduler& scheduler, const Shape& shape, JobId job, Time now);
-
-void explain_limit(Why& why, const Limit& limit);
 
 }  // namespace berth::sched

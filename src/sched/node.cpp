@@ -8,18 +8,18 @@ std::optional<Bytes> measured_use(const CardReading* reading, LaunchId launch) {
     return use == reading->jobs.end() ? std::nullopt : std::optional(use->vram);
 }
 
-Tenant make_tenant(LaunchId launch, JobId batch, const Request& request, Claim claim, Time started_at) {
-    Tenant tenant{.launch = launch,
-                  .batch = batch,
-                  .claim = std::move(claim),
-                  .user = request.user,
-                  .project = request.project,
-                  .probe = request.probe,
-                  .priority = request.priority,
-                  .preemptible = request.preemptible,
-                  .started_at = started_at};
-    if (request.time) tenant.ends_by = started_at + *request.time + request.grace;
-    return tenant;
+RunningAttempt make_attempt(LaunchId launch, JobId batch, const Request& request, Claim claim, Time started_at) {
+    RunningAttempt attempt{.launch = launch,
+                           .batch = batch,
+                           .claim = std::move(claim),
+                           .user = request.user,
+                           .project = request.project,
+                           .probe = request.probe,
+                           .priority = request.priority,
+                           .preemptible = request.preemptible,
+                           .started_at = started_at};
+    if (request.time) attempt.ends_by = started_at + *request.time + request.grace;
+    return attempt;
 }
 
 Share share_of(const Card& card, Bytes bytes) {
@@ -30,7 +30,7 @@ Share share_of(const Card& card, Bytes bytes) {
 
 void Node::recount() {
     load = empty_load();
-    for (Tenant& each : tenants) {
+    for (RunningAttempt& each : attempts) {
         load.millicpus += each.claim.millicpus;
         load.mem += each.claim.mem;
         each.footprint.assign(spec.cards.size(), 0);
@@ -42,7 +42,7 @@ void Node::recount() {
         const Card& card = spec.cards[position];
         const CardReading* reading = reading_of(card);
         Share unmeasured_claims = 0;
-        for (Tenant& each : tenants) {
+        for (RunningAttempt& each : attempts) {
             Share& footprint = each.footprint[position];
             if (const auto used = measured_use(reading, each.launch)) {
                 footprint = std::max(footprint, share_of(card, *used));
@@ -71,7 +71,7 @@ Load Node::foreign_load() const {
 Load Node::load_without(std::span<const LaunchId> gone) const {
     Load result = load;
     if (gone.empty()) return result;
-    for (const Tenant& each : tenants) {
+    for (const RunningAttempt& each : attempts) {
         if (!contains(gone, each.launch)) continue;
         result.millicpus -= each.claim.millicpus;
         result.mem -= each.claim.mem;
@@ -93,9 +93,9 @@ const CardReading* Node::reading_of(const Card& card) const {
     return reading == readings.end() ? nullptr : &*reading;
 }
 
-const Tenant* Node::tenant(LaunchId launch) const {
-    const auto found = std::ranges::find(tenants, launch, &Tenant::launch);
-    return found == tenants.end() ? nullptr : &*found;
+const RunningAttempt* Node::attempt(LaunchId launch) const {
+    const auto found = std::ranges::find(attempts, launch, &RunningAttempt::launch);
+    return found == attempts.end() ? nullptr : &*found;
 }
 
 std::optional<size_t> Node::position_of(const CardClaim& claim) const {

@@ -23,8 +23,8 @@ struct Load {
     std::vector<CardLoad> cards;
 };
 
-// An attempt that holds room on a worker.
-struct Tenant {
+// An attempt that has claimed room on a worker.
+struct RunningAttempt {
     LaunchId launch;
     JobId batch = 0;
     Claim claim;
@@ -39,10 +39,10 @@ struct Tenant {
     std::vector<Share> footprint;  // by card: the larger of its claim and its measured use
 };
 
-Tenant make_tenant(LaunchId launch, JobId batch, const Request& request, Claim claim, Time started_at);
+RunningAttempt make_attempt(LaunchId launch, JobId batch, const Request& request, Claim claim, Time started_at);
 
 // Room that is kept for a waiting job while the jobs in its way end.
-struct Hold {
+struct Reservation {
     JobId job = 0;
     int priority = 0;
     Claim claim;
@@ -52,24 +52,29 @@ struct Hold {
 };
 
 // The terms of a worker that a pool rents.
-struct Lease {
+struct AllocationTerms {
     int tier = 1;  // fixed workers are tier 0 and fill first
     WorkerChoice choice = WorkerChoice::recently_idle;
     std::optional<Time> ends_at;
-    Duration min_remaining{};
+    Duration min_remaining{};             // with less time left than this, it takes no job
+    std::optional<Duration> usable_time;  // how long a job could run in a fresh allocation
+
+    bool operator==(const AllocationTerms&) const = default;
 };
 
 // A worker as the scheduler sees it.
 struct Node {
     WorkerSpec spec;
     WorkerState state = WorkerState::online;
-    std::optional<Lease> lease;
+    std::optional<AllocationTerms> terms;
     std::vector<CardReading> readings;
-    std::vector<Tenant> tenants;  // oldest first
-    std::vector<Hold> holds;
+    std::vector<RunningAttempt> attempts;  // oldest first
+    std::vector<Reservation> reservations;
     Load load;  // kept by recount()
 
-    int64_t last_chosen = 0;  // turns for worker_choice
+    Time freed_at;  // when an attempt last left it
+
+    int64_t last_chosen = 0;  // turns for worker_choice; 0 is never
     int64_t last_freed = 0;
     double ticket = 0;
 
@@ -82,7 +87,7 @@ struct Node {
     void add_claim(Load& to, const Claim& claim) const;
 
     const CardReading* reading_of(const Card& card) const;
-    const Tenant* tenant(LaunchId launch) const;
+    const RunningAttempt* attempt(LaunchId launch) const;
     std::optional<size_t> position_of(const CardClaim& claim) const;
 };
 

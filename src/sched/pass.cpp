@@ -1,4 +1,6 @@
-// A scheduling pass: in order, each job starts, preempts, reserves or is passed over.
+// A scheduling pass. Jobs take turns by priority, fair share and age. In its turn a job starts on the best worker
+// that has room; or else stops preemptible jobs to make room; or else reserves room; or else is passed over, and with
+// it all the later jobs of its shape, which would get the same answer.
 #include <tuple>
 
 #include "sched/room.h"
@@ -10,7 +12,7 @@ namespace {
 // Shapes with nothing queued keep their ranking up to this many, since they tend to come back.
 constexpr size_t spare_rankings = 2048;
 
-// The next job of a line, or a holder.
+// The next job of a line, or one that has a reservation.
 struct Turn {
     const Shape* shape = nullptr;
     Waiting job;
@@ -42,10 +44,10 @@ private:
 
 struct Plan {
     NodeId node = 0;
-    Hold hold;
+    Reservation reservation;
 };
 
-bool same_room(const Hold& one, const Hold& other) {
+bool same_room(const Reservation& one, const Reservation& other) {
     const auto same_card = [](const CardClaim& a, const CardClaim& b) {
         return a.uuid == b.uuid && a.share == b.share;
     };
@@ -57,63 +59,75 @@ bool same_room(const Hold& one, const Hold& other) {
 
 class Scheduler::Pass {
 public:
-    Pass(Scheduler& scheduler, Time now, bool makes_room) : s_(scheduler), now_(now), makes_room_(makes_room) {}
+    Pass(Scheduler& scheduler, Time now, bool makes_room) : scheduler_(scheduler), now_(now), makes_room_(makes_room) {}
 
     Decisions run() {
         // A ranking assumes that time goes forward.
-        if (now_ < s_.last_pass_) s_.rankings_.clear();
-        s_.last_pass_ = now_;
-        if (s_.policy_.gpu_packing == Packing::adaptive && s_.mix_.refresh(s_.fleet_)) s_.rankings_.clear();
-        if (s_.rankings_.size() > 2 * s_.queue_.lines().size() + spare_rankings) s_.rankings_.clear();
-        // Room that a hold gives up may suit a job that was already passed over, hence the further rounds.
-        do {
-            again_ = false;
-            round();
-        } while (again_);
+        if (now_ < scheduler_.last_pass_) scheduler_.rankings_.clear();
+        scheduler_.last_pass_ = now_;
+        if (scheduler_.policy_.gpu_packing == Packing::adaptive && scheduler_.mix_.refresh(scheduler_.fleet_))
+            scheduler_.rankings_.clear();
+        if (scheduler_.rankings_.size() > 2 * scheduler_.queue_.lines().size() + spare_rankings)
+            scheduler_.rankings_.clear();
+        while (!round()) continue;
         return std::move(decisions_);
     }
 
 private:
-    void round() {
+    // Gives each job its turn, and returns true; or stops, and returns false, as soon as a job that was passed over
+    // might now start. That is so when a reservation gives its room back, and after any change once a job was
+    // over its quota, because a change can steer that job to a larger card, of which it claims a smaller share.
+    //
+    // Rounds come to an end, since each that stops has started a job, or made or released a reservation. There are
+    // only so many jobs to start. A reservation is redrawn at most once in a pass, and is otherwise released only by
+    // a start or for a job of higher priority, so those of the highest priority settle first, then the next.
+    bool round() {
         Order order;
-        for (const auto& [shape, line] : s_.queue_.lines()) order.add({lasting(shape), s_.queue_.head(shape).value()});
-        for (const auto& [job, holder] : s_.holders_) order.add({lasting(holder.shape), holder.job});
+        for (const auto& [shape, line] : scheduler_.queue_.lines())
+            order.add({lasting(shape), scheduler_.queue_.head(shape).value()});
+        for (const auto& [job, reserved] : scheduler_.reserved_) order.add({lasting(reserved.shape), reserved.job});
         met_job_short_of_room_ = false;
         met_claim_over_quota_ = false;
-        while (const auto turn = order.next(s_.accounts_, now_)) {
-            const bool was_holder = s_.holders_.contains(turn->id());
+        scheduler_.reservation_due_at_.reset();
+        while (const auto turn = order.next(scheduler_.accounts_, now_)) {
+            const bool had_reservation = scheduler_.has_reservation(turn->id());
+            const int64_t released = scheduler_.reservations_released_;
+            const int64_t version = scheduler_.version();
             const bool left_line = serve(*turn);
-            if (again_) return;
-            if (was_holder || !left_line) continue;
-            if (const auto next = s_.queue_.head(*turn->shape)) order.add({turn->shape, *next});
+            if (scheduler_.reservations_released_ != released ||
+                (met_claim_over_quota_ && scheduler_.version() != version))
+                return false;
+            if (had_reservation || !left_line) continue;
+            if (const auto next = scheduler_.queue_.head(*turn->shape)) order.add({turn->shape, *next});
         }
+        return true;
     }
 
     // A copy that outlives the shape's line.
-    const Shape* lasting(const Shape& shape) { return &s_.rankings_.try_emplace(shape).first->first; }
+    const Shape* lasting(const Shape& shape) { return &scheduler_.rankings_.try_emplace(shape).first->first; }
 
     // True if the job started, or now waits for its victims.
     bool serve(const Turn& turn) {
-        const bool is_holder = s_.holders_.contains(turn.id());
-        const Ask ask = s_.ask(*turn.shape, now_, turn.id());
-        if (s_.limit_on(ask)) {
-            if (is_holder) give_up_hold(turn.id());
+        const bool has_reservation = scheduler_.reserved_.contains(turn.id());
+        const Ask ask = scheduler_.ask(*turn.shape, now_, turn.id());
+        if (scheduler_.limit_on(ask)) {
+            if (has_reservation) scheduler_.give_up_reservation(turn.id());
             return false;
         }
-        Ranking& ranking = s_.rankings_.at(*turn.shape);
-        ranking.catch_up(s_.fleet_, s_.ask(*turn.shape, now_));
-        if (is_holder && start_on(s_.holders_.at(turn.id()).node, turn, ask)) return true;
+        Ranking& ranking = scheduler_.rankings_.at(*turn.shape);
+        ranking.catch_up(scheduler_.fleet_, scheduler_.ask(*turn.shape, now_));
+        if (has_reservation && start_on(scheduler_.reserved_.at(turn.id()).node, turn, ask)) return true;
         for (const Rank& rank : ranking.fitting()) {
             if (start_on(rank.node, turn, ask)) return true;
         }
         if (!makes_room_) return false;
-        if (is_holder && s_.holders_.at(turn.id()).preempts) {
-            renew_hold(turn, ask, plan_preemption);
+        if (has_reservation && scheduler_.reserved_.at(turn.id()).preempts) {
+            renew_reservation(turn, ask, plan_preemption);
         } else if (preempt(turn, ask, ranking)) {
             return true;
-        } else if (is_holder) {
+        } else if (has_reservation) {
             met_job_short_of_room_ = true;
-            renew_hold(turn, ask, plan_waiting);
+            renew_reservation(turn, ask, plan_waiting);
         } else {
             reserve(turn, ask, ranking);
         }
@@ -121,25 +135,25 @@ private:
     }
 
     bool start_on(NodeId id, const Turn& turn, const Ask& ask) {
-        const Node& node = s_.fleet_.at(id);
-        Assessment answer = s_.judge(node, ask);
+        const Node& node = scheduler_.fleet_.at(id);
+        Assessment answer = scheduler_.judge(node, ask);
         met_claim_over_quota_ = met_claim_over_quota_ || answer.reason == Reason::quota;
         if (answer.fit != Fit::now) return false;
-        again_ = s_.holders_.contains(turn.id()) || met_claim_over_quota_;
         const LaunchId launch{turn.id(), turn.job.next_launch};
-        s_.dequeue(*turn.shape, turn.job.ids);
-        s_.occupy(node.spec.name, make_tenant(launch, turn.shape->throttled_batch, ask.request(), answer.claim, now_));
+        scheduler_.dequeue(*turn.shape, turn.job.ids);
+        scheduler_.occupy(node.spec.name,
+                          make_attempt(launch, turn.shape->throttled_batch, ask.request(), answer.claim, now_));
         decisions_.starts.push_back({launch, node.spec.name, std::move(answer.claim)});
         return true;
     }
 
     bool preempt(const Turn& turn, const Ask& ask, const Ranking& ranking) {
-        const auto& priorities = s_.preemptible_priorities_;
+        const auto& priorities = scheduler_.preemptible_priorities_;
         if (priorities.empty() || *priorities.begin() >= ask.request().priority) return false;
-        auto plan = best_plan(ask, ranking, plan_preemption,
-                              [](const Node& node, const Hold& hold) { return victims_of(node, hold).size(); });
+        auto plan = best_plan(ask, ranking, plan_preemption, [](const Node& node, const Reservation& reservation) {
+            return victims_of(node, reservation).size();
+        });
         if (!plan) return false;
-        again_ = s_.holders_.contains(turn.id());
         adopt(turn, std::move(*plan));
         return true;
     }
@@ -148,17 +162,20 @@ private:
     void reserve(const Turn& turn, const Ask& ask, const Ranking& ranking) {
         if (met_job_short_of_room_ || ranking.short_of_room().empty()) return;
         met_job_short_of_room_ = true;
-        if (now_ - turn.job.since < s_.policy_.reserve_after) return;
+        if (const Time due = turn.job.since + scheduler_.policy_.reserve_after; now_ < due) {
+            scheduler_.reservation_due_at_ = due;
+            return;
+        }
         const auto current =
-            std::ranges::find(s_.holders_, false, [](const auto& entry) { return entry.second.preempts; });
-        const bool taken = current != s_.holders_.end();
+            std::ranges::find(scheduler_.reserved_, false, [](const auto& entry) { return entry.second.preempts; });
+        const bool taken = current != scheduler_.reserved_.end();
         if (taken && current->second.shape.request.priority >= ask.request().priority) return;
-        auto plan = best_plan(ask, ranking, plan_waiting, [](const Node& /*node*/, const Hold& hold) {
-            return std::pair(hold.expected_start.value_or(Time::max()), hold.in_the_way.size());
+        auto plan = best_plan(ask, ranking, plan_waiting, [](const Node& /*node*/, const Reservation& reservation) {
+            return std::pair(reservation.expected_start.value_or(Time::max()), reservation.in_the_way.size());
         });
         met_job_short_of_room_ = plan.has_value();
         if (!plan) return;
-        if (taken) give_up_hold(current->first);
+        if (taken) scheduler_.give_up_reservation(current->first);
         adopt(turn, std::move(*plan));
     }
 
@@ -166,67 +183,67 @@ private:
     std::optional<Plan> best_plan(const Ask& ask, const Ranking& ranking, const Planner& planner, const Cost& cost) {
         std::optional<Plan> best;
         for (const NodeId id : ranking.short_of_room()) {
-            auto hold = plan_on(id, ask, planner);
-            if (hold && (!best || cost(s_.fleet_.at(id), *hold) < cost(s_.fleet_.at(best->node), best->hold))) {
-                best = Plan{id, std::move(*hold)};
+            auto reservation = plan_on(id, ask, planner);
+            if (reservation && (!best || cost(scheduler_.fleet_.at(id), *reservation) <
+                                             cost(scheduler_.fleet_.at(best->node), best->reservation))) {
+                best = Plan{id, std::move(*reservation)};
             }
         }
         return best;
     }
 
     template <class Planner>
-    std::optional<Hold> plan_on(NodeId id, const Ask& ask, const Planner& planner) {
-        const Node& node = s_.fleet_.at(id);
+    std::optional<Reservation> plan_on(NodeId id, const Ask& ask, const Planner& planner) {
+        const Node& node = scheduler_.fleet_.at(id);
         if (!assess(node, ask).waits_only_for_room()) return std::nullopt;
-        auto hold = planner(node, ask);
-        if (hold && s_.limit_on(ask, hold->claim.total_share())) return std::nullopt;
-        return hold;
+        auto reservation = planner(node, ask);
+        if (reservation && scheduler_.limit_on(ask, reservation->claim.total_share())) return std::nullopt;
+        return reservation;
     }
 
-    // Once a pass is enough, and keeps two holds from redrawing each other for ever.
+    // Once a pass is enough, and keeps two reservations from redrawing each other for ever.
     template <class Planner>
-    void renew_hold(const Turn& turn, const Ask& ask, const Planner& planner) {
+    void renew_reservation(const Turn& turn, const Ask& ask, const Planner& planner) {
         if (!renewed_.insert(turn.id()).second) return;
-        const NodeId node = s_.holders_.at(turn.id()).node;
-        auto hold = plan_on(node, ask, planner);
-        if (!hold) {
-            give_up_hold(turn.id());
-        } else if (!same_room(*hold, s_.hold_of(turn.id()))) {
-            again_ = true;
-            adopt(turn, {node, std::move(*hold)});
+        const NodeId node = scheduler_.reserved_.at(turn.id()).node;
+        auto reservation = plan_on(node, ask, planner);
+        if (!reservation) {
+            scheduler_.give_up_reservation(turn.id());
+        } else if (!same_room(*reservation, scheduler_.reservation_of(turn.id()))) {
+            adopt(turn, {node, std::move(*reservation)});
         }
     }
 
     void adopt(const Turn& turn, Plan plan) {
-        const Node& node = s_.fleet_.at(plan.node);
-        if (plan.hold.preempts) {
-            for (const LaunchId victim : victims_of(node, plan.hold)) {
-                s_.mark_stopping(node.spec.name, victim);
+        const Node& node = scheduler_.fleet_.at(plan.node);
+        if (plan.reservation.preempts) {
+            for (const LaunchId victim : victims_of(node, plan.reservation)) {
+                scheduler_.mark_stopping(node.spec.name, victim);
                 decisions_.preemptions.push_back({victim, turn.id()});
             }
         }
         renewed_.insert(turn.id());
-        again_ = again_ || met_claim_over_quota_;
-        s_.hold_room(*turn.shape, turn.job, plan.node, std::move(plan.hold));
+        scheduler_.reserve_room(*turn.shape, turn.job, plan.node, std::move(plan.reservation));
     }
 
-    void give_up_hold(JobId job) {
-        s_.requeue_holder(job);
-        again_ = true;
-    }
-
-    Scheduler& s_;
+    Scheduler& scheduler_;
     Time now_;
     bool makes_room_;
     Decisions decisions_;
     std::set<JobId> renewed_;
     bool met_job_short_of_room_ = false;
-    bool met_claim_over_quota_ = false;  // any change may steer that job to a card where it claims less
-    bool again_ = false;
+    bool met_claim_over_quota_ = false;
 };
 
 Decisions Scheduler::schedule(Time now) {
-    return Pass(*this, now, true).run();
+    Decisions decisions = Pass(*this, now, true).run();
+    version_after_pass_ = version();
+    return decisions;
+}
+
+bool Scheduler::needs_pass(Time now) const {
+    // Waiting never makes room, but a clock that is set back can, in an allocation or before a reservation.
+    return version_after_pass_ != version() || now < last_pass_ || now >= reservation_due_at_.value_or(Time::max());
 }
 
 Decisions Scheduler::fill(Time now) {

@@ -4,6 +4,7 @@ namespace berth::sched {
 
 void Queue::add(const Shape& shape, const Waiting& jobs) {
     lines_[shape].emplace(jobs.ids.last, jobs);
+    ++version_;
 }
 
 void Queue::remove(const Shape& shape, IdRange ids) {
@@ -11,6 +12,7 @@ void Queue::remove(const Shape& shape, IdRange ids) {
     if (found == lines_.end()) return;
     Line& line = found->second;
     for (auto entry = line.lower_bound(ids.first); entry != line.end() && entry->second.ids.overlaps(ids);) {
+        ++version_;
         Waiting& jobs = entry->second;
         if (jobs.ids.first < ids.first) line.emplace(ids.first - 1, jobs).first->second.ids.last = ids.first - 1;
         if (jobs.ids.last > ids.last) {

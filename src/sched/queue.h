@@ -23,11 +23,15 @@ public:
 
     const std::map<Shape, Line>& lines() const { return lines_; }
 
+    // It grows with each change.
+    int64_t version() const { return version_; }
+
     // The oldest job of that shape.
     std::optional<Waiting> head(const Shape& shape) const;
 
 private:
     std::map<Shape, Line> lines_;
+    int64_t version_ = 0;
 };
 
 }  // namespace berth::sched

@@ -24,8 +24,8 @@ double added_waste(const Node& node, const Claim& claim, const Mix& mix) {
 
 Rank rank_of(NodeId id, const Node& node, const Claim& claim, const Ask& ask) {
     const Policy& policy = ask.policy;
-    Rank rank{.tier = node.lease ? node.lease->tier : 0, .node = id};
-    switch (node.lease ? node.lease->choice : policy.worker_choice) {
+    Rank rank{.tier = node.terms ? node.terms->tier : 0, .node = id};
+    switch (node.terms ? node.terms->choice : policy.worker_choice) {
         case WorkerChoice::packing: {
             const double sign = policy.gpu_packing == Packing::spread ? -1 : 1;
             const auto [on_card, on_worker] = free_room(node, claim);

@@ -8,12 +8,12 @@
 namespace berth::sched {
 
 // Waits for the jobs that end soonest, or else for the oldest. Later jobs then never push the plan back.
-std::optional<Hold> plan_waiting(const Node& node, const Ask& ask);
+std::optional<Reservation> plan_waiting(const Node& node, const Ask& ask);
 
 // Ends as few preemptible jobs of lower priority as make the job fit. Jobs already stopping cost nothing.
-std::optional<Hold> plan_preemption(const Node& node, const Ask& ask);
+std::optional<Reservation> plan_preemption(const Node& node, const Ask& ask);
 
 // The jobs in a plan's way that have not been told to stop.
-std::vector<LaunchId> victims_of(const Node& node, const Hold& hold);
+std::vector<LaunchId> victims_of(const Node& node, const Reservation& reservation);
 
 }  // namespace berth::sched

@@ -25,8 +25,9 @@ std::optional<Claim> smallest_claim(const Node& node, Shape shape, const Place& 
 
 void Scheduler::set_policy(Policy policy) {
     policy_ = std::move(policy);
+    ++policy_changes_;
     rankings_.clear();
-    while (!holders_.empty()) requeue_holder(holders_.begin()->first);
+    while (!reserved_.empty()) give_up_reservation(reserved_.begin()->first);
 }
 
 // Exponential waits have no memory, so the least ticket is a fair draw although only the winner draws again.
@@ -34,20 +35,20 @@ double Scheduler::draw_ticket() {
     return lottery_clock_ + std::exponential_distribution()(random_);
 }
 
-void Scheduler::put_worker(WorkerSpec spec, WorkerState state, std::optional<Lease> lease) {
+void Scheduler::put_worker(WorkerSpec spec, WorkerState state, std::optional<AllocationTerms> terms) {
     fleet_.change(fleet_.find_or_add(spec.name), [&](Node& node) {
         if (node.spec.cards != spec.cards) mix_.note_fleet_change();
         node.spec = std::move(spec);
         node.state = state;
-        node.lease = lease;
+        node.terms = terms;
         node.ticket = draw_ticket();
     });
 }
 
 void Scheduler::remove_worker(const std::string& name) {
     const NodeId id = fleet_.id_of(name).value();
-    ensure(fleet_.at(id).tenants.empty(), "a worker that is removed runs nothing");
-    while (!fleet_.at(id).holds.empty()) requeue_holder(fleet_.at(id).holds.front().job);
+    ensure(fleet_.at(id).attempts.empty(), "a worker that is removed runs nothing");
+    while (!fleet_.at(id).reservations.empty()) give_up_reservation(fleet_.at(id).reservations.front().job);
     fleet_.remove(id);
     mix_.note_fleet_change();
 }
@@ -58,18 +59,19 @@ void Scheduler::set_readings(const std::string& worker, std::vector<CardReading>
 
 void Scheduler::dequeue(const Shape& shape, IdRange ids) {
     queue_.remove(shape, ids);
-    for (auto holder = holders_.lower_bound(ids.first); holder != holders_.end() && holder->first <= ids.last;) {
-        release_room((holder++)->first);
+    for (auto reserved = reserved_.lower_bound(ids.first);
+         reserved != reserved_.end() && reserved->first <= ids.last;) {
+        release_room((reserved++)->first);
     }
 }
 
-void Scheduler::occupy(const std::string& worker, Tenant tenant) {
+void Scheduler::occupy(const std::string& worker, RunningAttempt attempt) {
     const NodeId id = fleet_.id_of(worker).value();
-    if (fleet_.at(id).tenant(tenant.launch) != nullptr) return;
-    accounts_.open(tenant);
-    if (tenant.preemptible) preemptible_priorities_.insert(tenant.priority);
+    if (fleet_.at(id).attempt(attempt.launch) != nullptr) return;
+    accounts_.open(attempt);
+    if (attempt.preemptible) preemptible_priorities_.insert(attempt.priority);
     fleet_.change(id, [&](Node& node) {
-        node.tenants.push_back(std::move(tenant));
+        node.attempts.push_back(std::move(attempt));
         node.last_chosen = ++turn_;
         lottery_clock_ = std::max(lottery_clock_, node.ticket);
         node.ticket = draw_ticket();
@@ -78,37 +80,39 @@ void Scheduler::occupy(const std::string& worker, Tenant tenant) {
 
 void Scheduler::vacate(const std::string& worker, LaunchId launch, Time now) {
     fleet_.change(fleet_.id_of(worker).value(), [&](Node& node) {
-        const auto tenant = std::ranges::find(node.tenants, launch, &Tenant::launch);
-        if (tenant == node.tenants.end()) return;
-        accounts_.close(*tenant, now);
-        if (tenant->preemptible) preemptible_priorities_.erase(preemptible_priorities_.find(tenant->priority));
-        node.tenants.erase(tenant);
+        const auto attempt = std::ranges::find(node.attempts, launch, &RunningAttempt::launch);
+        if (attempt == node.attempts.end()) return;
+        accounts_.close(*attempt, now);
+        if (attempt->preemptible) preemptible_priorities_.erase(preemptible_priorities_.find(attempt->priority));
+        node.attempts.erase(attempt);
         node.last_freed = ++turn_;
-        for (Hold& hold : node.holds) std::erase(hold.in_the_way, launch);
+        node.freed_at = now;
+        for (Reservation& reservation : node.reservations) std::erase(reservation.in_the_way, launch);
     });
 }
 
 void Scheduler::mark_stopping(const std::string& worker, LaunchId launch) {
     fleet_.change(fleet_.id_of(worker).value(), [&](Node& node) {
-        for (Tenant& tenant : node.tenants) tenant.stopping = tenant.stopping || tenant.launch == launch;
+        for (RunningAttempt& attempt : node.attempts) attempt.stopping = attempt.stopping || attempt.launch == launch;
     });
 }
 
-const Hold& Scheduler::hold_of(JobId job) const {
-    return *std::ranges::find(fleet_.at(holders_.at(job).node).holds, job, &Hold::job);
+const Reservation& Scheduler::reservation_of(JobId job) const {
+    return *std::ranges::find(fleet_.at(reserved_.at(job).node).reservations, job, &Reservation::job);
 }
 
 // A job that waits for its victims counts as started. Otherwise a batch would evict for more jobs than it may run,
 // and a lesser job could take the quota that the eviction was for.
 std::optional<Limit> Scheduler::limit_on(const Ask& ask, Share share) const {
-    std::optional<Accounts> with_holders;
-    for (const auto& [job, holder] : holders_) {
-        const Request& request = holder.shape.request;
-        if (job == ask.job || !holder.preempts || request.priority < ask.request().priority) continue;
-        if (!with_holders) with_holders = accounts_;
-        with_holders->open(make_tenant({job}, holder.shape.throttled_batch, request, hold_of(job).claim, ask.now));
+    std::optional<Accounts> with_reservations;
+    for (const auto& [job, reserved] : reserved_) {
+        const Request& request = reserved.shape.request;
+        if (job == ask.job || !reserved.preempts || request.priority < ask.request().priority) continue;
+        if (!with_reservations) with_reservations = accounts_;
+        with_reservations->open(
+            make_attempt({job}, reserved.shape.throttled_batch, request, reservation_of(job).claim, ask.now));
     }
-    return (with_holders ? *with_holders : accounts_).limit_on(ask.shape, share, policy_.quotas);
+    return (with_reservations ? *with_reservations : accounts_).limit_on(ask.shape, share, policy_.quotas);
 }
 
 std::optional<Limit> Scheduler::limit_on(const Ask& ask) const {
@@ -136,21 +140,23 @@ Assessment Scheduler::judge(const Node& node, const Ask& ask) const {
     return limit ? Assessment{.fit = Fit::later, .reason = limit->reason, .limit = limit->detail} : answer;
 }
 
-void Scheduler::hold_room(const Shape& shape, const Waiting& job, NodeId node, Hold hold) {
+void Scheduler::reserve_room(const Shape& shape, const Waiting& job, NodeId node, Reservation reservation) {
     dequeue(shape, job.ids);
-    holders_.emplace(job.ids.first, Holder{shape, job, node, hold.preempts});
-    fleet_.change(node, [&](Node& changed) { changed.holds.push_back(std::move(hold)); });
+    reserved_.emplace(job.ids.first, ReservedJob{shape, job, node, reservation.preempts});
+    fleet_.change(node, [&](Node& changed) { changed.reservations.push_back(std::move(reservation)); });
 }
 
 void Scheduler::release_room(JobId job) {
-    const auto holder = holders_.extract(job);
-    fleet_.change(holder.mapped().node,
-                  [&](Node& node) { std::erase_if(node.holds, [&](const Hold& hold) { return hold.job == job; }); });
+    ++reservations_released_;
+    const auto reserved = reserved_.extract(job);
+    fleet_.change(reserved.mapped().node, [&](Node& node) {
+        std::erase_if(node.reservations, [&](const Reservation& reservation) { return reservation.job == job; });
+    });
 }
 
-void Scheduler::requeue_holder(JobId job) {
-    const Holder& holder = holders_.at(job);
-    queue_.add(holder.shape, holder.job);
+void Scheduler::give_up_reservation(JobId job) {
+    const ReservedJob& reserved = reserved_.at(job);
+    queue_.add(reserved.shape, reserved.job);
     release_room(job);
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "sched/accounts.h"
+#include "sched/pool_offer.h"
 #include "sched/queue.h"
 #include "sched/ranking.h"
 
@@ -32,16 +33,19 @@ public:
     Scheduler(Policy policy, uint64_t seed) : policy_(std::move(policy)), random_(seed) {}
 
     void set_policy(Policy policy);
-    void put_worker(WorkerSpec spec, WorkerState state, std::optional<Lease> lease = {});
-    void remove_worker(const std::string& name);  // it must have no tenants
+    void put_worker(WorkerSpec spec, WorkerState state, std::optional<AllocationTerms> terms = {});
+    void remove_worker(const std::string& name);  // it must have no attempts
     void set_readings(const std::string& worker, std::vector<CardReading> readings);
+
+    // In the order in which they are rented from. Rented workers run under the account and architecture of `server`.
+    void set_pool_offers(std::vector<PoolOffer> offers, WorkerSpec server);
 
     void note_submission(const Request& request, int64_t jobs) { mix_.note(request, jobs); }
     void enqueue(const Shape& shape, const Waiting& jobs) { queue_.add(shape, jobs); }
     void dequeue(const Shape& shape, IdRange ids);
 
     // A claim counts from occupy(), which schedule() calls for its own starts, until vacate().
-    void occupy(const std::string& worker, Tenant tenant);
+    void occupy(const std::string& worker, RunningAttempt attempt);
     void vacate(const std::string& worker, LaunchId launch, Time now);
     void mark_stopping(const std::string& worker, LaunchId launch);
     void restore_use(const std::string& user, PastUse use) { accounts_.restore(user, use); }
@@ -49,7 +53,12 @@ public:
     // Starts every job that can start. Afterwards no queued job fits any worker now.
     Decisions schedule(Time now);
 
-    // The same, but it neither reserves nor preempts.
+    // True if schedule() could decide anything new: the queue, a worker or the policy has changed since it last ran,
+    // a job has waited long enough to reserve, or the clock was set back.
+    bool needs_pass(Time now) const;
+    std::optional<Time> reservation_due_at() const { return reservation_due_at_; }
+
+    // Like schedule(), but it neither reserves nor preempts.
     Decisions fill(Time now);
 
     Ask ask(const Shape& shape, Time now, JobId job = 0) const {
@@ -62,8 +71,14 @@ public:
     // The limit that holds the job back on every worker.
     std::optional<Limit> limit_on(const Ask& ask) const;
 
-    bool holds_room_for(JobId job) const { return holders_.contains(job); }
-    bool has_waiting_jobs() const { return !queue_.lines().empty() || !holders_.empty(); }
+    const std::vector<PoolOffer>& pool_offers() const { return pool_offers_; }
+    std::vector<Vacancy> vacancies(Time now) const;
+
+    // The result is good until the next change.
+    const Demand& demand(Time now) const;
+
+    bool has_reservation(JobId job) const { return reserved_.contains(job); }
+    bool has_waiting_jobs() const { return !queue_.lines().empty() || !reserved_.empty(); }
     const Policy& policy() const { return policy_; }
     const Fleet& fleet() const { return fleet_; }
     const Queue& queue() const { return queue_; }
@@ -72,8 +87,8 @@ public:
 private:
     class Pass;
 
-    // A job for which room is held. It stands outside its line while that lasts.
-    struct Holder {
+    // A job that has a reservation. It is out of the queue while that lasts, because its answers are its own.
+    struct ReservedJob {
         Shape shape;
         Waiting job;
         NodeId node = 0;
@@ -87,11 +102,14 @@ private:
         Rankings& operator=(const Rankings&) = delete;
     };
 
+    // It grows with each change that a pass could act on.
+    int64_t version() const { return fleet_.version() + queue_.version() + policy_changes_; }
+
     std::optional<Limit> limit_on(const Ask& ask, Share share) const;
-    const Hold& hold_of(JobId job) const;
-    void hold_room(const Shape& shape, const Waiting& job, NodeId node, Hold hold);
+    const Reservation& reservation_of(JobId job) const;
+    void reserve_room(const Shape& shape, const Waiting& job, NodeId node, Reservation reservation);
     void release_room(JobId job);
-    void requeue_holder(JobId job);
+    void give_up_reservation(JobId job);
     double draw_ticket();
 
     Policy policy_;
@@ -99,11 +117,18 @@ private:
     Queue queue_;
     Accounts accounts_;
     Mix mix_;
-    std::map<JobId, Holder> holders_;
+    std::map<JobId, ReservedJob> reserved_;
     Rankings rankings_;
     std::multiset<int> preemptible_priorities_;
     int64_t turn_ = 0;
+    int64_t policy_changes_ = 0;
+    int64_t reservations_released_ = 0;
     Time last_pass_;
+    std::optional<int64_t> version_after_pass_;
+    std::optional<Time> reservation_due_at_;
+    std::vector<PoolOffer> pool_offers_;
+    WorkerSpec server_;
+    mutable std::optional<std::pair<int64_t, Demand>> demand_;  // with the version that it was measured at
     double lottery_clock_ = 0;
     std::mt19937_64 random_;
 };

@@ -8,7 +8,7 @@
 namespace berth::server {
 namespace {
 
-api::TokenView token_of(core::State& state, const net::HttpRequest& request, api::Role role) {
+api::TokenView token_of(const core::State& state, const net::HttpRequest& request, api::Role role) {
     const std::string secret = request.bearer_token();
     const char* source = role == api::Role::worker ? "berth join-token" : "berth token create";
     if (secret.empty()) fail(Fault::unauthorized, "this needs a secret; get one with `{}` on the server", source);
@@ -25,9 +25,9 @@ api::TokenView token_of(core::State& state, const net::HttpRequest& request, api
 
 }  // namespace
 
-std::optional<core::Caller> admit_client(core::State& state, const net::HttpRequest& request) {
-    const std::string& owner = state.identity.machine.account;
-    const bool is_shared = state.config.policy.shared;
+std::optional<core::Caller> admit_client(const core::State& state, const net::HttpRequest& request) {
+    const std::string& owner = state.identity().machine.account;
+    const bool is_shared = state.config().policy.shared;
     if (request.peer_uid == geteuid()) return caller_named(state, owner);
     if (request.peer_uid && !is_shared) fail(Fault::forbidden, "this is {}'s personal server", owner);
     if (request.peer_uid) return std::nullopt;
@@ -36,10 +36,10 @@ std::optional<core::Caller> admit_client(core::State& state, const net::HttpRequ
 }
 
 core::Caller caller_named(const core::State& state, const std::string& user) {
-    return {user, user == state.identity.machine.account || contains(state.config.server.admins, user)};
+    return {user, user == state.identity().machine.account || contains(state.config().server.admins, user)};
 }
 
-std::string admit_worker(core::State& state, const net::HttpRequest& request) {
+std::string admit_worker(const core::State& state, const net::HttpRequest& request) {
     return token_of(state, request, api::Role::worker).name;
 }
 

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "base/log.h"
-#include "core/restore.h"
+#include "core/jobs/restore.h"
 #include "os/files.h"
 #include "os/limits.h"
 #include "os/machine.h"
@@ -17,13 +17,13 @@
 #include "os/users.h"
 #include "server/access.h"
 #include "server/backup.h"
-#include "server/door.h"
 #include "server/gateway.h"
+#include "server/home_lock.h"
 #include "server/hook.h"
 #include "server/pool_runner.h"
 #include "server/router.h"
 #include "server/shutdown.h"
-#include "server/tenure.h"
+#include "server/tls_listener.h"
 #include "server/user_names.h"
 #include "worker/worker.h"
 
@@ -59,24 +59,24 @@ core::Identity establish_identity(const Home& home, const Config& config, store:
 
 class Daemon : public core::Host, public Controls {
 public:
-    Daemon(Home home, const Config& config, const Tenure& tenure)
+    Daemon(Home home, const Config& config, const HomeLock& home_lock)
         : home_(std::move(home)),
-          tenure_(tenure),
+          home_lock_(home_lock),
           store_(home_.database()),
           core_(config, establish_identity(home_, config, store_), store_, *this, std::random_device()()) {}
 
     void run(const std::function<void()>& on_ready) {
         if (store_.record("server", store::backup_mark)) {
-            core_.transact([&](core::State& state) { core::note_restore(state, logs_.last_possible_job()); });
+            core_.transact([&](core::State& state) { core::note_restore(state.jobs, logs_.last_possible_job()); });
         }
-        door_.open(core_.config().server);
-        door_.announce();
+        listener_.open(core_.config().server);
+        listener_.announce();
         if (core_.config().server.local_worker)
             start_local_worker(worker::detect_equipment(core_.config().worker, local_spool()));
         http_.serve_unix(os::listen_at(home_.socket(), home_.system ? 0666 : 0600));
         loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int signal) { on_signal(signal); });
         log::info("berth {} is serving {}{}", BERTH_VERSION, home_.socket().string(),
-                  door_.address() ? " and " + *door_.address() : "");
+                  listener_.address() ? " and " + *listener_.address() : "");
         on_ready();
         loop_.run();
         unlink(home_.socket().c_str());
@@ -84,8 +84,8 @@ public:
     }
 
     bool runs_nothing() {
-        return std::ranges::all_of(core_.state().scheduler.fleet().nodes(),
-                                   [](const auto& entry) { return entry.second.tenants.empty(); });
+        return std::ranges::all_of(core_.state().scheduler().fleet().nodes(),
+                                   [](const auto& entry) { return entry.second.attempts.empty(); });
     }
 
     Time now() override { return wall_clock(); }
@@ -103,7 +103,7 @@ public:
         hook_.add(outbox.ended_jobs);
         if (outbox.pruned_launches.empty()) return;
         const auto remove_files = [logs = logs_, launches = std::move(outbox.pruned_launches),
-                                   checkpoints = os::Path(core_.state().identity.checkpoint_root)] {
+                                   checkpoints = os::Path(core_.state().identity().checkpoint_root)] {
             for (const LaunchId launch : launches) {
                 logs.remove(launch);
                 os::remove_quietly(checkpoints / std::to_string(launch.job));
@@ -120,10 +120,10 @@ public:
     api::ServerStatus status() override {
         return {.pid = getpid(),
                 .version = BERTH_VERSION,
-                .host = core_.state().identity.machine.host,
+                .host = core_.state().identity().machine.host,
                 .started_at = started_at_,
                 .shared = home_.system,
-                .address = door_.address(),
+                .address = listener_.address(),
                 .config = home_.config,
                 .config_changed = os::read_file(home_.config) != config_text_,
                 .state_directory = home_.state(),
@@ -133,7 +133,7 @@ public:
     net::Loop& loop() override { return loop_; }
     const LogFiles& logs() const override { return logs_; }
     void revoke_sessions(const std::string& token) override { gateway_.revoke(token); }
-    net::Invitation door() const override { return door_.invitation(); }
+    net::Invitation invitation() const override { return listener_.invitation(); }
     void stop(const core::Caller& caller, bool kill) override { shutdown_.begin(caller, kill); }
 
     void reload(const core::Caller& caller, net::Respond respond) override {
@@ -145,11 +145,11 @@ public:
             fail(Fault::refused, "{}; the server keeps its old config", error.what());
         }
         const Config old = core_.config();
-        door_.open(config.server);
+        listener_.open(config.server);
         config_text_ = text;
         core_.set_config(std::move(config));
-        door_.announce();
-        core_.transact([&](core::State& state) { core::record_event(state, {caller.user, "config_reloaded"}); });
+        listener_.announce();
+        core_.transact([&](core::State& state) { state.record_event({caller.user, "config_reloaded"}); });
         const bool same_worker =
             old.worker == core_.config().worker && old.server.local_worker == core_.config().server.local_worker;
         if (!same_worker) return replace_local_worker(respond);
@@ -226,7 +226,7 @@ private:
     }
 
     void on_signal(int signal) {
-        const core::Caller owner{core_.state().identity.machine.account, true};
+        const core::Caller owner{core_.state().identity().machine.account, true};
         if (signal != SIGHUP) return stop(owner, false);
         try {
             reload(owner, [](const net::HttpResponse&) {});
@@ -236,7 +236,7 @@ private:
     }
 
     Home home_;
-    const Tenure& tenure_;
+    const HomeLock& home_lock_;
     Time started_at_ = wall_clock();
     std::optional<std::string> config_text_ = os::read_file(home_.config);
     net::Loop loop_;
@@ -250,7 +250,7 @@ private:
     UserNames user_names_{loop_};
     Router router_{loop_, core_, *this};
     net::HttpServer http_{loop_, service()};
-    Door door_{home_, tenure_, core_, http_, pools_};
+    TlsListener listener_{home_, home_lock_, core_, http_, pools_};
     Shutdown shutdown_{loop_, core_, router_};
     std::optional<worker::Worker> local_worker_;
 };
@@ -259,16 +259,16 @@ private:
 
 void run_server(const Home& home, bool take_over, const std::function<void()>& on_ready) {
     const Config config = read_config(home);
-    const Tenure tenure(home, take_over);
+    const HomeLock home_lock(home, take_over);
     os::raise_file_limit();
     os::prefer_prompt_wake_ups();
     bool is_idle = false;
     {
-        Daemon daemon(home, config, tenure);
+        Daemon daemon(home, config, home_lock);
         daemon.run(on_ready);
         is_idle = daemon.runs_nothing();
     }
-    if (is_idle) tenure.release();
+    if (is_idle) home_lock.release();
 }
 
 }  // namespace berth::server

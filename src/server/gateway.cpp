@@ -1,7 +1,6 @@
 #include "server/gateway.h"
 
 #include "base/log.h"
-#include "core/roster.h"
 #include "core/tokens.h"
 
 namespace berth::server {
@@ -60,7 +59,7 @@ void Gateway::store_log(core::SessionId id, api::ToServer message) {
     if (std::exchange(sessions_.at(id).storing_log, true)) return turn_away(id, "a piece of log came before its turn");
     const auto stored = std::make_shared<bool>(true);
     auto fate = core::LogPieceFate::ignore;
-    core_.transact([&](core::State& state) { fate = core::fate_of_log_piece(state, id, message.log.value().id); });
+    core_.read([&](const core::State& state) { fate = core::fate_of_log_piece(state, id, message.log.value().id); });
     if (fate == core::LogPieceFate::ignore) return;
     const auto write = [logs = logs_, message = std::move(message), stored, fate] {
         *stored = false;
@@ -108,7 +107,7 @@ void Gateway::close(core::SessionId id) {
 
 void Gateway::drop(core::SessionId id, const std::string& cause) {
     close(id);
-    core_.transact([&](core::State& state) { core::disconnect_worker(state, id, cause); });
+    core_.transact([&](core::State& state) { state.roster.disconnect(id, cause); });
 }
 
 void Gateway::turn_away(core::SessionId id, const std::string& reason) {

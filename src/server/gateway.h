@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "core/core.h"
-#include "core/reports.h"
+#include "core/worker_messages.h"
 #include "net/channel.h"
 #include "server/log_files.h"
 #include "worker/agent.h"

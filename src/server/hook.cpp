@@ -3,8 +3,8 @@
 #include "api/variables.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "core/job_views.h"
 #include "os/spawn.h"
+#include "views/job_views.h"
 
 namespace berth::server {
 
@@ -23,9 +23,9 @@ void Hook::run_next() {
     if (backlog_.front().size() == 0) backlog_.pop_front();
 
     std::string job;
-    core_.transact([&](core::State& state) {
-        const auto stored = core::find_job(state, id);
-        if (stored && stored->end) job = to_json(core::view_job(state, {.admin = true}, id)) + '\n';
+    core_.read([&](const core::State& state) {
+        const auto stored = state.jobs.find(id);
+        if (stored && stored->end) job = to_json(views::view_job(state, {.admin = true}, id)) + '\n';
     });
     const auto run = [command, job] {
         if (job.empty()) return;

@@ -1,21 +1,20 @@
-#include "core/actions.h"
-#include "core/dispatch.h"
-#include "core/explanation.h"
-#include "core/job_views.h"
-#include "core/rerun.h"
-#include "core/submission.h"
+#include "core/jobs/actions.h"
+#include "core/jobs/explanation.h"
+#include "core/jobs/rerun.h"
+#include "core/jobs/submission.h"
 #include "os/environment.h"
 #include "server/routes.h"
+#include "views/job_views.h"
 
 namespace berth::server {
 namespace {
 
-core::Selection selection_of(const Call& call) {
-    core::Selection selection{.all = call.flag("all"),
-                              .user = call.request.parameter("user").value_or(""),
-                              .search = call.request.parameter("search").value_or(""),
-                              .from = call.number("from", 1, last_possible_id).value_or(1),
-                              .limit = call.number("limit", 1, 10'000).value_or(1000)};
+views::Selection selection_of(const Call& call) {
+    views::Selection selection{.all = call.flag("all"),
+                               .user = call.request.parameter("user").value_or(""),
+                               .search = call.request.parameter("search").value_or(""),
+                               .from = call.number("from", 1, last_possible_id).value_or(1),
+                               .limit = call.number("limit", 1, 10'000).value_or(1000)};
     if (const auto ids = call.request.parameter("ids")) selection.ids = parse_ids(*ids);
     for (const auto& state : split(call.request.parameter("state").value_or(""), ",")) {
         selection.states.push_back(parse_code<JobState>(state));
@@ -23,60 +22,62 @@ core::Selection selection_of(const Call& call) {
     return selection;
 }
 
-Reply submit(const Call& call) {
-    return json(core::submit(call.state, call.caller, call.body<api::Submission>()));
+Reply submit(const Call& call, core::State& state) {
+    Reply reply;
+    reply.after_pass = [acceptance = core::submit(state.jobs, call.caller, call.body<api::Submission>())](
+                           const core::State& after) { return json(core::answer_to(after.jobs, acceptance)); };
+    return reply;
 }
 
 Reply list_jobs(const Call& call) {
-    const core::Selection selection = selection_of(call);
-    if (selection.ids && selection.from == 1) core::require_known_ids(call.state, *selection.ids);
+    const views::Selection selection = selection_of(call);
+    if (selection.ids && selection.from == 1) call.state.jobs.require_known(*selection.ids);
     std::optional<JobId> next;
-    const auto jobs = core::view_jobs(call.state, call.caller, selection, next);
+    const auto jobs = views::view_jobs(call.state, call.caller, selection, next);
     return json(jobs, next);
 }
 
 Reply list_queue(const Call& call) {
-    return json(core::view_queue(call.state, call.caller, selection_of(call)));
+    return json(views::view_queue(call.state, call.caller, selection_of(call)));
 }
 
 Reply show_job(const Call& call) {
-    return json(core::view_job(call.state, call.caller, call.job_id()));
+    return json(views::view_job(call.state, call.caller, call.job_id()));
 }
 
 Reply explain(const Call& call) {
-    call.state.needs_pass = true;  // a reservation may have fallen due
-    core::schedule(call.state);
-    return json(core::explain_job(call.state, core::get_job(call.state, call.job_id())));
+    return json(core::explain_job(call.state.jobs, call.state.jobs.get(call.job_id())));
 }
 
-Reply change_jobs(const Call& call) {
+Reply change_jobs(const Call& call, core::State& state) {
     const auto action = parse_code<api::JobAction>(call.path_values.at(0));
-    return json(core::change_jobs(call.state, call.caller, action, call.body<api::JobChange>()));
+    return json(core::change_jobs(state.jobs, call.caller, action, call.body<api::JobChange>()));
 }
 
-Reply rerun(const Call& call) {
-    return json(core::rerun(call.state, call.caller, call.body<api::RerunRequest>()));
+Reply rerun(const Call& call, core::State& state) {
+    return json(core::rerun(state.jobs, call.caller, call.body<api::RerunRequest>()));
 }
 
 Reply show_environment(const Call& call) {
-    const Job job = core::get_job(call.state, call.job_id());
-    const auto batch = core::batch_of(call.state, job.batch);
+    const Job job = call.state.jobs.get(call.job_id());
+    const auto batch = call.state.jobs.batch(job.batch);
     if (batch->request.user != call.caller.user) {
         fail(Fault::forbidden, "job {} belongs to {}; only its owner sees its environment", job.id(),
              batch->request.user);
     }
-    Context context = core::context_of(call.state, *batch, job.id());
+    Context context = call.state.jobs.context_of(*batch, job.id());
     std::ranges::move(context.overrides, std::back_inserter(context.environment));
     return json(os::entries_of(os::environment_from(context.environment)));
 }
 
 Reply show_progress(const Call& call) {
     const IdRanges ids = parse_ids(call.request.parameter("ids").value_or(""));
-    core::require_known_ids(call.state, ids);
-    if (!call.may_wait || !call.state.unfinished.overlaps(ids)) return json(core::view_progress(call.state, ids));
+    call.state.jobs.require_known(ids);
+    if (!call.may_wait || !call.state.jobs.unfinished().overlaps(ids))
+        return json(views::view_progress(call.state, ids));
     Reply reply;
     reply.ready = [ids](const core::State& state, const core::Outbox* /*outbox*/) {
-        return !state.unfinished.overlaps(ids);
+        return !state.jobs.unfinished().overlaps(ids);
     };
     return reply;
 }

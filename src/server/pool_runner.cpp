@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "api/variables.h"
-#include "core/pools.h"
 #include "core/tokens.h"
 #include "os/files.h"
 #include "os/machine.h"
@@ -11,11 +10,6 @@
 
 namespace berth::server {
 namespace {
-
-std::unique_ptr<pool::Backend> make_backend(const PoolSettings& settings, const pool::Site& site) {
-    return settings.backend == BackendKind::slurm ? pool::make_slurm_backend(settings, site)
-                                                  : pool::make_command_backend(settings, site);
-}
 
 std::string last_lines(const os::Path& file) {
     constexpr Bytes looked_at = 1000;
@@ -46,17 +40,17 @@ std::string keep_own_secret(core::State& state, const std::string& known_invitat
 }
 
 pool::Site PoolRunner::site(const std::string& pool) const {
-    return site_for(home_, core_.state().identity.id, pool);
+    return site_for(home_, core_.state().identity().id, pool);
 }
 
-void PoolRunner::issue_secrets(const net::Invitation& door) {
+void PoolRunner::issue_secrets(const net::Invitation& without_secret) {
     for (const PoolSettings& settings : core_.config().pools) {
         const os::Path file = site(settings.name).join_file();
         const std::string known = os::read_file(file).value_or("");
-        net::Invitation invitation = door;
+        net::Invitation invitation = without_secret;
         core_.transact([&](core::State& state) {
             const std::string name = std::string(core::pool_token_prefix) + settings.name;
-            invitation.secret = keep_own_secret(state, known, {name, api::Role::worker, "", state.now});
+            invitation.secret = keep_own_secret(state, known, {name, api::Role::worker, "", state.now()});
         });
         os::make_directory(file.parent_path());
         if (invitation.text() != known) os::replace_file(file, invitation.text());
@@ -76,15 +70,15 @@ void PoolRunner::deliver(const core::Outbox& outbox) {
 
 void PoolRunner::list(const PoolSettings& settings) {
     std::vector<int64_t> watched;
-    for (const auto& allocation : core_.state().pools.at(settings.name).books.allocations)
+    for (const auto& allocation : core_.state().pools.all().at(settings.name).record.allocations)
         watched.push_back(allocation.number);
     const auto poll = std::make_shared<Poll>();
     const auto work = [poll, settings, watched, site = site(settings.name)] {
-        poll->listing = make_backend(settings, site)->list();
+        poll->listing = pool::make_backend(settings, site)->list();
         for (const int64_t number : watched) poll->last_output[number] = last_lines(site.output_file(number));
     };
     loop_.offload(work, lifetime_.guard([this, poll, name = settings.name] {
-        core_.transact([&](core::State& state) { core::on_listing(state, name, poll->listing, poll->last_output); });
+        core_.transact([&](core::State& state) { state.pools.take_listing(name, poll->listing, poll->last_output); });
     }));
 }
 
@@ -92,10 +86,10 @@ void PoolRunner::act(const PoolSettings& settings, const pool::Orders& orders) {
     const pool::Trouble broken{"the backend could not be asked; see the server's log", true};
     const auto results = std::make_shared<pool::Results>(pool::Results{{.trouble = broken}, broken});
     const auto work = [results, settings, orders, site = site(settings.name)] {
-        *results = pool::carry_out(orders, *make_backend(settings, site));
+        *results = pool::carry_out(orders, *pool::make_backend(settings, site));
     };
     loop_.offload(work, lifetime_.guard([this, results, orders, name = settings.name] {
-        core_.transact([&](core::State& state) { core::on_results(state, name, orders, *results); });
+        core_.transact([&](core::State& state) { state.pools.take_results(name, orders, *results); });
     }));
 }
 

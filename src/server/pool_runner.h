@@ -20,7 +20,7 @@ public:
     PoolRunner(net::Loop& loop, core::Core& core, Home home) : loop_(loop), core_(core), home_(std::move(home)) {}
 
     // Makes sure that each pool has a private file with which its workers can join at `door`.
-    void issue_secrets(const net::Invitation& door);
+    void issue_secrets(const net::Invitation& without_secret);
 
     void deliver(const core::Outbox& outbox);
     void drop_calls_under_way() { lifetime_ = {}; }

@@ -1,6 +1,5 @@
 #include "server/router.h"
 
-#include "core/dispatch.h"
 #include "server/old_clients.h"
 
 namespace berth::server {
@@ -95,21 +94,27 @@ void Router::handle(core::Caller caller, net::HttpRequest request, net::Respond 
 void Router::run(const std::shared_ptr<Exchange>& exchange) {
     const auto reply = std::make_shared<Reply>();
     const auto answer = [&](core::State& state) {
-        if (exchange->request.method == "GET") core::schedule(state);  // a view never shows a pass that is still due
-        *reply = exchange->route->handle({state, exchange->caller, exchange->request, exchange->path_values, controls_,
-                                          Clock::now() < exchange->deadline});
+        const Call call{state,
+                        exchange->caller,
+                        exchange->request,
+                        exchange->path_values,
+                        controls_,
+                        Clock::now() < exchange->deadline};
+        const auto& handler = exchange->route->handler;
+        const auto* view = std::get_if<Route::View>(&handler);
+        *reply = view != nullptr ? (*view)(call) : std::get<Route::Change>(handler)(call, state);
         exchange->request.body = std::string();
         if (!reply->ready) return;
         exchange->reply = *reply;
         parked_.push_back(exchange);
         plan_polling();
     };
-    core_.transact(answer, [reply, respond = exchange->respond](const Error* error) {
+    core_.transact(answer, [this, reply, respond = exchange->respond](const Error* error) {
         if (reply->ready) return;
         try {
             if (error != nullptr) throw Error(*error);
             if (reply->later) return reply->later(respond);
-            respond(std::move(reply->response));
+            respond(reply->after_pass ? reply->after_pass(core_.state()) : std::move(reply->response));
         } catch (const Error& failure) {
             respond(net::error_response(failure));
         }

@@ -2,11 +2,12 @@
 
 #include <functional>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include "api/views.h"
 #include "base/json.h"
-#include "core/jobs.h"
+#include "core/state.h"
 #include "net/http_server.h"
 #include "server/log_files.h"
 
@@ -21,7 +22,7 @@ public:
     virtual const LogFiles& logs() const = 0;
 
     // Without a secret. Throws unless the server listens.
-    virtual net::Invitation door() const = 0;
+    virtual net::Invitation invitation() const = 0;
 
     virtual void revoke_sessions(const std::string& token) = 0;
     virtual void stop(const core::Caller& caller, bool kill) = 0;
@@ -41,12 +42,15 @@ struct Reply {
     std::function<bool(const core::State&, const core::Outbox*)> ready;
     bool polls = false;
 
+    // For an answer that tells what the scheduler made of a change.
+    std::function<net::HttpResponse(const core::State&)> after_pass;
+
     // For work that the daemon does outside the transaction, and answers for itself.
     std::function<void(net::Respond)> later;
 };
 
 struct Call {
-    core::State& state;
+    const core::State& state;
     const core::Caller& caller;
     const net::HttpRequest& request;
     const Strings& path_values;
@@ -68,9 +72,12 @@ struct Call {
 Reply answer_off_the_loop(const Call& call, std::function<net::HttpResponse()> work);
 
 struct Route {
+    using View = Reply (*)(const Call&);
+    using Change = Reply (*)(const Call&, core::State&);
+
     const char* method;
     const char* path;  // each {name} takes one segment
-    Reply (*handle)(const Call&);
+    std::variant<View, Change> handler;
 };
 
 std::vector<Route> job_routes();

@@ -1,12 +1,9 @@
-#include "core/actions.h"
-#include "core/fleet_views.h"
-#include "core/history.h"
-#include "core/pools.h"
-#include "core/roster.h"
 #include "core/tokens.h"
-#include "core/usage.h"
 #include "os/machine.h"
 #include "server/routes.h"
+#include "views/fleet_views.h"
+#include "views/history.h"
+#include "views/usage.h"
 
 namespace berth::server {
 namespace {
@@ -25,50 +22,50 @@ Reply deferred(std::function<void(net::Respond)> work) {
 }
 
 Reply list_workers(const Call& call) {
-    return json(core::view_workers(call.state));
+    return json(views::view_workers(call.state));
 }
 Reply list_cards(const Call& call) {
-    return json(core::view_cards(call.state));
+    return json(views::view_cards(call.state));
 }
 Reply list_pools(const Call& call) {
-    return json(core::view_pools(call.state));
+    return json(views::view_pools(call.state));
 }
 
-Reply change_worker(const Call& call) {
-    core::change_worker(call.state, call.caller, call.path_values.at(0),
-                        parse_code<api::WorkerAction>(call.path_values.at(1)), call.body<api::WorkerChange>());
+Reply change_worker(const Call& call, core::State& state) {
+    state.roster.change(call.caller, call.path_values.at(0), parse_code<api::WorkerAction>(call.path_values.at(1)),
+                        call.body<api::WorkerChange>());
     return done();
 }
 
-Reply resume_pool(const Call& call) {
-    core::resume_pool(call.state, call.caller, call.path_values.at(0));
+Reply resume_pool(const Call& call, core::State& state) {
+    state.pools.resume(call.caller, call.path_values.at(0));
     return done();
 }
 
 Reply show_usage(const Call& call) {
-    const Time since = call.state.now - parse_duration(call.request.parameter("since").value_or("30d"));
+    const Time since = call.state.now() - parse_duration(call.request.parameter("since").value_or("30d"));
     std::optional<JobId> next;
-    const auto rows = core::view_usage(call.state, since, call.number("from", 1, last_possible_id).value_or(1), next);
+    const auto rows = views::view_usage(call.state, since, call.number("from", 1, last_possible_id).value_or(1), next);
     return json(rows, next);
 }
 
 Reply show_history(const Call& call) {
     std::optional<JobId> next;
     const auto history =
-        core::view_history(call.state, call.caller, call.number("from", 1, last_possible_id).value_or(1), next);
+        views::view_history(call.state, call.caller, call.number("from", 1, last_possible_id).value_or(1), next);
     return json(history, next);
 }
 
 // The next-page header is always there, so that a follower can go on; a page past the newest event is empty.
 Reply list_events(const Call& call) {
-    store::Store& store = call.state.store;
+    const store::Store& store = call.state.store();
     const auto named = call.request.parameter("job");
     const IdRanges jobs = named ? parse_ids(*named) : IdRanges();
     const int64_t newest = store.last_event();
     const auto tail = call.number("tail", 0, INT32_MAX);
     int64_t from = call.number("from", 1, last_possible_id).value_or(tail ? newest - *tail + 1 : 1);
     from = std::max<int64_t>({from, store.first_event(), 1});
-    if (!call.request.parameter("from")) core::require_known_ids(call.state, jobs);
+    if (!call.request.parameter("from")) call.state.jobs.require_known(jobs);
     if (from > newest && call.may_wait && !tail) {
         Reply reply;
         reply.ready = [](const core::State& /*state*/, const core::Outbox* outbox) { return outbox->has_events; };
@@ -88,17 +85,17 @@ Reply list_tokens(const Call& call) {
     return json(core::list_tokens(call.state, call.caller));
 }
 
-Reply create_token(const Call& call) {
-    net::Invitation invitation = call.controls.door();
+Reply create_token(const Call& call, core::State& state) {
+    net::Invitation invitation = call.controls.invitation();
     invitation.secret = os::random_hex(24);
     const std::string name =
-        core::add_token(call.state, call.caller, call.body<api::TokenRequest>(), net::sha256_hex(invitation.secret));
+        core::add_token(state, call.caller, call.body<api::TokenRequest>(), net::sha256_hex(invitation.secret));
     return json(api::NewToken{name, invitation.text()});
 }
 
-Reply revoke_token(const Call& call) {
+Reply revoke_token(const Call& call, core::State& state) {
     const std::string& name = call.path_values.at(0);
-    core::revoke_token(call.state, call.caller, name);
+    core::revoke_token(state, call.caller, name);
     return deferred([&controls = call.controls, name](const net::Respond& respond) {
         controls.revoke_sessions(name);
         respond(done().response);
@@ -109,11 +106,9 @@ Reply show_status(const Call& call) {
     api::ServerStatus status = call.controls.status();
     status.user = call.caller.user;
     status.admin = call.caller.admin;
-    for (const auto& [batch, tally] : call.state.live_batches) {
-        const auto count = [&](JobState state) { return tally[static_cast<size_t>(state)]; };
-        status.running += count(JobState::running);
-        status.waiting += count(JobState::queued) + count(JobState::held);
-    }
+    const core::JobTable& jobs = call.state.jobs;
+    status.running = jobs.count_unfinished(JobState::running);
+    status.waiting = jobs.count_unfinished(JobState::queued) + jobs.count_unfinished(JobState::held);
     return json(status);
 }
 
@@ -133,9 +128,9 @@ Reply reload_config(const Call& call) {
 
 // The file is written with the server's rights, and holds every user's environment.
 Reply back_up(const Call& call) {
-    if (call.caller.user != call.state.identity.machine.account || !call.request.peer_uid) {
-        fail(Fault::forbidden, "only {} may take a backup, on {}", call.state.identity.machine.account,
-             call.state.identity.machine.host);
+    if (call.caller.user != call.state.identity().machine.account || !call.request.peer_uid) {
+        fail(Fault::forbidden, "only {} may take a backup, on {}", call.state.identity().machine.account,
+             call.state.identity().machine.host);
     }
     const os::Path file = call.body<api::BackupRequest>().file.bytes;
     if (!file.is_absolute()) fail(Fault::usage, "file must be an absolute path");

@@ -1,7 +1,6 @@
 #include "server/shutdown.h"
 
-#include "core/actions.h"
-#include "core/pools.h"
+#include "core/jobs/actions.h"
 
 namespace berth::server {
 namespace {
@@ -12,10 +11,10 @@ constexpr Duration time_to_give_back = 60s;
 }  // namespace
 
 void Shutdown::begin(const core::Caller& caller, bool kill) {
+    core_.begin_stopping();
     core_.transact([&](core::State& state) {
-        state.stopping = true;
-        core::record_event(state, {caller.user, "server_stopped", kill ? "with its jobs" : ""});
-        if (kill) core::cancel_running_jobs(state, caller);
+        state.record_event({caller.user, "server_stopped", kill ? "with its jobs" : ""});
+        if (kill) core::cancel_running_jobs(state.jobs, caller);
     });
     if (kill) return wind_down(time_to_give_back);
     exit_soon({Fault::unavailable, "the server is stopping"});
@@ -24,14 +23,14 @@ void Shutdown::begin(const core::Caller& caller, bool kill) {
 // Jobs end first, so that their workers can still report them; then the allocations go back.
 void Shutdown::wind_down(Duration patience) {
     constexpr Duration step = 100ms;
-    const bool awaits_no_report = std::ranges::all_of(core_.state().scheduler.fleet().nodes(), [](const auto& entry) {
-        return entry.second.tenants.empty() || entry.second.state == WorkerState::offline;
+    const bool awaits_no_report = std::ranges::all_of(core_.state().scheduler().fleet().nodes(), [](const auto& entry) {
+        return entry.second.attempts.empty() || entry.second.state == WorkerState::offline;
     });
     if (awaits_no_report) {
         const bool rents_nothing = std::ranges::all_of(
-            core_.state().pools, [](const auto& entry) { return entry.second.books.allocations.empty(); });
+            core_.state().pools.all(), [](const auto& entry) { return entry.second.record.allocations.empty(); });
         if (rents_nothing || patience <= 0s) return exit_soon({Fault::refused, "the server was stopped"});
-        if (patience % 500ms == 0s) core_.transact(core::give_back_allocations);
+        if (patience % 500ms == 0s) core_.transact([](core::State& state) { state.pools.give_back_allocations(); });
         patience -= step;
     }
     timer_.start(step, [this, patience] { wind_down(patience); });

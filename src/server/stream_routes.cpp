@@ -1,9 +1,8 @@
 // A job's output and input.
 #include <fmt/format.h>
 
-#include "core/dispatch.h"
-#include "core/job_views.h"
 #include "server/routes.h"
+#include "views/job_views.h"
 
 namespace berth::server {
 namespace {
@@ -32,8 +31,8 @@ Reply await_output(const LogFiles& logs, const Job& job, LogCursor seen) {
 }
 
 Reply read_log(const Call& call) {
-    const Job job = core::get_job(call.state, call.job_id());
-    if (const auto batch = core::batch_of(call.state, job.batch); !core::may_read_log(call.caller, *batch)) {
+    const Job job = call.state.jobs.get(call.job_id());
+    if (const auto batch = call.state.jobs.batch(job.batch); !views::may_read_log(call.caller, *batch)) {
         fail(Fault::forbidden, "job {} belongs to {}; you can read only your own jobs' logs", job.id(),
              batch->request.user);
     }
@@ -52,8 +51,8 @@ Reply read_log(const Call& call) {
 }
 
 Job job_to_feed(const Call& call) {
-    Job job = core::get_job(call.state, call.job_id());
-    const Request request = core::batch_of(call.state, job.batch)->request;
+    Job job = call.state.jobs.get(call.job_id());
+    const Request request = call.state.jobs.batch(job.batch)->request;
     if (request.user != call.caller.user)
         fail(Fault::forbidden, "job {} belongs to {}; only its owner gives it input", job.id(), request.user);
     if (!request.needs_input) fail(Fault::refused, "job {} was not started with --input", job.id());
@@ -62,23 +61,23 @@ Job job_to_feed(const Call& call) {
 
 api::InputProgress input_progress(const core::State& state, const Job& job) {
     if (job.state != JobState::running) return {.closed = job.end.has_value()};
-    const auto worker = state.workers.find(job.attempts.back().worker);
-    if (worker == state.workers.end()) return {};
+    const auto worker = state.roster.workers().find(job.attempts.back().worker);
+    if (worker == state.roster.workers().end()) return {};
     const auto known = worker->second.input.find(job.current_launch());
     return known == worker->second.input.end() ? api::InputProgress{} : known->second;
 }
 
 // The server keeps none of it. A piece that does not get through is sent again by the client.
-Reply pass_input(const Call& call) {
+Reply pass_input(const Call& call, core::State& state) {
     const Job job = job_to_feed(call);
     if (std::ssize(call.request.body) > api::largest_input_piece)
         fail(Fault::too_large, "a piece of input is over the limit of {}", format_size(api::largest_input_piece));
     const Bytes offset = call.number("offset", 0, INT64_MAX / 2).value_or(0);
     if (job.state == JobState::running) {
-        core::tell(call.state, job.attempts.back().worker,
+        state.tell(job.attempts.back().worker,
                    {.input = api::InputPiece{job.current_launch(), offset, {call.request.body}, call.flag("last")}});
     }
-    return json(input_progress(call.state, job));
+    return json(input_progress(state, job));
 }
 
 Reply await_input(const Call& call) {

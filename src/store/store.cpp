@@ -56,7 +56,7 @@ void Store::update_batch(const Batch& batch, std::optional<Time> ended_at) {
                 millis(ended_at.value_or(Time())), batch.id());
 }
 
-std::optional<Batch> Store::batch(JobId id) {
+std::optional<Batch> Store::batch(JobId id) const {
     std::optional<Batch> batch;
     db_->query(
         "SELECT record FROM batches WHERE id = ?",
@@ -64,30 +64,30 @@ std::optional<Batch> Store::batch(JobId id) {
     return batch;
 }
 
-std::optional<JobId> Store::batch_with_key(const std::string& key) {
+std::optional<JobId> Store::batch_with_key(const std::string& key) const {
     return db_->integer("SELECT id FROM batches WHERE key = ?", key);
 }
 
-Context Store::context(JobId batch) {
+Context Store::context(JobId batch) const {
     Context context;
     db_->query(context_of_batch, [&](Row& row) { context = from_json<Context>(row.getColumn(0).getText()); }, batch);
     return context;
 }
 
-std::string Store::line(JobId job) {
+std::string Store::line(JobId job) const {
     return db_->text("SELECT line FROM lines WHERE job = ?", job).value_or("");
 }
 
-std::vector<JobId> Store::unfinished_batches() {
+std::vector<JobId> Store::unfinished_batches() const {
     return db_->integers("SELECT id FROM batches WHERE ended_at IS NULL ORDER BY id");
 }
 
-std::vector<JobId> Store::latest_ended_batches(Time since, int64_t limit) {
+std::vector<JobId> Store::latest_ended_batches(Time since, int64_t limit) const {
     return db_->integers("SELECT id FROM batches WHERE ended_at >= ? ORDER BY ended_at DESC, id DESC LIMIT ?",
                          millis(since), limit);
 }
 
-std::vector<JobId> Store::batches_from(JobId from, std::optional<Time> ended_since, int64_t limit) {
+std::vector<JobId> Store::batches_from(JobId from, std::optional<Time> ended_since, int64_t limit) const {
     const JobId first =
         db_->integer("SELECT batch FROM jobs WHERE last_id >= ? LIMIT 1", from).value_or(last_possible_id);
     if (!ended_since) return db_->integers("SELECT id FROM batches WHERE id >= ? ORDER BY id LIMIT ?", first, limit);
@@ -126,7 +126,7 @@ void Store::put_job(const Job& job) {
                 to_compact_json(job));
 }
 
-std::vector<Job> Store::jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states) {
+std::vector<Job> Store::jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states) const {
     if (const Job* run = known_run(ids); run != nullptr && states.empty() && limit > 0) return {*run};
     std::string wanted;
     for (const JobState state : states) wanted += code_of(state) + " ";
@@ -145,7 +145,7 @@ std::vector<Job> Store::jobs(IdRange ids, int64_t limit, const std::vector<JobSt
     return runs;
 }
 
-std::map<std::string, int64_t> Store::tally(IdRange ids) {
+std::map<std::string, int64_t> Store::tally(IdRange ids) const {
     std::map<std::string, int64_t> counts;
     db_->query(
         "SELECT state, min(last_id, ?2) - max(first_id, ?1) + 1 FROM jobs WHERE last_id BETWEEN ?1 AND "
@@ -154,7 +154,7 @@ std::map<std::string, int64_t> Store::tally(IdRange ids) {
     return counts;
 }
 
-JobId Store::last_id() {
+JobId Store::last_id() const {
     return std::max(db_->integer("SELECT max(last_id) FROM jobs").value_or(0),
                     to_integer(record("server", "last_id").value_or("")).value_or(0));
 }
@@ -168,7 +168,7 @@ void Store::add_event(const Event& event) {
                 event.first_id.value_or(0), event.last_id.value_or(0), event.detail);
 }
 
-std::vector<Event> Store::events_after(int64_t seq, int64_t window, std::optional<IdRange> jobs) {
+std::vector<Event> Store::events_after(int64_t seq, int64_t window, std::optional<IdRange> jobs) const {
     std::vector<Event> events;
     const auto read = [&](Row& row) {
         const auto id = [&](int column) {
@@ -184,10 +184,10 @@ std::vector<Event> Store::events_after(int64_t seq, int64_t window, std::optiona
     return events;
 }
 
-int64_t Store::last_event() {
+int64_t Store::last_event() const {
     return db_->integer("SELECT max(seq) FROM events").value_or(0);
 }
-int64_t Store::first_event() {
+int64_t Store::first_event() const {
     return db_->integer("SELECT min(seq) FROM events").value_or(0);
 }
 
@@ -199,11 +199,11 @@ void Store::remove_record(const std::string& kind, const std::string& name) {
     db_->change("DELETE FROM records WHERE kind = ? AND name = ?", kind, name);
 }
 
-std::optional<std::string> Store::record(const std::string& kind, const std::string& name) {
+std::optional<std::string> Store::record(const std::string& kind, const std::string& name) const {
     return db_->text("SELECT value FROM records WHERE kind = ? AND name = ?", kind, name);
 }
 
-std::map<std::string, std::string> Store::records(const std::string& kind) {
+std::map<std::string, std::string> Store::records(const std::string& kind) const {
     std::map<std::string, std::string> values;
     db_->query(
         "SELECT name, value FROM records WHERE kind = ?",
@@ -211,7 +211,7 @@ std::map<std::string, std::string> Store::records(const std::string& kind) {
     return values;
 }
 
-std::optional<std::pair<JobId, Time>> Store::oldest_ended_batch() {
+std::optional<std::pair<JobId, Time>> Store::oldest_ended_batch() const {
     std::optional<std::pair<JobId, Time>> oldest;
     db_->query("SELECT id, ended_at FROM batches WHERE ended_at IS NOT NULL ORDER BY ended_at LIMIT 1",
                [&](Row& row) { oldest = {row.getColumn(0).getInt64(), time_at(row.getColumn(1).getInt64())}; });
@@ -219,7 +219,7 @@ std::optional<std::pair<JobId, Time>> Store::oldest_ended_batch() {
 }
 
 // The newest event always stays, so that sequence numbers never repeat.
-std::optional<Time> Store::oldest_event() {
+std::optional<Time> Store::oldest_event() const {
     const auto at = db_->integer("SELECT at FROM events WHERE seq < (SELECT max(seq) FROM events) LIMIT 1");
     return at ? std::optional(time_at(*at)) : std::nullopt;
 }

@@ -42,42 +42,42 @@ public:
     void add_batch(const Batch& batch, const Context& context, const std::string& key);
     void add_line(JobId job, std::string_view line);
     void update_batch(const Batch& batch, std::optional<Time> ended_at);
-    std::optional<Batch> batch(JobId id);
-    std::optional<JobId> batch_with_key(const std::string& key);
-    Context context(JobId batch);
-    std::string line(JobId job);
+    std::optional<Batch> batch(JobId id) const;
+    std::optional<JobId> batch_with_key(const std::string& key) const;
+    Context context(JobId batch) const;
+    std::string line(JobId job) const;
 
-    std::vector<JobId> unfinished_batches();
-    std::vector<JobId> latest_ended_batches(Time since, int64_t limit);
+    std::vector<JobId> unfinished_batches() const;
+    std::vector<JobId> latest_ended_batches(Time since, int64_t limit) const;
 
     // Ascending, from the one that holds `from`. With `ended_since`, those that ended before it are left out.
-    std::vector<JobId> batches_from(JobId from, std::optional<Time> ended_since, int64_t limit);
+    std::vector<JobId> batches_from(JobId from, std::optional<Time> ended_since, int64_t limit) const;
 
     // `job` is new, or is all or part of one stored run.
     void put_job(const Job& job);
 
     // The runs in `ids`, cut to it, in order. With `states`, only those in one of them.
-    std::vector<Job> jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states = {});
-    std::map<std::string, int64_t> tally(IdRange ids);
-    JobId last_id();
+    std::vector<Job> jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states = {}) const;
+    std::map<std::string, int64_t> tally(IdRange ids) const;
+    JobId last_id() const;
     void skip_ids_up_to(JobId id);
 
     void add_event(const Event& event);
 
     // Looks at no more than `window` events after `seq`, and returns those that touch `jobs`, if they are given.
-    std::vector<Event> events_after(int64_t seq, int64_t window, std::optional<IdRange> jobs);
-    int64_t last_event();
-    int64_t first_event();
+    std::vector<Event> events_after(int64_t seq, int64_t window, std::optional<IdRange> jobs) const;
+    int64_t last_event() const;
+    int64_t first_event() const;
 
     // Small things by kind and name, as JSON: workers, tokens, pools, counters.
     void put_record(const std::string& kind, const std::string& name, const std::string& value);
     void remove_record(const std::string& kind, const std::string& name);
-    std::optional<std::string> record(const std::string& kind, const std::string& name);
-    std::map<std::string, std::string> records(const std::string& kind);
+    std::optional<std::string> record(const std::string& kind, const std::string& name) const;
+    std::map<std::string, std::string> records(const std::string& kind) const;
 
     // The batch that ended first, and when.
-    std::optional<std::pair<JobId, Time>> oldest_ended_batch();
-    std::optional<Time> oldest_event();
+    std::optional<std::pair<JobId, Time>> oldest_ended_batch() const;
+    std::optional<Time> oldest_event() const;
     void remove_jobs(IdRange ids);
     void remove_batch(JobId id);
     void remove_events_before(Time time, int64_t limit);

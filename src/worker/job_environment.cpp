@@ -3,7 +3,7 @@
 #include "api/variables.h"
 #include "gpu/mask.h"
 #include "keeper/messages.h"
-#include "worker/slurm_variables.h"
+#include "pool/slurm_variables.h"
 
 namespace berth::worker {
 namespace {
@@ -46,7 +46,7 @@ void repeat_setup(os::Environment& environment, const os::Environment& before, c
 void apply_place(os::Environment& environment, const api::Launch& launch, const Place& place) {
     const auto slurm_conf = environment.extract("SLURM_CONF");  // names a cluster, not an allocation
     take_from_place(environment, place, allocation_variables());
-    hide_allocation(environment);
+    pool::hide_allocation(environment);
     if (slurm_conf) environment.try_emplace(slurm_conf.key(), slurm_conf.mapped());
     if (launch.submit_host != place.spec.host || !place.spec.pool.empty()) {
         // The worker's login session is no use to another user.
@@ -128,7 +128,7 @@ os::Environment added_environment(const api::Launch& launch, const Place& place,
                                   const Allotment& allotment) {
     os::Environment environment = os::environment_from(launch.context.overrides);
     environment.try_emplace("PWD", launch.cwd.bytes);
-    environment.merge(own_slurm_variables(launch, place.environment, place.spec));
+    environment.merge(pool::own_slurm_variables(launch, place.environment, place.spec));
     apply_defaults(environment, inheritance.environment(), launch, allotment);
     apply_claim(environment, launch.claim, place);
     environment["BERTH_JOB_ID"] = std::to_string(launch.id.job);

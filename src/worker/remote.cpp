@@ -15,14 +15,15 @@ constexpr int heartbeats_until_redial = 3;
 
 class Remote {
 public:
-    Remote(net::Loop& loop, Agent& agent, const net::Invitation& invitation, const std::optional<Tenancy>& tenancy)
-        : loop_(loop), agent_(agent), invitation_(invitation), tenancy_(tenancy) {}
+    Remote(net::Loop& loop, Agent& agent, const net::Invitation& invitation,
+           const std::optional<AllocationLimits>& limits)
+        : loop_(loop), agent_(agent), invitation_(invitation), limits_(limits) {}
 
     int run() {
         loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int) { on_signal(); });
-        if (tenancy_ && tenancy_->time_left) {
-            jobs_end_at_ = Clock::now() + *tenancy_->time_left;
-            ending_.start(*tenancy_->time_left,
+        if (limits_ && limits_->time_left) {
+            jobs_end_at_ = Clock::now() + *limits_->time_left;
+            ending_.start(*limits_->time_left,
                           [this] { leave(StopCause::allocation_end, "its allocation is ending"); });
         }
         dial();
@@ -43,7 +44,7 @@ private:
 
     void redial_later() {
         if (agent_.runs_jobs()) needed_at_ = Clock::now();
-        if (tenancy_ && Clock::now() - needed_at_ > tenancy_->patience) {
+        if (limits_ && Clock::now() - needed_at_ > limits_->patience) {
             return give_up({Fault::unavailable, "the server at " + invitation_.address.text() + " cannot be reached"});
         }
         pulse_.start(backoff_, [this] { dial(); });
@@ -113,7 +114,7 @@ private:
     }
 
     void on_signal() {
-        if (tenancy_) return leave(StopCause::shutdown, "its allocation was cancelled");
+        if (limits_) return leave(StopCause::shutdown, "its allocation was cancelled");
         log::info("stopping{}", agent_.runs_jobs() ? "; its jobs keep running, and are picked up when it is back" : "");
         loop_.stop();
     }
@@ -122,19 +123,19 @@ private:
         if (std::exchange(leaving_, true)) return;
         log::info("leaving: {}", reason);
         agent_.leave(cause, reason);
-        ending_.start(agent_.holds_launches() ? tenancy_.value().wind_down + 30s : 100ms, [this] { loop_.stop(); });
+        ending_.start(agent_.holds_launches() ? limits_.value().wind_down + 30s : 100ms, [this] { loop_.stop(); });
     }
 
     void give_up(const Error& error) {
         failure_ = error;
-        if (tenancy_) agent_.leave(StopCause::shutdown, error.what());
+        if (limits_) agent_.leave(StopCause::shutdown, error.what());
         loop_.stop();
     }
 
     net::Loop& loop_;
     Agent& agent_;
     const net::Invitation& invitation_;
-    std::optional<Tenancy> tenancy_;
+    std::optional<AllocationLimits> limits_;
     std::shared_ptr<net::Channel> channel_;
     net::Timer pulse_{loop_};  // the next heartbeat, or the next dial
     net::Timer logs_{loop_};
@@ -151,8 +152,8 @@ private:
 }  // namespace
 
 int serve_remotely(net::Loop& loop, Agent& agent, const net::Invitation& invitation,
-                   const std::optional<Tenancy>& tenancy) {
-    return Remote(loop, agent, invitation, tenancy).run();
+                   const std::optional<AllocationLimits>& limits) {
+    return Remote(loop, agent, invitation, limits).run();
 }
 
 }  // namespace berth::worker

@@ -8,7 +8,7 @@
 namespace berth::worker {
 
 // The terms of a worker inside an allocation, whose jobs cannot outlive it.
-struct Tenancy {
+struct AllocationLimits {
     std::optional<Duration> time_left;  // until its jobs must stop
     Duration wind_down{};               // how long they then have
     Duration patience{};                // how long it idles without a server
@@ -16,6 +16,6 @@ struct Tenancy {
 
 // Keeps a worker connected to its server until it is dismissed or told to stop. Returns the exit code.
 int serve_remotely(net::Loop& loop, Agent& agent, const net::Invitation& invitation,
-                   const std::optional<Tenancy>& tenancy);
+                   const std::optional<AllocationLimits>& limits);
 
 }  // namespace berth::worker

@@ -9,22 +9,29 @@ def help_of(*command):
     return subprocess.run([BINARY, *command, "--help"], capture_output=True, text=True, check=True).stdout
 
 
-def rows_under(heading, text):
-    return [re.split(r"\s{2,}", line.strip(), 1) for line in text.partition(f"\n{heading}:\n")[2].split("\n\n")[0].splitlines()]
+def sections(text):
+    """The rows under each heading, with wrapped lines joined."""
+    text = re.sub(r"\n {3,}", " ", text)
+    return {heading: [re.split(r"\s{2,}", line.strip(), 1) for line in body.splitlines()]
+            for heading, body in re.findall(r"^(\w[\w ]*):\n((?:  .*\n)+)", text, re.MULTILINE)}
+
+
+def options_in(text):
+    return [row for rows in sections(text).values() for row in rows if row[0].startswith("-")]
 
 
 def all_commands(parent=()):
-    for name, _ in rows_under("Commands", help_of(*parent)):
+    for name, _ in sections(help_of(*parent)).get("Commands", []):
         yield (*parent, name)
         yield from all_commands((*parent, name))
 
 
 def page():
     lines = ["# Commands", "", "`berth COMMAND --help` and `man berth` say the same, with examples."]
-    run_options = rows_under("Options", help_of("run"))
+    run_options = options_in(help_of("run"))
     for command in all_commands():
         text = help_of(*command)
-        options = rows_under("Options", text)
+        options = options_in(text)
         lines += ["", f"## `{re.search('Usage: (.*)', text)[1]}`", "", text.splitlines()[0]]
         if command == ("submit",):
             lines[-1] += " It takes every flag of `run` except `--input` and `--pty`, and:"

@@ -1,6 +1,7 @@
 """Bad input gets a clear message and the contract's exit code, and loses nothing."""
 import pytest
 
+import reference
 from harness import machine
 
 
@@ -73,6 +74,14 @@ def test_every_help_has_an_example_and_starts_no_server(berth):
         assert f"berth {command[0]}" in text.partition("Example:")[2]
         commands += [[*command, name] for name in listed(text)]
     berth("server", "status", code=1)
+
+
+def test_help_fits_80_columns_and_groups_the_flags_of_a_job():
+    for command in [(), *reference.all_commands()]:
+        assert [line for line in reference.help_of(*command).splitlines() if len(line) > 80] == []
+    groups = reference.sections(reference.help_of("run"))
+    assert ["--gpus N", "Whole cards (2), a share of one (0.5, 1/3), or both (1.5)"] in groups["Cards"]
+    assert max(map(len, groups.values())) <= 8
 
 
 @pytest.mark.parametrize("width", [40, 80])

@@ -41,7 +41,7 @@ public:
     void feed(const api::InputPiece& /*piece*/) override {}
 
     void forget(const api::Receipt& receipt) override {
-        if (auto process = processes.extract(receipt.id)) dropped_logs[receipt.id] = process.mapped().log;
+        if (auto process = processes.extract(receipt.id)) forgotten.insert(std::move(process));
     }
 
     Bytes log_size(LaunchId id, api::Stream stream) const override {
@@ -85,7 +85,7 @@ public:
     // These three are not yet checked.
     std::vector<LaunchId> launches;
     std::set<JobId> successes;
-    std::map<LaunchId, std::string> dropped_logs;
+    std::map<LaunchId, Process> forgotten;
     int boot = 0;
 
 private:

@@ -3,10 +3,9 @@
 #include <gtest/gtest.h>
 
 #include "base/log.h"
-#include "core/actions.h"
-#include "core/explanation.h"
-#include "core/pools.h"
-#include "core/submission.h"
+#include "core/jobs/actions.h"
+#include "core/jobs/explanation.h"
+#include "core/jobs/submission.h"
 #include "os/environment.h"
 #include "world.h"
 
@@ -18,6 +17,12 @@ using ::testing::Test;
 core::Caller user() {
     return {"user", true};
 }
+
+// How a launch really ended, on a worker that has since had the server's receipt for it.
+struct RealOutcome {
+    Outcome outcome;
+    Duration longest_silence{};
+};
 
 class Trial {
 public:
@@ -50,7 +55,7 @@ public:
     }
 
 private:
-    core::State& state() { return world_.core().state(); }
+    const core::State& state() { return world_.core().state(); }
 
     void act() {
         if (acknowledged_.empty() || !chance_.one_in(3)) return submit();
@@ -75,14 +80,13 @@ private:
     void submit() {
         api::Submission submission = any_submission();
         const auto reply = std::make_shared<api::Submitted>();
+        Why forecast;
+        std::optional<core::Acceptance> acceptance;
         const auto ask_and_submit = [&](core::State& state) {
             submission.dry_run = true;
-            const Why forecast = core::submit(state, user(), submission).why;
+            forecast = core::submit(state.jobs, user(), submission).dry_run.value().why;
             submission.dry_run = false;
-            *reply = core::submit(state, user(), submission);
-            EXPECT_NE(forecast.verdict, Verdict::unschedulable) << forecast.summary;
-            EXPECT_EQ(forecast.verdict == Verdict::startable, reply->why.verdict == Verdict::running)
-                << "--dry-run said " << forecast.summary << ", and then: " << reply->why.summary;
+            acceptance = core::submit(state.jobs, user(), submission);
         };
         world_.core().transact(ask_and_submit, [this, reply, hold = submission.hold](const Error* error) {
             for (JobId id = reply->first_id.value_or(1); error == nullptr && id <= reply->last_id; ++id) {
@@ -91,17 +95,22 @@ private:
                 if (reply->why.reason == Reason::approval) unapproved_.insert(id);
             }
         });
+        if (!acceptance) return;
+        *reply = core::answer_to(state().jobs, *acceptance);
+        EXPECT_NE(forecast.verdict, Verdict::unschedulable) << forecast.summary;
+        EXPECT_EQ(forecast.verdict == Verdict::startable, reply->why.verdict == Verdict::running)
+            << "--dry-run said " << forecast.summary << ", and then: " << reply->why.summary;
     }
 
     void change(api::JobAction action, const std::string& ids) {
-        world_.core().transact([&](core::State& state) { core::change_jobs(state, user(), action, {ids}); },
+        world_.core().transact([&](core::State& state) { core::change_jobs(state.jobs, user(), action, {ids}); },
                                [](const Error*) {});
     }
 
     void let_everything_go() {
         change(api::JobAction::release, "mine");
-        if (!state().pools.at("rented").books.paused) return;
-        world_.core().transact([](core::State& state) { core::resume_pool(state, user(), "rented"); });
+        if (!state().pools.all().at("rented").record.paused) return;
+        world_.core().transact([](core::State& state) { state.pools.resume(user(), "rented"); });
     }
 
     void check() {
@@ -109,14 +118,13 @@ private:
         EXPECT_FALSE(world_.cluster.submitted_twice) << "a worker was rented twice";
         EXPECT_LE(world_.cluster.in_use(), 3) << "the pool is over max_workers";
         if (!acknowledged_.empty()) {
-            EXPECT_LE(acknowledged_.back(), state().last_id) << "an acknowledged job is missing";
+            EXPECT_LE(acknowledged_.back(), state().jobs.last_id()) << "an acknowledged job is missing";
         }
-        // A view runs the pass first, if one is due.
-        const IdRanges open = state().unfinished.within(IdRange::all());
-        if (open.empty() || state().needs_pass) return;
+        const IdRanges open = state().jobs.unfinished().within(IdRange::all());
+        if (open.empty()) return;
         const IdRange ids = chance_.among(open);
-        const Job job = core::get_job(state(), ids.first + chance_.below(ids.size()));
-        const Why why = core::explain_job(state(), job);
+        const Job job = state().jobs.get(ids.first + chance_.below(ids.size()));
+        const Why why = core::explain_job(state().jobs, job);
         EXPECT_NE(why.verdict, Verdict::startable) << "job " << job.id() << " could start: " << why.summary;
     }
 
@@ -133,38 +141,58 @@ private:
                 EXPECT_LE(claimed[card.index] += card.share, whole_card) << "a card is over-claimed";
             }
         }
-        for (const auto& [id, log] : std::exchange(machine.dropped_logs, {})) {
-            EXPECT_EQ(world_.stored_logs[id], log) << "the log of job " << id.job << " is not whole";
+        for (const auto& [id, process] : std::exchange(machine.forgotten, {})) {
+            EXPECT_EQ(world_.stored_logs[id], process.log) << "the log of job " << id.job << " is not whole";
+            if (process.outcome->ending == Ending::exited)
+                real_outcomes_[id] = {*process.outcome, site.longest_silence};
         }
         // Demand is never a reason. The only one is that the server could not hear it.
         if (site.allocation && world_.cluster.cancelled_while_running.contains(*site.allocation)) {
-            EXPECT_GT(site.longest_silence, state().config.server.worker_timeout)
+            EXPECT_GT(site.longest_silence, state().config().server.worker_timeout)
                 << "a running pool worker was cancelled";
         }
     }
 
     bool is_at_rest() {
-        return !state().unfinished.overlaps(IdRange::all()) && world_.cluster.in_use() == 0 &&
+        return !state().jobs.unfinished().overlaps(IdRange::all()) && world_.cluster.in_use() == 0 &&
                std::ranges::all_of(world_.sites, [](const Site& site) { return site.machine.processes.empty(); });
     }
 
     void check_the_end() {
         if (Test::HasFailure()) return;
-        for (const IdRange ids : state().unfinished.within(IdRange::all())) {
+        for (const IdRange ids : state().jobs.unfinished().within(IdRange::all())) {
             ADD_FAILURE() << "job " << ids.first
-                          << " never ends: " << core::explain_job(state(), core::get_job(state(), ids.first)).summary;
+                          << " never ends: " << core::explain_job(state().jobs, state().jobs.get(ids.first)).summary;
         }
         EXPECT_TRUE(is_at_rest()) << "a launch or an allocation is left";
         for (const JobId id : acknowledged_) {
-            const auto job = core::find_job(state(), id);
+            const auto job = state().jobs.find(id);
             ASSERT_TRUE(job) << "job " << id << " is missing";
             EXPECT_TRUE(succeeded_.contains(id) || job->state != JobState::succeeded)
                 << "job " << id << " has a result that it never gave";
         }
+        for (const auto& [launch, real] : real_outcomes_) check_recorded(launch, real);
+    }
+
+    // The one exception is a worker that was given up for lost, and came back after its job had moved on.
+    void check_recorded(LaunchId launch, const RealOutcome& real) {
+        const Job job = state().jobs.get(launch.job);
+        const auto attempt = std::ranges::find(job.attempts, launch.number, &Attempt::launch);
+        ASSERT_NE(attempt, job.attempts.end()) << "job " << launch.job << " ran, and has no attempt to show for it";
+        const Outcome& recorded = attempt->outcome.value();
+        if (recorded.ending == Ending::lost) {
+            EXPECT_GT(real.longest_silence, state().config().server.worker_timeout)
+                << "job " << launch.job << " is recorded as lost on a worker that was never silent for long";
+            EXPECT_TRUE(job.launches > launch.number || job.state == JobState::cancelled)
+                << "job " << launch.job << " is still recorded as lost, although its worker came back with its end";
+            return;
+        }
+        EXPECT_EQ(recorded.exit_code, real.outcome.exit_code) << "job " << launch.job << " has another exit code";
+        EXPECT_EQ(recorded.stopped, real.outcome.stopped) << "job " << launch.job << " has another cause";
     }
 
     void print_events() {
-        for (const Event& event : state().store.events_after(0, INT32_MAX, {})) {
+        for (const Event& event : state().store().events_after(0, INT32_MAX, {})) {
             fmt::print("{} {}-{} {}\n", event.kind, event.first_id.value_or(0), event.last_id.value_or(0),
                        event.detail);
         }
@@ -177,6 +205,7 @@ private:
     std::set<JobId> unapproved_;
     std::set<JobId> succeeded_;
     std::set<LaunchId> launched_;
+    std::map<LaunchId, RealOutcome> real_outcomes_;
 };
 
 }  // namespace

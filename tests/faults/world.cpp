@@ -1,9 +1,7 @@
 #include "world.h"
 
 #include "../unit/builders.h"
-#include "core/pools.h"
-#include "core/reports.h"
-#include "core/roster.h"
+#include "core/worker_messages.h"
 
 namespace berth::testing {
 
@@ -133,7 +131,7 @@ void World::lose_link(Site& site) {
     site.agent->disconnect();
     if (chance_.one_in(2)) return;  // the server has yet to notice
     hang_up(session);
-    core_->transact([&](core::State& state) { core::disconnect_worker(state, session, "cut"); });
+    core_->transact([&](core::State& state) { state.roster.disconnect(session, "cut"); });
 }
 
 // Now and then a message is left where it is, and so arrives twice. Logs take turns, which the connection keeps.
@@ -148,7 +146,7 @@ void World::carry_to_server(Site& site) {
     };
     core_->transact([&](core::State& state) {
         core::receive(state, link.session, {.pool = site.allocation ? "rented" : ""}, message, log_size);
-        if (state.sessions.contains(link.session)) site.silence = {};
+        if (state.sessions().worker_on(link.session)) site.silence = {};
     });
     if (message.log) store_log(link, message);
 }
@@ -191,11 +189,11 @@ void World::advance_cluster() {
 void World::make_pool_call() {
     if (const auto& orders = pool_calls_.front().orders) {
         pool_answers_.emplace_back([orders, results = pool::carry_out(*orders, cluster)](core::State& state) {
-            core::on_results(state, "rented", *orders, results);
+            state.pools.take_results("rented", *orders, results);
         });
     } else {
         pool_answers_.emplace_back(
-            [listing = cluster.list()](core::State& state) { core::on_listing(state, "rented", listing, {}); });
+            [listing = cluster.list()](core::State& state) { state.pools.take_listing("rented", listing, {}); });
     }
     pool_calls_.pop_front();
 }

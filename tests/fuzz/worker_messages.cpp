@@ -1,10 +1,10 @@
 #include "worker_messages.h"
 
 #include "../unit/quiet_host.h"
-#include "core/fleet_views.h"
-#include "core/job_views.h"
-#include "core/reports.h"
-#include "core/submission.h"
+#include "core/jobs/submission.h"
+#include "core/worker_messages.h"
+#include "views/fleet_views.h"
+#include "views/job_views.h"
 
 namespace berth::testing {
 
@@ -20,7 +20,7 @@ void feed_worker_messages(std::string_view lines) {
          {Resources{{"gpus", "0.5"}}, Resources{{"vram", "auto"}}, Resources{{"vram", "1G"}}}) {
         const api::Submission jobs{
             .command = {{"job"}}, .cwd = {"/"}, .resources = resources, .count = 2, .retries = 1};
-        core.transact([&](core::State& state) { core::submit(state, {"user", true}, jobs); });
+        core.transact([&](core::State& state) { core::submit(state.jobs, {"user", true}, jobs); });
     }
     core::SessionId session = 0;
     for (const api::ToServer& message : messages) {
@@ -31,8 +31,8 @@ void feed_worker_messages(std::string_view lines) {
                 core::receive(state, session, {}, message, [](LaunchId, api::Stream) { return Bytes{0}; });
             });
             core.settle();
-            core::view_workers(core.state());
-            core::view_queue(core.state(), {}, {});
+            views::view_workers(core.state());
+            views::view_queue(core.state(), {}, {});
         }();
     }
 }

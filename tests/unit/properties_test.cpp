@@ -143,15 +143,16 @@ void take_a_step(Bench& bench, int workers) {
 std::string describe(const Bench& bench) {
     std::string text = "--\n";
     for (const auto& [id, node] : bench.scheduler.fleet().nodes()) {
-        for (const auto& tenant : node.tenants) {
-            text += fmt::format("{} runs {} ({}, priority {}){}{}\n", node.spec.name, tenant.launch.job,
-                                sched::describe_needs(bench.shapes.at(tenant.launch.job).request), tenant.priority,
-                                sched::describe_cards(tenant.claim, " on "), tenant.stopping ? ", stopping" : "");
+        for (const auto& attempt : node.attempts) {
+            text += fmt::format("{} runs {} ({}, priority {}){}{}\n", node.spec.name, attempt.launch.job,
+                                sched::describe_needs(bench.shapes.at(attempt.launch.job).request), attempt.priority,
+                                sched::describe_cards(attempt.claim, " on "), attempt.stopping ? ", stopping" : "");
         }
-        for (const auto& hold : node.holds) {
-            text += fmt::format("{} holds for {} ({}, priority {}){}{}\n", node.spec.name, hold.job,
-                                sched::describe_needs(bench.queued.at(hold.job).request), hold.priority,
-                                sched::describe_cards(hold.claim, " on "), hold.preempts ? ", preempting" : "");
+        for (const auto& reservation : node.reservations) {
+            text += fmt::format("{} holds for {} ({}, priority {}){}{}\n", node.spec.name, reservation.job,
+                                sched::describe_needs(bench.queued.at(reservation.job).request), reservation.priority,
+                                sched::describe_cards(reservation.claim, " on "),
+                                reservation.preempts ? ", preempting" : "");
         }
     }
     return text;

@@ -31,8 +31,8 @@ TEST(Reservation, WaitsForItsTimeAndNeverCoversForeignMemory) {
     bench.now += 10min;
     EXPECT_FALSE(bench.running.contains(bench.submit({{"gpus", "0.25"}, {"devices", "0"}})));
     EXPECT_TRUE(bench.running.contains(bench.submit({{"gpus", "0.25"}})));
-    EXPECT_FALSE(bench.scheduler.holds_room_for(stuck));
-    EXPECT_TRUE(bench.scheduler.holds_room_for(large));
+    EXPECT_FALSE(bench.scheduler.has_reservation(stuck));
+    EXPECT_TRUE(bench.scheduler.has_reservation(large));
 }
 
 TEST(Preemption, TakesTheFewestAndOnlyOnce) {

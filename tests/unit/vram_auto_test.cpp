@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
 #include "builders.h"
-#include "core/jobs.h"
-#include "core/reports.h"
-#include "core/submission.h"
+#include "core/jobs/submission.h"
+#include "core/jobs/table.h"
+#include "core/worker_messages.h"
 #include "quiet_host.h"
 
 namespace berth::testing {
@@ -27,15 +27,15 @@ TEST(VramAuto, LearnsFromAProbeThatStillRunsOnceItsPeakIsSteady) {
     };
     hear({.hello = api::Hello{.spec = spec, .readings = {{spec.cards[0].uuid}}}});
     core.transact([](core::State& state) {
-        core::submit(state, {"user"},
+        core::submit(state.jobs, {"user"},
                      {.command = {{"train"}}, .cwd = {"/"}, .resources = {{"vram", "auto"}}, .count = 8});
     });
 
     EXPECT_EQ(running_after(4 * gibibyte, 90s), 1);
     EXPECT_EQ(running_after(5 * gibibyte, 90s), 1);
-    EXPECT_EQ(request_of(core::get_job(core.state(), 2), *core::batch_of(core.state(), 1)).sizing, Sizing::probe);
+    EXPECT_EQ(request_of(core.state().jobs.get(2), *core.state().jobs.batch(1)).sizing, Sizing::probe);
     EXPECT_EQ(running_after(5 * gibibyte, 31s), 1);  // it keeps its whole card
-    EXPECT_EQ(request_of(core::get_job(core.state(), 2), *core::batch_of(core.state(), 1)).vram, 6 * gibibyte);
+    EXPECT_EQ(request_of(core.state().jobs.get(2), *core.state().jobs.batch(1)).vram, 6 * gibibyte);
 }
 
 }  // namespace berth::testing

@@ -1,0 +1,214 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <future>
+#include <thread>
+
+#include "cli/commands/commands.h"
+#include "cli/commands/pty.h"
+#include "cli/flags/submission.h"
+#include "cli/render/job_output.h"
+#include "cli/render/job_text.h"
+#include "client/input.h"
+
+namespace berth::cli {
+namespace {
+
+IdRange ids_of(const api::Submitted& submitted) {
+    return {submitted.first_id.value(), submitted.last_id.value()};
+}
+
+void give_notices(const api::Submitted& submitted) {
+    for (const auto& warning : submitted.warnings) {
+        if (submitted.first_id || !warning.ends_with(submitted.why.summary))
+            warn(warning);  // a dry run prints its verdict
+    }
+    if (submitted.leaves_gpus_unused && is_terminal(STDERR_FILENO))
+        say("this job gets no GPU; add --gpus or --vram if it needs one");
+}
+
+int print_verdict(const api::Submitted& submitted) {
+    print(format_why(submitted.count == 1 ? "the job" : fmt::format("the first of {} jobs", submitted.count),
+                     submitted.why));
+    return 0;
+}
+
+int submit(const Arguments& arguments) {
+    const api::Submission submission = submission_from(arguments);
+    const std::string body = Client().post("/v1/jobs", to_compact_json(submission));
+    const auto submitted = from_json<api::Submitted>(body);
+    give_notices(submitted);
+    if (arguments.has("json")) return print(body + "\n"), 0;
+    if (submission.dry_run) return print_verdict(submitted);
+    print(format_ids({ids_of(submitted)}) + "\n");
+    if (submitted.why.verdict == Verdict::waiting && submitted.warnings.empty() && is_terminal(STDERR_FILENO)) {
+        say(fmt::format("job {} waits: {}", ids_of(submitted).first, submitted.why.summary));
+    }
+    return 0;
+}
+
+void cancel_quietly(IdRange ids) {
+    Client().exchange(
+        {.method = "POST", .path = "/v1/actions/cancel", .body = to_json(api::JobChange{format_ids({ids})})});
+}
+
+// The first Ctrl-C cancels, and the output goes on to the job's end. The second stops waiting for that.
+// A hang-up leaves a job running, unless the job is on the terminal that hung up, or gets its input from here.
+class Interrupts {
+public:
+    Interrupts(std::shared_ptr<const Pty> pty, bool passes_input) : pty_(std::move(pty)) {
+        sigemptyset(&signals_);
+        for (const int signal : {SIGINT, SIGTERM, SIGWINCH}) sigaddset(&signals_, signal);
+        struct sigaction hang_up{};
+        const bool is_under_nohup = sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler == SIG_IGN;
+        if (pty_ || (passes_input && !is_under_nohup)) sigaddset(&signals_, SIGHUP);
+        pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    }
+
+    void watch_over(IdRange ids) const {
+        std::thread([*this, ids] {
+            await_interrupt();
+            say(fmt::format("cancelling {}; press Ctrl-C again to stop waiting", name_jobs({ids})));
+            const auto cancelling = std::async(std::launch::async, cancel_quietly, ids);
+            await_interrupt();
+            cancelling.wait_for(1s);
+            std::_Exit(125);
+        }).detach();
+    }
+
+private:
+    void await_interrupt() const {
+        for (int signal = 0; sigwait(&signals_, &signal) != 0 || signal == SIGWINCH;) {
+            if (pty_) pty_->copy_window_size();
+        }
+    }
+
+    sigset_t signals_{};
+    std::shared_ptr<const Pty> pty_;
+};
+
+// Says why a job waits, each time that the reason changes, and gives up on one that can never run.
+class WaitingNotes {
+public:
+    WaitingNotes(Client& client, IdRange ids, JobId job) : client_(client), ids_(ids), job_(job) {}
+
+    void operator()() {
+        const auto why = client_.get<Why>(job_path(job_, "/why"));
+        if (why.verdict == Verdict::unschedulable) {
+            cancel_quietly(ids_);
+            fail(Fault::refused, "job {} has become unschedulable, and is cancelled: {}", job_, why.summary);
+        }
+        if (why.verdict != Verdict::waiting && why.verdict != Verdict::held) return;
+        if (std::exchange(reason_, why.reason) == why.reason) return;
+        const bool is_for_cards = why.reason == Reason::cards_busy && why.workers.size() == 1;
+        say(fmt::format("job {} {}: {}{}", job_, why.verdict == Verdict::held ? "is held" : "waits", why.summary,
+                        is_for_cards ? ": " + why.workers[0].detail : ""));
+    }
+
+private:
+    Client& client_;
+    IdRange ids_;
+    JobId job_;
+    std::optional<Reason> reason_;
+};
+
+void attend_on_terminal(Client& client, IdRange ids, const Pty& pty) {
+    await_start(client, ids.first, WaitingNotes(client, ids, ids.first));
+    os::Pipe ended = os::make_pipe();
+    std::thread([ids, signal = std::move(ended.write_end)] {
+        try {
+            Client waiter;
+            await_jobs(waiter, {ids}, 50s, [](const api::Progress&) {});
+        } catch (const Error& error) {
+            say(error.what());
+        }
+    }).detach();
+    pty.relay(ended.read_end.get());
+}
+
+// A job that has had only part of its input must not go on to a result.
+void pass_input_in_background(JobId job) {
+    std::thread([job] {
+        try {
+            pass_input_to(job);
+        } catch (const Error& error) {
+            say(fmt::format("cancelling job {}, since its input broke off: {}", job, error.what()));
+            kill(getpid(), SIGTERM);
+        }
+    }).detach();
+}
+
+void hint_at_unused_input() {
+    struct stat input{};
+    const bool is_redirected = fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode));
+    if (is_redirected) confirm("this job reads /dev/null; add --input to give it what you have piped or redirected");
+}
+
+void say_notes(const api::JobView& job) {
+    for (const JobNote& note : job.notes) warn(fmt::format("job {}: {}", job.id, note.text));
+}
+
+int run(const Arguments& arguments) {
+    if (arguments.has("input") && arguments.has("stdin"))
+        fail(Fault::usage, "--input and --stdin both want the standard input; give only one of them");
+    api::Submission submission = submission_from(arguments);
+    submission.input = arguments.has("input") && !arguments.has("pty");
+    Client client;
+    client.connect();
+    if (submission.dry_run) {
+        const auto submitted = from_json<api::Submitted>(client.post("/v1/jobs", to_compact_json(submission)));
+        give_notices(submitted);
+        return print_verdict(submitted);
+    }
+    if (arguments.has("pty") && client.is_remote()) fail(Fault::usage, "--pty works only on the server's own machine");
+    const auto pty = arguments.has("pty") ? std::make_shared<const Pty>() : nullptr;
+    if (pty) submission.context.terminal = pty->description();
+    submission.refuse_unschedulable = true;
+    submission.separate_stderr = true;
+
+    const Interrupts interrupts(pty, submission.input);
+    const auto submitted = from_json<api::Submitted>(client.post("/v1/jobs", to_compact_json(submission)));
+    const IdRange ids = ids_of(submitted);
+    interrupts.watch_over(ids);
+    client.be_patient();
+    give_notices(submitted);
+    if (submission.input) pass_input_in_background(ids.first);
+    if (!submission.input && !submission.lines && !pty) hint_at_unused_input();
+    api::JobView job;
+    try {
+        for (JobId id = ids.first; id <= ids.last; ++id) {
+            pty ? attend_on_terminal(client, ids, *pty) : copy_log({client, id}, true, WaitingNotes(client, ids, id));
+            job = client.get<api::JobView>(job_path(id));
+            say_notes(job);
+        }
+    } catch (const OutputClosed&) {
+        cancel_quietly(ids);
+        return 125;
+    }
+    api::Progress end = await_jobs(client, {ids}, 50s, [](const api::Progress&) {});
+    // Like the program itself, `run` adds nothing to a plain exit code, nor to a launch error that is in the log.
+    const bool speaks_for_itself = end.total == 1 && job.exit_code &&
+                                   (job.end_reason == EndReason::exit || job.end_reason == EndReason::launch_error);
+    return speaks_for_itself ? end.exit_code.value() : report_end(end);
+}
+
+}  // namespace
+
+Commands submit_commands() {
+    std::vector<Option> run_options = submission_options();
+    std::vector<Option> submit_options = run_options;
+    add_options(run_options, how_it_runs,
+                {{"input", "", "Pass this standard input on to it; otherwise it reads /dev/null", 'i'},
+                 {"pty", "", "Give it this terminal, for a shell or a debugger"}});
+    submit_options.push_back(json_option());
+    return {
+        {"run", "[COMMAND...]", "Queue a command, stream its output, and exit with its code", std::move(run_options),
+         "berth run --vram 10G -- python train.py\nberth run --gpus 1 --pty -- bash", run, true},
+        {"submit", "[COMMAND...]", "Queue a command or a batch, and print its ids", std::move(submit_options),
+         "berth submit --gpus 0.25 --sweep lr=0.1,0.01 -- python train.py --lr {lr}\n"
+         "berth submit --gpus 1 --stdin < commands.txt",
+         submit}};
+}
+
+}  // namespace berth::cli

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "cli/command.h"
-
-namespace berth::cli {
-
-int print_completion(const Arguments& arguments);
-
-}  // namespace berth::cli

@@ -1,0 +1,139 @@
+#include "cli/flags/submission.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "api/variables.h"
+#include "net/http_server.h"
+#include "os/git.h"
+#include "os/limits.h"
+#include "os/machine.h"
+#include "terminal/terminal.h"
+
+namespace berth::cli {
+namespace {
+
+// $PWD keeps the symbolic links that the user came through, and other machines are likelier to have those.
+os::Path working_directory() {
+    std::error_code error;
+    os::Path logical = os::variable("PWD");
+    const auto is_not_a_name = [](const os::Path& part) {
+        return part.empty() || part.native() == "." || part.native() == "..";
+    };
+    if (logical.is_absolute() && std::ranges::none_of(logical, is_not_a_name) &&
+        std::filesystem::equivalent(logical, ".", error))
+        return logical;
+    os::Path physical = std::filesystem::current_path(error);
+    if (error)
+        fail(Fault::refused, "the current directory no longer exists; change to another, or give an absolute --cwd");
+    return physical;
+}
+
+os::Path named_directory(const os::Path& name) {
+    const os::Path directory = name.is_absolute() ? name : working_directory() / name;
+    const os::Path tidy = (directory / "").lexically_normal().parent_path();
+    std::error_code error;
+    return std::filesystem::equivalent(tidy, directory, error) ? tidy : directory;
+}
+
+RawText read_job_list() {
+    if (is_terminal(STDIN_FILENO)) say("type one shell command a line, and Ctrl-D to end the list");
+    RawText list;
+    while (os::read_some(STDIN_FILENO, list.bytes)) {
+        if (std::ssize(list.bytes) > net::largest_request) {
+            fail(Fault::too_large, "the job list is over the limit of {}; submit it in parts",
+                 format_size(net::largest_request));
+        }
+    }
+    return list;
+}
+
+std::string ids_from(const Arguments& arguments, const std::string& flag) {
+    const Arguments joined{{{flag, {join(arguments.values(flag), ",")}}}};
+    return arguments.has(flag) ? format_ids(joined.parsed(flag, parse_ids).value()) : "";
+}
+
+}  // namespace
+
+std::vector<Option> resource_options() {
+    std::vector<Option> options;
+    for (const ResourceFlag& flag : resource_flags())
+        options.push_back({flag.spelling().substr(2), std::string(flag.value_name), flag.help, 0, flag.heading});
+    return options;
+}
+
+std::vector<Option> submission_options() {
+    std::vector<Option> options = resource_options();
+    add_options(options, "When it starts",
+                {{"after", "IDS", "Start after these have succeeded; if one fails, this is cancelled"},
+                 {"after-any", "IDS", "Start after these have ended, however they did"},
+                 {"hold", "", "Wait for `berth release`"},
+                 {"now", "", "Refuse it if it cannot start at once"},
+                 {"dry-run", "", "Say whether it could start, and queue nothing"}});
+    add_options(options, "Batches",
+                {{"count", "N", "A batch of N copies; {i} in the command counts from 0"},
+                 {"sweep", "KEY=A,B", "A batch with a job for each value, as {KEY}; repeat it for a grid"},
+                 {"stdin", "", "A batch from standard input, one shell command a line"},
+                 {"max-running", "N", "Run at most N jobs of the batch at once"}});
+    add_options(options, how_it_runs,
+                {{"name", "TEXT", "What `ls` calls it"},
+                 {"cwd", "DIR", "Its directory (default: this one)"},
+                 {"env", "K=V", "Set a variable on top of this environment; may be repeated"},
+                 {"shell", "", "Run the command as a line for bash"},
+                 {"retries", "N", "Run it again up to N times if it fails or its worker is lost"}});
+    return options;
+}
+
+Resources resources_from(const Arguments& arguments) {
+    Resources resources;
+    for (const ResourceFlag& flag : resource_flags()) {
+        const Strings given = arguments.values(flag.spelling().substr(2));
+        if (!given.empty()) resources[flag.key] = flag.value_name == "LIST" ? join(given, ",") : given.back();
+    }
+    Request trial;
+    apply_resources(resources, trial);
+    return resources;
+}
+
+api::Submission submission_here(const std::optional<std::string>& cwd) {
+    const os::Path directory = cwd ? named_directory(*cwd) : working_directory();
+    std::error_code error;
+    const mode_t mask = umask(0);
+    umask(mask);
+    return {.cwd = {directory},
+            .context = {.environment = api::environment_to_submit(),
+                        .umask = static_cast<int>(mask),
+                        .limits = os::own_soft_limits()},
+            .cwd_missing = cwd && !std::filesystem::is_directory(directory, error),
+            .host = os::host_name(),
+            .commit = os::checked_out_commit(directory),
+            .key = os::random_hex(12)};
+}
+
+api::Submission submission_from(const Arguments& arguments) {
+    api::Submission submission = submission_here(arguments.value("cwd"));
+    if (arguments.operands.empty() && !arguments.has("stdin")) {
+        fail(Fault::usage, "no command was given; put it after --, as in: berth run -- python train.py");
+    }
+    for (const auto& word : arguments.operands) submission.command.push_back({word});
+    for (const auto& entry : arguments.values("env")) submission.context.overrides.push_back({entry});
+    for (const auto& axis : arguments.values("sweep")) submission.sweep.push_back(parse_sweep(axis));
+    submission.resources = resources_from(arguments);
+    if (const auto cpus = arguments.parsed("cpus", parse_cpus)) {
+        submission.context.threads = threads_for(*cpus);
+    }
+    submission.shell = arguments.has("shell");
+    submission.name = arguments.value("name").value_or("");
+    submission.count = arguments.integer("count", 1, INT64_MAX);
+    submission.max_running = static_cast<int>(arguments.integer("max-running", 1, INT32_MAX).value_or(0));
+    submission.retries = static_cast<int>(arguments.integer("retries", 0, 10'000).value_or(0));
+    submission.after = ids_from(arguments, "after");
+    submission.after_any = ids_from(arguments, "after-any");
+    submission.hold = arguments.has("hold");
+    submission.now = arguments.has("now");
+    submission.dry_run = arguments.has("dry-run");
+    if (arguments.has("stdin")) submission.lines = arguments.operands.empty() ? read_job_list() : RawText{};
+    return submission;
+}
+
+}  // namespace berth::cli

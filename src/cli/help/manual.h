@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/flags/command.h"
+
+namespace berth::cli {
+
+// berth(1), in roff.
+std::string manual_page(const Commands& commands);
+
+}  // namespace berth::cli

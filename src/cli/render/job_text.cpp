@@ -1,0 +1,256 @@
+#include "cli/render/job_text.h"
+
+#include <array>
+#include <cmath>
+
+namespace berth::cli {
+namespace {
+
+std::string headline(const Why& why) {
+    switch (why.verdict) {
+        case Verdict::running:
+            return "is running " + why.summary;
+        case Verdict::startable:
+            return "would start now: it needs " + why.needs;
+        case Verdict::waiting:
+            return why.workers.empty() ? "waits: " + why.summary : "waits: it needs " + why.needs;
+        case Verdict::unschedulable:
+            return "is unschedulable: it needs " + why.needs;
+        case Verdict::held:
+            return "is held: " + why.summary;
+        case Verdict::ended:
+            break;
+    }
+    return "has ended: " + why.summary;
+}
+
+std::string where(const api::JobView& job) {
+    Strings cards;
+    for (const auto& card : job.gpus) cards.push_back(std::to_string(card.index));
+    return job.worker.value_or("") + (cards.empty() ? "" : ":" + join(cards, ","));
+}
+
+std::string elapsed(const api::JobView& job) {
+    if (job.ended_at && !job.started_at) return "";
+    const Duration time = job.ended_at.value_or(wall_clock()) - job.started_at.value_or(job.submitted_at);
+    return format_duration(std::chrono::floor<std::chrono::seconds>(time));
+}
+
+Cell state_cell(const api::QueueRow& row) {
+    if (row.first_id == row.last_id) return {code_of(row.job.state), colour_of(row.job.state)};
+    Cell cell;
+    for (const JobState state : {JobState::failed, JobState::running, JobState::queued, JobState::held,
+                                 JobState::succeeded, JobState::cancelled}) {
+        const auto count = row.states.find(code_of(state));
+        if (count == row.states.end()) continue;
+        if (cell.spans.size() > 1) cell.spans.push_back({", "});
+        cell.spans.push_back({fmt::format("{} {}", count->second, count->first), colour_of(state)});
+    }
+    return cell;
+}
+
+std::string summary_for_list(const api::QueueRow& row) {
+    const api::JobView& job = row.job;
+    const bool is_batch = row.first_id != row.last_id;
+    if (job.state == JobState::succeeded || (job.state == JobState::running && is_batch)) return "";
+    if (job.state == JobState::running) return job.stopping || job.worker_offline ? job.summary : "on " + where(job);
+    // When berth itself ended the job, its last line would pass for the cause.
+    const bool line_adds_something =
+        job.last_line && (job.end_reason == EndReason::exit || job.end_reason == EndReason::signal);
+    const std::string summary = job.summary + (line_adds_something ? ": " + *job.last_line : "");
+    return is_batch && has_ended(job.state) ? fmt::format("job {}: {}", job.id, summary) : summary;
+}
+
+Cell note_cell(const api::QueueRow& row) {
+    const api::JobView& job = row.job;
+    // Shorter than the summary, of which a narrow terminal would cut off the point.
+    if (job.reason == Reason::gpu_opt_out && job.nearest_worker)
+        return {"unschedulable: gpu = false on " + *job.nearest_worker, Colour::red};
+    if (job.verdict == Verdict::unschedulable) return {"unschedulable: " + job.summary, Colour::red};
+    Cell cell = summary_for_list(row);
+    if (!row.noted) return cell;
+    Strings texts;
+    for (const JobNote& note : row.noted->notes) texts.push_back(note.text);
+    const std::string subject = row.first_id == row.last_id ? "" : fmt::format("job {}: ", row.noted->id);
+    if (!cell.spans.front().text.empty()) cell.spans.push_back({"; "});
+    cell.spans.push_back({subject + join(texts, "; "), Colour::yellow});
+    return cell;
+}
+
+std::string brief_request(const api::JobView& job) {
+    const auto& [gpus, vram, cpus, mem] = job.request;
+    Strings parts;
+    if (gpus > 0) parts.push_back(format_share(std::llround(gpus * whole_card)));
+    if (vram > 0) parts.push_back(format_size(vram));
+    return join(parts, " with ");
+}
+
+std::string describe_gpus(const api::JobView& job) {
+    Strings cards;
+    for (const auto& card : job.gpus) {
+        cards.push_back(fmt::format("card {} ({:.4g}, {})", card.index, card.share, format_size(card.vram_bytes)));
+    }
+    return join(cards, ", ");
+}
+
+std::string describe_commits(const api::JobView& job) {
+    Strings parts;
+    if (job.commit_at_submit) parts.push_back(job.commit_at_submit->substr(0, 12) + " at submit");
+    if (job.commit_at_start) parts.push_back(job.commit_at_start->substr(0, 12) + " at start");
+    return join(parts, ", ");
+}
+
+struct Glyphs {
+    std::array<const char*, 2> job;  // neighbours alternate
+    const char* foreign;
+    const char* free;
+};
+
+Glyphs glyphs() {
+    return uses_unicode() ? Glyphs{{"█", "▓"}, "▒", "·"} : Glyphs{{"#", "="}, "x", "."};
+}
+
+Cell card_bar(const api::CardView& card, size_t width) {
+    constexpr std::array colours{Colour::cyan, Colour::green, Colour::blue, Colour::magenta};
+    Cell bar("[");
+    double filled = 0;
+    size_t drawn = 0;
+    const auto draw = [&](double share, const char* glyph, Colour colour) {
+        filled += share;
+        const auto end = static_cast<size_t>(std::lround(filled * static_cast<double>(width)));
+        bar.spans.push_back({"", colour});
+        for (; drawn < std::min(end, width); ++drawn) bar.spans.back().text += glyph;
+    };
+    for (size_t i = 0; i < card.jobs.size(); ++i)
+        draw(card.jobs[i].footprint, glyphs().job[i % 2], colours[i % colours.size()]);
+    draw(static_cast<double>(card.foreign_bytes) / static_cast<double>(std::max<Bytes>(1, card.vram_bytes)),
+         glyphs().foreign, Colour::red);
+    draw(1, card.available ? glyphs().free : " ", Colour::dim);
+    bar.spans.push_back({"]"});
+    return bar;
+}
+
+std::string card_holders(const api::CardView& card) {
+    Strings parts;
+    if (card.mode != CardMode::shareable) parts.push_back(code_of(card.mode));
+    if (!card.available && (card.mode == CardMode::shareable || card.mode == CardMode::exclusive))
+        parts.push_back(card.switched_off ? "switched off (gpu = false)" : card.driver_trouble.value_or("offline"));
+    std::vector<JobId> ids;
+    for (const auto& job : card.jobs) ids.push_back(job.id);
+    if (!ids.empty()) parts.push_back(name_jobs(ranges_of(ids)));
+    if (card.foreign_bytes > 0) {
+        std::string outside = format_size(card.foreign_bytes) + " outside berth";
+        if (!card.foreign.empty()) {
+            outside += fmt::format(" (pid {}{})", card.foreign[0].pid,
+                                   card.foreign[0].name.empty() ? "" : ", " + card.foreign[0].name);
+        }
+        parts.push_back(outside);
+    }
+    return join(parts, "; ");
+}
+
+}  // namespace
+
+std::string format_why(const std::string& subject, const Why& why) {
+    std::string text = subject + " " + printable(headline(why)) + "\n";
+    size_t name_width = 0;
+    bool says_it_all = why.workers.empty() && why.verdict != Verdict::unschedulable;
+    for (const WorkerAnswer& worker : why.workers) {
+        name_width = std::max(name_width, worker.name.size());
+        says_it_all = says_it_all || why.summary.ends_with(worker.detail);
+    }
+    for (const WorkerAnswer& worker : why.workers) {
+        constexpr std::array colours{Colour::green, Colour::yellow, Colour::red};
+        text += fmt::format("  {:{}}  {}  {}\n", printable(worker.name), name_width,
+                            painted(fmt::format("{:5}", code_of(worker.fit)), colours[static_cast<size_t>(worker.fit)]),
+                            printable(worker.detail));
+    }
+    if (!says_it_all) text += printable(why.summary) + "\n";
+    for (const auto& hint : why.hints) text += painted(printable(hint), Colour::dim) + "\n";
+    return text;
+}
+
+std::string format_job(const api::JobView& job) {
+    std::string text = fmt::format("{} {}\n", painted(fmt::format("job {}", job.id), Colour::bold),
+                                   painted(code_of(job.state), colour_of(job.state)));
+    const auto add = [&](const std::string& label, const std::string& value) {
+        if (!value.empty()) text += fmt::format("  {:11} {}\n", label, printable(value));
+    };
+    const auto time = [](std::optional<Time> at) { return at ? format_local_time(*at) : ""; };
+    Strings words;
+    for (const auto& word : job.command) words.push_back(shell_quote(word));
+    if (job.verdict == Verdict::unschedulable) add("why", "unschedulable: " + job.summary);
+    if (job.verdict != Verdict::unschedulable) add(job.ended_at ? "result" : "why", job.summary);
+    add("end reason", job.end_reason && job.end_reason != EndReason::exit ? code_of(*job.end_reason) : "");
+    add("last line", job.end_reason == EndReason::launch_error ? "" : job.last_line.value_or(""));
+    for (const JobNote& note : job.notes) add("note", note.text);
+    add("name", job.name);
+    add(job.shell ? "shell line" : "command", job.shell ? job.command.back() : join(words, " "));
+    add("directory", job.cwd);
+    add("user", job.user + (job.via.empty() ? "" : ", via " + job.via));
+    add("project", job.project);
+    add("needs", job.needs);
+    add("priority", job.priority == 0 && !job.preemptible
+                        ? ""
+                        : fmt::format("{}{}", job.priority, job.preemptible ? ", preemptible" : ""));
+    add("time limit", job.time_limit ? format_duration(*job.time_limit) : "");
+    add("retries", job.retries_left > 0 ? fmt::format("{} left", job.retries_left) : "");
+    add("worker", job.worker.value_or("") + (job.pid ? fmt::format(", pid {}", *job.pid) : ""));
+    add("gpus", describe_gpus(job));
+    add("peak vram", job.gpus.empty() ? "" : job.peak_vram_bytes ? format_size(*job.peak_vram_bytes) : "not measured");
+    add("commit", describe_commits(job));
+    add("submitted", time(job.submitted_at));
+    add("started", time(job.started_at));
+    add("ended",
+        time(job.ended_at) +
+            (job.ended_at && job.started_at ? ", after " + format_duration(*job.ended_at - *job.started_at) : ""));
+    for (size_t i = 0; i < job.history.size() && (job.history.size() > 1 || !job.worker); ++i) {
+        const api::AttemptView& attempt = job.history[i];
+        add(fmt::format("attempt {}", i + 1),
+            fmt::format("{} on {}: {}", time(attempt.started_at), attempt.worker, attempt.outcome));
+        for (const JobNote& note : i + 1 < job.history.size() ? attempt.notes : std::vector<JobNote>())
+            add("", note.text);
+    }
+    return text;
+}
+
+api::QueueRow row_of(const api::JobView& job) {
+    std::vector<RawText> argv;
+    for (const std::string& word : job.command) argv.push_back({word});
+    std::string title = title_of(job.name, argv);
+    // A name would hide which of a sweep's jobs this is.
+    for (const auto& [key, value] : job.sweep) {
+        if (!job.name.empty() && job.name.find(value) == std::string::npos) title += fmt::format(" {}={}", key, value);
+    }
+    return {job.id, job.id, {},
+            title,  job,    job.notes.empty() ? std::nullopt : std::optional(api::NotedJob{job.id, job.notes})};
+}
+
+Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users) {
+    Table table({{"ID"}, {"STATE", 12}, {"USER", 8}, {"GPUS", 6}, {"TIME"}, {"JOB", 10}, {"NOTE", 20}});
+    for (const api::QueueRow& row : rows) {
+        table.add({format_ids({{row.first_id, row.last_id}}), state_cell(row), with_users ? row.job.user : "",
+                   brief_request(row.job), row.first_id == row.last_id ? elapsed(row.job) : "", row.title,
+                   note_cell(row)});
+    }
+    return table;
+}
+
+Table card_table(const std::vector<api::CardView>& cards, size_t screen_width) {
+    const size_t bar_width = std::clamp<size_t>(screen_width / 4, 8, 40);
+    Table table({{"WORKER", 6}, {"CARD"}, {"MODEL", 8}, {"CLAIMED"}, {"FREE"}, {"HELD BY", 14}});
+    for (const api::CardView& card : cards) {
+        table.add(
+            {card.worker, std::to_string(card.index), card.model, card_bar(card, bar_width),
+             fmt::format("{}/{}", format_size(card.available ? card.free_bytes : 0), format_size(card.vram_bytes)),
+             card_holders(card)});
+    }
+    return table;
+}
+
+std::string card_legend() {
+    return fmt::format("{}{} jobs   {} outside berth   {} free", glyphs().job[0], glyphs().job[1], glyphs().foreign,
+                       glyphs().free);
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,22 @@
+// Jobs and cards as text, for the plain commands and for `top`.
+#pragma once
+
+#include "api/views.h"
+#include "terminal/table.h"
+
+namespace berth::cli {
+
+constexpr const char* empty_queue_notice = "No unfinished or recent jobs. `berth submit -- COMMAND` queues one.";
+
+// `subject` is "job 7".
+std::string format_why(const std::string& subject, const Why& why);
+
+std::string format_job(const api::JobView& job);
+api::QueueRow row_of(const api::JobView& job);
+Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users);
+
+// Each card as a bar of jobs, foreign use and free room.
+Table card_table(const std::vector<api::CardView>& cards, size_t screen_width);
+std::string card_legend();
+
+}  // namespace berth::cli

@@ -1,0 +1,134 @@
+#include "client/client.h"
+
+#include <unistd.h>
+
+#include <thread>
+
+#include "client/autostart.h"
+#include "config/owner.h"
+#include "os/environment.h"
+#include "os/unix_socket.h"
+#include "os/users.h"
+
+namespace berth {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// After `server stop`, a waiting client leaves this long for whoever stopped it to start the next one.
+constexpr Duration pause_after_stop = 2s;
+
+net::Invitation named_server(const std::string& text) {
+    try {
+        return net::parse_invitation(text);
+    } catch (const Error& error) {
+        fail(Fault::refused, "BERTH_SERVER: {}", error.what());
+    }
+}
+
+// A job's command and environment must not go to whoever happens to listen there.
+void check_peer(const os::Fd& socket, const Home& home) {
+    const uid_t peer = os::peer_uid(socket.get());
+    if (peer == (home.system ? 0 : geteuid())) return;
+    fail(Fault::forbidden, "{} belongs to another user ({}); set BERTH_HOME to a directory of your own",
+         home.socket().string(), os::user_name(peer));
+}
+
+}  // namespace
+
+std::optional<std::string> Client::try_connect() {
+    may_start_server_ = false;
+    remote_ = true;
+    std::string advice;
+    try {
+        if (const std::string named = os::variable("BERTH_SERVER"); !named.empty()) {
+            connection_ = std::make_unique<net::HttpClient>(named_server(named));
+            return std::nullopt;
+        }
+        remote_ = false;
+        const Home home = Home::for_client();
+        if (os::Fd socket = os::connect_to(home.socket())) {
+            check_peer(socket, home);
+            connection_ = std::make_unique<net::HttpClient>(std::move(socket));
+            return std::nullopt;
+        }
+        if (errno == EACCES) {
+            fail(Fault::forbidden, "{} belongs to another user; set BERTH_HOME to a directory of your own",
+                 home.per_host.string());
+        }
+        if (home.system)
+            return fmt::format("the shared server at {} is not running; root can start it with `berth server start`",
+                               home.socket().string());
+        const auto owner = other_owner(home);
+        may_start_server_ = !owner || owner->invitation.empty();  // which then explains why it cannot start
+        if (may_start_server_) return "no server is running";
+        remote_ = true;
+        advice = fmt::format("; the server of this home is on {}: {}", owner->host, take_over_advice(*owner));
+        connection_ = std::make_unique<net::HttpClient>(net::parse_invitation(owner->invitation));
+        return std::nullopt;
+    } catch (const net::ConnectionError& error) {
+        return error.what() + advice;
+    }
+}
+
+void Client::connect() {
+    const auto deadline = Clock::now() + patience_;
+    for (Duration pause = 2ms; !connection_; pause = std::min<Duration>(2 * pause, 500ms)) {
+        auto problem = try_connect();
+        if (problem && may_start_server_) {
+            start_server(Home::personal());
+            problem = try_connect();
+        }
+        if (!problem) return;
+        // Another client's server may be taking its time over a large database or a slow driver.
+        if (Clock::now() > deadline + (may_start_server_ ? 2min : 0min)) throw Error(Fault::unavailable, *problem);
+        std::this_thread::sleep_for(pause);
+    }
+}
+
+net::HttpResponse Client::exchange(const net::HttpRequest& request) {
+    constexpr int most_tries = 20;
+    for (int tries = 1;; ++tries) {
+        connect();
+        const auto sent_at = Clock::now();
+        try {
+            net::HttpResponse response = connection_->exchange(request);
+            const bool was_sent_away = response.status == 503 && request.query.contains("wait");
+            if (response.status >= 400) connection_ = nullptr;
+            if (!was_sent_away || tries == most_tries) return response;
+            std::this_thread::sleep_for(pause_after_stop);
+        } catch (const net::ConnectionError&) {
+            connection_ = nullptr;
+            const bool server_is_stuck = Clock::now() - sent_at >= net::time_to_answer;
+            if (tries == most_tries || (server_is_stuck && patience_ < net::time_to_answer)) throw;
+            std::this_thread::sleep_for(10ms * (tries - 1));
+        }
+    }
+}
+
+net::HttpResponse Client::send(const net::HttpRequest& request) {
+    net::HttpResponse response = exchange(request);
+    net::throw_if_error(response);
+    return response;
+}
+
+void Client::each_page(const std::string& path, net::Fields query,
+                       const std::function<void(const std::string&)>& take) {
+    while (true) {
+        const net::HttpResponse page = send({.path = path, .query = query});
+        take(page.body);
+        const std::string next = page.header(api::next_header);
+        if (next.empty() || next == query["from"]) return;
+        query["from"] = next;
+    }
+}
+
+void Client::be_patient() {
+    patience_ = 10min;
+}
+
+std::string job_path(JobId id, const char* rest) {
+    return fmt::format("/v1/jobs/{}{}", id, rest);
+}
+
+}  // namespace berth

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "api/views.h"
+#include "base/json.h"
+#include "config/home.h"
+#include "net/http_client.h"
+
+namespace berth {
+
+// Finds the server, starts a personal one if there is none, and rides out its restarts.
+class Client {
+public:
+    // Connects, and starts nothing. Otherwise it says why not.
+    std::optional<std::string> try_connect();
+
+    void connect();
+
+    // Throws the server's error, if it answers with one.
+    net::HttpResponse send(const net::HttpRequest& request);
+
+    // The same, but a refusal is returned like any answer.
+    net::HttpResponse exchange(const net::HttpRequest& request);
+
+    // On the connection that try_connect() made, with no second try that might start a server.
+    net::HttpResponse exchange_once(const net::HttpRequest& request) { return connection_->exchange(request); }
+
+    std::string get(const std::string& path, const net::Fields& query = {}) {
+        return send({.path = path, .query = query}).body;
+    }
+    std::string post(const std::string& path, std::string body = "") {
+        return send({.method = "POST", .path = path, .body = std::move(body)}).body;
+    }
+
+    template <class View>
+    View get(const std::string& path, const net::Fields& query = {}) {
+        return from_json<View>(get(path, query));
+    }
+
+    // Follows a paged list to its end.
+    void each_page(const std::string& path, net::Fields query,
+                   const std::function<void(const std::string& body)>& take);
+
+    // For commands that wait on jobs: an outage of the server may then last much longer before they give up.
+    void be_patient();
+
+    // After try_connect() has failed: connect() would start a personal server.
+    bool may_start_server() const { return may_start_server_; }
+    bool is_remote() const { return remote_; }
+
+private:
+    std::unique_ptr<net::HttpClient> connection_;
+    Duration patience_ = 10s;
+    bool remote_ = false;
+    bool may_start_server_ = false;
+};
+
+std::string job_path(JobId id, const char* rest = "");
+
+}  // namespace berth

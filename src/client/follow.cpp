@@ -1,0 +1,60 @@
+#include "client/follow.h"
+
+namespace berth {
+namespace {
+
+// Keeps a request's path well within the server's limit on headers.
+constexpr ptrdiff_t ranges_per_request = 1000;
+
+}  // namespace
+
+LogReader::LogReader(Client& client, JobId job, std::optional<int64_t> tail) : client_(client), job_(job) {
+    if (tail) query_["tail"] = std::to_string(*tail);
+}
+
+LogReader::Piece LogReader::next(Duration wait) {
+    if (wait > 0s) query_["wait"] = fmt::format("{}ms", wait.count());
+    query_["mixed"] = "true";
+    net::HttpResponse response = client_.send({.path = job_path(job_, "/log"), .query = query_});
+    query_ = {{"cursor", response.header(api::log_header::cursor)}, {"state", response.header(api::log_header::state)}};
+    Piece piece{.bytes = std::move(response.body),
+                .starts_on_stderr = response.header(api::log_header::stream) == "err",
+                .attempt = static_cast<int>(to_integer(response.header(api::log_header::attempt)).value_or(0)),
+                .state = parse_code<JobState>(query_["state"])};
+    for (const auto& offset : split(response.header(api::log_header::switches), ","))
+        piece.switches.push_back(static_cast<size_t>(parse_integer(offset, 0, std::ssize(piece.bytes))));
+    return piece;
+}
+
+void await_start(Client& client, JobId job, const std::function<void()>& on_waiting) {
+    LogReader states(client, job);
+    for (JobState state = states.next().state; state == JobState::queued || state == JobState::held;
+         state = states.next(2s).state) {
+        on_waiting();
+    }
+}
+
+api::Progress await_jobs(Client& client, const IdRanges& ids, Duration interval,
+                         const std::function<void(const api::Progress&)>& on_progress) {
+    api::Progress overall{.total = count_ids(ids), .unfinished = count_ids(ids), .exit_code = 0};
+    for (auto first = ids.begin(); first != ids.end();) {
+        const auto last = first + std::min(ids.end() - first, ranges_per_request);
+        const net::Fields query{{"ids", format_ids({first, last})}, {"wait", fmt::format("{}ms", interval.count())}};
+        const auto part = client.get<api::Progress>("/v1/progress", query);
+        client.be_patient();
+        if (!part.exit_code) {
+            on_progress({overall.total, overall.unfinished - part.total + part.unfinished, 0, {}, part.message});
+            continue;
+        }
+        overall.unfinished -= part.total;
+        overall.unsuccessful += part.unsuccessful;
+        if (overall.exit_code == 0) {
+            overall.exit_code = part.exit_code;
+            overall.message = part.message;
+        }
+        first = last;
+    }
+    return overall;
+}
+
+}  // namespace berth

@@ -1,0 +1,39 @@
+// Watching jobs through to their end.
+#pragma once
+
+#include <functional>
+
+#include "client/client.h"
+
+namespace berth {
+
+// Reads a job's output piece by piece, through all its attempts.
+class LogReader {
+public:
+    struct Piece {
+        std::string bytes;
+        bool starts_on_stderr = false;
+        std::vector<size_t> switches;  // where in `bytes` the other stream takes over
+        int attempt = 0;
+        JobState state = JobState::queued;
+    };
+
+    LogReader(Client& client, JobId job, std::optional<int64_t> tail = {});
+
+    // With nothing new, it waits up to `wait` for output or a change of state, and may still come back empty.
+    Piece next(Duration wait = 0s);
+
+private:
+    Client& client_;
+    JobId job_;
+    net::Fields query_;
+};
+
+// Returns once the job runs or has ended.
+void await_start(Client& client, JobId job, const std::function<void()>& on_waiting = [] {});
+
+// Waits until all have ended. `on_progress` is called about once an `interval` meanwhile.
+api::Progress await_jobs(Client& client, const IdRanges& ids, Duration interval,
+                         const std::function<void(const api::Progress&)>& on_progress);
+
+}  // namespace berth

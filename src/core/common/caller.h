@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "base/error.h"
+
+namespace berth::core {
+
+// Who asks for a change or a view.
+struct Caller {
+    std::string user;
+    bool admin = false;
+};
+
+inline void require_admin(const Caller& caller, const char* to_do_what) {
+    if (!caller.admin) fail(Fault::forbidden, "only an admin may {} (root, or `admins` under [server])", to_do_what);
+}
+
+}  // namespace berth::core

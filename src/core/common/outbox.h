@@ -1,0 +1,27 @@
+#pragma once
+
+#include "api/protocol.h"
+#include "base/id_set.h"
+#include "core/common/sessions.h"
+#include "pool/planner.h"
+
+namespace berth::core {
+
+struct PoolCall {
+    PoolSettings settings;
+    std::optional<pool::Orders> orders;  // none: list
+};
+
+// What must not happen before the open transaction is on disk.
+struct Outbox {
+    std::vector<std::pair<SessionId, api::ToWorker>> messages;
+    std::vector<SessionId> closes;
+    std::vector<PoolCall> pool_calls;
+    bool has_events = false;
+    IdSet changed_jobs;
+    IdRanges ended_jobs;
+    std::vector<LaunchId> pruned_launches;
+    std::vector<std::pair<std::string, int64_t>> departed_allocations;  // by pool and number
+};
+
+}  // namespace berth::core

@@ -1,0 +1,68 @@
+// What the three parts of the core have in common. Each of them keeps the rest of its state to itself.
+#pragma once
+
+#include "config/config.h"
+#include "core/common/caller.h"
+#include "core/common/outbox.h"
+#include "sched/scheduler.h"
+#include "store/store.h"
+
+namespace berth::core {
+
+// What is fixed for the life of a server.
+struct Identity {
+    std::string id;
+    WorkerSpec machine;  // its host, account and architecture
+    std::string checkpoint_root;
+};
+
+// What the event record says of a change. For a job, no kind stands for its new state.
+struct EventNote {
+    std::string actor;
+    std::string kind;
+    std::string detail;
+};
+
+struct Shared {
+    const Config& config;
+    const Identity& identity;
+    store::Store& store;
+    Time now;
+    sched::Scheduler scheduler;  // the job table gives it jobs, the roster workers, and the pools their offers
+    Sessions sessions;           // kept by the roster
+    Outbox outbox;
+    bool stopping = false;  // nothing more is started or rented
+};
+
+// Through a const part, nothing can be changed.
+class Part {
+public:
+    explicit Part(Shared& shared) : shared_(shared) {}
+    Part(const Part&) = delete;
+    Part& operator=(const Part&) = delete;
+
+    const Config& config() const { return shared_.config; }
+    const Identity& identity() const { return shared_.identity; }
+    const store::Store& store() const { return shared_.store; }
+    Time now() const { return shared_.now; }
+    const sched::Scheduler& scheduler() const { return shared_.scheduler; }
+    const Sessions& sessions() const { return shared_.sessions; }
+    bool is_stopping() const { return shared_.stopping; }
+
+    // The worker must be known.
+    const sched::Node& node(const std::string& worker) const;
+
+    store::Store& store() { return shared_.store; }
+    void record_event(const EventNote& note, std::optional<IdRange> ids = {});
+
+    // Queues a message for a worker, if it is connected. One that is not hears the same when it reconnects.
+    void tell(const std::string& worker, api::ToWorker message);
+
+protected:
+    Shared& shared() { return shared_; }
+
+private:
+    Shared& shared_;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,174 @@
+// How the roster lets a worker in, and squares what the worker runs with what the server thinks it runs.
+#include "core/fleet/roster.h"
+#include "core/jobs/dispatch.h"
+#include "core/jobs/memory_use.h"
+#include "core/jobs/outcomes.h"
+#include "core/jobs/restore.h"
+#include "model/resources.h"
+
+namespace berth::core {
+namespace {
+
+// Only the driver's UUIDs tell; declared cards have none.
+bool offers_a_card_of(const WorkerSpec& one, const WorkerSpec& other) {
+    return one.gpu && other.gpu && std::ranges::any_of(one.cards, [&](const Card& card) {
+               const bool is_real = card.uuid.starts_with("GPU-") || card.uuid.starts_with("MIG-");
+               return is_real && std::ranges::count(other.cards, card.uuid, &Card::uuid) > 0;
+           });
+}
+
+// Whether a worker is local or rented follows from how it got in, whatever it says.
+WorkerSpec spec_of(const api::Hello& hello, const Credential& credential) {
+    WorkerSpec spec = hello.spec;
+    spec.local = credential.local;
+    spec.pool = credential.pool;
+    return spec;
+}
+
+api::Welcome welcome_for(const api::Hello& hello, Duration heartbeat_interval, const LogSize& log_size) {
+    api::Welcome welcome{heartbeat_interval};
+    for (const auto& held : hello.launches) {
+        for (const auto stream : api::all_streams) {
+            // An empty one is left out, since a worker of release 1.0.0 does not know every stream.
+            if (const Bytes size = log_size(held.id, stream); size > 0) welcome.logs.push_back({held.id, stream, size});
+        }
+    }
+    return welcome;
+}
+
+}  // namespace
+
+std::optional<std::string> Roster::objection_to_cards(const WorkerSpec& spec) const {
+    if (spec.local || !spec.pool.empty()) return std::nullopt;
+    for (const auto& [id, other] : scheduler().fleet().nodes()) {
+        const bool is_in_use = other.state != WorkerState::offline || !other.attempts.empty();
+        if (other.spec.name != spec.name && is_in_use && offers_a_card_of(spec, other.spec)) {
+            return fmt::format("worker {} already offers one of its cards; give each its own with `devices`",
+                               other.spec.name);
+        }
+    }
+    return std::nullopt;
+}
+
+std::optional<std::string> Roster::objection_to(const api::Hello& hello, const Credential& credential) const {
+    const std::string& name = hello.spec.name;
+    if (is_host_wildcard(name)) return fmt::format("'{}' has a meaning for --host; choose another --name", name);
+    if (credential.local) return std::nullopt;
+    for (const auto& [other, entry] : workers_) {
+        if (lower(other) != lower(name)) continue;
+        const bool is_servers_own = entry.record.spec.local && config().server.local_worker;
+        const bool is_another_worker = entry.record.spool_id != hello.spool_id;
+        if (is_servers_own || (is_connected(other) && is_another_worker) || other != name) {
+            return fmt::format("a worker named '{}' has already joined, from {}; give this one another --name", other,
+                               entry.record.spec.host);
+        }
+        if (is_another_worker && !node(name).attempts.empty()) {
+            return fmt::format(
+                "another worker named '{0}', on {1}, is offline with jobs running; give this one another "
+                "--name, or run `berth workers forget {0}` if that one is gone",
+                name, entry.record.spec.host);
+        }
+    }
+    return objection_to_cards(spec_of(hello, credential));
+}
+
+// The server's own worker may come back under another name, with the jobs that it had.
+void Roster::inherit_from_former_self(const std::string& name) {
+    const auto former = std::ranges::find_if(
+        workers_, [&](const auto& entry) { return entry.second.record.spec.local && entry.first != name; });
+    if (former == workers_.end()) return;
+    const std::string former_name = former->first;
+    if (const Session* session = sessions().of(former_name)) disconnect(session->id, "it was renamed");
+    const Outcome lost{.ending = Ending::lost, .detail = "its worker, " + former_name + ", was replaced"};
+    give_up_attempts(former_name, lost);
+    std::ranges::copy(former->second.record.presumed_lost, std::back_inserter(workers_[name].record.presumed_lost));
+    remove(former_name, lost);
+}
+
+// Each of the server's attempts on this worker is there, or never arrived, or went down with the machine.
+void Roster::reconcile_attempts(const api::Hello& hello) {
+    const std::string& name = hello.spec.name;
+    for (const sched::RunningAttempt& running : std::vector(node(name).attempts)) {
+        const Job job = jobs_.get(running.launch.job);
+        const Attempt& attempt = job.attempts.back();
+        if (hello.holds(running.launch)) {
+            if (attempt.stopping) tell(name, {.stop = api::Stop{running.launch, *attempt.stopping}});
+        } else if (attempt.epoch != hello.epoch()) {
+            const char* cause =
+                attempt.epoch.empty() ? "it ended after the backup that was restored" : "its machine restarted";
+            finish_attempt(jobs_, job, {.ending = Ending::lost, .detail = cause});
+        } else if (attempt.stopping ||
+                   missing_ability(hello.spec.abilities, request_of(job, *jobs_.batch(job.batch)))) {
+            finish_attempt(jobs_, job, {.ending = Ending::withdrawn});
+        } else {
+            send_launch(jobs_, job);
+        }
+    }
+}
+
+// The worker may run launches whose jobs have moved on. They keep their room until they have stopped.
+void Roster::stop_orphans(const api::Hello& hello) {
+    const std::string& name = hello.spec.name;
+    for (const auto& [launch, claim] : hello.launches) {
+        if (jobs_.running(launch, name)) continue;
+        reserve_number_of(jobs_, launch);
+        workers_.at(name).orphans.insert(launch);
+        shared().scheduler.occupy(name, {.launch = launch, .claim = claim, .stopping = true, .started_at = now()});
+        tell(name, {.stop = api::Stop{launch, StopCause::superseded}});
+    }
+}
+
+void Roster::join(SessionId session, const Credential& credential, const api::Hello& hello, const LogSize& log_size) {
+    const std::string& name = hello.spec.name;
+    if (credential.local) inherit_from_former_self(name);
+    if (const Session* earlier = sessions().of(name)) {
+        hang_up(earlier->id);
+        shared().sessions.close(earlier->id);
+    }
+    shared().sessions.open(name, {session, hello.epoch()});
+
+    WorkerEntry& entry = workers_[name];
+    for (const LaunchId orphan : entry.orphans) shared().scheduler.vacate(name, orphan, now());
+    entry = {.record = entry.record, .joined_at = now(), .idle_timeout = hello.idle_timeout};
+    if (hello.time_left) entry.ends_at = now() + *hello.time_left;
+    WorkerRecord& record = entry.record;
+    // `workers set` lasts until the worker's own config says something new.
+    if (record.spec.gpu != hello.spec.gpu) record.gpu_override.reset();
+    if (record.spec.cards != hello.spec.cards) jobs_.request_approval_review();
+    const auto presumed_lost = std::exchange(record.presumed_lost, {});
+    record.spool_id = hello.spool_id;
+    record.spec = spec_of(hello, credential);
+    if (!credential.local) {
+        record.last_seen = now();
+        record_event({.kind = "worker_joined", .detail = name + ", from " + hello.spec.host});
+    }
+    tell(name, {.welcome = welcome_for(hello, heartbeat_interval(), log_size)});
+    save(name);
+
+    for (const LaunchId launch : presumed_lost) revive_attempt(jobs_, launch, hello);
+    reconcile_attempts(hello);
+    stop_orphans(hello);
+    forgive_worker(jobs_, name);
+    take_readings(name, hello.readings);
+}
+
+void Roster::note_cards(const std::string& name, const CardReport& report) {
+    WorkerRecord& record = workers_.at(name).record;
+    WorkerSpec spec = record.spec;
+    spec.take_cards_from(report);
+    // Cards can appear after a worker has joined, so they are checked as they would have been then.
+    if (spec.cards != record.spec.cards) {
+        if (const auto objection = objection_to_cards(spec))
+            return dismiss(sessions().of(name)->id, {*objection, true});
+        jobs_.request_approval_review();
+    }
+    if (std::exchange(record.spec, spec) != spec) save(name);
+    take_readings(name, report.readings);
+}
+
+void Roster::take_readings(const std::string& name, const std::vector<CardReading>& readings) {
+    shared().scheduler.set_readings(name, readings);
+    take_memory_use(jobs_, name, readings);
+}
+
+}  // namespace berth::core

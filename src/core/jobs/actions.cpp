@@ -1,0 +1,235 @@
+#include "core/jobs/actions.h"
+
+#include "core/jobs/admission.h"
+#include "core/jobs/dependencies.h"
+#include "core/jobs/dispatch.h"
+#include "core/jobs/explanation.h"
+#include "core/jobs/outcomes.h"
+#include "core/jobs/submission.h"
+
+namespace berth::core {
+namespace {
+
+using api::JobAction;
+
+bool is_waiting(const Job& job) {
+    return job.state == JobState::held || job.state == JobState::queued;
+}
+
+void cancel(JobTable& table, const Caller& caller, const Job& before) {
+    if (before.state != JobState::running) {
+        table.update(before,
+                     ended(before, JobState::cancelled, {EndReason::user, table.now(), "cancelled while it waited"}),
+                     {caller.user, "cancelled"});
+        return;
+    }
+    Job job = before;
+    job.cancel_requested = true;
+    stop_attempt(table, before, std::move(job), StopCause::cancel, {caller.user, "cancelling"});
+}
+
+// One action on the jobs that a request names.
+class Change {
+public:
+    Change(JobTable& table, const Caller& caller, JobAction action, const api::JobChange& change)
+        : table_(table),
+          caller_(caller),
+          action_(action),
+          change_(change),
+          ids_(is_for_own() ? IdRanges{IdRange::all()} : parse_ids(change.ids)) {}
+
+    api::Changed run() {
+        if (!is_for_own()) table_.require_known(ids_);
+        if (is_verdict()) require_admin(caller_, "approve or reject jobs");
+        if (action_ == JobAction::edit && change_.resources.empty()) {
+            fail(Fault::usage, "nothing to change; give a flag such as --priority, --time or --gpus");
+        }
+        // Everything is checked before anything is changed.
+        each_candidate([&](const Job& job) { check(job); });
+        IdRanges changed;
+        each_candidate([&](const Job& job) {
+            apply(job);
+            if (!changed.empty() && changed.back().last + 1 == job.ids.first) {
+                changed.back().last = job.ids.last;
+            } else {
+                changed.push_back(job.ids);
+            }
+        });
+        if (changed.empty() && !is_for_own()) explain_no_change();
+        if (!changed.empty() && action_ != JobAction::hold) warn_if_unschedulable(changed.front().first);
+        return {count_ids(changed), format_ids(changed), {warnings_.begin(), warnings_.end()}};
+    }
+
+private:
+    bool is_for_own() const { return change_.ids == "mine"; }
+    bool is_verdict() const { return action_ == JobAction::approve || action_ == JobAction::reject; }
+
+    bool applies_to(const Job& job) const {
+        switch (action_) {
+            case JobAction::cancel:
+                return !job.cancel_requested;
+            case JobAction::hold:
+                return is_waiting(job) && !job.on_hold;
+            case JobAction::release:
+                return job.on_hold;
+            case JobAction::retry:
+                return true;
+            case JobAction::edit:
+                return is_waiting(job);
+            case JobAction::approve:
+            case JobAction::reject:
+                return job.approval.has_value();
+        }
+        return false;
+    }
+
+    void each_candidate(const std::function<void(const Job&)>& visit) {
+        const auto if_it_applies = [&](const Job& job) {
+            if (applies_to(job) && (!is_for_own() || table_.batch(job.batch)->request.user == caller_.user)) visit(job);
+        };
+        std::vector<JobState> retried{JobState::failed, JobState::cancelled};
+        if (count_ids(ids_) == 1) retried.push_back(JobState::succeeded);  // only when it is asked for by itself
+        for (const IdRange ids : ids_) {
+            if (action_ == JobAction::retry) {
+                table_.each_run(ids, retried, if_it_applies);
+            } else {
+                table_.each_unfinished_run(ids, if_it_applies);
+            }
+        }
+    }
+
+    void check(const Job& job) {
+        const auto batch = table_.batch(job.batch);
+        const bool is_own = batch->request.user == caller_.user;
+        if (!is_own && !caller_.admin) {
+            fail(Fault::forbidden, "job {} belongs to {}; you can change only your own jobs", job.id(),
+                 batch->request.user);
+        }
+        if (action_ == JobAction::approve && is_own && table_.config().policy.shared) {
+            fail(Fault::forbidden, "job {} is your own; another admin has to approve it", job.id());
+        }
+        if (action_ == JobAction::retry && batch->request.needs_terminal) {
+            fail(Fault::refused, "job {} ran on a terminal (--pty) that is gone; run it again", job.id());
+        }
+        if (action_ == JobAction::retry && batch->request.needs_input) {
+            fail(Fault::refused, "job {} read its input (--input) from a command that is gone; run it again", job.id());
+        }
+        if (!change_.resources.empty()) edited_request(job, *batch);
+    }
+
+    Request edited_request(const Job& job, const Batch& batch) {
+        Request request = request_of(job, batch);
+        for (auto& warning : revise_request(table_, caller_, change_.resources, request))
+            warnings_.insert(std::move(warning));
+        return request;
+    }
+
+    void apply(const Job& before) {
+        const auto batch = table_.batch(before.batch);
+        Job job = before;
+        EventNote note{.actor = caller_.user};
+        switch (action_) {
+            case JobAction::cancel:
+                return cancel(table_, caller_, before);
+            case JobAction::reject:
+                return reject(before);
+            case JobAction::retry:
+                return retry(before);
+            case JobAction::hold:
+            case JobAction::release:
+                job.on_hold = action_ == JobAction::hold;
+                note.kind = job.on_hold ? "held" : "released";
+                break;
+            case JobAction::approve:
+                job.approved = true;
+                note.kind = "approved";
+                break;
+            case JobAction::edit:
+                job.request = edited_request(before, *batch);
+                job.approved = false;
+                note = {caller_.user, "edited", describe_edit()};
+                break;
+        }
+        job = waiting(table_, std::move(job), *batch);
+        if (job.approval && action_ != JobAction::hold) warnings_.insert("held for approval: " + job.approval->rule);
+        table_.update(before, job, note);
+    }
+
+    void reject(const Job& job) {
+        const std::string detail =
+            "rejected by " + caller_.user + (change_.reason.empty() ? "" : ": " + change_.reason.substr(0, 1000));
+        table_.update(job, ended(job, JobState::cancelled, {EndReason::rejected, table_.now(), detail}),
+                      {caller_.user, "rejected", change_.reason.substr(0, 1000)});
+    }
+
+    void retry(const Job& before) {
+        if (before.state == JobState::succeeded) {
+            warnings_.insert(fmt::format(
+                "job {0} had succeeded, and finds its checkpoint directory as it left it; a program that resumes "
+                "from there may do nothing, and overwrite it. `berth rerun {0}` starts afresh",
+                before.id()));
+        }
+        forgive_refusals(table_, before.batch, [](const Refusal&) { return true; });
+        Job job = before;
+        job.on_hold = false;
+        job.approved = false;
+        job.retries_used = 0;
+        job.cut_off_before = false;
+        if (!change_.resources.empty()) job.request = edited_request(before, *table_.batch(before.batch));
+        requeue_from_scratch(table_, before, std::move(job), {caller_.user, "retried", describe_edit()});
+        const Job after = table_.get(before.id());
+        if (after.end) warnings_.insert("cancelled again: " + after.end->detail + "; retry that one too");
+        if (after.approval) warnings_.insert("held for approval: " + after.approval->rule);
+    }
+
+    void warn_if_unschedulable(JobId id) {
+        const Job job = table_.get(id);
+        const auto why =
+            is_waiting(job) ? explain_if_unschedulable(table_, job, *table_.batch(job.batch)) : std::nullopt;
+        if (why) warnings_.insert("unschedulable: " + why->summary);
+    }
+
+    std::string describe_edit() const {
+        Strings settings;
+        for (const auto& [key, value] : change_.resources) settings.push_back(fmt::format("{} = {}", key, value));
+        return join(settings, ", ");
+    }
+
+    // Asking for what is already so is no failure.
+    void explain_no_change() {
+        const Job job = table_.store().jobs(ids_.front(), 1).at(0);
+        const bool already_so =
+            (action_ == JobAction::cancel && (job.cancel_requested || job.state == JobState::cancelled)) ||
+            (action_ == JobAction::hold && job.on_hold && !job.end) ||
+            (action_ == JobAction::release && !job.end && !job.approval);
+        std::string state =
+            fmt::format("job {} {}", job.id(),
+                        job.end ? "has already ended (" + code_of(job.state) + ")" : "is " + code_of(job.state));
+        if (action_ == JobAction::release && job.approval) state += " for approval, which `release` does not give";
+        if (action_ == JobAction::edit && job.end) state += "; `berth retry` takes the same flags";
+        if (is_verdict() && !job.end) state += " and waits for no approval";
+        if (!already_so) fail(Fault::nothing_to_change, "nothing to {}: {}", code_of(action_), state);
+        warnings_.insert(fmt::format("nothing to {}: {}", code_of(action_), state));
+    }
+
+    JobTable& table_;
+    const Caller& caller_;
+    JobAction action_;
+    const api::JobChange& change_;
+    IdRanges ids_;
+    std::set<std::string> warnings_;
+};
+
+}  // namespace
+
+api::Changed change_jobs(JobTable& table, const Caller& caller, api::JobAction action, const api::JobChange& change) {
+    return Change(table, caller, action, change).run();
+}
+
+void cancel_running_jobs(JobTable& table, const Caller& caller) {
+    table.each_unfinished_run(IdRange::all(), [&](const Job& job) {
+        if (job.state == JobState::running && !job.cancel_requested) cancel(table, caller, job);
+    });
+}
+
+}  // namespace berth::core

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "api/views.h"
+#include "core/jobs/table.h"
+
+namespace berth::core {
+
+// Changes every job that the action applies to, with no pass in between; or throws and changes none.
+api::Changed change_jobs(JobTable& table, const Caller& caller, api::JobAction action, const api::JobChange& change);
+
+// Cancels every running job, for `server stop --kill`.
+void cancel_running_jobs(JobTable& table, const Caller& caller);
+
+}  // namespace berth::core

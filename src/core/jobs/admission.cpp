@@ -1,0 +1,67 @@
+#include "core/jobs/admission.h"
+
+#include "core/jobs/sizing.h"
+#include "sched/approval.h"
+#include "sched/place.h"
+
+namespace berth::core {
+namespace {
+
+// A --vram job's share depends on the card, so it is judged by the most that it could claim.
+sched::Application application_for(const JobTable& table, const Job& job, const Batch& batch) {
+    const sched::Shape shape{request_of(job, batch)};
+    sched::Application application{request_of(job, batch), batch, 0};
+    const auto consider = [&](const sched::Node& node) {
+        const auto claim = sched::place(node.spec, node.empty_load(), shape.request, Packing::pack);
+        if (claim) application.share_of_one_job = std::max(application.share_of_one_job, claim->total_share());
+    };
+    for (const auto& [id, node] : table.scheduler().fleet().nodes()) consider(node);
+    for (const sched::Vacancy& vacancy : table.scheduler().vacancies(table.now())) {
+        consider(vacancy.worker);
+        if (sched::assess(vacancy.worker, {shape, table.config().policy, table.now()}).fit == Fit::now) {
+            application.pools.push_back(vacancy.worker.spec.pool);
+        }
+    }
+    if (application.share_of_one_job == 0) application.share_of_one_job = shape.request.least_cards() * whole_card;
+    return application;
+}
+
+}  // namespace
+
+Job waiting(const JobTable& table, Job job, const Batch& batch) {
+    job = sized(table, std::move(job), batch);
+    const auto& rules = table.config().policy.approvals;
+    auto approval = job.approved || rules.empty()
+                        ? std::nullopt
+                        : sched::approval_needed(rules, application_for(table, job, batch), table.now());
+    if (approval && job.approval) approval->expires_at = job.approval->expires_at;
+    job.approval = std::move(approval);
+    const JobState next = job.on_hold || job.approval ? JobState::held : JobState::queued;
+    if (next != job.state) job.queued_at = table.now();
+    job.state = next;
+    job.end.reset();
+    return job;
+}
+
+void review_approvals(JobTable& table) {
+    const bool has_rules = !table.config().policy.approvals.empty();
+    if (!table.take_approval_review() || (!has_rules && table.approval_deadlines().empty())) return;
+    table.each_unfinished_run(IdRange::all(), [&](const Job& jobs) {
+        if (jobs.state == JobState::running) return;
+        const Job reviewed = waiting(table, jobs, *table.batch(jobs.batch));
+        if (reviewed.approval.has_value() == jobs.approval.has_value()) return;
+        table.update(jobs, reviewed, {.detail = "the approval rules, or the cards, have changed"});
+    });
+}
+
+void expire_approvals(JobTable& table) {
+    while (const auto ids = table.take_expired_approval()) {
+        table.each_unfinished_run(*ids, [&](const Job& jobs) {
+            if (!jobs.approval || jobs.approval->expires_at > table.now()) return;
+            const JobEnd end{EndReason::expired, table.now(), "nobody approved it in time"};
+            table.update(jobs, ended(jobs, JobState::cancelled, end));
+        });
+    }
+}
+
+}  // namespace berth::core

@@ -1,0 +1,16 @@
+// What a job has to pass on its way into the queue, each time: its size, and the approval rules.
+#pragma once
+
+#include "core/jobs/table.h"
+
+namespace berth::core {
+
+// The same job, held or queued as the rules now say.
+Job waiting(const JobTable& table, Job job, const Batch& batch);
+
+// Applies the current approval rules to the jobs that already wait, if the rules or the cards have changed.
+void review_approvals(JobTable& table);
+
+void expire_approvals(JobTable& table);
+
+}  // namespace berth::core

@@ -1,0 +1,76 @@
+#include "core/jobs/dispatch.h"
+
+#include "core/jobs/vram_auto.h"
+#include "sched/describe.h"
+
+namespace berth::core {
+namespace {
+
+Job start_attempt(JobTable& table, const sched::Start& start) {
+    const Job before = table.get(start.launch.job);
+    ensure(before.state == JobState::queued && !before.awaits_dependencies && !before.approval && !before.on_hold,
+           "only a job that is ready is started");
+    Job job = before;
+    job.state = JobState::running;
+    job.launches = start.launch.number;
+    job.attempts.push_back({.launch = start.launch.number,
+                            .worker = start.worker,
+                            .epoch = table.sessions().of(start.worker)->epoch,
+                            .without_limits = !has_ability(table.node(start.worker).spec.abilities, Ability::limits),
+                            .claim = start.claim,
+                            .started_at = table.now()});
+    table.update(before, job, {.detail = "on " + start.worker + sched::describe_cards(start.claim, ", ")});
+    send_launch(table, job);
+    return job;
+}
+
+}  // namespace
+
+void carry_out(JobTable& table, const sched::Decisions& decisions) {
+    std::vector<Job> started;
+    for (const sched::Start& start : decisions.starts) started.push_back(start_attempt(table, start));
+    for (const auto& [victim, for_job] : decisions.preemptions) {
+        const Job job = table.get(victim.job);
+        const EventNote note{.kind = "preempted", .detail = fmt::format("for job {}", for_job)};
+        stop_attempt(table, job, job, StopCause::preempted, note);
+    }
+    for (const Job& job : started) note_probe_started(table, job);
+}
+
+void send_launch(JobTable& table, const Job& job) {
+    const auto batch = table.batch(job.batch);
+    const Request& request = request_of(job, *batch);
+    const Attempt& attempt = job.attempts.back();
+    Context context = table.context_of(*batch, job.id());
+    if (request.millicpus != batch->request.millicpus) context.threads = threads_for(request.millicpus);
+    std::vector<RawText> argv = table.command_of(*batch, job.id());
+    if (batch->shell && !has_ability(table.node(attempt.worker).spec.abilities, Ability::bash))
+        argv = command_that_prefers_bash(argv.back());
+    table.tell(attempt.worker, {.launch = api::Launch{.id = job.current_launch(),
+                                                      .attempt = static_cast<int>(job.attempts.size()),
+                                                      .index = batch->index_of(job.id()),
+                                                      .argv = std::move(argv),
+                                                      .shell = batch->shell,
+                                                      .cwd = batch->cwd,
+                                                      .context = std::move(context),
+                                                      .claim = attempt.claim,
+                                                      .time = request.time,
+                                                      .grace = request.grace,
+                                                      .separate_stderr = batch->separate_stderr,
+                                                      .server_takes_switches = true,
+                                                      .takes_input = request.needs_input,
+                                                      .sized_by_use = request.sizing != Sizing::given,
+                                                      .user = table.config().policy.shared ? request.user : "",
+                                                      .submit_host = batch->submit_host,
+                                                      .in_git_checkout = !batch->commit.empty(),
+                                                      .checkpoint_root = {table.identity().checkpoint_root}}});
+}
+
+void stop_attempt(JobTable& table, const Job& before, Job after, StopCause cause, const EventNote& note) {
+    Attempt& attempt = after.attempts.back();
+    if (!attempt.stopping) attempt.stopping = cause;
+    table.update(before, after, note);
+    table.tell(attempt.worker, {.stop = api::Stop{after.current_launch(), cause}});
+}
+
+}  // namespace berth::core

@@ -1,0 +1,202 @@
+#include "core/jobs/draft.h"
+
+#include "base/units.h"
+
+namespace berth::core {
+namespace {
+
+// Linux's own limits, with its usual stack size. A job past them could not be launched.
+constexpr Bytes longest_string = 128 * kibibyte - 1;
+constexpr Bytes largest_list = 2 * mebibyte;
+
+constexpr size_t longest_label = 1024;
+constexpr size_t most_limits = 64;
+constexpr size_t most_awaited_ranges = 100'000;
+
+void check_string(std::string_view text, const char* what) {
+    if (contains(text, '\0')) fail(Fault::usage, "{} holds a NUL byte; if it is UTF-16 text, save it as UTF-8", what);
+    if (std::ssize(text) > longest_string) fail(Fault::too_large, "{} is over the limit of 128K", what);
+}
+
+void check_list(const std::vector<RawText>& texts, const char* one, const char* all) {
+    Bytes total = 0;
+    for (const RawText& text : texts) {
+        check_string(text.bytes, one);
+        total += std::ssize(text.bytes) + 1;
+    }
+    if (total > largest_list) fail(Fault::too_large, "{} is over the limit of {}", all, format_size(largest_list));
+}
+
+void check_context(const Context& context) {
+    check_list(context.environment, "an environment variable", "the environment");
+    check_list(context.overrides, "an --env value", "--env");
+    if (context.limits.size() > most_limits) fail(Fault::too_large, "there are over {} resource limits", most_limits);
+    for (const RawText& entry : context.overrides) {
+        const size_t equals = entry.bytes.find('=');
+        if (equals == 0 || equals == std::string::npos)
+            fail(Fault::usage, "--env: '{}' is not like NAME=value", entry.bytes);
+        if (entry.bytes.starts_with("CUDA_VISIBLE_DEVICES=")) {
+            fail(Fault::usage, "--env: berth sets CUDA_VISIBLE_DEVICES itself; choose cards with --gpus and --devices");
+        }
+    }
+}
+
+// Blank lines and comments are passed over, as are a byte order mark and the CR of a Windows line end.
+std::vector<std::string_view> command_lines(std::string_view text) {
+    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    const char separator = contains(text, '\n') ? '\n' : '\r';
+    std::vector<std::string_view> lines;
+    while (!text.empty() && std::ssize(lines) <= largest_batch) {
+        const size_t end = std::min(text.find(separator), text.size());
+        const std::string_view line = trim(text.substr(0, end));
+        text.remove_prefix(std::min(end + 1, text.size()));
+        if (line.empty() || line.starts_with('#')) continue;
+        check_string(line, "a line of the job list");
+        if (line.ends_with('\\') && !line.ends_with("\\\\")) {
+            fail(Fault::usage, "a line of the job list ends in a backslash, but each line is a job of its own: {}",
+                 line);
+        }
+        lines.push_back(line);
+    }
+    if (lines.empty()) fail(Fault::usage, "the job list is empty; give one shell command a line");
+    return lines;
+}
+
+int64_t sweep_size(const api::Submission& submission, Strings& warnings) {
+    int64_t size = submission.count.value_or(1);
+    if (size < 1) fail(Fault::usage, "--count must be at least 1");
+    Strings keys{"i"};
+    std::vector<RawText> all_values;
+    for (const SweepAxis& axis : submission.sweep) {
+        if (contains(keys, axis.key)) fail(Fault::usage, "--sweep: {{{}}} is already taken; use another key", axis.key);
+        if (axis.values.empty()) fail(Fault::usage, "--sweep: {} has no values", axis.key);
+        keys.push_back(axis.key);
+        all_values.push_back({axis.key});
+        std::ranges::copy(axis.values, std::back_inserter(all_values));
+        check_list(all_values, "a --sweep value", "--sweep");
+        size = scale(size, std::ssize(axis.values), 1);
+        const auto uses_key = [&](const RawText& word) {
+            return word.bytes.find("{" + axis.key + "}") != std::string::npos;
+        };
+        if (std::ranges::none_of(submission.command, uses_key) &&
+            std::ranges::none_of(submission.context.overrides, uses_key)) {
+            warnings.push_back(fmt::format("the command has no {{{}}}, so that --sweep only repeats it", axis.key));
+        }
+    }
+    return size;
+}
+
+// The limits hold for each job as it is launched, so here every placeholder counts as its longest value.
+void check_filled_sizes(const api::Submission& submission) {
+    std::map<std::string, Bytes, std::less<>> longest;
+    for (const SweepAxis& axis : submission.sweep) {
+        for (const RawText& value : axis.values)
+            longest[axis.key] = std::max(longest[axis.key], std::ssize(value.bytes));
+    }
+    std::vector<RawText> texts = submission.command;
+    std::ranges::copy(submission.context.overrides, std::back_inserter(texts));
+    texts.push_back({submission.name});
+    Bytes total = 0;
+    for (const RawText& text : texts) {
+        Bytes size = std::ssize(text.bytes);
+        for (const auto& between_braces : split(text.bytes, "{}")) {
+            if (const auto value = longest.find(between_braces); value != longest.end()) size += value->second;
+        }
+        total += size;
+        if (size > longest_string || total > 2 * largest_list) {
+            fail(Fault::too_large,
+                 "with its --sweep values filled in, the command is over the limit of 128K for an argument or 2M in "
+                 "all");
+        }
+    }
+}
+
+// Both are taken as typed, which is seldom what was meant.
+void warn_of_slips(const api::Submission& submission, Strings& warnings) {
+    Strings keys{"i"};
+    for (const SweepAxis& axis : submission.sweep) {
+        keys.push_back(axis.key);
+        const std::string& value = axis.values.front().bytes;
+        const Strings ends = split(value, "-.{}");
+        const bool is_range = value.find("..") != std::string::npos || contains(value, '-');
+        if (axis.values.size() == 1 && is_range && ends.size() == 2 && to_integer(ends[0]) && to_integer(ends[1]) &&
+            value[0] != '-') {
+            warnings.push_back(fmt::format("--sweep: {} has the one value {}; for a range, write {}=$(seq -s, {} {})",
+                                           axis.key, value, axis.key, ends[0], ends[1]));
+        }
+    }
+    for (const std::string& key : keys) {
+        const auto has_it = [&](const RawText& text) { return text.bytes.find("${" + key + "}") != std::string::npos; };
+        if (std::ranges::none_of(submission.command, has_it) && !(submission.lines && has_it(*submission.lines)))
+            continue;
+        warnings.push_back(
+            fmt::format("the {{{0}}} in ${{{0}}} is replaced, and the $ stays; write ${0} for the shell's variable, or "
+                        "{{{0}}} for the batch's",
+                        key));
+    }
+}
+
+IdRanges awaited_ids(const std::string& text) {
+    IdRanges ids = text.empty() ? IdRanges() : parse_ids(text);
+    if (ids.size() > most_awaited_ranges)
+        fail(Fault::too_large, "a job can wait for at most {} ranges of ids", most_awaited_ranges);
+    return ids;
+}
+
+void check_options(const api::Submission& submission) {
+    if (submission.lines && (!submission.command.empty() || submission.count || !submission.sweep.empty())) {
+        fail(Fault::usage,
+             "--stdin takes its commands from the list, so it goes without a command, --count and --sweep");
+    }
+    if (!submission.lines && (submission.command.empty() || submission.command.front().bytes.empty())) {
+        fail(Fault::usage, "no command was given; put it after --, as in: berth run -- python train.py");
+    }
+    if (submission.input && submission.retries > 0)
+        fail(Fault::usage, "--input goes without --retries, since a second attempt would find its input used up");
+    if (submission.now && submission.hold) fail(Fault::usage, "--now and --hold contradict each other");
+    if (submission.retries < 0 || submission.max_running < 0)
+        fail(Fault::usage, "--retries and --max-running cannot be negative");
+    if (!submission.cwd.bytes.starts_with('/')) fail(Fault::usage, "cwd must be an absolute path");
+    for (const auto* label : {&submission.name, &submission.via, &submission.host, &submission.commit}) {
+        if (label->size() > longest_label)
+            fail(Fault::too_large, "a name is over the limit of {} bytes", longest_label);
+    }
+    check_string(submission.cwd.bytes, "the directory");
+    check_list(submission.command, "an argument", "the command");
+    check_context(submission.context);
+}
+
+}  // namespace
+
+Draft draft_batch(const api::Submission& submission, JobId first_id) {
+    check_options(submission);
+    Draft draft;
+    if (submission.lines) draft.lines = command_lines(submission.lines->bytes);
+    const int64_t size = submission.lines ? std::ssize(draft.lines) : sweep_size(submission, draft.warnings);
+    if (size > largest_batch)
+        fail(Fault::too_large, "the batch is over the limit of {} jobs; submit it in parts", largest_batch);
+    if (!submission.sweep.empty()) check_filled_sizes(submission);
+    if (size > 1 && submission.context.terminal) fail(Fault::usage, "--pty runs one job, not a batch");
+    if (size > 1 && submission.input) fail(Fault::usage, "--input feeds one job, not a batch");
+    draft.batch = {
+        .ids = {first_id, first_id + size - 1},
+        .request = {.needs_terminal = submission.context.terminal.has_value(), .needs_input = submission.input},
+        .name = submission.name,
+        .command = submission.command,
+        .shell = submission.shell || submission.lines,
+        .templated = submission.count || submission.lines || !submission.sweep.empty(),
+        .sweep = submission.sweep,
+        .cwd = submission.cwd,
+        .separate_stderr = submission.separate_stderr,
+        .retries = submission.retries,
+        .max_running = submission.max_running,
+        .after = awaited_ids(submission.after),
+        .after_any = awaited_ids(submission.after_any),
+        .via = submission.via,
+        .submit_host = submission.host,
+        .commit = submission.commit};
+    if (draft.batch.templated) warn_of_slips(submission, draft.warnings);
+    return draft;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,113 @@
+#include "core/jobs/explanation.h"
+
+#include "sched/describe.h"
+#include "sched/explain.h"
+
+namespace berth::core {
+namespace {
+
+constexpr size_t most_blockers_listed = 1000;
+constexpr int64_t most_dependencies_examined = 8;
+
+std::string running_summary(const JobTable& table, const Job& job) {
+    const Attempt& attempt = job.attempts.back();
+    std::string summary = "on " + attempt.worker + sched::describe_cards(attempt.claim, ", ");
+    if (table.sessions().of(attempt.worker) == nullptr) summary += "; the worker is offline";
+    if (attempt.stopping) summary += job.cancel_requested ? "; being cancelled" : "; being stopped";
+    return summary;
+}
+
+Why explain_placement(const JobTable& table, const Job& job, const Batch& batch) {
+    return sched::explain(table.scheduler(), shape_of(job, batch), job.id(), table.now());
+}
+
+IdRanges awaited_by(const JobTable& table, const Batch& batch) {
+    IdRanges awaited;
+    for (const auto* ranges : {&batch.after, &batch.after_any}) {
+        for (const IdRange ids : *ranges)
+            std::ranges::copy(table.unfinished().within(ids), std::back_inserter(awaited));
+    }
+    return normalised(std::move(awaited));
+}
+
+// It looks only at the nearest few, since a chain can be as long as the queue.
+std::optional<std::string> unschedulable_dependency(const JobTable& table, IdRanges awaited) {
+    int64_t left = most_dependencies_examined;
+    for (size_t i = 0; i < awaited.size() && left > 0; ++i) {
+        for (const Job& job : table.store().jobs(awaited[i], left)) {
+            --left;
+            if (job.state == JobState::running) continue;
+            const auto batch = table.batch(job.batch);
+            if (const auto why = explain_if_unschedulable(table, job, *batch)) {
+                return fmt::format("it depends on job {}, which cannot run: {}", job.id(), why->summary);
+            }
+            std::ranges::copy(awaited_by(table, *batch), std::back_inserter(awaited));
+        }
+    }
+    return std::nullopt;
+}
+
+void explain_dependencies(const JobTable& table, const Batch& batch, Why& why) {
+    const IdRanges awaited = awaited_by(table, batch);
+    why = {.reason = Reason::dependency, .summary = "it starts after " + name_jobs(awaited), .needs = why.needs};
+    if (auto summary = unschedulable_dependency(table, awaited)) {
+        why.verdict = Verdict::unschedulable;
+        why.summary = std::move(*summary);
+    }
+    for (const IdRange ids : awaited) {
+        for (JobId id = ids.first; id <= ids.last && why.blocked_by.size() < most_blockers_listed; ++id) {
+            why.blocked_by.push_back(id);
+        }
+    }
+}
+
+void explain_hold(const JobTable& table, const Job& job, Why& why) {
+    if (why.verdict == Verdict::unschedulable) {
+        why.hints = {"as things are, it could not run anyway: " + why.summary};
+    } else {
+        why.hints.clear();
+    }
+    const std::string ids = job.id() == 0 ? "ID" : format_ids({job.ids});
+    why = {.verdict = Verdict::held, .reason = Reason::hold, .needs = why.needs, .hints = why.hints};
+    why.summary = fmt::format("until `berth release {}`", ids);
+    if (!job.approval) return;
+    why.reason = Reason::approval;
+    why.summary = fmt::format("it needs approval ({})", job.approval->rule);
+    why.hints.push_back(
+        fmt::format("{} can run `berth approve {}`; the request expires in {}",
+                    table.config().policy.shared ? "an admin other than its owner" : "the person who owns this server",
+                    ids, format_duration(job.approval->expires_at - table.now())));
+}
+
+}  // namespace
+
+std::optional<Why> explain_if_unschedulable(const JobTable& table, const Job& job, const Batch& batch) {
+    Why why = explain_placement(table, job, batch);
+    return why.verdict == Verdict::unschedulable ? std::optional(std::move(why)) : std::nullopt;
+}
+
+Why explain_job(const JobTable& table, const Job& job) {
+    return explain_job(table, job, *table.batch(job.batch));
+}
+
+Why explain_job(const JobTable& table, const Job& job, const Batch& batch) {
+    const std::string needs = sched::describe_needs(request_of(job, batch));
+    if (job.end || job.state == JobState::running) {
+        Why why{.verdict = job.end ? Verdict::ended : Verdict::running,
+                .summary = job.end ? job.end->detail : running_summary(table, job),
+                .needs = needs};
+        for (JobNote& note : notes_of(job, batch)) why.hints.push_back(std::move(note.text));
+        return why;
+    }
+    Why why = explain_placement(table, job, batch);
+    if (job.state == JobState::held) {
+        explain_hold(table, job, why);
+    } else if (job.awaits_dependencies && why.verdict != Verdict::unschedulable) {
+        explain_dependencies(table, batch, why);
+    } else if (table.is_stopping() && why.verdict == Verdict::startable) {
+        why = {.reason = Reason::draining, .summary = "the server is stopping", .needs = needs};
+    }
+    return why;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/jobs/table.h"
+
+namespace berth::core {
+
+// Why the first job of a run is where it is.
+Why explain_job(const JobTable& table, const Job& job);
+
+// The same for a job that need not be stored; its id is then 0.
+Why explain_job(const JobTable& table, const Job& job, const Batch& batch);
+
+// Why it could not run even if nothing held it, if that is so.
+std::optional<Why> explain_if_unschedulable(const JobTable& table, const Job& job, const Batch& batch);
+
+}  // namespace berth::core

@@ -1,0 +1,83 @@
+#include "core/jobs/memory_use.h"
+
+#include "core/jobs/dispatch.h"
+#include "core/jobs/vram_auto.h"
+
+namespace berth::core {
+namespace {
+
+bool is_shared(const sched::Node& node, const CardClaim& card) {
+    const auto position = node.position_of(card);
+    return position && std::ranges::count_if(node.attempts, [&](const sched::RunningAttempt& attempt) {
+                           return attempt.footprint[*position] > 0;
+                       }) > 1;
+}
+
+// What is done about a job that is over its claim on that card. A claim that berth guessed is not the job's fault.
+std::optional<StopCause> response_to_overuse(const sched::Node& node, const Job& job, const CardClaim& card) {
+    if (job.request && job.request->sizing != Sizing::given) {
+        return is_shared(node, card) ? std::optional(StopCause::vram_outgrown) : std::nullopt;
+    }
+    return node.spec.vram_overuse == Overuse::stop ? std::optional(StopCause::vram_exceeded) : std::nullopt;
+}
+
+void take_stray_use(JobTable& table, const sched::Node& node, const Job& before, StrayUse use) {
+    Job job = before;
+    Attempt& attempt = job.attempts.back();
+    const auto known = std::ranges::find(attempt.strays, use.card, &StrayUse::card);
+    EventNote note;
+    if (known == attempt.strays.end()) {
+        attempt.strays.push_back(use);
+        note = {.kind = "overuse", .detail = describe_stray_use(use)};
+    } else if (use.vram > known->vram) {
+        *known = use;
+    } else {
+        return;
+    }
+    if (node.spec.vram_overuse == Overuse::stop && !attempt.stopping) {
+        stop_attempt(table, before, job, StopCause::vram_exceeded, note);
+    } else {
+        table.update(before, job, note);
+    }
+}
+
+void take_use(JobTable& table, const std::string& worker, const std::string& card_uuid, const MeasuredUse& use) {
+    const auto before = table.running(use.launch, worker);
+    if (!before) return;
+    const sched::Node& node = table.node(worker);
+    Job job = *before;
+    Attempt& attempt = job.attempts.back();
+    const auto claimed = std::ranges::find(attempt.claim.cards, card_uuid, &CardClaim::uuid);
+    if (claimed == attempt.claim.cards.end()) {
+        const auto other = std::ranges::find(node.spec.cards, card_uuid, &Card::uuid);
+        if (other != node.spec.cards.end() && use.vram > 0) take_stray_use(table, node, job, {other->index, use.vram});
+        return;
+    }
+    const CardClaim& card = *claimed;
+    const bool is_over = use.vram > card.vram;
+    const bool is_newly_over = is_over && attempt.overuse.empty();
+    if (use.vram <= attempt.peak_vram && !is_newly_over) return;
+    attempt.peak_vram = std::max(use.vram, attempt.peak_vram.value_or(0));
+    if (is_over) {
+        attempt.overuse = fmt::format("it used {} of GPU memory, over its claim of {}", format_size(use.vram),
+                                      format_size(card.vram));
+    }
+    const EventNote note = is_newly_over ? EventNote{.kind = "overuse", .detail = attempt.overuse} : EventNote{};
+    const auto cause = is_over && !attempt.stopping ? response_to_overuse(node, job, card) : std::nullopt;
+    if (cause) {
+        stop_attempt(table, *before, job, *cause, note);
+    } else {
+        table.update(*before, job, note);
+    }
+    note_new_peak(table, job, is_newly_over);
+}
+
+}  // namespace
+
+void take_memory_use(JobTable& table, const std::string& worker, const std::vector<CardReading>& readings) {
+    for (const CardReading& reading : readings) {
+        for (const MeasuredUse& use : reading.jobs) take_use(table, worker, reading.uuid, use);
+    }
+}
+
+}  // namespace berth::core

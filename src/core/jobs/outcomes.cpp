@@ -1,0 +1,198 @@
+#include "core/jobs/outcomes.h"
+
+#include "core/jobs/admission.h"
+#include "core/jobs/dependencies.h"
+#include "core/jobs/explanation.h"
+#include "core/jobs/vram_auto.h"
+
+namespace berth::core {
+namespace {
+
+constexpr Duration fault_pause = 15s;
+
+// What is to become of the job: an end, or another turn in the queue.
+struct Ruling {
+    std::optional<EndReason> end;
+    bool costs_a_retry = false;
+    bool uses_the_cut_off = false;
+};
+
+Ruling retry_or_end(const Job& job, const Batch& batch, EndReason reason) {
+    if (job.retries_used < batch.retries) return {.costs_a_retry = true};
+    return {reason};
+}
+
+Ruling rule_on_loss(const Job& job, const Batch& batch) {
+    return request_of(job, batch).preemptible ? Ruling{} : retry_or_end(job, batch, EndReason::lost);
+}
+
+// Another allocation would not help a job that had nearly all of this one.
+bool deserves_another_allocation(const JobTable& table, const Job& job) {
+    const Attempt& attempt = job.attempts.back();
+    const auto& terms = table.node(attempt.worker).terms;
+    const auto usable = terms ? terms->usable_time : std::nullopt;
+    return !job.cut_off_before && (!usable || table.now() - attempt.started_at < *usable * 9 / 10);
+}
+
+Ruling rule_on(const JobTable& table, const Job& job, const Batch& batch, const Outcome& outcome) {
+    if (!outcome.stopped) {
+        if (outcome.ending == Ending::launch_error) return {EndReason::launch_error};
+        if (outcome.ending == Ending::lost) return rule_on_loss(job, batch);
+        if (outcome.exit_code == 0) return {EndReason::exit};
+        return retry_or_end(job, batch, outcome.ending == Ending::signalled ? EndReason::signal : EndReason::exit);
+    }
+    switch (*outcome.stopped) {
+        case StopCause::cancel:
+            return {EndReason::user};
+        case StopCause::timeout:
+            return {EndReason::timeout};
+        case StopCause::vram_exceeded:
+            return {EndReason::vram_exceeded};
+        case StopCause::preempted:
+        case StopCause::vram_outgrown:
+            return {};
+        case StopCause::allocation_end:
+            if (deserves_another_allocation(table, job)) return {.uses_the_cut_off = true};
+            [[fallthrough]];
+        case StopCause::superseded:
+        case StopCause::shutdown:
+            break;
+    }
+    return rule_on_loss(job, batch);
+}
+
+JobState state_for(EndReason reason, const Outcome& outcome) {
+    if (reason == EndReason::user) return JobState::cancelled;
+    return reason == EndReason::exit && outcome.exit_code == 0 ? JobState::succeeded : JobState::failed;
+}
+
+void note_refusal(JobTable& table, const Batch& batch, const Attempt& attempt, const Outcome& outcome) {
+    const Reason reason = outcome.refusal.value_or(Reason::worker_fault);
+    const std::string& pool = table.node(attempt.worker).spec.pool;
+    const Refusal refusal{attempt.worker, reason == Reason::worker_fault ? "" : pool, reason, outcome.detail};
+    auto refusals = batch.refusals;
+    if (!contains(refusals, refusal)) refusals.push_back(refusal);
+    table.set_refusals(batch.id(), std::move(refusals));
+    if (reason == Reason::worker_fault) table.forgive_faults_at(table.now() + fault_pause, batch.id());
+}
+
+// A directory that is gone from the very machine where the job was submitted will not turn up elsewhere.
+void fail_if_directory_is_gone(JobTable& table, const Job& job, const Attempt& attempt, const Outcome& outcome) {
+    const auto batch = table.batch(job.batch);
+    const WorkerSpec& spec = table.node(attempt.worker).spec;
+    if (outcome.refusal != Reason::no_directory || !spec.local || spec.host != batch->submit_host) return;
+    if (explain_job(table, job).verdict != Verdict::unschedulable) return;
+    const JobEnd end{EndReason::launch_error, table.now(), outcome.detail};
+    table.each_unfinished_run(batch->ids, [&](const Job& jobs) {
+        if (jobs.state == JobState::queued) table.update(jobs, ended(jobs, JobState::failed, end));
+    });
+}
+
+void withdraw_attempt(JobTable& table, const Job& before, const Outcome& outcome) {
+    const auto batch = table.batch(before.batch);
+    const Attempt& attempt = before.attempts.back();
+    Job job = before;
+    job.attempts.pop_back();
+    if (job.cancel_requested) {
+        table.update(before,
+                     ended(job, JobState::cancelled, {EndReason::user, table.now(), "cancelled before it ran"}));
+        return;
+    }
+    job = waiting(table, std::move(job), *batch);
+    job.queued_at = before.queued_at;
+    const std::string cause = outcome.detail.empty() ? "it was not launched" : outcome.detail;
+    table.update(before, job, {.detail = attempt.worker + ": " + cause});
+    if (outcome.ending != Ending::refused) return;
+    note_refusal(table, *batch, attempt, outcome);
+    fail_if_directory_is_gone(table, job, attempt, outcome);
+}
+
+std::string describe_cause(const Attempt& attempt) {
+    const Outcome& outcome = attempt.outcome.value();
+    if (outcome.stopped == StopCause::timeout) return "it reached its --time limit";
+    if (outcome.stopped == StopCause::preempted) return "it was preempted";
+    if (outcome.stopped == StopCause::vram_exceeded || outcome.stopped == StopCause::vram_outgrown)
+        return attempt.overuse.empty() && !attempt.strays.empty() ? describe_stray_use(attempt.strays.front())
+                                                                  : attempt.overuse;
+    if (outcome.stopped == StopCause::cancel) return attempt.stopping ? "it was cancelled" : "its terminal hung up";
+    return outcome.detail.empty() ? fmt::format("exit code {}", outcome.exit_code.value_or(0)) : outcome.detail;
+}
+
+}  // namespace
+
+std::string describe_outcome(const Attempt& attempt) {
+    const bool was_killed = attempt.outcome.value().outlasted_grace;
+    return describe_cause(attempt) + (was_killed ? "; it outlasted its --grace, and was killed" : "");
+}
+
+void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const std::string& commit) {
+    if (outcome.ending == Ending::refused || outcome.ending == Ending::withdrawn) {
+        withdraw_attempt(table, before, outcome);
+        return;
+    }
+    const auto batch = table.batch(before.batch);
+    Job job = before;
+    Attempt& attempt = job.attempts.back();
+    // The worker's clock knows when a job ended during an outage, but it may be off.
+    outcome.at = std::clamp(outcome.at.value_or(table.now()), std::min(attempt.started_at, table.now()), table.now());
+    attempt.outcome = outcome;
+    if (!commit.empty()) attempt.commit = commit;
+    Ruling ruling = rule_on(table, job, *batch, outcome);
+    std::string detail = describe_outcome(attempt);
+    if (job.cancel_requested && (!ruling.end || ruling.end == EndReason::lost)) ruling = {EndReason::user};
+    const Request& request = request_of(job, *batch);
+    if (!ruling.end && (request.needs_input || (request.needs_terminal && outcome.stopped))) ruling = {EndReason::lost};
+    if (ruling.end) {
+        job = ended(job, state_for(*ruling.end, outcome), {*ruling.end, *outcome.at, std::move(detail)});
+        table.update(before, job);
+        note_attempt_ended(table, job);
+        return;
+    }
+    job.retries_used += ruling.costs_a_retry ? 1 : 0;
+    job.cut_off_before = job.cut_off_before || ruling.uses_the_cut_off;
+    table.update(before, waiting(table, std::move(job), *batch), {.detail = "again, after: " + detail});
+}
+
+void revive_attempt(JobTable& table, LaunchId launch, const api::Hello& hello) {
+    const std::string& worker = hello.spec.name;
+    const auto before = table.find(launch.job);
+    if (!before || before->attempts.empty() || before->current_launch() != launch) return;
+    const bool failed_as_lost = before->end && before->end->reason == EndReason::lost;
+    const bool waits = before->state == JobState::queued || before->state == JobState::held;
+    const bool is_accounted_for = before->attempts.back().epoch == hello.epoch() || hello.holds(launch);
+    if ((!failed_as_lost && !waits) || !is_accounted_for) return;
+    Job job = *before;
+    job.state = JobState::running;
+    job.end.reset();
+    job.approval.reset();
+    job.on_hold = false;
+    job.awaits_dependencies = false;
+    job.attempts.back().outcome.reset();
+    job.attempts.back().worker = worker;
+    if (waits && !request_of(job, *table.batch(job.batch)).preemptible)
+        job.retries_used = std::max(0, job.retries_used - 1);
+    table.update(*before, job, {.detail = "it was not lost: " + worker + " is back"});
+    if (failed_as_lost) restore_dependants(table, job.id());
+}
+
+void forgive_refusals(JobTable& table, JobId batch, const std::function<bool(const Refusal&)>& which) {
+    auto refusals = table.batch(batch)->refusals;
+    std::erase_if(refusals, which);
+    table.set_refusals(batch, std::move(refusals));
+}
+
+void forgive_worker(JobTable& table, const std::string& worker) {
+    for (const JobId batch : table.refused_batches()) {
+        forgive_refusals(table, batch,
+                         [&](const Refusal& refusal) { return refusal.worker == worker && refusal.pool.empty(); });
+    }
+}
+
+void forgive_passing_faults(JobTable& table) {
+    while (const auto batch = table.take_batch_to_forgive()) {
+        if (!table.live_batches().contains(*batch)) continue;
+        forgive_refusals(table, *batch, [](const Refusal& refusal) { return refusal.reason == Reason::worker_fault; });
+    }
+}
+
+}  // namespace berth::core

@@ -1,0 +1,23 @@
+// What the end of an attempt means for its job.
+#pragma once
+
+#include "core/jobs/table.h"
+
+namespace berth::core {
+
+// `job` is running, and `outcome` is that of its current launch.
+void finish_attempt(JobTable& table, const Job& job, Outcome outcome, const std::string& commit = "");
+
+// Makes an attempt that was given up as lost run again, if the worker that is back can account for it and its
+// job has not moved on.
+void revive_attempt(JobTable& table, LaunchId launch, const api::Hello& hello);
+
+// Gives workers that refused a batch another chance.
+void forgive_refusals(JobTable& table, JobId batch, const std::function<bool(const Refusal&)>& which);
+void forgive_worker(JobTable& table, const std::string& worker);
+void forgive_passing_faults(JobTable& table);
+
+// "exit code 3", "preempted".
+std::string describe_outcome(const Attempt& attempt);
+
+}  // namespace berth::core

@@ -1,0 +1,36 @@
+#include "core/jobs/retention.h"
+
+#include "core/jobs/sizing.h"
+
+namespace berth::core {
+namespace {
+
+constexpr int64_t rows_per_step = 2000;
+
+Time oldest_record(const JobTable& table) {
+    const auto batch = table.store().oldest_ended_batch();
+    return std::min(batch ? batch->second : table.now(), table.store().oldest_event().value_or(table.now()));
+}
+
+}  // namespace
+
+Pruned prune(JobTable& table) {
+    const Duration keep_for = table.config().server.keep_for;
+    const Time cut_off = table.now() - keep_for;
+    const bool has_work = oldest_record(table) <= cut_off;
+    for (int64_t rows = 0; has_work && rows < rows_per_step;) {
+        const auto oldest = table.store().oldest_ended_batch();
+        if (!oldest || oldest->second > cut_off) break;
+        rows += std::max<int64_t>(1, table.remove_ended(oldest->first, rows_per_step - rows));
+    }
+    if (has_work) table.store().remove_events_before(cut_off, 5 * rows_per_step);
+    forget_old_estimates(table);
+    const Time oldest = oldest_record(table);
+    const bool has_more = oldest <= cut_off && has_work;
+    // Later rounds are spaced out, so that a server does not wake for each job that comes of age.
+    const Time next =
+        has_more ? table.now() + 10ms : std::max(oldest + keep_for, table.now() + std::min<Duration>(keep_for / 4, 1h));
+    return {next, has_work && !has_more};
+}
+
+}  // namespace berth::core

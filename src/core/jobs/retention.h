@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/jobs/table.h"
+
+namespace berth::core {
+
+struct Pruned {
+    Time go_on_at;
+    bool should_shrink = false;  // it has just removed the last of something, so the space can be given back
+};
+
+// Removes a bounded part of what is older than keep_for.
+Pruned prune(JobTable& table);
+
+}  // namespace berth::core

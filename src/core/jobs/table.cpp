@@ -1,0 +1,248 @@
+#include "core/jobs/table.h"
+
+#include "base/json_mapping.h"
+
+namespace berth::core {
+namespace {
+
+// A --vram auto probe whose peak has not grown for this long has shown what it needs.
+constexpr Duration peak_settling_time = 2min;
+
+bool is_ready(const Job& job) {
+    return job.state == JobState::queued && !job.awaits_dependencies;
+}
+
+template <class Value>
+std::optional<Value> take_if_due(std::multimap<Time, Value>& deadlines, Time now) {
+    if (deadlines.empty() || deadlines.begin()->first > now) return std::nullopt;
+    return deadlines.extract(deadlines.begin()).mapped();
+}
+
+}  // namespace
+
+void JobTable::enqueue(const Job& job, const Batch& batch) {
+    shared().scheduler.enqueue(shape_of(job, batch), {job.ids, job.queued_at, job.launches + 1});
+}
+
+// Enters an unfinished job in the scheduler and the indexes.
+void JobTable::index(const Job& job, const Batch& batch) {
+    unfinished_.add(job.ids);
+    if (is_ready(job)) enqueue(job, batch);
+    if (job.approval) approval_deadlines_.emplace(job.approval->expires_at, job.ids);
+    if (job.awaits_dependencies) {
+        for (const auto* awaited : {&batch.after, &batch.after_any}) {
+            for (const IdRange ids : *awaited) dependants_.add(ids, batch.id());
+        }
+    }
+    const Sizing sizing = request_of(job, batch).sizing;
+    if (sizing != Sizing::given) auto_sized_batches_.insert(batch.id());
+    if (job.state != JobState::running) return;
+    if (sizing == Sizing::probe || sizing == Sizing::unmeasured)
+        probe_deadlines_[job.id()] = now() + peak_settling_time;
+    const Attempt& attempt = job.attempts.back();
+    const JobId throttled_batch = batch.max_running > 0 ? batch.id() : 0;
+    shared().scheduler.occupy(attempt.worker,
+                              sched::make_attempt(job.current_launch(), throttled_batch, request_of(job, batch),
+                                                  attempt.claim, attempt.started_at));
+    if (attempt.stopping) shared().scheduler.mark_stopping(attempt.worker, job.current_launch());
+}
+
+void JobTable::vacate(const Job& job, const Batch& batch) {
+    const std::string& worker = job.attempts.back().worker;
+    shared().scheduler.vacate(worker, job.current_launch(), now());
+    probe_deadlines_.erase(job.id());
+    if (config().policy.shared) {
+        const std::string& user = batch.request.user;
+        store().put_record("use", user, to_compact_json(shared().scheduler.accounts().past_use(user)));
+    }
+}
+
+void JobTable::count_change(const Batch& batch, const Job& before, const Job& after) {
+    const auto [entry, reopened] = live_batches_.try_emplace(batch.id());
+    Tally& tally = entry->second;
+    if (reopened) {
+        for (const auto& [name, count] : batch.tally) tally[static_cast<size_t>(parse_code<JobState>(name))] = count;
+        store().update_batch(batch, std::nullopt);
+        if (!batch.refusals.empty()) refused_batches_.insert(batch.id());
+    }
+    tally[static_cast<size_t>(before.state)] -= before.ids.size();
+    tally[static_cast<size_t>(after.state)] += before.ids.size();
+    if (unfinished_.overlaps(batch.ids)) return;
+    Batch finished = batch;
+    finished.tally = by_name(tally);
+    store().update_batch(finished, now());
+    live_batches_.erase(entry);
+    auto_sized_batches_.erase(batch.id());
+    refused_batches_.erase(batch.id());
+    cache(std::move(finished));
+}
+
+// The batch names one such job, and keeps it for as long as that one has notes.
+void JobTable::remember_noted_job(const Job& job) {
+    const auto known = this->batch(job.batch);
+    if (known->ids.size() == 1 || notes_of(job, *known).empty()) return;
+    if (known->noted_job && !notes_of(get(*known->noted_job), *known).empty()) return;
+    Batch batch = *known;
+    batch.noted_job = job.id();
+    store().update_batch(batch, std::nullopt);
+    cache(std::move(batch));
+}
+
+sched::Shape shape_of(const Job& job, const Batch& batch) {
+    return sched::Shape::in_batch(request_of(job, batch), batch.id(), batch.max_running, batch.refusals);
+}
+
+void JobTable::add_batch(const Batch& batch, const Context& context, const std::string& key,
+                         const std::vector<std::string_view>& lines, const Job& jobs) {
+    store().add_batch(batch, context, key);
+    for (size_t i = 0; i < lines.size(); ++i) store().add_line(batch.id() + static_cast<JobId>(i), lines[i]);
+    store().put_job(jobs);
+    last_id_ = batch.ids.last;
+    live_batches_[batch.id()][static_cast<size_t>(jobs.state)] = jobs.ids.size();
+    shared().scheduler.note_submission(request_of(jobs, batch), jobs.ids.size());
+    context_cache_ = {batch.id(), context};
+    cache(batch);
+    index(jobs, batch);
+}
+
+void JobTable::update(const Job& before, const Job& after, const EventNote& note) {
+    ensure(before.ids == after.ids && is_legal_change(before.state, after.state), "a job's change of state is legal");
+    ensure(has_ended(after.state) == after.end.has_value(), "exactly the ended jobs have an end");
+    if (before.state == JobState::running) remember_noted_job(after);
+    const auto batch = this->batch(before.batch);
+    if (is_ready(before)) shared().scheduler.dequeue(shape_of(before, *batch), before.ids);
+    if (before.state == JobState::running && after.state != JobState::running) vacate(before, *batch);
+    store().put_job(after);
+    if (has_ended(after.state)) {
+        unfinished_.remove(after.ids);
+        just_ended_.emplace_back(after.ids, after.state);
+        shared().outbox.ended_jobs.push_back(after.ids);
+    } else {
+        index(after, *batch);
+    }
+    if (before.state != after.state) count_change(*batch, before, after);
+    if (!note.kind.empty()) {
+        record_event(note, after.ids);
+    } else if (before.state != after.state) {
+        const std::string& detail = note.detail.empty() && after.end ? after.end->detail : note.detail;
+        record_event({note.actor, code_of(after.state), detail}, after.ids);
+    }
+    shared().outbox.changed_jobs.add(after.ids);
+}
+
+void JobTable::set_refusals(JobId batch_id, std::vector<Refusal> refusals) {
+    const auto old = this->batch(batch_id);
+    if (old->refusals == refusals) return;
+    Batch batch = *old;
+    batch.refusals = std::move(refusals);
+    each_unfinished_run(batch.ids, [&](const Job& job) {
+        if (!is_ready(job)) return;
+        shared().scheduler.dequeue(shape_of(job, *old), job.ids);
+        enqueue(job, batch);
+    });
+    if (live_batches_.contains(batch_id)) {
+        store().update_batch(batch, std::nullopt);
+        if (!batch.refusals.empty()) refused_batches_.insert(batch_id);
+    }
+    shared().outbox.changed_jobs.add(batch.ids);
+    cache(std::move(batch));
+}
+
+void JobTable::load() {
+    last_id_ = store().last_id();
+    for (const auto& [user, use] : store().records("use")) {
+        shared().scheduler.restore_use(user, from_json<sched::PastUse>(use));
+    }
+    // Adaptive packing learns its mix again from the latest submissions.
+    const int64_t relearned = config().policy.gpu_packing == Packing::adaptive ? 1000 : 0;
+    for (const JobId id : store().latest_ended_batches({}, relearned)) {
+        shared().scheduler.note_submission(batch(id)->request, batch(id)->ids.size());
+    }
+    for (const JobId id : store().unfinished_batches()) {
+        const auto batch = this->batch(id);
+        shared().scheduler.note_submission(batch->request, batch->ids.size());
+        for (const auto& [name, count] : store().tally(batch->ids)) {
+            live_batches_[id][static_cast<size_t>(parse_code<JobState>(name))] = count;
+        }
+        each_run(batch->ids, {JobState::held, JobState::queued, JobState::running},
+                 [&](const Job& job) { index(job, *batch); });
+        if (batch->refusals.empty()) continue;
+        refused_batches_.insert(id);
+        fault_deadlines_.emplace(now(), id);
+    }
+}
+
+void JobTable::stop_watching_dependencies(const Batch& batch) {
+    for (const auto* awaited : {&batch.after, &batch.after_any}) {
+        for (const IdRange ids : *awaited) dependants_.remove(ids, batch.id());
+    }
+}
+
+void JobTable::skip_ids_up_to(JobId id) {
+    last_id_ = id;
+    store().skip_ids_up_to(id);
+}
+
+int64_t JobTable::remove_ended(JobId batch_id, int64_t most_runs) {
+    const IdRange ids = batch(batch_id)->ids;
+    const auto runs = store().jobs(ids, most_runs);
+    for (const Job& job : runs) {
+        for (const Attempt& attempt : job.attempts)
+            shared().outbox.pruned_launches.push_back({job.id(), attempt.launch});
+    }
+    if (!runs.empty()) store().remove_jobs({ids.first, runs.back().ids.last});
+    if (runs.empty() || runs.back().ids.last == ids.last) {
+        store().remove_batch(batch_id);
+        batch_cache_.erase(batch_id);
+    }
+    return std::ssize(runs);
+}
+
+std::optional<std::pair<IdRange, JobState>> JobTable::take_just_ended() {
+    if (just_ended_.empty()) return std::nullopt;
+    const auto oldest = just_ended_.front();
+    just_ended_.pop_front();
+    return oldest;
+}
+
+std::optional<IdRange> JobTable::take_expired_approval() {
+    return take_if_due(approval_deadlines_, now());
+}
+
+std::optional<JobId> JobTable::take_batch_to_forgive() {
+    return take_if_due(fault_deadlines_, now());
+}
+
+std::optional<JobId> JobTable::take_settled_probe() {
+    const auto due = std::ranges::find_if(probe_deadlines_, [&](const auto& entry) { return entry.second <= now(); });
+    return due == probe_deadlines_.end() ? std::nullopt : std::optional(probe_deadlines_.extract(due).key());
+}
+
+std::optional<Time> JobTable::next_deadline() const {
+    Time next = Time::max();
+    if (!approval_deadlines_.empty()) next = approval_deadlines_.begin()->first;
+    if (!fault_deadlines_.empty()) next = std::min(next, fault_deadlines_.begin()->first);
+    for (const auto& [job, deadline] : probe_deadlines_) next = std::min(next, deadline);
+    return next == Time::max() ? std::nullopt : std::optional(next);
+}
+
+std::map<std::string, int64_t> by_name(const Tally& tally) {
+    std::map<std::string, int64_t> counts;
+    for (size_t i = 0; i < tally.size(); ++i) {
+        if (tally[i] > 0) counts[code_of(static_cast<JobState>(i))] = tally[i];
+    }
+    return counts;
+}
+
+Job ended(Job job, JobState state, JobEnd end) {
+    job.state = state;
+    job.end = std::move(end);
+    job.approval.reset();
+    job.awaits_dependencies = false;
+    job.cancel_requested = false;
+    return job;
+}
+
+}  // namespace berth::core
+
+BERTH_JSON(berth::sched::PastUse);

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <memory>
+
+#include "core/common/part.h"
+#include "core/jobs/watches.h"
+
+namespace berth::core {
+
+using Tally = std::array<int64_t, 6>;  // jobs by JobState
+
+// The jobs. They live in the store, and this keeps the indexes that the rules in this folder need.
+// A `Job` here may stand for a run: consecutive jobs of one batch that are alike, and are stored as one row.
+// Every change goes through update(), which keeps the store, the scheduler, the indexes and the event record in step.
+class JobTable : public Part {
+public:
+    using Part::Part;
+
+    // Rebuilds the indexes from the store. The workers must be known already.
+    void load();
+
+    std::optional<Job> find(JobId id) const;
+
+    // These two throw if there is no such job.
+    Job get(JobId id) const;
+    void require_known(const IdRanges& ranges) const;
+
+    // The job, if this launch is the one that it is running on that worker. A report about any other changes nothing.
+    std::optional<Job> running(LaunchId launch, const std::string& worker) const;
+
+    std::shared_ptr<const Batch> batch(JobId id) const;
+
+    // What the job runs, and its environment and the like, with their placeholders filled.
+    std::vector<RawText> command_of(const Batch& batch, JobId job) const;
+    Context context_of(const Batch& batch, JobId job) const;
+
+    // Visits the runs within `ids` that are in one of `states`, in order. `visit` may change the run that it is given.
+    void each_run(IdRange ids, const std::vector<JobState>& states, const std::function<void(const Job&)>& visit) const;
+    void each_unfinished_run(IdRange ids, const std::function<void(const Job&)>& visit) const;
+
+    JobId last_id() const { return last_id_; }
+    const IdSet& unfinished() const { return unfinished_; }
+    int64_t count_unfinished(JobState state) const;
+    const std::map<JobId, Tally>& live_batches() const { return live_batches_; }
+    const std::set<JobId>& auto_sized_batches() const { return auto_sized_batches_; }
+    const std::set<JobId>& refused_batches() const { return refused_batches_; }
+    const Watches& dependants() const { return dependants_; }
+
+    // A deadline stays here after the decision, so these are only the places to look.
+    const std::multimap<Time, IdRange>& approval_deadlines() const { return approval_deadlines_; }
+
+    // `jobs` is all of the batch's jobs, and `lines` has a shell line for each, or none.
+    void add_batch(const Batch& batch, const Context& context, const std::string& key,
+                   const std::vector<std::string_view>& lines, const Job& jobs);
+
+    // `before` is a run, or part of one, as it is stored now.
+    void update(const Job& before, const Job& after, const EventNote& note = {});
+
+    void set_refusals(JobId batch_id, std::vector<Refusal> refusals);
+    void stop_watching_dependencies(const Batch& batch);
+    void skip_ids_up_to(JobId id);
+
+    // Removes up to `most_runs` of a batch that has ended, and the batch with the last. Returns how many it removed.
+    int64_t remove_ended(JobId batch_id, int64_t most_runs);
+
+    // Work for the rules. Each `take` gives one piece that is due, and forgets it.
+    void request_approval_review() { needs_approval_review_ = true; }
+    bool take_approval_review() { return std::exchange(needs_approval_review_, false); }
+    std::optional<std::pair<IdRange, JobState>> take_just_ended();
+    std::optional<IdRange> take_expired_approval();
+    std::optional<JobId> take_settled_probe();
+    void forgive_faults_at(Time time, JobId batch) { fault_deadlines_.emplace(time, batch); }
+    std::optional<JobId> take_batch_to_forgive();
+    std::optional<Time> next_deadline() const;
+
+private:
+    void cache(Batch batch) const;
+    void enqueue(const Job& job, const Batch& batch);
+    void index(const Job& job, const Batch& batch);
+    void vacate(const Job& job, const Batch& batch);
+    void count_change(const Batch& batch, const Job& before, const Job& after);
+    void remember_noted_job(const Job& job);
+    [[noreturn]] void fail_unknown(IdRange ids) const;
+
+    JobId last_id_ = 0;
+    IdSet unfinished_;
+    std::map<JobId, Tally> live_batches_;  // those with unfinished jobs
+    std::set<JobId> auto_sized_batches_;   // the live ones with --vram auto
+    std::set<JobId> refused_batches_;      // the live ones that a worker has refused
+    Watches dependants_;
+
+    bool needs_approval_review_ = true;
+    std::deque<std::pair<IdRange, JobState>> just_ended_;  // their dependants have yet to be looked at
+    std::multimap<Time, IdRange> approval_deadlines_;
+    std::map<JobId, Time> probe_deadlines_;
+    std::multimap<Time, JobId> fault_deadlines_;
+
+    mutable std::map<JobId, std::shared_ptr<const Batch>> batch_cache_;
+    mutable std::pair<JobId, Context> context_cache_;
+};
+
+sched::Shape shape_of(const Job& job, const Batch& batch);
+
+std::map<std::string, int64_t> by_name(const Tally& tally);
+
+// The same job, ended.
+Job ended(Job job, JobState state, JobEnd end);
+
+}  // namespace berth::core

@@ -1,0 +1,95 @@
+// The part of the job table that only reads. Its changes are in table.cpp.
+#include "core/jobs/table.h"
+
+namespace berth::core {
+namespace {
+
+constexpr int64_t runs_per_read = 1000;
+constexpr size_t most_cached_batches = 256;
+
+}  // namespace
+
+void JobTable::cache(Batch batch) const {
+    if (batch_cache_.size() >= most_cached_batches) batch_cache_.clear();
+    const JobId id = batch.id();
+    batch_cache_[id] = std::make_shared<const Batch>(std::move(batch));
+}
+
+void JobTable::fail_unknown(IdRange ids) const {
+    const std::string jobs = name_jobs({ids});
+    if (ids.last <= last_id_) {
+        fail(Fault::no_such_job, "no record of {}: ended jobs are kept for {} (keep_for)", jobs,
+             format_duration(config().server.keep_for));
+    }
+    fail(Fault::no_such_job, "there is no job {}; {}", std::max(ids.first, last_id_ + 1),
+         last_id_ == 0 ? "none has been submitted" : fmt::format("the newest is {}", last_id_));
+}
+
+std::vector<RawText> JobTable::command_of(const Batch& batch, JobId job) const {
+    std::vector<RawText> words = batch.command;
+    if (words.empty()) words.push_back({store().line(job)});
+    for (RawText& word : words) word.bytes = fill_for_job(word.bytes, batch, job);
+    return batch.shell ? shell_command(words) : words;
+}
+
+Context JobTable::context_of(const Batch& batch, JobId job) const {
+    if (context_cache_.first != batch.id()) context_cache_ = {batch.id(), store().context(batch.id())};
+    Context context = context_cache_.second;
+    for (RawText& entry : context.overrides) entry.bytes = fill_for_job(entry.bytes, batch, job);
+    return context;
+}
+
+std::optional<Job> JobTable::find(JobId id) const {
+    auto runs = store().jobs(IdRange::only(id), 1);
+    return runs.empty() ? std::nullopt : std::optional(std::move(runs.front()));
+}
+
+std::optional<Job> JobTable::running(LaunchId launch, const std::string& worker) const {
+    auto job = find(launch.job);
+    if (!job || job->state != JobState::running || job->current_launch() != launch) return std::nullopt;
+    return job->attempts.back().worker == worker ? std::move(job) : std::nullopt;
+}
+
+Job JobTable::get(JobId id) const {
+    auto job = find(id);
+    if (!job) fail_unknown(IdRange::only(id));
+    return std::move(*job);
+}
+
+void JobTable::require_known(const IdRanges& ranges) const {
+    for (const IdRange ids : ranges) {
+        if (ids.last > last_id_) fail_unknown(ids);
+        if (!unfinished_.overlaps(ids) && store().jobs(ids, 1).empty()) fail_unknown(ids);
+    }
+}
+
+std::shared_ptr<const Batch> JobTable::batch(JobId id) const {
+    if (!batch_cache_.contains(id)) {
+        auto stored = store().batch(id);
+        if (!stored) throw store::StoreError(fmt::format("the database has lost batch {}; restore a backup", id));
+        cache(std::move(*stored));
+    }
+    return batch_cache_.at(id);
+}
+
+void JobTable::each_run(IdRange ids, const std::vector<JobState>& states,
+                        const std::function<void(const Job&)>& visit) const {
+    while (ids.size() > 0) {
+        const auto runs = store().jobs(ids, runs_per_read, states);
+        for (const Job& run : runs) visit(run);
+        if (std::ssize(runs) < runs_per_read) return;
+        ids.first = runs.back().ids.last + 1;
+    }
+}
+
+void JobTable::each_unfinished_run(IdRange ids, const std::function<void(const Job&)>& visit) const {
+    for (const IdRange part : unfinished_.within(ids)) each_run(part, {}, visit);
+}
+
+int64_t JobTable::count_unfinished(JobState state) const {
+    int64_t jobs = 0;
+    for (const auto& [id, tally] : live_batches_) jobs += tally[static_cast<size_t>(state)];
+    return jobs;
+}
+
+}  // namespace berth::core

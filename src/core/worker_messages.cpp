@@ -1,0 +1,69 @@
+#include "core/worker_messages.h"
+
+#include "core/jobs/outcomes.h"
+
+namespace berth::core {
+namespace {
+
+void on_hello(State& state, SessionId session, const Credential& credential, const api::Hello& hello,
+              const LogSize& log_size) {
+    auto objection = state.roster.objection_to(hello, credential);
+    if (!objection && !credential.pool.empty()) objection = state.pools.objection_to(credential.pool, hello.spec.name);
+    if (objection) return state.roster.dismiss(session, {*objection, true});
+    state.roster.join(session, credential, hello, log_size);
+    state.pools.note_joined(hello.spec.name);
+}
+
+void on_started(JobTable& jobs, const std::string& worker, const api::Started& started) {
+    const auto before = jobs.running(started.id, worker);
+    if (!before || before->attempts.back().pid == started.pid) return;
+    Job job = *before;
+    job.attempts.back().pid = started.pid;
+    job.attempts.back().commit = started.commit;
+    jobs.update(*before, job);
+}
+
+void on_ended(State& state, const std::string& worker, api::Ended ended) {
+    state.roster.note_ended(worker, ended.id);
+    if (const auto job = state.jobs.running(ended.id, worker)) {
+        const auto stopped = ended.outcome.stopped;
+        if (stopped == StopCause::shutdown)
+            ended.outcome.detail = state.pools.describe_host(worker) + " was shut down or cancelled";
+        if (stopped == StopCause::allocation_end)
+            ended.outcome.detail = state.pools.describe_host(worker) + " reached its time limit";
+        finish_attempt(state.jobs, *job, std::move(ended.outcome), ended.commit);
+    }
+    const bool job_has_ended = !state.jobs.unfinished().overlaps(IdRange::only(ended.id.job));
+    state.tell(worker, {.receipt = api::Receipt{ended.id, job_has_ended}});
+}
+
+}  // namespace
+
+void receive(State& state, SessionId session, const Credential& credential, const api::ToServer& message,
+             const LogSize& log_size) {
+    if (message.hello && !state.sessions().worker_on(session))
+        on_hello(state, session, credential, *message.hello, log_size);
+    const auto worker = state.sessions().worker_on(session);
+    if (!worker) return state.roster.hang_up(session);
+    state.roster.note_heard(*worker);
+    if (message.started) on_started(state.jobs, *worker, *message.started);
+    if (message.ended) on_ended(state, *worker, *message.ended);
+    if (const auto& taken = message.input_taken) state.roster.note_input(*worker, taken->id, taken->progress);
+    if (message.cards) state.roster.note_cards(*worker, *message.cards);
+    if (message.leaving) {
+        state.roster.note_leaving(*worker);
+        state.pools.note_leaving(*worker);
+    }
+}
+
+LogPieceFate fate_of_log_piece(const State& state, SessionId session, LaunchId launch) {
+    const auto worker = state.sessions().worker_on(session);
+    if (!worker) return LogPieceFate::ignore;
+    const auto job = state.jobs.find(launch.job);
+    const bool owns_it = job && std::ranges::any_of(job->attempts, [&](const Attempt& attempt) {
+                             return attempt.launch == launch.number && attempt.worker == *worker;
+                         });
+    return owns_it ? LogPieceFate::store : LogPieceFate::discard;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/pool.h"
+
+namespace berth::pool {
+
+// What the backend last said of an allocation. `submitting` is before it has said anything.
+BOOST_DEFINE_ENUM_CLASS(Phase, submitting, pending, running, ending, ended)
+
+struct Allocation {
+    int64_t number = 0;  // unique on a server; a higher one is newer
+    std::string id;      // the backend's
+    Phase phase = Phase::submitting;
+    std::string status;  // in the backend's words
+    Time submitted_at;
+    bool joined = false;
+    bool left = false;         // its worker has gone, or was sent away
+    bool cancelling = false;   // chosen for scale-down; on disk before the backend hears of it
+    bool giving_back = false;  // to be ended whatever its state
+
+    // Not stored, so after a restart a cancel is done again, which also undoes its hold.
+    bool cancel_done = false;
+    int times_unlisted = 0;
+    Duration seen_running_for{};  // a tick for each listing, so not while the server was away or asleep
+
+    bool is_leaving() const { return left || cancelling || giving_back || phase == Phase::ending; }
+    bool is_on_its_way() const { return !joined && !is_leaving(); }
+    bool is_live() const { return joined && !is_leaving(); }
+};
+BOOST_DESCRIBE_STRUCT(Allocation, (), (number, id, phase, status, submitted_at, joined, left, cancelling, giving_back))
+
+// All that the server keeps of one pool.
+struct PoolRecord {
+    PoolSettings settings;
+    std::vector<Allocation> allocations;  // oldest first
+    bool retired = false;                 // gone from the config, and giving everything back
+    int failures = 0;                     // in a row
+    int passing_troubles = 0;             // likewise; they slow the pool down, but never pause it
+    bool last_failure_was_after_joining = false;
+    bool paused = false;
+    std::optional<Time> retry_at;  // set from a failure until a worker joins
+    std::string error;
+
+    std::string worker_name(int64_t number) const { return fmt::format("{}-{}", settings.name, number); }
+    std::optional<int64_t> number_of(std::string_view worker) const;
+    Allocation* find(int64_t number);
+    const Allocation* allocation_of(std::string_view worker) const;
+
+    // "Slurm job 812"
+    std::string title(const Allocation& allocation) const;
+};
+BOOST_DESCRIBE_STRUCT(PoolRecord, (),
+                      (settings, allocations, retired, failures, last_failure_was_after_joining, paused, retry_at,
+                       error))
+
+}  // namespace berth::pool

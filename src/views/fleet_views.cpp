@@ -1,0 +1,133 @@
+#include "views/fleet_views.h"
+
+#include "sched/offer.h"
+
+namespace berth::views {
+namespace {
+
+std::vector<api::CardJob> jobs_on(const sched::Node& node, size_t position) {
+    const Card& card = node.spec.cards[position];
+    const CardReading* reading = node.reading_of(card);
+    std::vector<api::CardJob> jobs;
+    for (const sched::RunningAttempt& attempt : node.attempts) {
+        if (attempt.footprint[position] == 0) continue;
+        const auto claim = std::ranges::find(attempt.claim.cards, card.uuid, &CardClaim::uuid);
+        jobs.push_back({attempt.launch.job, claim == attempt.claim.cards.end() ? 0 : share_as_cards(claim->share),
+                        share_as_cards(attempt.footprint[position]), sched::measured_use(reading, attempt.launch)});
+    }
+    return jobs;
+}
+
+std::vector<api::CardView> cards_of(const sched::Node& node) {
+    const auto offers = sched::offers_for(node.spec, node.load, Request{});
+    std::vector<api::CardView> views;
+    for (size_t position = 0; position < node.spec.cards.size(); ++position) {
+        const Card& card = node.spec.cards[position];
+        // Rounded to a mebibyte, which hides that shares are rounded down.
+        const auto bytes_of = [&](Share share) {
+            return (scale(std::max<Share>(0, share), card.vram, whole_card) + mebibyte / 2) / mebibyte * mebibyte;
+        };
+        api::CardView view{.worker = node.spec.name,
+                           .index = card.index,
+                           .model = card.model,
+                           .uuid = card.uuid,
+                           .mode = card.mode,
+                           .available = card.usable() && node.spec.gpu && node.state != WorkerState::offline &&
+                                        node.spec.driver_trouble.empty(),
+                           .switched_off = !node.spec.gpu,
+                           .driver_trouble = unless_empty(node.spec.driver_trouble),
+                           .vram_bytes = card.vram,
+                           .foreign_bytes = bytes_of(node.load.cards[position].foreign),
+                           .jobs = jobs_on(node, position)};
+        if (const auto offer = std::ranges::find(offers, position, &sched::Offer::position); offer != offers.end()) {
+            view.free_bytes = bytes_of(offer->real_room);
+            view.free_share = share_as_cards(std::max<Share>(0, offer->room));
+        }
+        if (const CardReading* reading = node.reading_of(card)) {
+            Bytes used = reading->foreign + reading->unattributed;
+            for (const MeasuredUse& use : reading->jobs) used += use.vram;
+            view.used_bytes = used;
+            view.foreign = reading->processes;
+        }
+        views.push_back(std::move(view));
+    }
+    return views;
+}
+
+api::WorkerView view_of(const core::State& state, const sched::Node& node) {
+    const WorkerSpec& spec = node.spec;
+    const core::WorkerEntry& entry = state.roster.at(spec.name);
+    api::WorkerView view{.name = spec.name,
+                         .state = node.state,
+                         .pool = unless_empty(spec.pool),
+                         .gpu = spec.gpu,
+                         .cards = cards_of(node),
+                         .host = spec.host,
+                         .aliases = spec.aliases,
+                         .tags = spec.tags,
+                         .cpus = static_cast<double>(spec.millicpus) / 1000,
+                         .cpus_claimed = static_cast<double>(node.load.millicpus) / 1000,
+                         .mem_bytes = spec.mem,
+                         .mem_claimed_bytes = node.load.mem,
+                         .notes = spec.notes,
+                         .driver_version = unless_empty(spec.driver_version),
+                         .driver_trouble = unless_empty(spec.driver_trouble),
+                         .last_seen = state.roster.is_connected(spec.name) ? state.now() : entry.record.last_seen,
+                         .ends_at = entry.ends_at};
+    for (const sched::RunningAttempt& attempt : node.attempts) view.jobs.push_back(attempt.launch.job);
+    if (!spec.driver_trouble.empty()) view.notes.push_back(spec.driver_trouble);
+    if (const Abilities lacking = abilities_lacking_from(spec.abilities);
+        state.roster.is_connected(spec.name) && !lacking.empty())
+        view.notes.push_back("it runs an older berth, which has no support for " + join(lacking, ", "));
+    if (!spec.gpu) view.notes.emplace_back("its GPUs are switched off (gpu = false)");
+    return view;
+}
+
+api::PoolView view_of(const core::State& state, const core::Pool& pool) {
+    const pool::PoolRecord& record = pool.record;
+    api::PoolView view{.name = record.settings.name,
+                       .demand = state.pools.demand_on(record.settings.name),
+                       .backend = record.settings.backend,
+                       .max_workers = record.settings.max_workers};
+    if (record.retry_at || !pool.outage.empty()) view.state = api::PoolState::backoff;
+    if (record.paused) view.state = api::PoolState::paused;
+    if (view.state != api::PoolState::ok) view.error = pool.outage.empty() ? record.error : pool.outage;
+    for (const pool::Allocation& allocation : record.allocations) {
+        const bool has_started = allocation.joined || allocation.phase > pool::Phase::pending;
+        if (!allocation.id.empty()) (has_started ? view.running : view.pending).push_back(allocation.id);
+        std::string status = allocation.status.empty() ? "submitted" : allocation.status;
+        if (allocation.joined) status = "joined";
+        if (allocation.is_leaving()) status = "leaving";
+        view.allocations.push_back(
+            {record.worker_name(allocation.number), unless_empty(allocation.id), status, allocation.submitted_at});
+    }
+    return view;
+}
+
+}  // namespace
+
+std::vector<api::WorkerView> view_workers(const core::State& state) {
+    std::vector<api::WorkerView> views;
+    for (const auto& [name, entry] : state.roster.workers()) views.push_back(view_of(state, state.node(name)));
+    return views;
+}
+
+std::vector<api::CardView> view_cards(const core::State& state) {
+    std::vector<api::CardView> views;
+    for (const auto& [name, entry] : state.roster.workers()) {
+        std::ranges::move(cards_of(state.node(name)), std::back_inserter(views));
+    }
+    return views;
+}
+
+std::vector<api::PoolView> view_pools(const core::State& state) {
+    std::vector<api::PoolView> views;
+    for (const PoolSettings& settings : state.config().pools)
+        views.push_back(view_of(state, state.pools.all().at(settings.name)));
+    for (const auto& [name, pool] : state.pools.all()) {
+        if (pool.record.retired) views.push_back(view_of(state, pool));
+    }
+    return views;
+}
+
+}  // namespace berth::views

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/state.h"
+
+namespace berth::views {
+
+// One attempt's stay on one card.
+struct Stay {
+    JobId job = 0;
+    JobId batch = 0;
+    std::string title;
+    std::string user;
+    std::string worker;
+    int index = 0;
+    double share = 0;
+    Time started_at;
+    std::optional<Time> ended_at;
+    std::string outcome;
+};
+BOOST_DESCRIBE_STRUCT(Stay, (), (job, batch, title, user, worker, index, share, started_at, ended_at, outcome))
+
+struct Timeline {
+    Time from;  // later than was asked for if too much has happened since
+    Time to;
+    std::vector<Stay> stays;
+};
+BOOST_DESCRIBE_STRUCT(Timeline, (), (from, to, stays))
+
+// Which jobs have held which cards since then.
+Timeline view_timeline(const core::State& state, Time since);
+
+}  // namespace berth::views

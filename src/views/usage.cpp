@@ -1,0 +1,43 @@
+#include "views/usage.h"
+
+namespace berth::views {
+namespace {
+
+constexpr int64_t runs_per_page = 5000;
+
+void add_attempt(api::UsageRow& row, const Attempt& attempt, Time since, Time now) {
+    const Time end = attempt.outcome ? attempt.outcome->at.value_or(now) : now;
+    if (end < since) return;
+    const double hours = std::max(0.0, as_seconds(end - std::max(attempt.started_at, since))) / 3600;
+    ++row.attempts;
+    row.gpu_hours += hours * share_as_cards(attempt.claim.total_share());
+    row.cpu_hours += hours * static_cast<double>(attempt.claim.millicpus) / 1000;
+    if (!attempt.peak_vram) return;
+    row.measured_hours += hours;
+    for (const CardClaim& card : attempt.claim.cards) {
+        row.claimed_gib_hours += hours * static_cast<double>(card.vram) / gibibyte;
+        row.used_gib_hours += hours * static_cast<double>(*attempt.peak_vram) / gibibyte;
+    }
+}
+
+}  // namespace
+
+std::vector<api::UsageRow> view_usage(const core::State& state, Time since, JobId from, std::optional<JobId>& next) {
+    std::map<std::pair<std::string, std::string>, api::UsageRow> rows;
+    const auto runs = state.store().jobs({from, last_possible_id}, runs_per_page);
+    for (const Job& job : runs) {
+        const auto batch = state.jobs.batch(job.batch);
+        const Request& request = request_of(job, *batch);
+        auto& row = rows.try_emplace({request.user, request.project}, api::UsageRow{request.user, request.project})
+                        .first->second;
+        for (const Attempt& attempt : job.attempts) add_attempt(row, attempt, since, state.now());
+    }
+    if (std::ssize(runs) == runs_per_page) next = runs.back().ids.last + 1;
+    std::vector<api::UsageRow> used;
+    for (auto& [key, row] : rows) {
+        if (row.attempts > 0) used.push_back(std::move(row));
+    }
+    return used;
+}
+
+}  // namespace berth::views

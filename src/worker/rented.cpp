@@ -1,0 +1,51 @@
+#include "worker/rented.h"
+
+#include <unistd.h>
+
+#include "os/files.h"
+#include "os/limits.h"
+#include "pool/grant.h"
+#include "worker/remote.h"
+
+namespace berth::worker {
+namespace {
+
+Equipment rented_equipment(const PoolSettings& pool, const pool::Grant& grant, const std::string& name) {
+    const WorkerSettings settings{.spec = {.name = name, .tags = pool.tags, .pool = pool.name},
+                                  .millicpus = grant.millicpus.value_or(pool.millicpus),
+                                  .mem = pool.mem > 0 ? grant.mem.value_or(pool.mem) : grant.mem,
+                                  .idle_timeout = pool.idle_timeout};
+    if (!grant.has_cards) setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    return detect_equipment(settings, std::nullopt, DeclaredCard{pool.gpu_model, pool.vram, pool.gpus});
+}
+
+}  // namespace
+
+int serve_as_rented_worker(const RentedStart& start) {
+    const auto& [pool, number, invitation, scratch, started_at] = start;
+    const pool::Grant grant = pool::own_grant(pool, os::own_environment());
+
+    Time ends_at = grant.ends_at.value_or(Time::max());
+    if (pool.time) ends_at = std::min(ends_at, started_at + *pool.time);
+    AllocationLimits limits{.wind_down = pool.wind_down(), .patience = std::max<Duration>(pool.idle_timeout, 1min)};
+
+    os::raise_file_limit();
+    const os::Environment after_setup = os::own_environment();
+    Equipment equipment = rented_equipment(pool, grant, pool.name + "-" + number);
+    std::vector<RawText> before_setup;
+    const std::string listed = os::read_file(scratch / "environment").value_or("");
+    for (size_t at = 0; at < listed.size(); at += before_setup.back().bytes.size() + 1)
+        before_setup.push_back({&listed[at]});
+    equipment.place.environment = after_setup;
+    equipment.place.before_setup = os::environment_from(before_setup);
+
+    net::Loop loop;
+    std::filesystem::permissions(
+        scratch, std::filesystem::perms::others_exec | std::filesystem::perms::group_exec,
+        geteuid() == 0 ? std::filesystem::perm_options::add : std::filesystem::perm_options::remove);
+    Worker worker(loop, std::move(equipment), scratch / "spool", scratch / "checkpoints");
+    if (ends_at != Time::max()) limits.time_left = ends_at - limits.wind_down - wall_clock();
+    return serve_remotely(loop, worker.agent(), invitation, limits);
+}
+
+}  // namespace berth::worker
