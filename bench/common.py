@@ -12,6 +12,7 @@ from typing import Any
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 BINARY = str(BUILD / "bin/berth")
+RELEASE = str(BUILD / "releases/1.0.0/berth")
 
 
 def call(argv: list[str], env: dict[str, str], stdin: str = "") -> str:
@@ -25,14 +26,15 @@ def timed(action: Callable[[], object]) -> float:
 
 
 class Berth:
-    def __init__(self, home: Path, config: str) -> None:
+    def __init__(self, home: Path, config: str, binary: str) -> None:
+        self.binary = binary
         self.home = home
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("BERTH_")}
         self.env["BERTH_HOME"] = str(home)
         (home / "config.toml").write_text(config)
 
     def __call__(self, *args: object) -> str:
-        return call([BINARY, *map(str, args)], self.env)
+        return call([self.binary, *map(str, args)], self.env)
 
     def json(self, *args: object) -> Any:
         return json.loads(self(*args, "--json"))
@@ -50,9 +52,9 @@ def scratch() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def private_berth(config: str) -> Iterator[Berth]:
+def private_berth(config: str, binary: str = BINARY) -> Iterator[Berth]:
     with scratch() as home:
-        berth = Berth(home, config)
+        berth = Berth(home, config, binary)
         berth("server", "start")
         try:
             yield berth
@@ -73,14 +75,15 @@ def time_to_start(submit: Callable[[list[str]], object], directory: Path) -> flo
 
 
 def compare(title: str, rounds: int, contenders: dict[str, Callable[[], float]]) -> None:
-    """The first contender is the yardstick. Each round runs all of them, in an order that alternates."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
+    """Each round runs every contender, and the one that goes first changes. The last is compared with the others."""
+    names = list(contenders)
+    times: dict[str, list[float]] = {name: [] for name in names}
     for number in range(rounds):
-        for name in list(contenders)[::1 if number % 2 == 0 else -1]:
+        first = number % len(names)
+        for name in names[first:] + names[:first]:
             times[name].append(contenders[name]())
     print(f"{title} (medians of {rounds} rounds; the ratio's quartiles in brackets)")
-    yardstick = next(iter(times.values()))
     for name, own in times.items():
-        low, middle, high = statistics.quantiles([a / b for a, b in zip(own, yardstick)], n=4, method="inclusive")
-        ratio = "" if own is yardstick else f"  {middle:.2f}x  [{low:.2f}, {high:.2f}]"
+        low, middle, high = statistics.quantiles([a / b for a, b in zip(times[names[-1]], own)], n=4, method="inclusive")
+        ratio = "" if name == names[-1] else f"  {names[-1]} takes {middle:.2f}x  [{low:.2f}, {high:.2f}]"
         print(f"  {name:16} {1000 * statistics.median(own):9.2f} ms{ratio}", flush=True)

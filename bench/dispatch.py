@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from common import call, compare, private_berth, scratch, time_to_start, timed
+from common import RELEASE, Berth, call, compare, private_berth, scratch, time_to_start, timed
 
 Run = Callable[[list[str]], object]
 BATCH, SUBMITS = 3000, 500
+CONFIG = "[worker]\ncpus = 2"
 
 
 def sync_time(directory: Path, pause: float) -> float:
@@ -63,7 +64,8 @@ def slurm(directory: Path) -> Iterator[Run]:
 
 def run() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    with scratch() as directory, private_berth("[worker]\ncpus = 2") as berth, task_spooler(directory) as tsp:
+    with (scratch() as directory, private_berth(CONFIG) as berth, private_berth(CONFIG, RELEASE) as release,
+          task_spooler(directory) as tsp):
         print(f"A sync of this disk takes {1000 * sync_time(directory, 0):.2f} ms, "
               f"and {1000 * sync_time(directory, 0.04):.2f} ms after a pause.")
 
@@ -74,17 +76,24 @@ def run() -> None:
             ids = [tsp(["/bin/true"]) for _ in range(SUBMITS)]
             tsp(["-w", ids[-1]])
 
-        def submit_each() -> None:
-            ids = [berth("submit", "/bin/true") for _ in range(SUBMITS)]
-            berth("wait", f"{ids[0]}-{ids[-1]}")
+        def submit_each(version: Berth) -> None:
+            ids = [version("submit", "/bin/true") for _ in range(SUBMITS)]
+            version("wait", f"{ids[0]}-{ids[-1]}")
 
-        compare("Submit to start, on an idle queue", 200,
-                {"task-spooler": to_start(tsp), "berth": to_start(lambda command: berth("submit", *command))})
-        compare(f"A batch of {BATCH} /bin/true, until all have ended", 7, {
+        def submit_batch(version: Berth) -> None:
+            version("wait", version("submit", "--count", BATCH, "/bin/true"))
+
+        def both(measure: Callable[[Berth], float]) -> dict[str, Callable[[], float]]:
+            return {"release 1.0.0": partial(measure, release), "berth": partial(measure, berth)}
+
+        compare("Submit to start, on an idle queue", 201, {
+            "task-spooler": to_start(tsp),
+            **both(lambda version: time_to_start(lambda command: version("submit", *command), directory))})
+        compare(f"A batch of {BATCH} /bin/true, until all have ended", 9, {
             "xargs -P2 -n1": partial(timed, lambda: call(["xargs", "-P2", "-n1", "/bin/true"], berth.env, "x\n" * BATCH)),
-            "berth": partial(timed, lambda: berth("wait", berth("submit", "--count", BATCH, "/bin/true")))})
-        compare(f"{SUBMITS} separate submits, until all have ended", 7,
-                {"task-spooler": partial(timed, spool_each), "berth": partial(timed, submit_each)})
+            **both(lambda version: timed(partial(submit_batch, version)))})
+        compare(f"{SUBMITS} separate submits, until all have ended", 9, {
+            "task-spooler": partial(timed, spool_each), **both(lambda version: timed(partial(submit_each, version)))})
         for name, program, start in (("pueue", "pueued", pueue), ("Slurm", "slurmctld", slurm)):
             if shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin"):
                 with start(directory) as submit:

@@ -48,3 +48,9 @@ def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
     for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
         assert (page.parent / target).exists(), target
     assert page.parent == ROOT or f"(docs/{page.name})" in README
+
+
+def test_the_files_that_the_architecture_names_exist():
+    names = re.findall(r"`([\w/*]+/[\w*]+\.\w+)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(names) > 30
+    assert [name for name in names if not [*(ROOT / "src").glob(name), *ROOT.glob(name)]] == []

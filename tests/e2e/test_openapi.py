@@ -4,7 +4,7 @@ import re
 
 import jsonschema
 
-from harness import ROOT, UnixConnection
+from harness import ROOT, UnixConnection, machine
 from scene import set_busy_scene
 
 DESCRIPTION = json.loads((ROOT / "docs/openapi.json").read_text())
@@ -101,3 +101,26 @@ def test_every_route_answers_as_described(berth, driver):
     api("POST", "/v1/server/backup", {"file": str(berth.dir / "copy.db")})
     api("POST", "/v1/server/stop", {"kill": True})
     assert not set(OPERATIONS) - api.answered, "call these routes in this test"
+
+
+def test_an_error_has_a_stable_code_that_the_manual_lists(berth):
+    berth.configure(machine(1))
+    busy = berth.occupy("--gpus", 1)
+    api = CheckedApi(berth)
+    job = {"command": ["true"], "cwd": "/"}
+    api("POST", "/v1/jobs", {**job, "key": "once"})
+    errors = {"usage": api("GET", "/v1/jobs?limit=0", status=400),
+              "no_such_job": api("GET", "/v1/jobs/99", status=404),
+              "no_such_worker": api("POST", "/v1/workers/nobody/drain", status=404),
+              "no_such_pool": api("POST", "/v1/pools/nowhere/resume", status=404),
+              "no_such_route": json.loads(berth.http("GET", "/v1/nothing")[1]),
+              "not_found": api("DELETE", "/v1/tokens/none", status=404),
+              "unschedulable": api("POST", "/v1/jobs", {**job, "resources": {"gpus": "2"}, "refuse_unschedulable": True}, status=409),
+              "cannot_start_now": api("POST", "/v1/jobs", {**job, "resources": {"gpus": "1"}, "now": True}, status=409),
+              "key_reused": api("POST", "/v1/jobs", {**job, "command": ["false"], "key": "once"}, status=409),
+              "nothing_to_change": api("POST", "/v1/actions/retry", {"ids": str(busy)}, status=409),
+              "refused": api("POST", "/v1/workers/desk/forget", status=409),
+              "too_large": api("POST", "/v1/jobs", {**job, "key": "k" * 2000}, status=413)}
+    assert [error["code"] for error in errors.values()] == list(errors)
+    codes = re.search(r"ENUM_CLASS\(Fault,([^)]*)\)", (ROOT / "src/base/error.h").read_text())[1].replace(",", " ").split()
+    assert [code for code in codes if f"`{code}`" not in (ROOT / "docs/api.md").read_text()] == []

@@ -54,6 +54,11 @@ def test_ambiguous_csv_is_refused_with_its_line(berth, nodes, words):
     assert words in sim(berth, nodes=nodes, code=1).stderr
 
 
+def test_a_row_of_totals_among_the_jobs_is_refused(berth):
+    jobs = HEADER + "a,1000,1,1,500,,0,90,\nTOTAL,1000,1,1,500,,0,90,\n"
+    assert "line 3: it looks like a row of totals" in sim(berth, jobs=jobs, code=1).stderr
+
+
 def test_times_may_have_fractions_and_numbers_exponents(berth):
     jobs = HEADER + "a,1e3,1,2,1000,,0.25,90.250,\nb,1e+03,1,2,1000.0,,0.25,1e2,\n"
     report = json.loads(sim(berth, "--json", jobs=jobs).stdout)

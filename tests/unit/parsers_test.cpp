@@ -101,6 +101,15 @@ TEST(Protocol, ToleratesUnknownMembersAndCarriesBytes) {
     EXPECT_THROW(api::decode_to_server(R"({"hello":{"protocol":2,"spec":7}})"), Error);
 }
 
+TEST(Protocol, TakesAReasonAndAnAbilityFromALaterVersion) {
+    const auto ended = api::decode_to_server(
+        R"({"ended": {"id": {"job": 1, "number": 1}, "outcome": {"ending": "refused", "refusal": "moon_phase"}}})");
+    EXPECT_EQ(ended.ended.value().outcome.ending, Ending::refused);
+    EXPECT_EQ(ended.ended.value().outcome.refusal, std::nullopt);
+    const auto hello = api::decode_to_server(R"({"hello": {"spec": {"name": "a", "abilities": ["fly", "input"]}}})");
+    EXPECT_TRUE(has_ability(hello.hello.value().spec.abilities, Ability::input));
+}
+
 TEST(SlurmOutput, IsReadThroughBannersAndOtherJobs) {
     EXPECT_EQ(pool::parse_sbatch("Welcome, user 5!\n812;cluster\n** quota 90% **\n"), "812");
     EXPECT_EQ(pool::parse_sbatch("Submitted batch job 813 on cluster x\n"), "813");
