@@ -209,7 +209,7 @@ struct PoolView {
     Strings pending;  // the backend's ids, which are text: Slurm's 812_3, for one
     Strings running;
     std::optional<std::string> error;
-    BackendKind backend = BackendKind::slurm;
+    std::string backend;  // as text, since a later server may have more kinds
     int max_workers = 0;
     std::vector<AllocationView> allocations;
 };
@@ -262,6 +262,7 @@ BOOST_DESCRIBE_STRUCT(History, (), (workers, jobs))
 struct ServerStatus {
     int pid = 0;
     std::string version;
+    Abilities abilities;
     std::string host;
     Time started_at;
     bool shared = false;
@@ -276,8 +277,8 @@ struct ServerStatus {
     int64_t waiting = 0;
 };
 BOOST_DESCRIBE_STRUCT(ServerStatus, (),
-                      (pid, version, host, started_at, shared, address, config, config_changed, state_directory,
-                       storage_error, user, admin, running, waiting))
+                      (pid, version, abilities, host, started_at, shared, address, config, config_changed,
+                       state_directory, storage_error, user, admin, running, waiting))
 
 // On a page of jobs or events: where the next page starts.
 constexpr const char* next_header = "berth-next";

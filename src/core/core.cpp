@@ -20,7 +20,7 @@ constexpr Duration pause_after_failure = 1s;
 Core::Core(Config config, Identity identity, store::Store& store, Host& host, uint64_t seed)
     : config_(std::move(config)), identity_(std::move(identity)), store_(store), host_(host), seed_(seed) {
     load();
-    request_settling();
+    request_commit();
 }
 
 void Core::load() {
@@ -39,49 +39,57 @@ void Core::load() {
     state_->jobs.load();
 }
 
-// This is the only place where a pass is run. The scheduler itself knows whether it has been changed.
-void Core::apply(const std::function<void(State&)>& change) {
-    change(*state_);
+// Returns the change's refusal, if it throws one. No other place runs a pass, except on a copy of the scheduler.
+std::optional<Error> Core::apply(const Change& change) {
+    try {
+        change(*state_);
+    } catch (const store::StoreError&) {
+        throw;
+    } catch (const Error& refusal) {
+        return refusal;
+    }
     review_approvals(state_->jobs);
-    settle_dependencies(state_->jobs);
+    review_dependants(state_->jobs);
     // Carrying out a pass can change the queue again, as when a probe of --vram auto shows what its kind needs.
     while (!shared_->stopping && shared_->scheduler.needs_pass(shared_->now))
         carry_out(state_->jobs, shared_->scheduler.schedule(shared_->now));
     // The pools rent for what the pass has left waiting.
     state_->pools.plan();
+    return std::nullopt;
 }
 
-void Core::read(const std::function<void(const State&)>& view, Done done) {
-    transact([&](const State& state) { view(state); }, std::move(done));
+void Core::read(const View& view) {
+    transact(view);
 }
 
-void Core::transact(const std::function<void(State&)>& change, Done done) {
-    request_settling();
+void Core::transact(const Change& change, Done done, const View& afterwards) {
+    request_commit();
+    std::optional<Error> refusal;
     try {
         // The passing of time is a change too.
         apply([&](State& /*state*/) { shared_->now = host_.now(); });
-        apply(change);
+        refusal = apply(change);
+        if (afterwards && !refusal) afterwards(*state_);
     } catch (const store::StoreError& error) {
         if (done) awaiting_commit_.push_back(std::move(done));
         return recover(error);
-    } catch (const Error& error) {
-        if (!done) throw;
-        return done(&error);
     } catch (const std::exception& error) {
         // A fault of berth's own, perhaps halfway through a change: undo it all, and go on serving.
         if (!done) throw;
         awaiting_commit_.push_back(std::move(done));
         return recover(store::StoreError(fmt::format("internal error, please report it: {}", error.what())));
     }
+    if (refusal && !done) throw Error(*refusal);
+    if (refusal) return done(&*refusal);
     if (done) awaiting_commit_.push_back(std::move(done));
 }
 
-void Core::request_settling() {
-    if (!std::exchange(settling_requested_, true)) host_.settle_soon();
+void Core::request_commit() {
+    if (!std::exchange(commit_requested_, true)) host_.commit_soon();
 }
 
-void Core::settle() {
-    settling_requested_ = false;
+void Core::commit() {
+    commit_requested_ = false;
     try {
         const bool writes = store_.has_changes();
         if (writes) store_.commit();
@@ -120,7 +128,7 @@ void Core::tick() {
     quiet_until_ = {};
     transact([](State& state) {
         expire_approvals(state.jobs);
-        forgive_passing_faults(state.jobs);
+        forgive_worker_faults(state.jobs);
         conclude_probes(state.jobs);
     });
     // This comes after the pass, so that a worker which has just been given a job does not count as idle.
@@ -138,10 +146,10 @@ void Core::tick() {
 void Core::plan_next_tick() {
     const State& state = *state_;
     const Time now = host_.now();
-    const auto reservation_due_at = state.is_stopping() ? std::nullopt : state.scheduler().reservation_due_at();
+    const auto next_pass_at = state.is_stopping() ? std::nullopt : state.scheduler().next_pass_at();
     Time next = prune_at_;
     for (const auto& deadline :
-         {state.jobs.next_deadline(), reservation_due_at, next_worker_deadline(state), state.pools.next_poll()}) {
+         {state.jobs.next_deadline(), next_pass_at, next_worker_deadline(state), state.pools.next_poll()}) {
         next = std::min(next, deadline.value_or(next));
     }
     next = std::max(next, std::min(quiet_until_, now + pause_after_failure));

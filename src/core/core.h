@@ -13,8 +13,8 @@ public:
     virtual ~Host() = default;
     virtual Time now() = 0;
 
-    // Call Core::settle() soon, but not from within this call.
-    virtual void settle_soon() = 0;
+    // Call Core::commit() soon, but not from within this call.
+    virtual void commit_soon() = 0;
 
     // Call Core::tick() after `delay`, in place of any earlier request.
     virtual void wake_after(Duration delay) = 0;
@@ -27,7 +27,7 @@ public:
 };
 
 // The server's logic, with no I/O but the store. Every change is followed at once by what it makes possible, above
-// all by a scheduling pass. Changes gather in one transaction; settle() commits it, and only then lets anything out.
+// all by a scheduling pass. Changes gather in one transaction; commit() commits it, and only then lets anything out.
 // If the store fails, all since the last commit is undone, as by a crash.
 class Core {
 public:
@@ -36,13 +36,17 @@ public:
 
     Core(Config config, Identity identity, store::Store& store, Host& host, uint64_t seed);
 
-    // `change` may throw an Error, provided that it has changed nothing yet.
-    void transact(const std::function<void(State&)>& change, Done done = nullptr);
+    using Change = std::function<void(State&)>;
+    using View = std::function<void(const State&)>;
 
-    // `done` is called once all that `view` saw is on disk.
-    void read(const std::function<void(const State&)>& view, Done done = nullptr);
+    // `change` may refuse by throwing an Error, provided that it has changed nothing yet. `afterwards` sees what the
+    // scheduler made of it.
+    void transact(const Change& change, Done done = nullptr, const View& afterwards = nullptr);
 
-    void settle();
+    // A failure of the store is dealt with as in a transaction, and `view` is then cut short.
+    void read(const View& view);
+
+    void commit();
     void tick();
     void set_config(Config config);
 
@@ -56,10 +60,10 @@ public:
 
 private:
     void load();
-    void apply(const std::function<void(State&)>& change);
+    std::optional<Error> apply(const Change& change);
     void recover(const store::StoreError& error);
     void shrink();
-    void request_settling();
+    void request_commit();
     void plan_next_tick();
 
     Config config_;
@@ -74,7 +78,7 @@ private:
     std::optional<Time> tick_at_;
     Time quiet_until_;
     Time prune_at_;
-    bool settling_requested_ = false;
+    bool commit_requested_ = false;
     bool should_shrink_ = false;
 };
 

@@ -7,9 +7,12 @@ namespace {
 
 std::optional<LaunchId> owner_of(const os::Process& process, const std::vector<RunningJob>& jobs,
                                  os::ProcessTable& table) {
-    const auto owner = std::ranges::find_if(
-        jobs, [&](const RunningJob& job) { return os::ProcessesUnderKeeper(job.keeper_pid).includes(process, table); });
-    return owner == jobs.end() ? std::nullopt : std::optional(owner->launch);
+    std::map<int, LaunchId> by_depth;
+    for (const RunningJob& job : jobs) {
+        if (const auto depth = os::ProcessesUnderKeeper(job.keeper_pid).depth_of(process, table))
+            by_depth.emplace(*depth, job.launch);
+    }
+    return by_depth.empty() ? std::nullopt : std::optional(by_depth.begin()->second);
 }
 
 // What `docker run` starts is a child of the container daemon, so nothing shows whose it is.

@@ -4,6 +4,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include <climits>
+
 #include "os/files.h"
 
 namespace berth::keeper {

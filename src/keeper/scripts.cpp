@@ -46,7 +46,10 @@ std::string_view first_line(const Script& script) {
 std::optional<Script> read_script(const std::string& name, const Assignment& job) {
     const os::Path path = os::Path(job.cwd.bytes) / name;
     std::error_code error;
-    auto text = std::filesystem::is_regular_file(path, error) ? os::read_file(path, most_bytes_read) : std::nullopt;
+    if (!std::filesystem::is_regular_file(path, error)) return std::nullopt;
+    // Most commands name a binary, which shows in its first bytes.
+    if (contains(os::read_part(path, 0, 16), '\0')) return std::nullopt;
+    auto text = os::read_file(path, most_bytes_read);
     return text && !contains(*text, '\0') ? std::optional(Script{name, std::move(*text)}) : std::nullopt;
 }
 

@@ -10,10 +10,13 @@ bool has_ability(const Abilities& abilities, Ability wanted) {
     return contains(abilities, code_of(wanted));
 }
 
-Abilities abilities_lacking_from(const Abilities& abilities) {
-    Abilities lacking = own_abilities();
-    std::erase_if(lacking, [&](const std::string& ability) { return contains(abilities, ability); });
-    return lacking;
+// Without `bash` nothing is lost, since the server then sends a command that looks for bash itself.
+Strings describe_lacks(const Abilities& abilities) {
+    Strings lacks;
+    if (!has_ability(abilities, Ability::input)) lacks.emplace_back("`run --input`");
+    if (!has_ability(abilities, Ability::limits)) lacks.emplace_back("the submitter's ulimit settings");
+    if (!has_ability(abilities, Ability::notes)) lacks.emplace_back("notes on what a job left running");
+    return lacks;
 }
 
 std::optional<Ability> missing_ability(const Abilities& abilities, const Request& request) {

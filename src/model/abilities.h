@@ -19,8 +19,8 @@ using Abilities = Strings;
 Abilities own_abilities();
 bool has_ability(const Abilities& abilities, Ability wanted);
 
-// Those of this version that are not among `abilities`.
-Abilities abilities_lacking_from(const Abilities& abilities);
+// What users go without on a worker that has only these abilities, in their words.
+Strings describe_lacks(const Abilities& abilities);
 
 // An ability without which the job cannot run, and which is not among `abilities`.
 std::optional<Ability> missing_ability(const Abilities& abilities, const Request& request);

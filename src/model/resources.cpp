@@ -81,7 +81,7 @@ constexpr std::array flags{
                  [](Request& r, Text v) { r.tags = split(v, ",; "); }},
     ResourceFlag{machine, "pool", "NAME", "Only workers of this pool", [](Request& r, Text v) { r.pool = trim(v); }},
     ResourceFlag{timing, "time", "DURATION",
-                 "Time limit, such as 90s or 1h30m; it also lets the job use gaps before larger ones",
+                 "Time limit, such as 90s or 1h30m; with one, the job may use room that is reserved for later",
                  [](Request& r, Text v) { r.time = parse_time_limit(v); }},
     ResourceFlag{timing, "grace", "DURATION", "Time from SIGTERM to SIGKILL (default 30s)",
                  [](Request& r, Text v) { r.grace = parse_duration(v); }},

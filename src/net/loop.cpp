@@ -28,7 +28,9 @@ void await_signal(asio::signal_set& signals, std::function<void(int)> handler) {
 void help(const std::shared_ptr<Loop::Internals>& loop) {
     Loop::Internals::Helpers& helpers = loop->helpers;
     std::unique_lock lock(helpers.mutex);
-    while (helpers.has_work.wait_for(lock, helper_idle_time, [&] { return !helpers.waiting.empty(); })) {
+    // Waiting by the steady clock needs glibc 2.30. A jump of this one only changes how long an idle thread lingers.
+    while (helpers.has_work.wait_until(lock, std::chrono::system_clock::now() + helper_idle_time,
+                                       [&] { return !helpers.waiting.empty(); })) {
         auto job = std::move(helpers.waiting.front());
         helpers.waiting.pop_front();
         --helpers.idle;

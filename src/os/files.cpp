@@ -23,7 +23,7 @@ std::optional<std::string> read_file(const Path& path, Bytes limit) {
 }
 
 std::string read_part(const Path& path, Bytes offset, Bytes count) {
-    const Fd file = open_file(path, O_RDONLY);
+    const Fd file = open_file(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     struct stat status{};
     if (!file || fstat(file.get(), &status) != 0) return {};
     std::string part(static_cast<size_t>(std::clamp<Bytes>(status.st_size - offset, 0, count)), '\0');

@@ -39,14 +39,15 @@ std::vector<Process> ProcessTable::all() {
     return processes;
 }
 
-bool JobProcesses::includes(const Process& process, ProcessTable& table) const {
+std::optional<int> JobProcesses::depth_of(const Process& process, ProcessTable& table) const {
     const Process* ancestor = &process;
-    for (int step = 0; step < most_ancestors && !is_root(*ancestor); ++step) {
+    for (int depth = 0; depth < most_ancestors; ++depth) {
+        if (is_root(*ancestor)) return depth;
         const auto& parent = table.find(ancestor->parent);
-        if (!parent) return false;
+        if (!parent) break;
         ancestor = &*parent;
     }
-    return is_root(*ancestor);
+    return std::nullopt;
 }
 
 std::vector<Process> JobProcesses::list() {

@@ -22,7 +22,9 @@ class JobProcesses {
 public:
     virtual ~JobProcesses() = default;
 
-    bool includes(const Process& process, ProcessTable& table) const;
+    // How many generations the process is below the job's topmost ones, if it is below them at all. A job can start a
+    // server, whose jobs are then below both, so a process belongs to the job that it is nearest to.
+    std::optional<int> depth_of(const Process& process, ProcessTable& table) const;
 
     // The living ones, each parent before its children. A berth daemon that the job started is left out, with all
     // that is under it.

@@ -1,7 +1,7 @@
 // The backend that runs three commands of the user's. docs/pools.md states what they get and what they print.
 #include "os/files.h"
 #include "os/spawn.h"
-#include "pool/site.h"
+#include "pool/backends.h"
 
 namespace berth::pool {
 namespace {
@@ -65,10 +65,23 @@ private:
     Site site_;
 };
 
+std::unique_ptr<Backend> make_command_backend(const PoolSettings& settings, const Site& site) {
+    return std::make_unique<CommandBackend>(settings, site);
+}
+
+std::optional<Trouble> try_list(const PoolSettings& settings, const Site& site) {
+    return CommandBackend(settings, site).list().trouble;
+}
+
 }  // namespace
 
-std::unique_ptr<Backend> make_command_backend(PoolSettings settings, Site site) {
-    return std::make_unique<CommandBackend>(std::move(settings), std::move(site));
+BackendType command_backend() {
+    return {.make = make_command_backend,
+            .allocation_name = "allocation",
+            .own_grant = [](const os::Environment& /*environment*/) { return Grant{}; },
+            .check = try_list,
+            .check_passed = "its list_command works",
+            .has_machines_like_this_one = false};
 }
 
 }  // namespace berth::pool

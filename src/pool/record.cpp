@@ -1,6 +1,7 @@
 #include "pool/record.h"
 
 #include "base/json_mapping.h"
+#include "pool/backends.h"
 
 namespace berth::pool {
 
@@ -21,7 +22,7 @@ const Allocation* PoolRecord::allocation_of(std::string_view worker) const {
 
 std::string PoolRecord::title(const Allocation& allocation) const {
     if (allocation.id.empty()) return "worker " + worker_name(allocation.number);
-    return (settings.backend == BackendKind::slurm ? "Slurm job " : "allocation ") + allocation.id;
+    return fmt::format("{} {}", backend_type(settings.backend).allocation_name, allocation.id);
 }
 
 }  // namespace berth::pool

@@ -33,16 +33,6 @@ berth_setup || {{ echo "the pool's setup failed with exit code $?" >&2; exit 1; 
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(const PoolSettings& settings, const Site& site) {
-    switch (settings.backend) {
-        case BackendKind::slurm:
-            return make_slurm_backend(settings, site);
-        case BackendKind::command:
-            break;
-    }
-    return make_command_backend(settings, site);
-}
-
 std::string name_prefix(const PoolSettings& settings, const Site& site) {
     return fmt::format("berth-{}-{}-", site.server_id, settings.name);
 }

@@ -20,11 +20,6 @@ struct Site {
     os::Path output_file(int64_t number) const { return directory / (std::to_string(number) + ".out"); }
 };
 
-// The backend that the settings name.
-std::unique_ptr<Backend> make_backend(const PoolSettings& settings, const Site& site);
-std::unique_ptr<Backend> make_slurm_backend(PoolSettings settings, Site site);
-std::unique_ptr<Backend> make_command_backend(PoolSettings settings, Site site);
-
 // What the names of all this pool's allocations start with. A number follows.
 std::string name_prefix(const PoolSettings& settings, const Site& site);
 

@@ -1,4 +1,5 @@
-#include "pool/slurm.h"
+#include "pool/backends.h"
+#include "pool/slurm_output.h"
 
 #include "os/spawn.h"
 
@@ -148,10 +149,8 @@ std::optional<int64_t> end_of_own_job(const os::Environment& environment) {
     return to_integer(trim(os::run_command({"squeue", "--noheader", "--jobs", id, "--format=%e"}, clean, "", 20s).out));
 }
 
-}  // namespace
-
-std::unique_ptr<Backend> make_slurm_backend(PoolSettings settings, Site site) {
-    return std::make_unique<SlurmBackend>(std::move(settings), std::move(site));
+std::unique_ptr<Backend> make_slurm_backend(const PoolSettings& settings, const Site& site) {
+    return std::make_unique<SlurmBackend>(settings, site);
 }
 
 std::optional<Trouble> try_submit(const PoolSettings& settings, const Site& site) {
@@ -161,13 +160,25 @@ std::optional<Trouble> try_submit(const PoolSettings& settings, const Site& site
 
 Grant slurm_grant(const os::Environment& environment) {
     const auto number = [&](const char* name) { return to_integer(os::lookup(environment, name).value_or("")); };
-    Grant grant;
+    // With no mask, Slurm has granted no card, whatever the node has.
+    Grant grant{.may_use_cards = environment.contains("CUDA_VISIBLE_DEVICES")};
     const auto cpus = number("SLURM_CPUS_ON_NODE");
     if (cpus) grant.millicpus = 1000 * *cpus;
     if (const auto each = number("SLURM_MEM_PER_CPU"); each > 0 && cpus) grant.mem = *each * *cpus * mebibyte;
     if (const auto all = number("SLURM_MEM_PER_NODE"); all > 0) grant.mem = *all * mebibyte;
     if (const auto end = end_of_own_job(environment)) grant.ends_at = Time(std::chrono::seconds(*end));
     return grant;
+}
+
+}  // namespace
+
+BackendType slurm_backend() {
+    return {.make = make_slurm_backend,
+            .allocation_name = "Slurm job",
+            .own_grant = slurm_grant,
+            .check = try_submit,
+            .check_passed = "sbatch --test-only accepts its request",
+            .has_machines_like_this_one = true};
 }
 
 }  // namespace berth::pool

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "pool/slurm.h"
+#include "pool/slurm_output.h"
 
 namespace berth::pool {
 namespace {

@@ -12,8 +12,7 @@ bool names_one_of(const Strings& names, std::string_view wanted) {
 }
 
 bool outlasts_lease(const Node& node, const Ask& ask) {
-    if (!node.terms || !node.terms->ends_at) return false;
-    return ask.now + ask.request().time.value_or(node.terms->min_remaining) > *node.terms->ends_at;
+    return ask.now > latest_start(node, ask.request()).value_or(Time::max());
 }
 
 // What rules a worker out before its size is looked at.
@@ -92,6 +91,11 @@ const Refusal* refusal_by(const Node& node, const Shape& shape) {
         return each.pool.empty() ? each.worker == node.spec.name : each.pool == node.spec.pool;
     });
     return refusal == shape.refusals.end() ? nullptr : &*refusal;
+}
+
+std::optional<Time> latest_start(const Node& node, const Request& request) {
+    if (!node.terms || !node.terms->ends_at) return std::nullopt;
+    return *node.terms->ends_at - request.time.value_or(node.terms->min_remaining);
 }
 
 bool binds(const Reservation& reservation, const Ask& ask) {

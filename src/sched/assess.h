@@ -32,6 +32,10 @@ struct Assessment {
 // A worker's answer: now, later or never.
 Assessment assess(const Node& node, const Ask& ask);
 
+// On a rented worker, the last moment at which enough of its allocation is left for the job.
+std::optional<Time> latest_start(const Node& node, const Request& request);
+
+// True if the job has to leave the reserved room alone.
 bool binds(const Reservation& reservation, const Ask& ask);
 
 // Where the job would go once `gone` have ended, leaving alone the room that is held for others.

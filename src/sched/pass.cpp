@@ -70,6 +70,7 @@ public:
         if (scheduler_.rankings_.size() > 2 * scheduler_.queue_.lines().size() + spare_rankings)
             scheduler_.rankings_.clear();
         while (!round()) continue;
+        note_lapsing_reservations();
         return std::move(decisions_);
     }
 
@@ -84,11 +85,12 @@ private:
     bool round() {
         Order order;
         for (const auto& [shape, line] : scheduler_.queue_.lines())
-            order.add({lasting(shape), scheduler_.queue_.head(shape).value()});
-        for (const auto& [job, reserved] : scheduler_.reserved_) order.add({lasting(reserved.shape), reserved.job});
+            order.add({stable_copy_of(shape), scheduler_.queue_.head(shape).value()});
+        for (const auto& [job, reserved] : scheduler_.reserved_)
+            order.add({stable_copy_of(reserved.shape), reserved.job});
         met_job_short_of_room_ = false;
         met_claim_over_quota_ = false;
-        scheduler_.reservation_due_at_.reset();
+        scheduler_.next_pass_at_.reset();
         while (const auto turn = order.next(scheduler_.accounts_, now_)) {
             const bool had_reservation = scheduler_.has_reservation(turn->id());
             const int64_t released = scheduler_.reservations_released_;
@@ -103,8 +105,20 @@ private:
         return true;
     }
 
+    // A reservation on a rented worker has to go once too little of the allocation is left for its job.
+    void note_lapsing_reservations() {
+        for (const auto& [job, reserved] : scheduler_.reserved_) {
+            const auto latest = latest_start(scheduler_.fleet_.at(reserved.node), reserved.shape.request);
+            if (latest && *latest >= now_) look_again_at(*latest + 1ms);
+        }
+    }
+
+    void look_again_at(Time time) {
+        scheduler_.next_pass_at_ = std::min(time, scheduler_.next_pass_at_.value_or(time));
+    }
+
     // A copy that outlives the shape's line.
-    const Shape* lasting(const Shape& shape) { return &scheduler_.rankings_.try_emplace(shape).first->first; }
+    const Shape* stable_copy_of(const Shape& shape) { return &scheduler_.rankings_.try_emplace(shape).first->first; }
 
     // True if the job started, or now waits for its victims.
     bool serve(const Turn& turn) {
@@ -162,10 +176,7 @@ private:
     void reserve(const Turn& turn, const Ask& ask, const Ranking& ranking) {
         if (met_job_short_of_room_ || ranking.short_of_room().empty()) return;
         met_job_short_of_room_ = true;
-        if (const Time due = turn.job.since + scheduler_.policy_.reserve_after; now_ < due) {
-            scheduler_.reservation_due_at_ = due;
-            return;
-        }
+        if (const Time due = turn.job.since + scheduler_.policy_.reserve_after; now_ < due) return look_again_at(due);
         const auto current =
             std::ranges::find(scheduler_.reserved_, false, [](const auto& entry) { return entry.second.preempts; });
         const bool taken = current != scheduler_.reserved_.end();
@@ -242,8 +253,8 @@ Decisions Scheduler::schedule(Time now) {
 }
 
 bool Scheduler::needs_pass(Time now) const {
-    // Waiting never makes room, but a clock that is set back can, in an allocation or before a reservation.
-    return version_after_pass_ != version() || now < last_pass_ || now >= reservation_due_at_.value_or(Time::max());
+    // A clock that is set back can let a job fit, in an allocation or before a reservation.
+    return version_after_pass_ != version() || now < last_pass_ || now >= next_pass_at_.value_or(Time::max());
 }
 
 Decisions Scheduler::fill(Time now) {

@@ -1,4 +1,4 @@
-// The scheduler's bookkeeping. Its decisions are in pass.cpp.
+// The scheduler's state, and one worker's answer to one job. The pass over all jobs is in pass.cpp.
 #include "sched/scheduler.h"
 
 #include <cmath>
@@ -30,7 +30,8 @@ void Scheduler::set_policy(Policy policy) {
     while (!reserved_.empty()) give_up_reservation(reserved_.begin()->first);
 }
 
-// Exponential waits have no memory, so the least ticket is a fair draw although only the winner draws again.
+// For worker_choice = "random". The worker with the lowest ticket is chosen, and then draws a new one. With exponential
+// draws that is as fair as drawing for every worker each time, and leaves the others' rankings as they are.
 double Scheduler::draw_ticket() {
     return lottery_clock_ + std::exponential_distribution()(random_);
 }

@@ -27,7 +27,7 @@ struct Decisions {
     std::vector<Preemption> preemptions;
 };
 
-// State and a time in, decisions out: no I/O, clock or randomness of its own. A copy answers "what if".
+// State and a time in, decisions out: it has no I/O and no clock, and a seed fixes its draws. A copy answers "what if".
 class Scheduler {
 public:
     Scheduler(Policy policy, uint64_t seed) : policy_(std::move(policy)), random_(seed) {}
@@ -54,9 +54,9 @@ public:
     Decisions schedule(Time now);
 
     // True if schedule() could decide anything new: the queue, a worker or the policy has changed since it last ran,
-    // a job has waited long enough to reserve, or the clock was set back.
+    // the clock was set back, or it is time to make or drop a reservation. That time is next_pass_at().
     bool needs_pass(Time now) const;
-    std::optional<Time> reservation_due_at() const { return reservation_due_at_; }
+    std::optional<Time> next_pass_at() const { return next_pass_at_; }
 
     // Like schedule(), but it neither reserves nor preempts.
     Decisions fill(Time now);
@@ -125,7 +125,7 @@ private:
     int64_t reservations_released_ = 0;
     Time last_pass_;
     std::optional<int64_t> version_after_pass_;
-    std::optional<Time> reservation_due_at_;
+    std::optional<Time> next_pass_at_;
     std::vector<PoolOffer> pool_offers_;
     WorkerSpec server_;
     mutable std::optional<std::pair<int64_t, Demand>> demand_;  // with the version that it was measured at

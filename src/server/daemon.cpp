@@ -89,8 +89,8 @@ public:
     }
 
     Time now() override { return wall_clock(); }
-    void settle_soon() override {
-        loop_.post_after_burst([this] { core_.settle(); });
+    void commit_soon() override {
+        loop_.post_after_burst([this] { core_.commit(); });
     }
     void wake_after(Duration delay) override {
         ticker_.start(delay, [this] { core_.tick(); });
@@ -120,6 +120,7 @@ public:
     api::ServerStatus status() override {
         return {.pid = getpid(),
                 .version = BERTH_VERSION,
+                .abilities = own_abilities(),
                 .host = core_.state().identity().machine.host,
                 .started_at = started_at_,
                 .shared = home_.system,

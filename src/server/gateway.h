@@ -22,7 +22,7 @@ public:
     // The agent is connected now, and again after each time that the core starts over. Null takes it away.
     void set_local_agent(worker::Agent* agent);
 
-    // Takes the messages out of it.
+    // Sends the messages, which it moves out of the outbox.
     void deliver(core::Outbox& outbox);
     void revoke(const std::string& token);
     void close_all();

@@ -45,7 +45,7 @@ public:
     LogCursor tail(LaunchId launch, int64_t lines) const;
 
     void store(const api::LogPosition& position, std::string_view bytes) const;
-    // No log is of a later job.
+    // An upper bound on the ids of the jobs that have logs.
     JobId last_possible_job() const;
     void remove(LaunchId launch) const;
 

@@ -7,6 +7,7 @@
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/spawn.h"
+#include "pool/backends.h"
 
 namespace berth::server {
 namespace {
@@ -74,7 +75,7 @@ void PoolRunner::list(const PoolSettings& settings) {
         watched.push_back(allocation.number);
     const auto poll = std::make_shared<Poll>();
     const auto work = [poll, settings, watched, site = site(settings.name)] {
-        poll->listing = pool::make_backend(settings, site)->list();
+        poll->listing = pool::backend_type(settings.backend).make(settings, site)->list();
         for (const int64_t number : watched) poll->last_output[number] = last_lines(site.output_file(number));
     };
     loop_.offload(work, lifetime_.guard([this, poll, name = settings.name] {
@@ -86,7 +87,7 @@ void PoolRunner::act(const PoolSettings& settings, const pool::Orders& orders) {
     const pool::Trouble broken{"the backend could not be asked; see the server's log", true};
     const auto results = std::make_shared<pool::Results>(pool::Results{{.trouble = broken}, broken});
     const auto work = [results, settings, orders, site = site(settings.name)] {
-        *results = pool::carry_out(orders, *pool::make_backend(settings, site));
+        *results = pool::carry_out(orders, *pool::backend_type(settings.backend).make(settings, site));
     };
     loop_.offload(work, lifetime_.guard([this, results, orders, name = settings.name] {
         core_.transact([&](core::State& state) { state.pools.take_results(name, orders, *results); });

@@ -42,6 +42,16 @@ bool Call::flag(const char* parameter) const {
     return text && (text->empty() || parse_switch(*text));
 }
 
+Reply done() {
+    return net::json_response("{}");
+}
+
+Reply deferred(std::function<void(net::Respond)> work) {
+    Reply reply;
+    reply.later = std::move(work);
+    return reply;
+}
+
 Reply answer_off_the_loop(const Call& call, std::function<net::HttpResponse()> work) {
     Reply reply;
     reply.later = [&loop = call.controls.loop(), work = std::move(work)](const net::Respond& respond) {
@@ -70,7 +80,8 @@ struct Router::Exchange {
 
 Router::Router(net::Loop& loop, core::Core& core, Controls& controls)
     : core_(core), controls_(controls), routes_(job_routes()), timer_(loop) {
-    for (const auto& more : {stream_routes(), server_routes(), monitoring_routes()})
+    for (const auto& more :
+         {stream_routes(), fleet_routes(), history_routes(), token_routes(), server_routes(), monitoring_routes()})
         std::ranges::copy(more, std::back_inserter(routes_));
 }
 
@@ -109,16 +120,20 @@ void Router::run(const std::shared_ptr<Exchange>& exchange) {
         parked_.push_back(exchange);
         plan_polling();
     };
-    core_.transact(answer, [this, reply, respond = exchange->respond](const Error* error) {
+    const auto finish_answer = [&](const core::State& state) {
+        if (reply->after_pass) reply->response = reply->after_pass(state);
+    };
+    const auto send_answer = [reply, respond = exchange->respond](const Error* error) {
         if (reply->ready) return;
         try {
             if (error != nullptr) throw Error(*error);
             if (reply->later) return reply->later(respond);
-            respond(reply->after_pass ? reply->after_pass(core_.state()) : std::move(reply->response));
+            respond(std::move(reply->response));
         } catch (const Error& failure) {
             respond(net::error_response(failure));
         }
-    });
+    };
+    core_.transact(answer, send_answer, finish_answer);
 }
 
 void Router::wake_polls(const core::Outbox* outbox) {

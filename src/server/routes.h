@@ -68,6 +68,12 @@ struct Call {
     }
 };
 
+// The answer of a change that has nothing to report.
+Reply done();
+
+// `work` runs on the loop after the commit, and answers for itself.
+Reply deferred(std::function<void(net::Respond)> work);
+
 // `work` runs on another thread, so it must not touch the state.
 Reply answer_off_the_loop(const Call& call, std::function<net::HttpResponse()> work);
 
@@ -82,6 +88,9 @@ struct Route {
 
 std::vector<Route> job_routes();
 std::vector<Route> stream_routes();
+std::vector<Route> fleet_routes();
+std::vector<Route> history_routes();
+std::vector<Route> token_routes();
 std::vector<Route> server_routes();
 std::vector<Route> monitoring_routes();
 

@@ -76,7 +76,7 @@ api::WorkerView view_of(const core::State& state, const sched::Node& node) {
                          .ends_at = entry.ends_at};
     for (const sched::RunningAttempt& attempt : node.attempts) view.jobs.push_back(attempt.launch.job);
     if (!spec.driver_trouble.empty()) view.notes.push_back(spec.driver_trouble);
-    if (const Abilities lacking = abilities_lacking_from(spec.abilities);
+    if (const Strings lacking = describe_lacks(spec.abilities);
         state.roster.is_connected(spec.name) && !lacking.empty())
         view.notes.push_back("it runs an older berth, which has no support for " + join(lacking, ", "));
     if (!spec.gpu) view.notes.emplace_back("its GPUs are switched off (gpu = false)");
@@ -87,7 +87,7 @@ api::PoolView view_of(const core::State& state, const core::Pool& pool) {
     const pool::PoolRecord& record = pool.record;
     api::PoolView view{.name = record.settings.name,
                        .demand = state.pools.demand_on(record.settings.name),
-                       .backend = record.settings.backend,
+                       .backend = code_of(record.settings.backend),
                        .max_workers = record.settings.max_workers};
     if (record.retry_at || !pool.outage.empty()) view.state = api::PoolState::backoff;
     if (record.paused) view.state = api::PoolState::paused;

@@ -106,7 +106,7 @@ private:
     std::map<sched::Shape, Why> by_shape_;
 };
 
-// That of many jobs keeps its placeholders.
+// The title of a batch of several jobs leaves {KEY} unfilled.
 std::string batch_title(const core::State& state, const Batch& batch, JobId job) {
     const std::string name = batch.ids.size() == 1 ? fill_for_job(batch.name, batch, job) : batch.name;
     if (batch.command.empty()) return title_of(name, state.jobs.command_of(batch, job));
@@ -225,7 +225,7 @@ api::QueueView view_queue(const core::State& state, const core::Caller& reader, 
         add_row(state, reader, batch, selection, explainer, queue);
         return std::ssize(queue.rows) >= selection.limit;
     };
-    if (selection.all || !selection.states.empty() || !selection.search.empty() || !selection.user.empty()) {
+    if (!selection.is_plain()) {
         queue.next = each_batch(state, selection, add);
         return queue;
     }

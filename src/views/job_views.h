@@ -19,6 +19,9 @@ struct Selection {
     std::string search;  // words, each in the name, command or sweep, in any letter case
     JobId from = 1;
     int64_t limit = 1000;
+
+    // A plain `ls` shows only the last few batches that have ended. One that looks for something shows them all.
+    bool is_plain() const { return !all && states.empty() && user.empty() && search.empty(); }
 };
 
 // One for each job, in order. `next` is where to go on from, if there may be more.

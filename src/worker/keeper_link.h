@@ -40,7 +40,7 @@ public:
     // 0 for an adopted keeper, which may be of another version and so gets no new job.
     pid_t pid() const { return child_; }
 
-    // The one that the keeper was last sent.
+    // The inherited environment that the keeper was last sent, which need not be sent again.
     std::shared_ptr<const Inheritance> inheritance;
 
 private:

@@ -4,7 +4,7 @@
 
 #include "os/files.h"
 #include "os/limits.h"
-#include "pool/grant.h"
+#include "pool/backends.h"
 #include "worker/remote.h"
 
 namespace berth::worker {
@@ -15,7 +15,7 @@ Equipment rented_equipment(const PoolSettings& pool, const pool::Grant& grant, c
                                   .millicpus = grant.millicpus.value_or(pool.millicpus),
                                   .mem = pool.mem > 0 ? grant.mem.value_or(pool.mem) : grant.mem,
                                   .idle_timeout = pool.idle_timeout};
-    if (!grant.has_cards) setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    if (pool.gpus == 0 || !grant.may_use_cards) setenv("CUDA_VISIBLE_DEVICES", "", 1);
     return detect_equipment(settings, std::nullopt, DeclaredCard{pool.gpu_model, pool.vram, pool.gpus});
 }
 
@@ -23,7 +23,7 @@ Equipment rented_equipment(const PoolSettings& pool, const pool::Grant& grant, c
 
 int serve_as_rented_worker(const RentedStart& start) {
     const auto& [pool, number, invitation, scratch, started_at] = start;
-    const pool::Grant grant = pool::own_grant(pool, os::own_environment());
+    const pool::Grant grant = pool::backend_type(pool.backend).own_grant(os::own_environment());
 
     Time ends_at = grant.ends_at.value_or(Time::max());
     if (pool.time) ends_at = std::min(ends_at, started_at + *pool.time);

@@ -63,6 +63,19 @@ def test_use_counts_per_job_as_the_larger_of_claim_and_reading(berth, driver):
     assert "peak vram   15G" in berth("show", greedy).stdout
 
 
+def test_a_job_that_started_the_server_is_not_charged_for_later_jobs(berth, driver):
+    driver.card("GPU-a")
+    starter = berth.submit("--vram", "1G", *berth.gated("berth server start; touch started; exec sleep 600"))
+    berth.await_launch(starter)
+    berth.kill_server()
+    berth.open(starter)
+    eventually((berth.dir / "started").exists)
+    later, pid = child_of_job(berth, "--vram", "10G")
+    driver.allocate("GPU-a", pid, 8)
+    await_used(berth, 8)
+    assert [berth.show(job)["peak_vram_bytes"] for job in (starter, later)] == [None, 8 * GIB]
+
+
 def test_overuse_stop_ends_the_job_with_the_figures(berth, driver):
     berth.configure('[worker]\nvram_overuse = "stop"')
     driver.card("GPU-a")

@@ -124,3 +124,12 @@ def test_an_error_has_a_stable_code_that_the_manual_lists(berth):
     assert [error["code"] for error in errors.values()] == list(errors)
     codes = re.search(r"ENUM_CLASS\(Fault,([^)]*)\)", (ROOT / "src/base/error.h").read_text())[1].replace(",", " ").split()
     assert [code for code in codes if f"`{code}`" not in (ROOT / "docs/api.md").read_text()] == []
+
+
+def test_a_repeated_submission_whose_job_has_succeeded_has_no_warning(berth):
+    berth("server", "start")
+    api = CheckedApi(berth)
+    submission = {"command": ["/bin/true"], "cwd": "/", "key": "once"}
+    berth("wait", api("POST", "/v1/jobs", submission)["first_id"])
+    again = api("POST", "/v1/jobs", submission)
+    assert (again["first_id"], again["warnings"], again["why"]["verdict"]) == (1, [], "ended")

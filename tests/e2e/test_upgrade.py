@@ -163,7 +163,7 @@ def test_a_job_that_needs_what_an_old_worker_lacks_is_told_so_and_waits_for_a_ne
     why = berth.why(job)
     assert (status, why["verdict"], why["reason"]) == (200, "unschedulable", "missing_ability") and "upgrade" in why["summary"]
     client = install(Berth(berth.dir / "client", home=berth.home), RELEASE)
-    assert why["summary"] in client("why", job).stdout and str(job) in client("ls").stdout
+    assert why["workers"][0]["detail"] in client("why", job).stdout and str(job) in client("ls").stdout
     berth("run", "true")
     assert berth.show(job)["attempts"] == 0
     fleet.join("fresh")
@@ -176,3 +176,11 @@ def test_an_old_worker_runs_a_shell_line_in_bash_and_the_job_says_what_it_went_w
     fleet.join("box")
     assert berth("run", "--shell", "[[ a == a ]] && echo {1..3}").stdout == "1 2 3\n"
     assert list(berth.notes(1)) == ["old_worker"]
+
+
+def test_the_new_client_works_with_its_server_and_refuses_what_that_would_ignore(old):
+    old("server", "start")
+    client = Berth(old.dir / "client", home=old.home)
+    assert client("run", "echo", "hello").stdout == "hello\n" and "echo hello" in client("ls").stdout
+    assert "older berth" in client("run", "-i", "cat", stdin="text", code=125).stderr
+    assert len(client.json("ls")) == 1

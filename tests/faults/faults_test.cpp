@@ -43,7 +43,7 @@ public:
             check();
         }
         world_.mend_faults();
-        world_.core().settle();
+        world_.core().commit();
         held_.clear();
         for (int step = 0; step < 200'000 && !is_at_rest() && !Test::HasFailure(); ++step) {
             if (step % 500 == 0) let_everything_go();

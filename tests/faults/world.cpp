@@ -31,7 +31,7 @@ void World::make_progress() {
     });
     Site& site = chance_.among(sites);
     const int64_t kind = chance_.below(20);
-    if (kind < 4) return core_->settle();
+    if (kind < 4) return core_->commit();
     if (kind < 6) return advance_cluster();
     if (kind == 6) return pass_time();
     if (kind == 7) return site.machine.report_ends(), site.agent->flush();
@@ -55,7 +55,7 @@ void World::cause_a_fault() {
     if (kind == 4 && !site.allocation) site.machine.reboot(chance_.one_in(2));
     if ((kind == 4 || kind == 5) && !site.allocation) start_worker(site);
     if (kind == 6 && site.link) lose_link(site);
-    for (int beat = 0; kind == 7 && beat < 15; ++beat) pass_time(), core_->settle();
+    for (int beat = 0; kind == 7 && beat < 15; ++beat) pass_time(), core_->commit();
     if (kind == 8) cluster.is_unwell = !cluster.is_unwell;
     if (kind == 9) log_disk_is_full_ = !log_disk_is_full_;
 }

@@ -55,7 +55,7 @@ private:
     };
 
     Time now() override { return now_; }
-    void settle_soon() override {}
+    void commit_soon() override {}
     void wake_after(Duration delay) override { until_tick_ = delay; }
     void deliver(core::Outbox outbox) override;
     void start_over() override;

@@ -10,7 +10,7 @@
 #include "model/batch.h"
 #include "model/resources.h"
 #include "net/credentials.h"
-#include "pool/slurm.h"
+#include "pool/slurm_output.h"
 #include "sim/trace.h"
 #include "worker_messages.h"
 

@@ -30,7 +30,7 @@ void feed_worker_messages(std::string_view lines) {
             core.transact([&](core::State& state) {
                 core::receive(state, session, {}, message, [](LaunchId, api::Stream) { return Bytes{0}; });
             });
-            core.settle();
+            core.commit();
             views::view_workers(core.state());
             views::view_queue(core.state(), {}, {});
         }();

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "model/batch.h"
 #include "net/credentials.h"
-#include "pool/slurm.h"
+#include "pool/slurm_output.h"
 
 namespace berth {
 
@@ -106,7 +106,8 @@ TEST(Protocol, TakesAReasonAndAnAbilityFromALaterVersion) {
         R"({"ended": {"id": {"job": 1, "number": 1}, "outcome": {"ending": "refused", "refusal": "moon_phase"}}})");
     EXPECT_EQ(ended.ended.value().outcome.ending, Ending::refused);
     EXPECT_EQ(ended.ended.value().outcome.refusal, std::nullopt);
-    const auto hello = api::decode_to_server(R"({"hello": {"spec": {"name": "a", "abilities": ["fly", "input"]}}})");
+    const auto hello =
+        api::decode_to_server(R"({"hello": {"protocol": 1, "spec": {"name": "a", "abilities": ["fly", "input"]}}})");
     EXPECT_TRUE(has_ability(hello.hello.value().spec.abilities, Ability::input));
 }
 

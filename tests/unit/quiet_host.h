@@ -7,7 +7,7 @@ namespace berth::testing {
 // For a core that is driven by hand: it has a clock to set, and nothing goes anywhere.
 struct QuietHost : core::Host {
     Time now() override { return clock; }
-    void settle_soon() override {}
+    void commit_soon() override {}
     void wake_after(Duration /*delay*/) override {}
     void deliver(core::Outbox /*outbox*/) override {}
     void start_over() override { ensure(false, "the store does not fail"); }

@@ -20,6 +20,23 @@ TEST(Reservation, ALargeJobStartsOnceThoseThatWereRunningHaveEnded) {
     EXPECT_TRUE(bench.running.contains(large));
 }
 
+TEST(Reservation, AsksForAPassWhenItIsDueAndWhenItsAllocationGetsTooShort) {
+    Bench bench({.reserve_after = 10min});
+    bench.scheduler.put_worker(worker("rented", 2), WorkerState::online, sched::AllocationTerms{.ends_at = epoch + 3h});
+    bench.submit({{"gpus", "1"}});
+    const JobId large = bench.submit({{"gpus", "2"}, {"time", "2h"}});
+    EXPECT_FALSE(bench.scheduler.needs_pass(epoch + 9min));
+    EXPECT_TRUE(bench.scheduler.needs_pass(bench.now = epoch + 10min));
+    const JobId small = bench.submit({{"gpus", "1"}});
+    EXPECT_EQ(bench.why(small).reason, Reason::reserved);
+    EXPECT_FALSE(bench.scheduler.needs_pass(epoch + 1h));
+    EXPECT_TRUE(bench.scheduler.needs_pass(bench.now = epoch + 1h + 1ms));
+    bench.pass();
+    EXPECT_TRUE(bench.running.contains(small));
+    EXPECT_FALSE(bench.scheduler.has_reservation(large));
+    EXPECT_EQ(bench.scheduler.next_pass_at(), std::nullopt);
+}
+
 TEST(Reservation, WaitsForItsTimeAndNeverCoversForeignMemory) {
     Bench bench;
     bench.add(worker("desk", 2));

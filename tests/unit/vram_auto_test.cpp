@@ -22,7 +22,7 @@ TEST(VramAuto, LearnsFromAProbeThatStillRunsOnceItsPeakIsSteady) {
         hear({.cards = CardReport{spec.cards, {{spec.cards[0].uuid, {{{1, 1}, peak}}}}}});
         host.clock += pause;
         core.tick();
-        core.settle();
+        core.commit();
         return store.tally({1, 8})["running"];
     };
     hear({.hello = api::Hello{.spec = spec, .readings = {{spec.cards[0].uuid}}}});

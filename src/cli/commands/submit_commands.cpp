@@ -139,6 +139,13 @@ void pass_input_in_background(JobId job) {
     }).detach();
 }
 
+// An older server would ignore the flag, and run the job without its input.
+void require_input_support(Client& client) {
+    if (!has_ability(client.get<api::ServerStatus>("/v1/server").abilities, Ability::input))
+        fail(Fault::refused,
+             "the server runs an older berth, which has no support for --input; upgrade and restart it");
+}
+
 void hint_at_unused_input() {
     struct stat input{};
     const bool is_redirected = fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode));
@@ -156,6 +163,7 @@ int run(const Arguments& arguments) {
     submission.input = arguments.has("input") && !arguments.has("pty");
     Client client;
     client.connect();
+    if (submission.input) require_input_support(client);
     if (submission.dry_run) {
         const auto submitted = from_json<api::Submitted>(client.post("/v1/jobs", to_compact_json(submission)));
         give_notices(submitted);

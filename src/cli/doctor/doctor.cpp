@@ -6,7 +6,7 @@
 #include "client/client.h"
 #include "os/files.h"
 #include "os/spawn.h"
-#include "pool/slurm.h"
+#include "pool/backends.h"
 #include "worker/worker.h"
 
 namespace berth::cli {
@@ -74,12 +74,11 @@ void check_server(Findings& findings) {
 
 void check_pool(const PoolSettings& pool, const Home& home, Findings& findings) {
     const pool::Site site{"doctor", os::own_executable(), home.state(), os::own_environment()};
-    const bool is_slurm = pool.backend == BackendKind::slurm;
-    const auto trouble = is_slurm ? pool::try_submit(pool, site) : pool::make_backend(pool, site)->list().trouble;
-    const char* fine = is_slurm ? "sbatch --test-only accepts its request" : "its list_command works";
-    findings.add({"pool " + pool.name, trouble ? Health::problem : Health::ok, trouble ? trouble->message : fine});
-    // The machines of another backend may be nothing like this one.
-    if (is_slurm && !pool.setup.empty()) {
+    const pool::BackendType backend = pool::backend_type(pool.backend);
+    const auto trouble = backend.check(pool, site);
+    findings.add({"pool " + pool.name, trouble ? Health::problem : Health::ok,
+                  trouble ? trouble->message : backend.check_passed});
+    if (backend.has_machines_like_this_one && !pool.setup.empty()) {
         const auto failure = pool::try_setup(pool, site);
         findings.add({"pool " + pool.name, failure ? Health::problem : Health::ok,
                       failure ? "on this machine, " + failure->message : "its setup works on this machine"});

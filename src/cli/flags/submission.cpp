@@ -73,7 +73,7 @@ std::vector<Option> submission_options() {
     add_options(options, "Batches",
                 {{"count", "N", "A batch of N copies; {i} in the command counts from 0"},
                  {"sweep", "KEY=A,B", "A batch with a job for each value, as {KEY}; repeat it for a grid"},
-                 {"stdin", "", "A batch from standard input, one shell command a line"},
+                 {"stdin", "", "A batch with a job for each shell command on standard input"},
                  {"max-running", "N", "Run at most N jobs of the batch at once"}});
     add_options(options, how_it_runs,
                 {{"name", "TEXT", "What `ls` calls it"},

@@ -16,7 +16,7 @@ struct Identity {
     std::string checkpoint_root;
 };
 
-// What the event record says of a change. For a job, no kind stands for its new state.
+// What the event record says of a change. If `kind` is empty, a job's new state is recorded in its place.
 struct EventNote {
     std::string actor;
     std::string kind;

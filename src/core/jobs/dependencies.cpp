@@ -63,7 +63,7 @@ void requeue_from_scratch(JobTable& table, const Job& before, Job after, const E
     cancel_if_dependency_failed(table, after);
 }
 
-void settle_dependencies(JobTable& table) {
+void review_dependants(JobTable& table) {
     while (const auto just_ended = table.take_just_ended()) {
         const auto [ids, outcome] = *just_ended;
         const bool succeeded = outcome == JobState::succeeded;

@@ -188,7 +188,7 @@ void forgive_worker(JobTable& table, const std::string& worker) {
     }
 }
 
-void forgive_passing_faults(JobTable& table) {
+void forgive_worker_faults(JobTable& table) {
     while (const auto batch = table.take_batch_to_forgive()) {
         if (!table.live_batches().contains(*batch)) continue;
         forgive_refusals(table, *batch, [](const Refusal& refusal) { return refusal.reason == Reason::worker_fault; });

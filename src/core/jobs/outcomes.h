@@ -15,7 +15,7 @@ void revive_attempt(JobTable& table, LaunchId launch, const api::Hello& hello);
 // Gives workers that refused a batch another chance.
 void forgive_refusals(JobTable& table, JobId batch, const std::function<bool(const Refusal&)>& which);
 void forgive_worker(JobTable& table, const std::string& worker);
-void forgive_passing_faults(JobTable& table);
+void forgive_worker_faults(JobTable& table);
 
 // "exit code 3", "preempted".
 std::string describe_outcome(const Attempt& attempt);

@@ -27,7 +27,7 @@ Pruned prune(JobTable& table) {
     forget_old_estimates(table);
     const Time oldest = oldest_record(table);
     const bool has_more = oldest <= cut_off && has_work;
-    // Later rounds are spaced out, so that a server does not wake for each job that comes of age.
+    // Later rounds are spaced out, so that a server does not wake for each job that passes keep_for.
     const Time next =
         has_more ? table.now() + 10ms : std::max(oldest + keep_for, table.now() + std::min<Duration>(keep_for / 4, 1h));
     return {next, has_work && !has_more};

@@ -66,8 +66,6 @@ api::Submitted reply_for(const JobTable& table, const Batch& batch, Why why, Str
     const bool is_pinned = names_a_worker(batch.request.host);
     if (why.verdict == Verdict::unschedulable) {
         warnings.push_back("unschedulable: " + why.summary);
-    } else if (why.verdict == Verdict::ended) {
-        warnings.push_back("cancelled: " + why.summary);
     } else if (why.reason == Reason::approval) {
         warnings.push_back("held: " + why.summary);
     } else if (why.verdict == Verdict::waiting &&
@@ -143,6 +141,7 @@ Acceptance submit(JobTable& table, const Caller& caller, const api::Submission& 
         if (submission.dry_run) {
             if (why.verdict == Verdict::waiting && !jobs.awaits_dependencies)
                 why = explain_preemption(table, jobs, batch).value_or(why);
+            if (unstored.end) warnings.push_back("cancelled: " + why.summary);
             api::Submitted reply = reply_for(table, batch, why, std::move(warnings));
             reply.first_id = reply.last_id = std::nullopt;
             return {.dry_run = std::move(reply)};
@@ -162,7 +161,10 @@ Acceptance submit(JobTable& table, const Caller& caller, const api::Submission& 
 api::Submitted answer_to(const JobTable& table, const Acceptance& acceptance) {
     if (acceptance.dry_run) return *acceptance.dry_run;
     const auto batch = table.batch(acceptance.batch);
-    return reply_for(table, *batch, explain_job(table, table.store().jobs(batch->ids, 1).at(0)), acceptance.warnings);
+    const Job first = table.store().jobs(batch->ids, 1).at(0);
+    Strings warnings = acceptance.warnings;
+    if (first.state == JobState::cancelled) warnings.push_back("cancelled: " + first.end.value().detail);
+    return reply_for(table, *batch, explain_job(table, first), std::move(warnings));
 }
 
 void accept(JobTable& table, const Caller& caller, const Batch& batch, const Context& context, const std::string& key,

@@ -77,7 +77,7 @@ void JobTable::count_change(const Batch& batch, const Job& before, const Job& af
     cache(std::move(finished));
 }
 
-// The batch names one such job, and keeps it for as long as that one has notes.
+// `noted_job` points to one job of the batch that has notes, so that `ls` can show them without a search.
 void JobTable::remember_noted_job(const Job& job) {
     const auto known = this->batch(job.batch);
     if (known->ids.size() == 1 || notes_of(job, *known).empty()) return;

@@ -10,7 +10,7 @@ void note_probe_started(JobTable& table, const Job& job);
 void note_attempt_ended(JobTable& table, const Job& job);
 void note_new_peak(JobTable& table, const Job& job, bool outgrew_its_claim);
 
-// Takes the word of probes whose peak has stopped growing.
+// Accepts a running probe's peak as the estimate, once that has stopped growing.
 void conclude_probes(JobTable& table);
 
 }  // namespace berth::core

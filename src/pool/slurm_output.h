@@ -1,8 +1,7 @@
-// The parts of talking to Slurm that serve outside its backend too.
+// Reading the output of Slurm's commands.
 #pragma once
 
-#include "pool/grant.h"
-#include "pool/site.h"
+#include "pool/backend.h"
 
 namespace berth::pool {
 
@@ -11,11 +10,5 @@ std::vector<Listed> parse_squeue(std::string_view output, std::string_view prefi
 
 // The job id in sbatch's output, which a site's wrapper may surround with banners.
 std::optional<std::string> parse_sbatch(std::string_view output);
-
-// Asks `sbatch --test-only`, which queues nothing.
-std::optional<Trouble> try_submit(const PoolSettings& settings, const Site& site);
-
-// What Slurm gave the allocation that has this environment.
-Grant slurm_grant(const os::Environment& environment);
 
 }  // namespace berth::pool

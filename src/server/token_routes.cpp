@@ -1,0 +1,37 @@
+#include "core/tokens.h"
+#include "os/machine.h"
+#include "server/routes.h"
+
+namespace berth::server {
+namespace {
+
+Reply list_tokens(const Call& call) {
+    return json(core::list_tokens(call.state, call.caller));
+}
+
+Reply create_token(const Call& call, core::State& state) {
+    net::Invitation invitation = call.controls.invitation();
+    invitation.secret = os::random_hex(24);
+    const std::string name =
+        core::add_token(state, call.caller, call.body<api::TokenRequest>(), net::sha256_hex(invitation.secret));
+    return json(api::NewToken{name, invitation.text()});
+}
+
+Reply revoke_token(const Call& call, core::State& state) {
+    const std::string& name = call.path_values.at(0);
+    core::revoke_token(state, call.caller, name);
+    return deferred([&controls = call.controls, name](const net::Respond& respond) {
+        controls.revoke_sessions(name);
+        respond(done().response);
+    });
+}
+
+}  // namespace
+
+std::vector<Route> token_routes() {
+    return {{"GET", "/v1/tokens", list_tokens},
+            {"POST", "/v1/tokens", create_token},
+            {"DELETE", "/v1/tokens/{name}", revoke_token}};
+}
+
+}  // namespace berth::server
