@@ -5,6 +5,7 @@
 #include <csignal>
 #include <ranges>
 #include <thread>
+#include <utility>
 
 namespace berth::keeper {
 namespace {

@@ -1,5 +1,7 @@
 #include "server/user_names.h"
 
+#include <utility>
+
 #include "os/users.h"
 
 namespace berth::server {
