@@ -210,13 +210,16 @@ Commands submit_commands() {
                 {{"input", "", "Pass this standard input on to it; otherwise it reads /dev/null", 'i'},
                  {"pty", "", "Give it this terminal, for a shell or a debugger"}});
     submit_options.push_back(json_option());
-    return {
-        {"run", "[COMMAND...]", "Queue a command, stream its output, and exit with its code", std::move(run_options),
-         "berth run --vram 10G -- python train.py\nberth run --gpus 1 --pty -- bash", run, true},
-        {"submit", "[COMMAND...]", "Queue a command or a batch, and print its ids", std::move(submit_options),
-         "berth submit --gpus 0.25 --sweep lr=0.1,0.01 -- python train.py --lr {lr}\n"
-         "berth submit --gpus 1 --stdin < commands.txt",
-         submit}};
+    Commands commands;  // a braced list would copy both tables
+    commands.push_back({"run", "[COMMAND...]", "Queue a command, stream its output, and exit with its code",
+                        std::move(run_options),
+                        "berth run --vram 10G -- python train.py\nberth run --gpus 1 --pty -- bash", run, true});
+    commands.push_back({"submit", "[COMMAND...]", "Queue a command or a batch, and print its ids",
+                        std::move(submit_options),
+                        "berth submit --gpus 0.25 --sweep lr=0.1,0.01 -- python train.py --lr {lr}\n"
+                        "berth submit --gpus 1 --stdin < commands.txt",
+                        submit});
+    return commands;
 }
 
 }  // namespace berth::cli

@@ -57,6 +57,7 @@ std::string ids_from(const Arguments& arguments, const std::string& flag) {
 
 std::vector<Option> resource_options() {
     std::vector<Option> options;
+    options.reserve(2 * resource_flags().size());  // callers add theirs
     for (const ResourceFlag& flag : resource_flags())
         options.push_back({flag.spelling().substr(2), std::string(flag.value_name), flag.help, 0, flag.heading});
     return options;
