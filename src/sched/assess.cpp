@@ -75,6 +75,22 @@ Reason shortage(const Node& node, const Request& request) {
     return Reason::reserved;
 }
 
+// The jobs with reservations may start in any order, so each adds what it needs beyond the room of the jobs in its
+// way, and none makes up for another. One more reservation therefore never lets another job in.
+void add_reserved_room(const Node& node, const Ask& ask, std::vector<LaunchId> gone, Load& load) {
+    for (const Reservation& reservation : node.reservations) {
+        if (!binds(reservation, ask)) continue;
+        const Load before = node.load_without(gone);
+        std::ranges::copy(reservation.in_the_way, std::back_inserter(gone));
+        Load after = node.load_without(gone);
+        node.add_claim(after, reservation.claim);
+        load.millicpus += std::max<Millicpus>(0, after.millicpus - before.millicpus);
+        load.mem += std::max<Bytes>(0, after.mem - before.mem);
+        for (size_t i = 0; i < load.cards.size(); ++i)
+            load.cards[i].jobs += std::max<Share>(0, after.cards[i].jobs - before.cards[i].jobs);
+    }
+}
+
 }  // namespace
 
 bool Assessment::waits_only_for_room() const {
@@ -109,20 +125,8 @@ bool binds(const Reservation& reservation, const Ask& ask) {
 std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone) {
     if (gone.empty() && node.reservations.empty())
         return place(node.spec, node.load, ask.request(), ask.policy.gpu_packing, ask.mix);
-    std::vector<LaunchId> gone_by_then(gone.begin(), gone.end());
-    for (const Reservation& reservation : node.reservations) {
-        if (binds(reservation, ask)) std::ranges::copy(reservation.in_the_way, std::back_inserter(gone_by_then));
-    }
-    Load then = node.load_without(gone_by_then);
-    for (const Reservation& reservation : node.reservations) {
-        if (binds(reservation, ask)) node.add_claim(then, reservation.claim);
-    }
-    // The job has to fit now, and also when the jobs with reservations start.
     Load load = node.load_without(gone);
-    load.millicpus = std::max(load.millicpus, then.millicpus);
-    load.mem = std::max(load.mem, then.mem);
-    for (size_t i = 0; i < load.cards.size(); ++i)
-        load.cards[i].jobs = std::max(load.cards[i].jobs, then.cards[i].jobs);
+    add_reserved_room(node, ask, {gone.begin(), gone.end()}, load);
     return place(node.spec, load, ask.request(), ask.policy.gpu_packing, ask.mix);
 }
 

@@ -37,6 +37,22 @@ TEST(Reservation, AsksForAPassWhenItIsDueAndWhenItsAllocationGetsTooShort) {
     EXPECT_EQ(bench.scheduler.next_pass_at(), std::nullopt);
 }
 
+TEST(Reservation, AVictimDoesNotReturnToRoomThatOnlyAnotherReservationWouldFree) {
+    Bench bench({.reserve_after = 0s});
+    bench.add(worker("desk", 3));
+    bench.submit({{"gpus", "1.5"}, {"devices", "0,1"}, {"priority", "2"}});
+    const Resources small{{"gpus", "0.25"}, {"devices", "1"}, {"preemptible", "true"}};
+    const JobId first = bench.submit(small);
+    const JobId second = bench.submit(small);
+    ASSERT_TRUE(bench.scheduler.has_reservation(bench.submit({{"gpus", "2"}, {"devices", "0,2"}, {"priority", "2"}})));
+    const JobId urgent = bench.submit({{"gpus", "0.5"}, {"devices", "1"}, {"priority", "2"}});
+    ASSERT_EQ(bench.victims, (std::set{first, second}));
+    bench.finish(first);
+    EXPECT_FALSE(bench.running.contains(first));
+    bench.finish(second);
+    EXPECT_TRUE(bench.running.contains(urgent));
+}
+
 TEST(Reservation, WaitsForItsTimeAndNeverCoversForeignMemory) {
     Bench bench;
     bench.add(worker("desk", 2));

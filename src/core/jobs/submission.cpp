@@ -38,14 +38,17 @@ void require_start_now(const JobTable& table, const Job& jobs, const Batch& batc
     }
 }
 
-// Only a pass finds out whether a job would preempt others.
-std::optional<Why> explain_preemption(const JobTable& table, const Job& jobs, const Batch& batch) {
+// Only a pass finds out whether a job would preempt others, or whether an older one would take its room first.
+Why forecast(const JobTable& table, const Job& jobs, const Batch& batch, Why as_things_are) {
     sched::Scheduler trial = table.scheduler();
     const sched::Shape shape = shape_of(jobs, batch);
     trial.enqueue(shape, {IdRange::only(jobs.id()), table.now()});
-    trial.schedule(table.now());
+    const auto starts = trial.schedule(table.now()).starts;
+    if (std::ranges::any_of(starts, [&](const sched::Start& start) { return start.launch.job == jobs.id(); }))
+        return as_things_are;
     Why why = sched::explain(trial, shape, jobs.id(), table.now());
-    return why.reason == Reason::preempting ? std::optional(std::move(why)) : std::nullopt;
+    const bool is_news = why.reason == Reason::preempting || as_things_are.verdict == Verdict::startable;
+    return is_news ? why : as_things_are;
 }
 
 bool leaves_gpus_unused(const JobTable& table, const Request& request) {
@@ -139,8 +142,8 @@ Acceptance submit(JobTable& table, const Caller& caller, const api::Submission& 
         unstored.end = end_by_failed_dependency(table, batch);
         Why why = explain_job(table, unstored, batch);
         if (submission.dry_run) {
-            if (why.verdict == Verdict::waiting && !jobs.awaits_dependencies)
-                why = explain_preemption(table, jobs, batch).value_or(why);
+            const bool is_ready = why.verdict == Verdict::waiting || why.verdict == Verdict::startable;
+            if (is_ready && !jobs.awaits_dependencies) why = forecast(table, jobs, batch, why);
             if (unstored.end) warnings.push_back("cancelled: " + why.summary);
             api::Submitted reply = reply_for(table, batch, why, std::move(warnings));
             reply.first_id = reply.last_id = std::nullopt;
