@@ -17,9 +17,10 @@ set_target_properties(fault_simulation PROPERTIES UNITY_BUILD ON)
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp fuzz/worker_messages.cpp)
 target_link_libraries(fuzzer PRIVATE berth_views berth_gpu berth_net berth_sim -fsanitize=fuzzer)
 
-add_library(failing_sync MODULE faults/failing_sync.cpp)
-target_link_libraries(failing_sync PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(failing_sync PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+add_library(failing_disk MODULE faults/failing_disk.cpp)
+target_link_libraries(failing_disk PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(failing_disk PRIVATE -U_FORTIFY_SOURCE)  # which would define pread64 itself
+set_target_properties(failing_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
 foreach(driver new old)
     add_library(nvml_${driver} MODULE nvml/stand_in.cpp)

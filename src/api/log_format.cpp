@@ -6,14 +6,14 @@ std::string log_name(LaunchId id, Stream stream) {
     return fmt::format("{}.{}.{}", id.job, id.number, code_of(stream));
 }
 
-std::string encode_switch(Bytes offset) {
-    return fmt::format("{:{}}\n", offset, switch_size - 1);
+std::string encode_offset(Bytes offset) {
+    return fmt::format("{:{}}\n", offset, offset_size - 1);
 }
 
-std::vector<Bytes> decode_switches(std::string_view bytes) {
+std::vector<Bytes> decode_offsets(std::string_view bytes) {
     std::vector<Bytes> offsets;
-    for (; std::ssize(bytes) >= switch_size; bytes.remove_prefix(switch_size))
-        offsets.push_back(to_integer(trim(bytes.substr(0, switch_size))).value_or(0));
+    for (; std::ssize(bytes) >= offset_size; bytes.remove_prefix(offset_size))
+        offsets.push_back(to_integer(trim(bytes.substr(0, offset_size))).value_or(0));
     return offsets;
 }
 

@@ -19,12 +19,12 @@ inline constexpr std::array<Stream, 3> all_streams{Stream::out, Stream::err, Str
 // "7.1.out"
 std::string log_name(LaunchId id, Stream stream);
 
-// Every switch takes this many bytes, so that a reader can find one by bisection.
-constexpr Bytes switch_size = 16;
+// In a list of offsets, each takes this many bytes, so that a reader can find one by bisection.
+constexpr Bytes offset_size = 16;
 
-std::string encode_switch(Bytes offset);
+std::string encode_offset(Bytes offset);
 
 // A torn one at the end is left out.
-std::vector<Bytes> decode_switches(std::string_view bytes);
+std::vector<Bytes> decode_offsets(std::string_view bytes);
 
 }  // namespace berth::api

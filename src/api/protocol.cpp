@@ -37,6 +37,7 @@ void check_hello(const Hello& hello) {
     if (parse_name(spec.name) != spec.name) fail(Fault::usage, "the worker's name has blanks around it");
     check_range(spec.millicpus, Millicpus{1} << 40, "the number of CPUs");
     check_bytes(spec.mem);
+    check_range(spec.max_jobs, 8192, "max_jobs");
     check_range(spec.gpu_sharing_factor, 10'000, "gpu_sharing_factor");
     check_range(spec.gpus_per_group, 1024, "gpus_per_group");
     check_range(spec.foreign_tolerance, whole_card, "foreign_tolerance");

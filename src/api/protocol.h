@@ -30,16 +30,18 @@ struct Hello {
     WorkerSpec spec;
     std::string spool_id;  // tells a restart of a worker from another worker with its name
     std::string boot_id;
+    std::string markers_id;  // changes when its records of this boot's launches have been removed
     std::vector<HeldLaunch> launches;
     std::vector<CardReading> readings;
     std::optional<Duration> time_left;  // until it stops its jobs
     std::optional<Duration> idle_timeout;
 
     bool holds(LaunchId id) const { return std::ranges::count(launches, id, &HeldLaunch::id) > 0; }
-    std::string epoch() const { return spool_id + "/" + boot_id; }
+    std::string epoch() const { return spool_id + markers_id + "/" + boot_id; }
 };
 BOOST_DESCRIBE_STRUCT(Hello, (),
-                      (protocol, version, spec, spool_id, boot_id, launches, readings, time_left, idle_timeout))
+                      (protocol, version, spec, spool_id, boot_id, markers_id, launches, readings, time_left,
+                       idle_timeout))
 
 // Sent only for a job that lasts more than a moment; `Ended` repeats it.
 struct Started {
@@ -90,6 +92,7 @@ BOOST_DESCRIBE_STRUCT(LogPosition, (), (id, stream, offset))
 struct ToServer {
     std::optional<Hello> hello;
     std::optional<Started> started;
+    std::optional<LaunchId> vacated;  // it has ended, but `ended` waits until the server has its log
     std::optional<Ended> ended;
     std::optional<CardReport> cards;
     std::optional<InputTaken> input_taken;
@@ -97,7 +100,7 @@ struct ToServer {
     std::optional<std::string> leaving;  // why it takes no more jobs
     std::string bytes;                   // follows the JSON on the wire
 };
-BOOST_DESCRIBE_STRUCT(ToServer, (), (hello, started, ended, cards, input_taken, log, leaving))
+BOOST_DESCRIBE_STRUCT(ToServer, (), (hello, started, vacated, ended, cards, input_taken, log, leaving))
 
 struct Welcome {
     Duration heartbeat{};
@@ -116,17 +119,18 @@ struct Launch {
     Claim claim;
     std::optional<Duration> time;
     Duration grace{};
+    Bytes max_log = 0;
     bool separate_stderr = false;
     bool server_takes_switches = false;  // one of release 1.0.0 wants stderr in a log of its own instead
     bool takes_input = false;
     bool sized_by_use = false;  // --vram auto, which must see what the job needs rather than what it would grab
-    std::string user;           // empty on a personal server, whose jobs run as the worker's own user
+    std::string user;           // empty if the job runs as the worker's own user
     std::string submit_host;
     bool in_git_checkout = false;
     RawText checkpoint_root;
 };
 BOOST_DESCRIBE_STRUCT(Launch, (),
-                      (id, attempt, index, argv, shell, cwd, context, claim, time, grace, separate_stderr,
+                      (id, attempt, index, argv, shell, cwd, context, claim, time, grace, max_log, separate_stderr,
                        server_takes_switches, takes_input, sized_by_use, user, submit_host, in_git_checkout,
                        checkpoint_root))
 

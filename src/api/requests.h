@@ -69,9 +69,10 @@ BOOST_DEFINE_ENUM_CLASS(Role, client, worker)
 struct TokenRequest {
     Role role = Role::client;
     std::string name;
-    std::string user;
+    std::string user;  // whom a client's token acts as; the one user whose jobs a worker's token may take
+    bool read_only = false;
 };
-BOOST_DESCRIBE_STRUCT(TokenRequest, (), (role, name, user))
+BOOST_DESCRIBE_STRUCT(TokenRequest, (), (role, name, user, read_only))
 
 struct BackupRequest {
     RawText file;

@@ -220,14 +220,18 @@ struct TokenView {
     Role role = Role::client;
     std::string user;
     Time created_at;
+    bool read_only = false;
+    std::optional<std::string> takes_jobs_of;  // for a worker's token that is limited to one user
+    std::string allows;                        // all that, in words
 };
-BOOST_DESCRIBE_STRUCT(TokenView, (), (name, role, user, created_at))
+BOOST_DESCRIBE_STRUCT(TokenView, (), (name, role, user, created_at, read_only, takes_jobs_of, allows))
 
 struct NewToken {
     std::string name;
     std::string token;
+    Strings warnings;
 };
-BOOST_DESCRIBE_STRUCT(NewToken, (), (name, token))
+BOOST_DESCRIBE_STRUCT(NewToken, (), (name, token, warnings))
 
 struct UsageRow {
     std::string user;
@@ -273,12 +277,13 @@ struct ServerStatus {
     std::optional<std::string> storage_error;
     std::string user;  // who the caller is
     bool admin = false;
+    bool read_only = false;
     int64_t running = 0;
     int64_t waiting = 0;
 };
 BOOST_DESCRIBE_STRUCT(ServerStatus, (),
                       (pid, version, abilities, host, started_at, shared, address, config, config_changed,
-                       state_directory, storage_error, user, admin, running, waiting))
+                       state_directory, storage_error, user, admin, read_only, running, waiting))
 
 // On a page of jobs or events: where the next page starts.
 constexpr const char* next_header = "berth-next";

@@ -30,6 +30,12 @@ bool IdSet::overlaps(const IdRanges& ranges) const {
     return std::ranges::any_of(ranges, [&](IdRange ids) { return overlaps(ids); });
 }
 
+std::optional<JobId> IdSet::last_within(IdRange ids) const {
+    if (!overlaps(ids)) return std::nullopt;
+    const auto entry = first_by_last_.lower_bound(ids.last);
+    return entry != first_by_last_.end() && entry->second <= ids.last ? ids.last : std::prev(entry)->first;
+}
+
 IdRanges IdSet::within(IdRange ids) const {
     IdRanges found;
     for (auto entry = first_by_last_.lower_bound(ids.first); entry != first_by_last_.end() && entry->second <= ids.last;

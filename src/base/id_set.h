@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "base/ids.h"
 
@@ -15,6 +16,7 @@ public:
     bool overlaps(IdRange ids) const;
     bool overlaps(const IdRanges& ranges) const;
     IdRanges within(IdRange ids) const;
+    std::optional<JobId> last_within(IdRange ids) const;
 
 private:
     std::map<JobId, JobId> first_by_last_;

@@ -31,6 +31,7 @@ int64_t count_ids(const IdRanges& ranges) {
 }
 
 IdRanges parse_ids(std::string_view text) {
+    if (text.size() > 2'000'000) fail(Fault::too_large, "the list of ids is over the limit of 2,000,000 characters");
     IdRanges ranges;
     for (const std::string_view piece : split(text, ",; \t\n")) {
         const size_t dash = piece.find('-');

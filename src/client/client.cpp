@@ -88,19 +88,24 @@ void Client::connect() {
 
 net::HttpResponse Client::exchange(const net::HttpRequest& request) {
     constexpr int most_tries = 20;
+    const auto began = Clock::now();
     for (int tries = 1;; ++tries) {
         connect();
         const auto sent_at = Clock::now();
         try {
             net::HttpResponse response = connection_->exchange(request);
-            const bool was_sent_away = response.status == 503 && request.query.contains("wait");
             if (response.status >= 400) connection_ = nullptr;
-            if (!was_sent_away || tries == most_tries) return response;
+            // A command that is already seeing jobs through waits for its turn. Any other is told at once.
+            const bool is_busy = net::fault_of(response) == Fault::busy;
+            const bool tries_again =
+                is_busy ? is_patient() && Clock::now() - began < patience_
+                        : response.status == 503 && request.query.contains("wait") && tries < most_tries;
+            if (!tries_again) return response;
             std::this_thread::sleep_for(pause_after_stop);
         } catch (const net::ConnectionError&) {
             connection_ = nullptr;
             const bool server_is_stuck = Clock::now() - sent_at >= net::time_to_answer;
-            if (tries == most_tries || (server_is_stuck && patience_ < net::time_to_answer)) throw;
+            if (tries >= most_tries || (server_is_stuck && !is_patient())) throw;
             std::this_thread::sleep_for(10ms * (tries - 1));
         }
     }

@@ -51,6 +51,8 @@ public:
     bool is_remote() const { return remote_; }
 
 private:
+    bool is_patient() const { return patience_ >= net::time_to_answer; }
+
     std::unique_ptr<net::HttpClient> connection_;
     Duration patience_ = 10s;
     bool remote_ = false;

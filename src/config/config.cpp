@@ -57,7 +57,7 @@ void read_scheduler(Section& section, Policy& policy) {
 
 void read_defaults(Section& section, Resources& defaults) {
     for (const ResourceFlag& flag : resource_flags()) {
-        if (!contains(Strings{"cpus", "gpus", "mem", "time"}, flag.key)) continue;
+        if (!contains(Strings{"cpus", "gpus", "max_log", "mem", "time"}, flag.key)) continue;
         section.value(flag.key, [&](std::string_view text) {
             Request trial;
             flag.apply(trial, text);
@@ -86,6 +86,8 @@ void read_worker(Section& section, WorkerSettings& worker) {
     section.set("tags", spec.tags, parse_words);
     section.set("cpus", worker.millicpus, parse_cpus);
     section.set("mem", worker.mem, parse_size);
+    section.set("max_jobs", spec.max_jobs, integer(1, 8192));
+    section.set("jobs_as_root", spec.jobs_as_root, parse_switch);
     section.set("gpu", spec.gpu, parse_switch);
     section.set("devices", worker.devices,
                 [](std::string_view text) { return text.empty() ? std::vector<int>() : parse_card_indices(text); });

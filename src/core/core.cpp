@@ -15,6 +15,11 @@ namespace {
 // After the store has failed, timed work waits this long, or it would fail again at once and for ever.
 constexpr Duration pause_after_failure = 1s;
 
+// One commit starts only so much, so that requests are answered in between. The next goes on at once.
+constexpr size_t most_starts_in_a_pass = 16;
+constexpr int most_launches_in_a_commit = 256;
+constexpr Bytes most_launch_bytes_in_a_commit = 32 * mebibyte;
+
 }  // namespace
 
 Core::Core(Config config, Identity identity, store::Store& store, Host& host, uint64_t seed)
@@ -23,20 +28,28 @@ Core::Core(Config config, Identity identity, store::Store& store, Host& host, ui
     request_commit();
 }
 
+// If it throws, the state stays as it was.
 void Core::load() {
-    const bool stopping = shared_ && shared_->stopping;
+    auto shared = std::make_unique<Shared>(Shared{.config = config_,
+                                                  .identity = identity_,
+                                                  .store = store_,
+                                                  .now = host_.now(),
+                                                  .scheduler = sched::Scheduler(config_.policy, ++seed_),
+                                                  .stopping = shared_ && shared_->stopping});
+    auto state = std::make_unique<State>(*shared);
+    state->roster.load();
+    state->pools.load();
+    state->jobs.load();
+    shared->lack_of_room = store_.lack_of_room();
+    state_ = std::move(state);
+    shared_ = std::move(shared);
     prune_at_ = host_.now();
-    state_.reset();
-    shared_ = std::make_unique<Shared>(Shared{.config = config_,
-                                              .identity = identity_,
-                                              .store = store_,
-                                              .now = host_.now(),
-                                              .scheduler = sched::Scheduler(config_.policy, ++seed_),
-                                              .stopping = stopping});
-    state_ = std::make_unique<State>(*shared_);
-    state_->roster.load();
-    state_->pools.load();
-    state_->jobs.load();
+}
+
+bool Core::may_start_jobs() const {
+    const Outbox& outbox = shared_->outbox;
+    return !shared_->stopping && !shared_->lack_of_room && outbox.launches < most_launches_in_a_commit &&
+           outbox.launch_bytes < most_launch_bytes_in_a_commit;
 }
 
 // Returns the change's refusal, if it throws one. No other place runs a pass, except on a copy of the scheduler.
@@ -51,8 +64,8 @@ std::optional<Error> Core::apply(const Change& change) {
     review_approvals(state_->jobs);
     review_dependants(state_->jobs);
     // Carrying out a pass can change the queue again, as when a probe of --vram auto shows what its kind needs.
-    while (!shared_->stopping && shared_->scheduler.needs_pass(shared_->now))
-        carry_out(state_->jobs, shared_->scheduler.schedule(shared_->now));
+    while (may_start_jobs() && shared_->scheduler.needs_pass(shared_->now))
+        carry_out(state_->jobs, shared_->scheduler.schedule(shared_->now, most_starts_in_a_pass));
     // The pools rent for what the pass has left waiting.
     state_->pools.plan();
     return std::nullopt;
@@ -63,6 +76,10 @@ void Core::read(const View& view) {
 }
 
 void Core::transact(const Change& change, Done done, const View& afterwards) {
+    if (is_unreadable_) {
+        const store::StoreError error(storage_error_.value());
+        return done ? done(&error) : void();
+    }
     request_commit();
     std::optional<Error> refusal;
     try {
@@ -90,23 +107,27 @@ void Core::request_commit() {
 
 void Core::commit() {
     commit_requested_ = false;
+    if (is_unreadable_) return;
     try {
         const bool writes = store_.has_changes();
         if (writes) store_.commit();
+        if (writes || shared_->lack_of_room) shared_->lack_of_room = store_.lack_of_room();
         if (writes && std::exchange(storage_error_, std::nullopt)) log::info("the database can be written again");
     } catch (const store::StoreError& error) {
         return recover(error);
     }
     const auto committed = std::exchange(awaiting_commit_, {});
-    plan_next_tick();
     if (std::exchange(should_shrink_, false)) shrink();
+    plan_next_tick();
     host_.deliver(std::exchange(shared_->outbox, {}));
     for (const Done& done : committed) done(nullptr);
 }
 
 void Core::shrink() {
     try {
-        store_.shrink();
+        has_more_to_shrink_ = false;  // if it fails
+        has_more_to_shrink_ = !store_.shrink();
+        if (has_more_to_shrink_) prune_at_ = host_.now() + pause_between_steps;
     } catch (const store::StoreError& error) {
         log::warn("{}", error.what());
     }
@@ -115,15 +136,27 @@ void Core::shrink() {
 void Core::recover(const store::StoreError& error) {
     log::warn("{}", error.what());
     storage_error_ = error.what();
-    store_.roll_back();
-    load();
-    quiet_until_ = host_.now() + pause_after_failure;
-    plan_next_tick();
-    host_.start_over();
+    start_over();
     for (const Done& done : std::exchange(awaiting_commit_, {})) done(&error);
 }
 
+void Core::start_over() {
+    try {
+        store_.roll_back();
+        load();
+        is_unreadable_ = false;
+    } catch (const Error& error) {
+        log::warn("{}", error.what());
+        is_unreadable_ = true;
+    }
+    quiet_until_ = host_.now() + pause_after_failure;
+    tick_at_ = quiet_until_;
+    host_.wake_after(pause_after_failure);
+    host_.start_over();
+}
+
 void Core::tick() {
+    if (is_unreadable_) return start_over();
     tick_at_.reset();
     quiet_until_ = {};
     transact([](State& state) {
@@ -138,7 +171,7 @@ void Core::tick() {
         if (state.now() < prune_at_) return;
         const Pruned pruned = prune(state.jobs);
         prune_at_ = pruned.go_on_at;
-        should_shrink_ = pruned.should_shrink;
+        should_shrink_ = pruned.should_shrink || has_more_to_shrink_;
     });
 }
 
@@ -146,7 +179,9 @@ void Core::tick() {
 void Core::plan_next_tick() {
     const State& state = *state_;
     const Time now = host_.now();
-    const auto next_pass_at = state.is_stopping() ? std::nullopt : state.scheduler().next_pass_at();
+    auto next_pass_at = state.scheduler().needs_pass(state.now()) ? now : state.scheduler().next_pass_at();
+    if (state.lack_of_room()) next_pass_at = now + pause_after_failure;
+    if (state.is_stopping()) next_pass_at.reset();
     Time next = prune_at_;
     for (const auto& deadline :
          {state.jobs.next_deadline(), next_pass_at, next_worker_deadline(state), state.pools.next_poll()}) {

@@ -60,6 +60,8 @@ public:
 
 private:
     void load();
+    void start_over();
+    bool may_start_jobs() const;
     std::optional<Error> apply(const Change& change);
     void recover(const store::StoreError& error);
     void shrink();
@@ -80,6 +82,8 @@ private:
     Time prune_at_;
     bool commit_requested_ = false;
     bool should_shrink_ = false;
+    bool has_more_to_shrink_ = false;
+    bool is_unreadable_ = false;  // the state could not be read afresh, so it takes no change until it can
 };
 
 }  // namespace berth::core

@@ -5,6 +5,9 @@
 namespace berth::core {
 namespace {
 
+constexpr int64_t most_tokens_of_a_user = 1000;
+constexpr size_t longest_user_name = 256;
+
 std::optional<std::string> hash_of_token(const State& state, const std::string& name) {
     for (const auto& [hash, token] : state.store().records("token")) {
         if (from_json<api::TokenView>(token).name == name) return hash;
@@ -17,26 +20,49 @@ bool is_visible(const api::TokenView& token, const Caller& caller) {
            (caller.admin || (token.role == api::Role::client && token.user == caller.user));
 }
 
+std::string describe_rights(const State& state, const api::TokenView& token) {
+    if (token.read_only) return "seeing the queue and the fleet, but no log or environment";
+    if (token.role == api::Role::client) return "running commands as " + token.user;
+    if (token.takes_jobs_of) return fmt::format("taking {}'s jobs", *token.takes_jobs_of);
+    return state.config().policy.shared ? "taking every user's jobs, with their environments"
+                                        : fmt::format("taking {}'s jobs", state.identity().machine.account);
+}
+
+void check(const State& state, const Caller& caller, const api::TokenRequest& request) {
+    const bool is_for_workers = request.role == api::Role::worker;
+    const bool is_for_another = !request.user.empty() && request.user != caller.user;
+    if (is_for_workers) require_admin(caller, "let workers join");
+    if (is_for_workers && request.read_only) fail(Fault::usage, "only a client's token can be read-only");
+    if (request.user.size() > longest_user_name)
+        fail(Fault::usage, "a user's name has at most {} characters", longest_user_name);
+    if (is_for_another && !state.config().policy.shared)
+        fail(Fault::refused, "on a personal server every token is its owner's; --user is for `berth server --system`");
+    // Whoever has a user's token can run programs as that user.
+    if (is_for_another && !is_for_workers && caller.user != "root")
+        fail(Fault::forbidden, "only root may create a token for another user");
+    if (std::ranges::count(list_tokens(state, caller), caller.user, &api::TokenView::user) >= most_tokens_of_a_user)
+        fail(Fault::too_large, "{} is at the limit of {} tokens; revoke some", caller.user, most_tokens_of_a_user);
+}
+
 }  // namespace
 
-std::string add_token(State& state, const Caller& caller, const api::TokenRequest& request, const std::string& hash) {
-    if (request.role == api::Role::worker) require_admin(caller, "let workers join");
-    const std::string user = request.user.empty() ? caller.user : request.user;
-    if (user != caller.user && !state.config().policy.shared) {
-        fail(Fault::refused, "on a personal server every token is its owner's; --user is for `berth server --system`");
-    }
-    // Whoever has a user's token can run programs as that user.
-    if (user != caller.user && caller.user != "root")
-        fail(Fault::forbidden, "only root may create a token for another user");
-    std::string name = request.name.empty() ? "" : parse_name(request.name);
-    if (!name.empty() && hash_of_token(state, name)) {
-        fail(Fault::refused, "there is already a token named '{}'; revoke it, or choose another name", name);
-    }
-    if (name.empty())
-        name = fmt::format("{}-{}", request.role == api::Role::worker ? "join" : "client", hash.substr(0, 6));
-    state.store().put_record("token", hash, to_compact_json(api::TokenView{name, request.role, user, state.now()}));
-    state.record_event({caller.user, "token_created", name});
-    return name;
+api::TokenView add_token(State& state, const Caller& caller, const api::TokenRequest& request,
+                         const std::string& hash) {
+    check(state, caller, request);
+    state.require_room_on_disk();
+    const bool is_for_workers = request.role == api::Role::worker;
+    api::TokenView token{.name = request.name.empty() ? "" : parse_name(request.name),
+                         .role = request.role,
+                         .user = request.user.empty() || is_for_workers ? caller.user : request.user,
+                         .created_at = state.now(),
+                         .read_only = request.read_only,
+                         .takes_jobs_of = is_for_workers ? unless_empty(request.user) : std::nullopt};
+    if (!token.name.empty() && hash_of_token(state, token.name))
+        fail(Fault::refused, "there is already a token named '{}'; revoke it, or choose another name", token.name);
+    if (token.name.empty()) token.name = fmt::format("{}-{}", is_for_workers ? "join" : "client", hash.substr(0, 6));
+    state.store().put_record("token", hash, to_compact_json(token));
+    state.record_event({caller.user, "token_created", token.name});
+    return token;
 }
 
 void set_own_token(State& state, const api::TokenView& token, const std::string& hash) {
@@ -52,8 +78,9 @@ std::optional<api::TokenView> find_token(const State& state, const std::string& 
 std::vector<api::TokenView> list_tokens(const State& state, const Caller& caller) {
     std::vector<api::TokenView> tokens;
     for (const auto& [hash, stored] : state.store().records("token")) {
-        if (auto token = from_json<api::TokenView>(stored); is_visible(token, caller))
-            tokens.push_back(std::move(token));
+        auto token = from_json<api::TokenView>(stored);
+        token.allows = describe_rights(state, token);
+        if (is_visible(token, caller)) tokens.push_back(std::move(token));
     }
     std::ranges::sort(tokens, {}, &api::TokenView::created_at);
     return tokens;

@@ -6,8 +6,7 @@
 
 namespace berth::core {
 
-// Returns its name.
-std::string add_token(State& state, const Caller& caller, const api::TokenRequest& request, const std::string& hash);
+api::TokenView add_token(State& state, const Caller& caller, const api::TokenRequest& request, const std::string& hash);
 
 // One that the server makes for itself: it replaces any of that name, and is not listed.
 void set_own_token(State& state, const api::TokenView& token, const std::string& hash);

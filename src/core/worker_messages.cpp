@@ -23,6 +23,14 @@ void on_started(JobTable& jobs, const std::string& worker, const api::Started& s
     jobs.update(*before, job);
 }
 
+void on_vacated(JobTable& jobs, const std::string& worker, LaunchId launch) {
+    const auto before = jobs.running(launch, worker);
+    if (!before || before->attempts.back().vacated) return;
+    Job job = *before;
+    job.attempts.back().vacated = true;
+    jobs.update(*before, job);
+}
+
 void on_ended(State& state, const std::string& worker, api::Ended ended) {
     state.roster.note_ended(worker, ended.id);
     if (const auto job = state.jobs.running(ended.id, worker)) {
@@ -47,6 +55,7 @@ void receive(State& state, SessionId session, const Credential& credential, cons
     if (!worker) return state.roster.hang_up(session);
     state.roster.note_heard(*worker);
     if (message.started) on_started(state.jobs, *worker, *message.started);
+    if (message.vacated) on_vacated(state.jobs, *worker, *message.vacated);
     if (message.ended) on_ended(state, *worker, *message.ended);
     if (const auto& taken = message.input_taken) state.roster.note_input(*worker, taken->id, taken->progress);
     if (message.cards) state.roster.note_cards(*worker, *message.cards);

@@ -45,7 +45,11 @@ public:
     const std::string& secret() const { return secret_; }
 
     net::HttpService service() {
-        return {.screen = [this](const net::HttpRequest& request) { admit_to_dashboard(request, secret_); },
+        return {.screen =
+                    [this](const net::HttpRequest& request) {
+                        admit_to_dashboard(request, secret_);
+                        return net::Admission{.holder = "owner"};
+                    },
                 .handle = std::bind_front(&Dashboard::handle, this)};
     }
 

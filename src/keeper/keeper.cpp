@@ -137,7 +137,7 @@ private:
         outcome.at = wall_clock();
         const api::Ended ended{job_.id, std::move(outcome), running_ ? running_->child().commit : ""};
         running_.reset();
-        append_to_marker(std::exchange(marker_, {}), {.ended = ended});
+        close_marker(std::exchange(marker_, {}), job_, ended);
         report({.ended = ended, .retiring = retiring_});
     }
 

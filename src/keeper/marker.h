@@ -22,7 +22,11 @@ os::Fd create_marker(const Assignment& job);
 
 bool append_to_marker(const os::Fd& marker, const Marker& entry);
 
-// Empty if there is no such file, or nothing in it yet. A torn line is ignored.
-Marker read_marker(const os::Path& path, LaunchId id);
+// Notes the outcome. If the marker has been removed meanwhile, it makes it again.
+void close_marker(os::Fd marker, const Assignment& job, const api::Ended& ended);
+
+// Empty if there is no such file, or nothing in it yet. A torn line is ignored. Without `id`, it gives the launch that
+// was noted last.
+Marker read_marker(const os::Path& path, std::optional<LaunchId> id);
 
 }  // namespace berth::keeper

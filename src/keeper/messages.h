@@ -22,11 +22,13 @@ struct LaunchRecord {
     Claim claim;
     int port = 0;
     Duration grace{};
+    bool ends_daemons = false;  // a berth server that the job starts ends with it, with all of that server's jobs
     RawText checkpoint_directory;
     int64_t assigned_ticks = 0;  // since boot; no process of the job is older
 };
 BOOST_DESCRIBE_STRUCT(LaunchRecord, (),
-                      (keeper, keeper_pid, abilities, claim, port, grace, checkpoint_directory, assigned_ticks))
+                      (keeper, keeper_pid, abilities, claim, port, grace, ends_daemons, checkpoint_directory,
+                       assigned_ticks))
 
 struct Assignment {
     LaunchId id;
@@ -40,6 +42,7 @@ struct Assignment {
     RawText log;
     RawText switch_log;  // with one of these two, stdout and stderr are kept apart
     RawText err_log;
+    Bytes max_log = 0;
     bool takes_input = false;
     std::string user;
     std::optional<int> umask;
@@ -50,7 +53,7 @@ struct Assignment {
     bool stops_on_sigterm = false;  // in an allocation, SIGTERM is how Slurm ends everything
 };
 BOOST_DESCRIBE_STRUCT(Assignment, (),
-                      (id, record, argv, shell, inherited, environment, cwd, marker, log, switch_log, err_log,
+                      (id, record, argv, shell, inherited, environment, cwd, marker, log, switch_log, err_log, max_log,
                        takes_input, user, umask, limits, time, terminal, in_git_checkout, stops_on_sigterm))
 
 struct Order {

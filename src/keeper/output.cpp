@@ -6,15 +6,22 @@
 
 #include <climits>
 
+#include "api/log_cut.h"
 #include "os/files.h"
 
 namespace berth::keeper {
 namespace {
 
-// There may be an old one, since a database that was put back by hand gives out ids again.
 os::Fd open_log(const os::Path& path) {
-    constexpr int flags = O_WRONLY | O_CREAT | O_TRUNC;
+    constexpr int flags = O_WRONLY | O_CREAT | O_EXCL;
     os::Fd log = os::open_file(path, flags);
+    // There may be an old one, since a database that was put back by hand gives out ids again.
+    if (!log && errno == EEXIST) {
+        for (const auto& old :
+             {path, api::cut_record_of(path), os::Path(path).replace_extension(code_of(api::Stream::switches))})
+            unlink(old.c_str());
+        log = os::open_file(path, flags);
+    }
     if (!log && errno == ENOENT) {
         os::make_directory(path.parent_path());
         log = os::open_file(path, flags);
@@ -37,8 +44,8 @@ Output::Output(const Assignment& job)
       err_path_(job.err_log.bytes),
       log_(open_log(path_)),
       err_log_(err_path_.empty() ? os::Fd() : open_log(err_path_)),
-      arrivals_(epoll_create1(EPOLL_CLOEXEC)) {
-    unlink(os::Path(path_).replace_extension(code_of(api::Stream::switches)).c_str());
+      arrivals_(epoll_create1(EPOLL_CLOEXEC)),
+      max_log_(job.max_log) {
     for (uint32_t i = 0; i < (keeps_streams_apart() ? 2U : 1U); ++i) {
         pipes_[i] = os::make_pipe();
         // Edge-triggered, epoll lists the pipes in the order in which they were written to, which poll does not.
@@ -76,20 +83,34 @@ void Output::say(std::string_view message) {
 // A full disk costs the job part of its log, but not its life.
 void Output::store(bool is_stderr, std::string_view bytes) {
     if (bytes.empty()) return;
-    if (gap_ > 0) {
+    if (is_over_its_bounds_) check_bounds();
+    if (gap_ > 0 && !is_over_its_bounds_) {
         const std::string notice =
             fmt::format("\nberth: {} of output is missing here: {}\n", format_size(gap_), loss_cause_);
         if (std::string_view rest = notice; append(keeps_streams_apart(), rest)) gap_ = 0;
     }
-    if (gap_ == 0 && append(is_stderr, bytes)) return;
-    loss_cause_ = errno_text(errno);
+    if (gap_ == 0 && !is_over_its_bounds_ && append(is_stderr, bytes)) {
+        if (size_ - size_at_last_check_ >= api::least_log_kept) check_bounds();
+        return;
+    }
+    loss_cause_ = is_over_its_bounds_
+                      ? "the log was over --max-log or the disk nearly full, and this file system cannot cut a file"
+                      : errno_text(errno);
     gap_ += std::ssize(bytes);
     lost_ += std::ssize(bytes);
+}
+
+void Output::check_bounds() {
+    is_over_its_bounds_ = !api::keep_within_bounds(path_, max_log_, size_ - size_at_last_check_);
+    if (!is_over_its_bounds_) size_at_last_check_ = size_;
 }
 
 // Leaves in `bytes` what could not be written.
 bool Output::append(bool is_stderr, std::string_view& bytes) {
     if (is_stderr && err_log_) return os::write_all(err_log_.get(), bytes);
+    // The list of switches cannot be cut, so under max_log it ends at that size, and all further output counts as
+    // stdout.
+    if (max_log_ > 0 && switch_count_ * api::offset_size >= max_log_) is_stderr = false;
     if (is_stderr != (switch_count_ % 2 == 1) && !note_switch()) return false;
     while (!bytes.empty()) {
         const ssize_t written = write(log_.get(), bytes.data(), bytes.size());
@@ -103,16 +124,18 @@ bool Output::append(bool is_stderr, std::string_view& bytes) {
 // It goes to disk before the bytes that it is about, so that no reader takes them for the other stream's.
 bool Output::note_switch() {
     if (!switches_) switches_ = os::open_file(switch_path_, O_WRONLY | O_CREAT | O_TRUNC);
-    const bool is_noted = switches_ && lseek(switches_.get(), switch_count_ * api::switch_size, SEEK_SET) >= 0 &&
-                          os::write_all(switches_.get(), api::encode_switch(size_));
+    const bool is_noted = switches_ && lseek(switches_.get(), switch_count_ * api::offset_size, SEEK_SET) >= 0 &&
+                          os::write_all(switches_.get(), api::encode_offset(size_));
     switch_count_ += is_noted ? 1 : 0;
     return is_noted;
 }
 
-std::optional<JobNote> Output::note_on_loss() const {
-    if (lost_ == 0) return std::nullopt;
+std::optional<JobNote> Output::finish() {
+    if (max_log_ > 0) api::cut_down_to(path_, max_log_);
+    const Bytes cut = size_ > api::least_log_kept ? api::cut_of(path_).size() : 0;
+    if (lost_ == 0) return cut > 0 ? std::optional(note_on_cut_log(cut)) : std::nullopt;
     return JobNote{NoteCode::log_cut,
-                   fmt::format("{} of its output could not be stored: {}", format_size(lost_), loss_cause_)};
+                   fmt::format("{} of its output could not be stored: {}", format_size(lost_ + cut), loss_cause_)};
 }
 
 std::string Output::end_of_log(Bytes most) const {

@@ -27,8 +27,8 @@ public:
     // Adds a line of berth's own, as if the job had written it to stderr.
     void say(std::string_view message);
 
-    // Says how much output the log could not take, if there was any.
-    std::optional<JobNote> note_on_loss() const;
+    // Makes the last cut, and says how much output the log lacks, if it lacks any.
+    std::optional<JobNote> finish();
 
     std::string end_of_log(Bytes most) const;
 
@@ -37,6 +37,7 @@ private:
     void store(bool is_stderr, std::string_view bytes);
     bool append(bool is_stderr, std::string_view& bytes);
     bool note_switch();
+    void check_bounds();
 
     os::Path path_;
     os::Path switch_path_;
@@ -47,7 +48,10 @@ private:
     std::array<os::Pipe, 2> pipes_;  // one serves both streams unless they are kept apart
     os::Fd arrivals_;
     std::array<std::string, 2> buffers_;
+    Bytes max_log_;
     Bytes size_ = 0;
+    Bytes size_at_last_check_ = 0;
+    bool is_over_its_bounds_ = false;  // and cannot be cut
     int64_t switch_count_ = 0;
     Bytes lost_ = 0;
     Bytes gap_ = 0;  // lost since the last write that worked

@@ -96,14 +96,25 @@ os::Fd open_input(const Assignment& job, Child& child) {
     return std::move(pipe.read_end);
 }
 
-// The job's user must be able to open /dev/stdin and /dev/stdout, and to save a checkpoint.
-void hand_over_files(const Plan& plan, const os::Account& owner) {
+// The job's user must be able to open /dev/stdin and /dev/stdout.
+void hand_over_pipes(const Plan& plan, const os::Account& owner) {
     for (int fd = plan.job->takes_input ? STDIN_FILENO : STDOUT_FILENO; fd <= STDERR_FILENO && !plan.job->terminal;
          ++fd) {
         if (fchown(stream_of(plan, fd), owner.uid, owner.gid) != 0) fail_errno("give the user a pipe");
     }
-    const std::string& directory = plan.job->record.checkpoint_directory.bytes;
-    if (lchown(directory.c_str(), owner.uid, owner.gid) != 0) fail_errno("give the user " + directory);
+}
+
+// Root works only where no other user could have planted a link. In the user's own directory it acts as the user.
+void make_checkpoint_directory(const os::Path& directory, const std::optional<os::Account>& owner) {
+    struct stat parent{};
+    if (!owner || (stat(directory.parent_path().c_str(), &parent) == 0 && parent.st_uid == owner->uid)) {
+        const os::BorrowedRights rights(owner);
+        return os::make_directory(directory);
+    }
+    if (const auto cause = os::why_not_roots_alone(directory.parent_path()))
+        fail(Fault::refused, "checkpoints cannot go to {}, since {}", directory.parent_path().string(), *cause);
+    os::make_directory(directory);
+    if (lchown(directory.c_str(), owner->uid, owner->gid) != 0) fail_errno("give the user " + directory.string());
 }
 
 Outcome refusal(Reason reason, std::string detail) {
@@ -164,8 +175,8 @@ std::variant<Child, Outcome> spawn_job(const Assignment& job) try {
     plan.in = job.terminal ? open_terminal(*job.terminal, plan.account) : open_input(job, plan.child);
     if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
     if (!job.terminal) plan.child.output.emplace(job);
-    os::make_directory(job.record.checkpoint_directory.bytes);
-    if (plan.account) hand_over_files(plan, *plan.account);
+    make_checkpoint_directory(job.record.checkpoint_directory.bytes, plan.account);
+    if (plan.account) hand_over_pipes(plan, *plan.account);
     {
         const os::BorrowedRights rights(plan.account);
         if (job.in_git_checkout) plan.child.commit = os::checked_out_commit(job.cwd.bytes);

@@ -41,7 +41,10 @@ JobNote note_on_leftovers(const std::vector<os::Process>& leftovers) {
 }  // namespace
 
 Supervision::Supervision(const Assignment& job, Child child)
-    : child_(std::move(child)), grace_(job.record.grace), stops_on_sigterm_(job.stops_on_sigterm) {
+    : child_(std::move(child)),
+      grace_(job.record.grace),
+      processes_(getpid(), job.record.ends_daemons),
+      stops_on_sigterm_(job.stops_on_sigterm) {
     if (job.time) time_out_at_ = started_at_ + *job.time;
 }
 
@@ -89,14 +92,15 @@ bool Supervision::died_of_sigterm() const {
     return os::exit_code_from(wait_status_.value()) == 128 + SIGTERM;
 }
 
-// Sends the signals that are due, and says whether any process is left. Reading /proc is slow, and a job that prints
-// wakes its keeper all the time, so it looks only when something may have changed.
+// Sends the signals that are due, and says whether any process is left. A list of processes can miss one that has just
+// been forked, so that goes by the keeper's own children. A job that prints wakes its keeper all the time, so it looks
+// only when something may have changed.
 bool Supervision::look_after_processes(Clock::time_point now) {
     if (wait_status_ && !has_children_) return false;
     if (now < next_scan_at_) return true;
-    const std::vector<os::Process> processes = os::ProcessesUnderKeeper(getpid()).list();
-    if (wait_status_ && processes.empty()) return false;
-    if (!termination_ && now >= end_leftovers_at_.value()) {
+    if (wait_status_ && processes_.has_only_daemons()) return false;
+    const std::vector<os::Process> processes = processes_.list();
+    if (!termination_ && now >= end_leftovers_at_.value() && !processes.empty()) {
         if (!stopped_) child_.notes.push_back(note_on_leftovers(processes));
         termination_.emplace(grace_);
     }
@@ -136,7 +140,7 @@ Supervision::Clock::time_point Supervision::next_deadline() const {
 void Supervision::add_what_the_log_shows(Outcome& outcome) {
     Output& output = child_.output.value();
     output.copy();
-    if (auto note = output.note_on_loss()) outcome.notes.push_back(std::move(*note));
+    if (auto note = output.finish()) outcome.notes.push_back(std::move(*note));
     if (outcome.exit_code != 0 || outcome.stopped)
         outcome.last_line = last_telling_line(output.end_of_log(searched_for_last_line));
 }

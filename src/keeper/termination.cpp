@@ -27,7 +27,7 @@ void Termination::advance(const std::vector<os::Process>& processes) {
     const auto now = Clock::now();
     if (now >= kill_at_) {
         has_killed_ = has_killed_ || !processes.empty();
-        return os::signal_all(processes, SIGKILL);
+        return os::kill_with_groups(processes);
     }
     const std::vector<os::Process> others = without_clean_up(processes);
     helpers_.clear();
@@ -106,7 +106,10 @@ Termination::Clock::time_point Termination::next_deadline() const {
 
 void terminate_and_wait(os::JobProcesses& processes, Duration grace) {
     Termination termination(grace);
-    for (auto left = processes.list(); !left.empty(); left = processes.list()) {
+    // One look can miss a process that is forked while its parent exits.
+    for (int empty_looks = 0; empty_looks < 3;) {
+        const auto left = processes.list();
+        empty_looks = left.empty() ? empty_looks + 1 : 0;
         termination.advance(left);
         std::this_thread::sleep_for(rescan_interval);
     }

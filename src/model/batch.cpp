@@ -47,9 +47,37 @@ std::map<std::string, std::string> sweep_of(const Batch& batch, JobId job) {
     return values;
 }
 
+std::string kind_of(const Batch& batch) {
+    std::string text = batch.request.user + '\0' + batch.cwd.bytes;
+    for (const RawText& word : batch.command) text += '\0' + word.bytes;
+    for (const SweepAxis& axis : batch.sweep) {
+        for (const RawText& value : axis.values) text += '\0' + value.bytes;
+    }
+    if (batch.command.empty()) text += std::to_string(batch.id());
+    return fmt::format("{:x}", std::hash<std::string>()(text));
+}
+
+Bytes size_of(const std::vector<RawText>& texts) {
+    Bytes size = 0;
+    for (const RawText& text : texts) size += std::ssize(text.bytes) + Bytes{sizeof text};
+    return size;
+}
+
+Bytes record_size(const Batch& batch) {
+    Bytes size = size_of(batch.command) + std::ssize(batch.cwd.bytes) + std::ssize(batch.name);
+    for (const SweepAxis& axis : batch.sweep) size += size_of(axis.values);
+    return size + (std::ssize(batch.after) + std::ssize(batch.after_any)) * Bytes{sizeof(IdRange)};
+}
+
 std::string describe_stray_use(const StrayUse& stray) {
     return fmt::format("it used {} of card {}, which it was not given; it probably sets CUDA_VISIBLE_DEVICES itself",
                        format_size(stray.vram), stray.card);
+}
+
+JobNote note_on_cut_log(Bytes cut) {
+    return {NoteCode::log_cut,
+            fmt::format("{} was cut from the middle of its log, for --max-log or because the disk was nearly full",
+                        format_size(cut))};
 }
 
 bool code_has_changed(const Attempt& attempt, const Batch& batch) {
@@ -60,6 +88,8 @@ std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch) {
     std::vector<JobNote> notes = attempt.outcome ? attempt.outcome->notes : std::vector<JobNote>();
     for (const StrayUse& stray : attempt.strays) notes.push_back({NoteCode::stray_card, describe_stray_use(stray)});
     if (!attempt.overuse.empty()) notes.push_back({NoteCode::over_vram, attempt.overuse});
+    if (attempt.log_cut > 0 && std::ranges::count(notes, code_of(NoteCode::log_cut), &JobNote::code) == 0)
+        notes.push_back(note_on_cut_log(attempt.log_cut));
     if (attempt.without_limits) {
         notes.emplace_back(
             NoteCode::old_worker,

@@ -65,6 +65,8 @@ struct Batch {
     std::map<std::string, int64_t> tally;  // jobs by state; the stored copy is current once all have ended
     std::optional<JobId> noted_job;        // one of its jobs that has notes, so that a list need not read them all
 
+    Bytes size = 0;  // of its command, lines and environment
+
     JobId id() const { return ids.first; }
     std::string commit_at_submit() const { return is_rerun ? "" : commit; }
     int64_t index_of(JobId job) const { return first_index + job - id(); }
@@ -72,7 +74,7 @@ struct Batch {
 BOOST_DESCRIBE_STRUCT(Batch, (),
                       (ids, request, name, command, shell, templated, sweep, first_index, cwd, separate_stderr, retries,
                        max_running, after, after_any, via, submit_host, commit, is_rerun, submitted_at, refusals, tally,
-                       noted_job))
+                       noted_job, size))
 
 inline const Request& request_of(const Job& job, const Batch& batch) {
     return job.request ? *job.request : batch.request;
@@ -87,6 +89,13 @@ std::string fill_for_job(std::string_view text, const Batch& batch, JobId job);
 // The sweep's values for that job, by key.
 std::map<std::string, std::string> sweep_of(const Batch& batch, JobId job);
 
+// For --vram auto, jobs are of one kind if the same user runs the same command and sweep in the same directory.
+std::string kind_of(const Batch& batch);
+
+// About how much memory the batch takes, without its context and its lines.
+Bytes record_size(const Batch& batch);
+Bytes size_of(const std::vector<RawText>& texts);
+
 // What there is to say of one attempt of a job of that batch.
 std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch);
 
@@ -95,6 +104,7 @@ std::vector<JobNote> notes_of(const Job& job, const Batch& batch);
 
 std::string describe_stray_use(const StrayUse& stray);
 
+JobNote note_on_cut_log(Bytes cut);
 bool code_has_changed(const Attempt& attempt, const Batch& batch);
 
 // The argv that runs a line of shell on any machine. A worker that has bash uses that.

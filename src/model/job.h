@@ -57,12 +57,14 @@ struct Attempt {
     std::optional<Bytes> peak_vram;
     std::string overuse;  // the figures, once it has used more than its claim
     std::vector<StrayUse> strays;
+    Bytes log_cut = 0;  // what the server has cut from its copy of the log
     std::optional<StopCause> stopping;
+    bool vacated = false;  // its processes are gone and its room is free, but its log is still on its way
     std::optional<Outcome> outcome;
 };
 BOOST_DESCRIBE_STRUCT(Attempt, (),
                       (launch, worker, epoch, without_limits, claim, started_at, pid, commit, peak_vram, overuse,
-                       strays, stopping, outcome))
+                       strays, log_cut, stopping, vacated, outcome))
 
 struct PendingApproval {
     std::string rule;

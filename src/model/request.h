@@ -32,6 +32,7 @@ struct Request {
     std::string pool;
     bool needs_terminal = false;
     bool needs_input = false;  // from a waiting `berth run --input`, which cannot give it a second time
+    Bytes max_log = 0;         // 0: no limit
     std::optional<Duration> time;
     Duration grace = 30s;
     int priority = 0;
@@ -48,7 +49,7 @@ struct Request {
 };
 BOOST_DESCRIBE_STRUCT(Request, (),
                       (gpus, vram, sizing, probe, split, foreign_tolerance, devices, prefer_devices, gpu_models,
-                       millicpus, mem, host, tags, pool, needs_terminal, needs_input, time, grace, priority,
+                       millicpus, mem, host, tags, pool, needs_terminal, needs_input, max_log, time, grace, priority,
                        preemptible, user, project))
 
 struct CardClaim {

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int most_cards = 1024;
 constexpr size_t longest_value = 1024;
+constexpr Bytes smallest_max_log = 128 * kibibyte;
 
 Share parse_gpus(std::string_view text) {
     const Share gpus = parse_share(text);
@@ -24,6 +25,14 @@ std::optional<Duration> parse_time_limit(std::string_view text) {
     if (lower(trim(text)) == "none") return std::nullopt;
     const Duration limit = parse_duration(text);
     if (limit == 0s) fail(Fault::usage, "a limit of 0 would end the job at once; write none for no limit");
+    return limit;
+}
+
+Bytes parse_log_limit(std::string_view text) {
+    if (lower(trim(text)) == "none") return 0;
+    const Bytes limit = parse_size(text);
+    if (limit < smallest_max_log)
+        fail(Fault::usage, "the least is {}; write none for no limit", format_size(smallest_max_log));
     return limit;
 }
 
@@ -75,6 +84,8 @@ constexpr std::array flags{
                  [](Request& r, Text v) { r.millicpus = parse_cpus(v); }},
     ResourceFlag{machine, "mem", "SIZE", "Host memory to set aside (default 0)",
                  [](Request& r, Text v) { r.mem = parse_size(v); }},
+    ResourceFlag{machine, "max_log", "SIZE", "Keep this much of its output, from its start and its end (default: all)",
+                 [](Request& r, Text v) { r.max_log = parse_log_limit(v); }},
     ResourceFlag{machine, "host", "WORKER", "A worker's name or alias, any, or any-gpu",
                  [](Request& r, Text v) { r.host = parse_host(v); }},
     ResourceFlag{machine, "tag", "LIST", "Only workers with all these tags",

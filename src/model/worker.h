@@ -74,8 +74,11 @@ struct WorkerSpec {
     Strings tags;
     Abilities abilities;
     std::string host;
-    std::string account;  // the Unix user that the worker runs as
-    bool local = false;   // the server's own worker
+    std::string account;        // the Unix user that the worker runs as
+    bool local = false;         // the server's own worker
+    std::string only_for;       // the one user whose jobs its token lets it take; empty for everyone's
+    bool jobs_as_root = false;  // as root, it runs a personal server's jobs as root rather than as their submitter
+    int max_jobs = 4096;
     Millicpus millicpus = 0;
     Bytes mem = 0;
     bool gpu = true;
@@ -89,6 +92,12 @@ struct WorkerSpec {
     std::string driver_version;
     std::string driver_trouble;  // why its cards cannot be read for now; they take no job meanwhile
 
+    // On a shared server, the one user whose jobs it may take, unless it may take everyone's.
+    std::optional<std::string> sole_user() const {
+        if (!only_for.empty()) return only_for;
+        return account == "root" ? std::nullopt : std::optional(account);
+    }
+
     void take_cards_from(const CardReport& report) {
         cards = report.cards;
         notes = report.notes.value_or(notes);
@@ -99,9 +108,9 @@ struct WorkerSpec {
     bool operator==(const WorkerSpec&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(WorkerSpec, (),
-                      (name, aliases, tags, abilities, host, account, local, millicpus, mem, gpu, cards,
-                       gpu_sharing_factor, gpus_per_group, foreign_tolerance, vram_overuse, pool, notes, driver_version,
-                       driver_trouble))
+                      (name, aliases, tags, abilities, host, account, local, only_for, jobs_as_root, max_jobs,
+                       millicpus, mem, gpu, cards, gpu_sharing_factor, gpus_per_group, foreign_tolerance, vram_overuse,
+                       pool, notes, driver_version, driver_trouble))
 
 // A worker as the server remembers it, also while it is offline.
 struct WorkerRecord {

@@ -33,6 +33,7 @@ constexpr auto statuses = std::to_array<std::pair<Fault, int>>({{Fault::usage, 4
                                                                 {Fault::nothing_to_change, 409},
                                                                 {Fault::too_large, 413},
                                                                 {Fault::unavailable, 503},
+                                                                {Fault::busy, 503},
                                                                 {Fault::system, 500},
                                                                 {Fault::storage, 500}});
 static_assert(statuses.size() == boost::mp11::mp_size<boost::describe::describe_enumerators<Fault>>());
@@ -77,6 +78,13 @@ void throw_if_error(const HttpResponse& response) {
     }
     const auto body = from_json<ErrorBody>(response.body);
     throw Error(find_code<Fault>(body.code).value_or(known->first), body.error);
+}
+
+std::optional<Fault> fault_of(const HttpResponse& response) try {
+    throw_if_error(response);
+    return std::nullopt;
+} catch (const Error& error) {
+    return error.fault();
 }
 
 std::string target_of(const HttpRequest& request) {

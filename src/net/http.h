@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "base/error.h"
@@ -20,6 +21,7 @@ struct HttpRequest {
     Fields headers;  // names in lower case
     std::string body;
     std::optional<uid_t> peer_uid;  // on a Unix socket
+    std::stop_token hung_up;        // for a request with `wait`, it is set off when the client has gone
 
     std::string header(const std::string& name) const;
     std::optional<std::string> parameter(const std::string& name) const;
@@ -42,7 +44,8 @@ HttpResponse json_response(std::string body);
 // {"error": message, "code": the fault}, with the fault's status.
 HttpResponse error_response(const Error& error);
 
-// Turns such a response back into the error.
+// Turn such a response back into the error.
+std::optional<Fault> fault_of(const HttpResponse& response);
 void throw_if_error(const HttpResponse& response);
 
 // The path and query as they go on the wire, and back.

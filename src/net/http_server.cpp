@@ -13,10 +13,13 @@
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/write.hpp>
 #include <boost/beast/websocket/rfc6455.hpp>
+#include <deque>
 #include <list>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "net/allowance.h"
+#include "os/limits.h"
 #include "os/unix_socket.h"
 
 namespace berth::net {
@@ -24,26 +27,31 @@ namespace {
 
 using PlainSocket = asio::basic_stream_socket<asio::generic::stream_protocol, asio::io_context::executor_type>;
 
-// Each listener has its own allowance, so strangers on TCP cannot crowd out the Unix socket.
-constexpr long most_connections = 4096;
+constexpr int64_t most_connections_of_a_holder = 4096;
+// Past a holder's allowance, the latest few connections are kept long enough to hear what they want.
+constexpr size_t most_excess_connections = 16;
 constexpr uint32_t largest_header = 64 * kibibyte;
 constexpr size_t usual_request = 16 * kibibyte;  // it takes one read
-// Bodies above this size are taken a few at a time, which bounds the memory that they hold together.
-constexpr uint64_t large_body = 256 * kibibyte;
-constexpr uint64_t room_for_large_bodies = 2 * largest_request;
+// Bodies and replies above this size count against an allowance, which bounds the memory that they hold together.
+constexpr Bytes large_message = 64 * kibibyte;
 constexpr Duration time_for_a_header = 30s;
 constexpr Duration time_for_a_body = 2min;
 
-// What the connections of one listener have between them. Each holds a pointer to it, so that also counts them.
-struct Allowance {
-    uint64_t large_body_bytes = 0;
+constexpr const char* stranger = "";  // the holder of a connection over TCP until it has shown a secret
+
+// What all connections have between them. Half of the process's descriptors are left for its jobs and files.
+struct Commons {
+    std::shared_ptr<Allowance> connections = std::make_shared<Allowance>(
+        Allowance::Limits{.total = os::file_limit() / 2, .each = most_connections_of_a_holder, .assured = 2});
+    std::shared_ptr<Allowance> memory = std::make_shared<Allowance>(
+        Allowance::Limits{.total = 4 * largest_request, .each = 2 * largest_request, .assured = 16 * mebibyte});
+    std::map<std::string, std::deque<Task>> excess;  // by holder, how to drop each
 };
 
 struct Listener {
     os::Fd socket;
     std::optional<asio::ssl::context> tls;
     bool is_unix = false;
-    std::shared_ptr<Allowance> slots = std::make_shared<Allowance>();
     std::optional<ReadWatch> watch;
     std::optional<Timer> pause;
 };
@@ -53,19 +61,15 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
 public:
     static constexpr bool is_tls = std::is_same_v<Stream, TlsStream>;
 
-    Connection(Stream stream, const HttpService& service, std::shared_ptr<Allowance> slot, std::optional<uid_t> peer)
+    Connection(Stream stream, const HttpService& service, Commons& commons, std::optional<uid_t> peer)
         : stream_(std::move(stream)),
           deadline_(stream_.get_executor()),
           service_(service),
-          slot_(std::move(slot)),
-          is_excess_(slot_.use_count() - 1 > most_connections),
+          commons_(commons),
           peer_(peer) {}
 
-    Connection(const Connection&) = delete;
-    Connection& operator=(const Connection&) = delete;
-    ~Connection() { give_back_room(); }
-
     void start() {
+        count_against(peer_ ? fmt::format("uid {}", *peer_) : stranger);
         if constexpr (is_tls) {
             drop_after(time_for_a_header);
             stream_.async_handshake(TlsStream::server, [self = this->shared_from_this()](ErrorCode error) {
@@ -91,6 +95,24 @@ private:
         };
     }
 
+    void count_against(const std::string& holder) {
+        holder_ = holder;
+        slot_ = commons_.connections->take(holder, 1);
+        if (slot_) return;
+        std::deque<Task>& excess = commons_.excess[holder];
+        excess.emplace_back([weak = this->weak_from_this(), holder] {
+            if (const auto self = weak.lock(); self && !self->slot_ && self->holder_ == holder) self->close();
+        });
+        if (excess.size() <= most_excess_connections) return;
+        excess.front()();
+        excess.pop_front();
+    }
+
+    void close() {
+        ErrorCode ignored;
+        (void)stream_.lowest_layer().close(ignored);
+    }
+
     void refuse_malformed(ErrorCode error) {
         keep_alive_ = false;
         if (error == http::error::body_limit) {
@@ -108,7 +130,7 @@ private:
     void drop_after(Duration delay) {
         deadline_.expires_after(delay);
         deadline_.async_wait([weak = this->weak_from_this()](ErrorCode error) {
-            if (const auto self = weak.lock(); self && !error) self->stream_.lowest_layer().close(error);
+            if (const auto self = weak.lock(); self && !error) self->close();
         });
     }
 
@@ -123,30 +145,34 @@ private:
     }
 
     void screen() {
-        if (is_excess_) fail(Fault::unavailable, "the server is at its limit of {} connections", most_connections);
         const auto& message = parser_->get();
         request_ = {.method = std::string(message.method_string()), .peer_uid = peer_};
         parse_target(message.target(), request_);
         for (const auto& field : message) request_.headers[lower(field.name_string())] = field.value();
-        service_.screen(request_);
+        const Admission admission = service_.screen(request_);
+        if (!peer_ && admission.holder != holder_) count_against(admission.holder);
+        if (!slot_ && !admission.is_urgent) {
+            fail(Fault::busy,
+                 "you are at your limit of {} connections to the server; end some `wait`, `run` or `logs -f`",
+                 commons_.connections->limit_for(holder_));
+        }
         if (parser_->is_done()) return dispatch();
-        take_room(parser_->content_length().value_or(largest_request));
+        take_room(static_cast<Bytes>(parser_->content_length().value_or(largest_request)));
         drop_after(time_for_a_body);
         if (lower(request_.header("expect")) != "100-continue") return read_body();
         outgoing_ = "HTTP/1.1 100 Continue\r\n\r\n";
         asio::async_write(stream_, asio::buffer(outgoing_), then(&Connection::read_body));
     }
 
-    void take_room(uint64_t body_bytes) {
-        if (body_bytes <= large_body) return;
-        if (slot_->large_body_bytes + body_bytes > room_for_large_bodies) {
-            fail(Fault::unavailable, "the server is at its limit of {} for large requests under way; try again shortly",
-                 format_size(room_for_large_bodies));
-        }
-        slot_->large_body_bytes += large_body_bytes_ = body_bytes;
+    void take_room(Bytes size) {
+        room_ = nullptr;
+        if (size <= large_message) return;
+        room_ = commons_.memory->take(holder_, size);
+        if (room_) return;
+        fail(Fault::busy,
+             "you are at your limit of {} for large requests under way, and their replies; try again shortly",
+             format_size(commons_.memory->limit_for(holder_)));
     }
-
-    void give_back_room() { slot_->large_body_bytes -= std::exchange(large_body_bytes_, 0); }
 
     void read_body() {
         if (parser_->content_length().value_or(largest_request) > usual_request) buffer_.reserve(64 * kibibyte);
@@ -155,7 +181,6 @@ private:
 
     void dispatch() {
         deadline_.cancel();
-        give_back_room();
         auto message = parser_->release();
         if constexpr (is_tls) {
             if (boost::beast::websocket::is_upgrade(message)) {
@@ -164,14 +189,33 @@ private:
                 return;
             }
         }
-        keep_alive_ = message.keep_alive();
+        keep_alive_ = message.keep_alive() && slot_;
+        is_repeatable_ = request_.method == "GET";
+        if (request_.query.contains("wait")) watch_for_hang_up();
         request_.body = std::move(message.body());
         service_.handle(std::move(request_), [self = this->shared_from_this()](HttpResponse response) {
             self->respond(std::move(response));
         });
     }
 
+    // On TCP the peer's end shows only as something to read.
+    void watch_for_hang_up() {
+        const std::stop_source hang_up;
+        request_.hung_up = hang_up.get_token();
+        stream_.lowest_layer().async_wait(peer_ ? asio::socket_base::wait_error : asio::socket_base::wait_read,
+                                          [hang_up](ErrorCode error) {
+                                              if (!error) hang_up.request_stop();
+                                          });
+    }
+
     void respond(HttpResponse response) {
+        ErrorCode ignored;
+        (void)stream_.lowest_layer().cancel(ignored);
+        try {
+            take_room(std::ssize(response.body));
+        } catch (const Error& refusal) {
+            if (is_repeatable_) response = error_response(refusal);
+        }
         more_ = std::move(response.more);
         response_ = {};
         response_.result(static_cast<unsigned>(response.status));
@@ -185,6 +229,7 @@ private:
 
     void after_write() {
         response_ = {};
+        room_ = nullptr;
         if (more_) return ask_for_more();
         if (keep_alive_) return read_header();
         // Closing with input unread would reset the connection, and the client could miss the refusal.
@@ -212,9 +257,11 @@ private:
     Stream stream_;
     asio::steady_timer deadline_;
     const HttpService& service_;
-    std::shared_ptr<Allowance> slot_;
-    uint64_t large_body_bytes_ = 0;
-    bool is_excess_;
+    Commons& commons_;
+    std::string holder_;
+    Allowance::Portion slot_;  // none past the holder's allowance
+    Allowance::Portion room_;  // for a large body or reply
+    bool is_repeatable_ = false;
     std::optional<uid_t> peer_;
     boost::beast::flat_buffer buffer_;
     std::optional<http::request_parser<http::string_body>> parser_;
@@ -231,6 +278,7 @@ struct HttpServer::Shared {
     Loop& loop;
     HttpService service;
     std::list<Listener> listeners;
+    Commons commons;
 
     void watch(Listener& listener) {
         fcntl(listener.socket.get(), F_SETFL, O_NONBLOCK);
@@ -245,23 +293,22 @@ struct HttpServer::Shared {
             listener.watch.reset();
             listener.pause.emplace(loop).start(100ms, [this, &listener] { watch(listener); });
         }
-        // A few past the limit are kept long enough to be told so.
-        if (!socket || listener.slots.use_count() > most_connections + 64) return;
+        if (!socket) return;
         const auto executor = loop.internals().context.get_executor();
         if (listener.tls) {
             TcpSocket tcp(executor, asio::ip::tcp::v4(), socket.release());
             ErrorCode ignored;
             (void)tcp.set_option(asio::ip::tcp::no_delay(true), ignored);
-            start(TlsStream(std::move(tcp), *listener.tls), listener, std::nullopt);
+            start(TlsStream(std::move(tcp), *listener.tls), std::nullopt);
         } else {
             const auto peer = listener.is_unix ? std::optional(os::peer_uid(socket.get())) : std::nullopt;
-            start(PlainSocket(executor, {listener.is_unix ? AF_UNIX : AF_INET, 0}, socket.release()), listener, peer);
+            start(PlainSocket(executor, {listener.is_unix ? AF_UNIX : AF_INET, 0}, socket.release()), peer);
         }
     }
 
     template <class Stream>
-    void start(Stream stream, const Listener& listener, std::optional<uid_t> peer) {
-        std::make_shared<Connection<Stream>>(std::move(stream), service, listener.slots, peer)->start();
+    void start(Stream stream, std::optional<uid_t> peer) {
+        std::make_shared<Connection<Stream>>(std::move(stream), service, commons, peer)->start();
     }
 
     int listen(const Address& address, std::optional<asio::ssl::context> tls) {
@@ -288,6 +335,7 @@ HttpServer::HttpServer(Loop& loop, HttpService service)
 HttpServer::~HttpServer() = default;
 
 void HttpServer::serve_unix(os::Fd listener) {
+    shared_->listeners.remove_if([](const Listener& earlier) { return earlier.is_unix; });
     Listener& added = shared_->listeners.emplace_back();
     added.socket = std::move(listener);
     added.is_unix = true;

@@ -12,10 +12,15 @@ constexpr Bytes largest_request = 128 * mebibyte;
 
 using Respond = std::function<void(HttpResponse)>;
 
+// What a service makes of a request's header.
+struct Admission {
+    std::string holder;      // whose allowances a request over TCP counts against; on a Unix socket the peer's do
+    bool is_urgent = false;  // it is served even when its holder has no connection left
+};
+
 struct HttpService {
     // Sees a request before its body is read, and throws to refuse it.
-    std::function<void(const HttpRequest&)> screen;
-
+    std::function<Admission(const HttpRequest&)> screen;
     // Calls `respond` once, now or later; or throws.
     std::function<void(HttpRequest, Respond)> handle;
 
@@ -31,6 +36,7 @@ public:
     HttpServer& operator=(const HttpServer&) = delete;
     ~HttpServer();
 
+    // It takes the place of any earlier one.
     void serve_unix(os::Fd listener);
 
     // Both return the port. `certificate` holds the key too.

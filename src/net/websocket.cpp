@@ -21,6 +21,8 @@ using WebSocket = websocket::stream<TlsStream, false>;
 
 constexpr size_t largest_from_worker = 8 * mebibyte;
 constexpr size_t largest_from_server = 64 * mebibyte;
+// A peer that reads nothing is dropped once this much waits for it.
+constexpr size_t largest_backlog = 256 * mebibyte;
 constexpr Duration opening_time = 10s;
 constexpr Duration closing_time = 2s;
 
@@ -52,6 +54,8 @@ public:
 
     void send(std::string message) override {
         if (closed_) return;
+        if (backlog_ > largest_backlog) return drop();
+        backlog_ += message.size();
         outbox_.push_back(std::move(message));
         if (outbox_.size() == 1) write();
     }
@@ -101,6 +105,7 @@ private:
     void write() {
         socket_.async_write(asio::buffer(outbox_.front()), [self = shared_from_this()](ErrorCode error, size_t) {
             if (error) return;  // the pending read reports it
+            self->backlog_ -= self->outbox_.front().size();
             self->outbox_.pop_front();
             if (!self->outbox_.empty()) {
                 self->write();
@@ -116,6 +121,7 @@ private:
     Handlers handlers_;
     boost::beast::flat_buffer inbox_;
     std::deque<std::string> outbox_;
+    size_t backlog_ = 0;
     bool closed_ = false;
 };
 

@@ -5,9 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <sys/statvfs.h>
 #include <cerrno>
 
 #include "base/error.h"
+#include "os/users.h"
 
 namespace berth::os {
 
@@ -38,6 +40,38 @@ Bytes file_size(const Path& path) {
     return stat(path.c_str(), &status) == 0 ? status.st_size : 0;
 }
 
+Bytes space_taken_by(const Path& path) {
+    struct stat status{};
+    return stat(path.c_str(), &status) == 0 ? status.st_blocks * S_BLKSIZE : 0;
+}
+
+std::optional<Disk> disk_of(const Path& path) {
+    struct statvfs status{};
+    if (statvfs(path.c_str(), &status) != 0 || status.f_blocks == 0) return std::nullopt;
+    return Disk{static_cast<Bytes>(status.f_blocks * status.f_frsize),
+                static_cast<Bytes>(status.f_bavail * status.f_frsize)};
+}
+
+std::optional<std::string> why_not_roots_alone(const Path& directory) {
+    for (Path step = directory;; step = step.parent_path()) {
+        struct stat status{};
+        // This also fails for links that form a ring, so the calls below come to an end.
+        if (stat(step.c_str(), &status) != 0 || lstat(step.c_str(), &status) != 0)
+            return fmt::format("{}: {}", step.string(), errno_text(errno));
+        if (status.st_uid != 0) return fmt::format("{} belongs to {}", step.string(), user_name(status.st_uid));
+        const bool is_open = (status.st_mode & S_IWOTH) != 0 || ((status.st_mode & S_IWGRP) != 0 && status.st_gid != 0);
+        // In a sticky directory, such as /tmp, others cannot replace what is root's.
+        const bool protects_its_entries = step != directory && (status.st_mode & S_ISVTX) != 0;
+        if (S_ISLNK(status.st_mode)) {
+            if (auto cause = why_not_roots_alone(step.parent_path() / std::filesystem::read_symlink(step)))
+                return cause;
+        } else if (is_open && !protects_its_entries) {
+            return fmt::format("other users can write to {}", step.string());
+        }
+        if (!step.has_relative_path()) return std::nullopt;
+    }
+}
+
 void replace_file(const Path& path, std::string_view content, mode_t mode) {
     const Path draft = fmt::format("{}.{}.new", path.string(), getpid());
     const Fd file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, mode);
@@ -60,6 +94,13 @@ void make_directory(const Path& path, mode_t mode) {
 
 bool exists(const Path& path) {
     return access(path.c_str(), F_OK) == 0;
+}
+
+bool is_still_at(const Fd& file, const Path& path) {
+    struct stat held{};
+    struct stat named{};
+    if (stat(path.c_str(), &named) != 0) return errno != ENOENT;
+    return fstat(file.get(), &held) != 0 || held.st_ino == named.st_ino;
 }
 
 Strings list_directory(const Path& path) {

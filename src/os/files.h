@@ -18,6 +18,21 @@ std::string read_part(const Path& path, Bytes offset, Bytes count);
 // 0 if there is no such file.
 Bytes file_size(const Path& path);
 
+// What the file takes on its disk, which is less than its size if it has holes.
+Bytes space_taken_by(const Path& path);
+
+struct Disk {
+    Bytes size = 0;
+    Bytes available = 0;  // to an ordinary user
+};
+
+// The file system that `path` is on, if it can be asked and states a size.
+std::optional<Disk> disk_of(const Path& path);
+
+// Why a user other than root could put something of their own at `directory` or into it, if one could. Root must then
+// not work there, since it might follow a link that the user has planted.
+std::optional<std::string> why_not_roots_alone(const Path& directory);
+
 // Readers see the old content or the new, also after a power cut.
 void replace_file(const Path& path, std::string_view content, mode_t mode = 0600);
 
@@ -25,6 +40,10 @@ void replace_file(const Path& path, std::string_view content, mode_t mode = 0600
 void make_directory(const Path& path, mode_t mode = 0700);
 
 bool exists(const Path& path);
+
+// False once the open file has been removed or moved, or another has taken its name.
+bool is_still_at(const Fd& file, const Path& path);
+
 Strings list_directory(const Path& path);
 void remove_quietly(const Path& path);  // with all that it holds
 

@@ -32,11 +32,26 @@ const std::optional<Process>& ProcessTable::find(pid_t pid) {
 
 std::vector<Process> ProcessTable::all() {
     std::vector<Process> processes;
-    for (const auto& name : list_directory("/proc")) {
-        const auto pid = to_integer(name);
-        if (const auto process = pid ? find(static_cast<pid_t>(*pid)) : std::nullopt) processes.push_back(*process);
+    for (const pid_t pid : all_pids()) {
+        if (const auto& process = find(pid)) processes.push_back(*process);
     }
     return processes;
+}
+
+std::vector<Process> ProcessTable::children(pid_t parent) {
+    std::vector<Process> found;
+    if (const auto pids = children_of(parent)) {
+        for (const pid_t pid : *pids) {
+            if (const auto& process = find(pid)) found.push_back(*process);
+        }
+        return found;
+    }
+    if (!by_parent_) {
+        by_parent_.emplace();
+        for (const Process& process : all()) by_parent_->emplace(process.parent, process);
+    }
+    for (auto [child, end] = by_parent_->equal_range(parent); child != end; ++child) found.push_back(child->second);
+    return found;
 }
 
 std::optional<int> JobProcesses::depth_of(const Process& process, ProcessTable& table) const {
@@ -50,27 +65,37 @@ std::optional<int> JobProcesses::depth_of(const Process& process, ProcessTable& 
     return std::nullopt;
 }
 
+bool JobProcesses::leaves_out(const Process& process) const {
+    return !includes_daemons_ && is_daemon(process);
+}
+
 std::vector<Process> JobProcesses::list() {
-    std::multimap<pid_t, Process> children;
-    std::map<pid_t, Process> roots;
-    for (const Process& process : ProcessTable().all()) {
-        children.emplace(process.parent, process);
-        if (is_root(process)) roots.emplace(process.pid, process);
-    }
-    std::vector<Process> pending;
-    for (const auto& [pid, root] : roots) {
-        if (!roots.contains(root.parent)) pending.push_back(root);
-    }
+    ProcessTable table;
+    std::vector<Process> pending = roots(table);
     std::vector<Process> members;
     std::set<pid_t> seen;
     while (!pending.empty()) {
         const Process process = std::move(pending.back());
         pending.pop_back();
-        if (!seen.insert(process.pid).second || is_daemon(process)) continue;
-        while (auto child = children.extract(process.pid)) pending.push_back(std::move(child.mapped()));
+        if (!seen.insert(process.pid).second || leaves_out(process)) continue;
+        std::ranges::move(table.children(process.pid), std::back_inserter(pending));
         if (!process.dead) members.push_back(process);
     }
     return members;
+}
+
+bool ProcessesUnderKeeper::has_only_daemons() const {
+    const std::vector<Process> children = ProcessTable().children(keeper_);
+    return !children.empty() && std::ranges::all_of(children, [&](const Process& child) { return leaves_out(child); });
+}
+
+std::vector<Process> OrphanedProcesses::roots(ProcessTable& table) const {
+    std::vector<Process> topmost = table.all();
+    std::erase_if(topmost, [&](const Process& process) {
+        const auto& parent = table.find(process.parent);
+        return !is_root(process) || (parent && is_root(*parent));
+    });
+    return topmost;
 }
 
 std::vector<Process> OrphanedProcesses::list() {

@@ -12,36 +12,50 @@ class ProcessTable {
 public:
     const std::optional<Process>& find(pid_t pid);
     std::vector<Process> all();
+    std::vector<Process> children(pid_t parent);
 
 private:
     std::map<pid_t, std::optional<Process>> known_;
+    std::optional<std::multimap<pid_t, Process>> by_parent_;  // where the kernel does not list children
 };
 
 // Which of the machine's processes are one job's. Stopping a job and measuring it both go by this.
 class JobProcesses {
 public:
+    explicit JobProcesses(bool includes_daemons) : includes_daemons_(includes_daemons) {}
     virtual ~JobProcesses() = default;
 
     // How many generations the process is below the job's topmost ones, if it is below them at all. A job can start a
     // server, whose jobs are then below both, so a process belongs to the job that it is nearest to.
     std::optional<int> depth_of(const Process& process, ProcessTable& table) const;
 
-    // The living ones, each parent before its children. A berth daemon that the job started is left out, with all
-    // that is under it.
+    // The living ones, each parent before its children. Unless it includes daemons, a berth server that the job
+    // started is left out, with all that is under it.
     virtual std::vector<Process> list();
 
 protected:
     // A process is the job's if this holds for it or for one of its ancestors.
     virtual bool is_root(const Process& process) const = 0;
+    virtual std::vector<Process> roots(ProcessTable& table) const = 0;
+    bool leaves_out(const Process& process) const;
+
+private:
+    bool includes_daemons_;
 };
 
 // The usual case. A keeper is a subreaper, so even a process that has forked twice is still below it.
 class ProcessesUnderKeeper : public JobProcesses {
 public:
-    explicit ProcessesUnderKeeper(pid_t keeper) : keeper_(keeper) {}
+    explicit ProcessesUnderKeeper(pid_t keeper, bool includes_daemons = false)
+        : JobProcesses(includes_daemons), keeper_(keeper) {}
+
+    // True if the keeper has children, and all of them are left out. While the job has a process, the keeper has
+    // another.
+    bool has_only_daemons() const;
 
 private:
     bool is_root(const Process& process) const override { return process.parent == keeper_; }
+    std::vector<Process> roots(ProcessTable& table) const override { return table.children(keeper_); }
 
     pid_t keeper_;
 };
@@ -50,13 +64,14 @@ private:
 class OrphanedProcesses : public JobProcesses {
 public:
     // The job's first process had the pid `leader`, and had started by `leader_ticks`. It was given `mark`, as K=V.
-    OrphanedProcesses(std::optional<pid_t> leader, int64_t leader_ticks, std::string mark)
-        : leader_(leader), leader_ticks_(leader_ticks), mark_(std::move(mark)) {}
+    OrphanedProcesses(std::optional<pid_t> leader, int64_t leader_ticks, std::string mark, bool includes_daemons)
+        : JobProcesses(includes_daemons), leader_(leader), leader_ticks_(leader_ticks), mark_(std::move(mark)) {}
 
     std::vector<Process> list() override;
 
 private:
     bool is_root(const Process& process) const override;
+    std::vector<Process> roots(ProcessTable& table) const override;
 
     std::optional<pid_t> leader_;
     int64_t leader_ticks_;

@@ -1,5 +1,6 @@
 #include "os/limits.h"
 
+#include <unistd.h>
 #include <algorithm>
 #include <array>
 
@@ -51,6 +52,10 @@ void raise_file_limit() {
     before_raising["nofile"] = static_cast<int64_t>(limit.rlim_cur);
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int64_t file_limit() {
+    return sysconf(_SC_OPEN_MAX);
 }
 
 SoftLimits limits_before_raising() {

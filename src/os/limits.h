@@ -28,4 +28,7 @@ std::vector<LimitSetting> settings_for(const SoftLimits& wanted);
 void raise_file_limit();
 SoftLimits limits_before_raising();
 
+// How many descriptors this process may have open.
+int64_t file_limit();
+
 }  // namespace berth::os

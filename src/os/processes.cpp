@@ -8,6 +8,7 @@
 
 #include <csignal>
 #include <ctime>
+#include <set>
 
 #include "base/error.h"
 #include "os/files.h"
@@ -26,11 +27,32 @@ std::optional<Process> find_process(pid_t pid) {
     const auto field = [&](size_t number_in_proc_5) { return to_integer(fields[number_in_proc_5 - 3]).value_or(0); };
     return Process{.pid = pid,
                    .parent = static_cast<pid_t>(field(4)),
+                   .group = static_cast<pid_t>(field(5)),
                    .session = static_cast<pid_t>(field(6)),
                    .start_ticks = field(22),
                    .dead = (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
                    .catches_sigterm = ((field(34) >> (SIGTERM - 1)) & 1) != 0,
                    .name = stat->substr(open + 1, close - open - 1)};
+}
+
+std::vector<pid_t> all_pids() {
+    std::vector<pid_t> pids;
+    for (const auto& name : list_directory("/proc")) {
+        if (const auto pid = to_integer(name)) pids.push_back(static_cast<pid_t>(*pid));
+    }
+    return pids;
+}
+
+std::optional<std::vector<pid_t>> children_of(pid_t pid) {
+    static const bool are_listed = exists("/proc/thread-self/children");
+    if (!are_listed) return std::nullopt;
+    std::vector<pid_t> children;
+    const Path threads = fmt::format("/proc/{}/task", pid);
+    for (const auto& thread : list_directory(threads)) {
+        for (const auto& child : split(read_file(threads / thread / "children").value_or(""), " "))
+            children.push_back(static_cast<pid_t>(to_integer(child).value_or(0)));
+    }
+    return children;
 }
 
 int64_t ticks_since_boot() {
@@ -76,6 +98,14 @@ std::optional<ino_t> pipe_at(pid_t pid, int fd) {
 void signal_all(const std::vector<Process>& processes, int signal) {
     for (const Process& process : processes) kill(process.pid, signal);
     for (const Process& process : processes) kill(process.pid, SIGCONT);
+}
+
+void kill_with_groups(const std::vector<Process>& processes) {
+    std::set<pid_t> groups{0, 1, getpgrp()};  // these are never a job's
+    for (const Process& process : processes) {
+        if (groups.insert(process.group).second) kill(-process.group, SIGKILL);
+        kill(process.pid, SIGKILL);
+    }
 }
 
 void prefer_prompt_wake_ups() {

@@ -11,6 +11,7 @@ namespace berth::os {
 struct Process {
     pid_t pid = 0;
     pid_t parent = 0;
+    pid_t group = 0;
     pid_t session = 0;
     int64_t start_ticks = 0;  // since boot; tells a process from a later one with its pid
     bool dead = false;        // a zombie with no thread left
@@ -21,6 +22,11 @@ struct Process {
 };
 
 std::optional<Process> find_process(pid_t pid);
+std::vector<pid_t> all_pids();
+
+// Those of all its threads, zombies too. Nothing on a kernel that was built without /proc/PID/task/TID/children.
+std::optional<std::vector<pid_t>> children_of(pid_t pid);
+
 int64_t ticks_since_boot();
 
 // `entry` is K=V.
@@ -36,6 +42,9 @@ std::optional<ino_t> pipe_at(pid_t pid, int fd);
 
 // Sends the signal, and wakes stopped processes so that they can act on it.
 void signal_all(const std::vector<Process>& processes, int signal);
+
+// Sends SIGKILL to each and to its process group, which also reaches a child that it is forking just now.
+void kill_with_groups(const std::vector<Process>& processes);
 
 // Asks Linux 6.12 and later to run this thread as soon as it wakes, rather than after a job's time slice. It gets no
 // more CPU time, and its children do not inherit the wish.

@@ -14,7 +14,7 @@ namespace berth::os {
 // This very binary, even if its file has been replaced since.
 constexpr const char* running_executable = "/proc/self/exe";
 
-// Marks a server or keeper. One that a job happened to start is no part of that job.
+// Marks a server or keeper. On a personal server, one that a job happened to start is no part of that job.
 constexpr const char* daemon_variable = "BERTH_DAEMON";
 
 // Runs berth as a daemon in a session of its own. `channel` becomes its descriptor 3, and its standard ones are

@@ -26,7 +26,7 @@ std::optional<Reason> constraint_objection(const Node& node, const Ask& ask) {
     for (const auto& tag : request.tags) {
         if (!names_one_of(spec.tags, tag)) return Reason::missing_tag;
     }
-    if (ask.policy.shared && spec.account != "root" && spec.account != request.user) return Reason::no_user;
+    if (ask.policy.shared && spec.sole_user().value_or(request.user) != request.user) return Reason::no_user;
     if (request.wants_cards() || request.host == "any-gpu") {
         // The switch is blamed only where it is all that stands in the way.
         if (!spec.gpu && (spec.cards.empty() || place(spec, node.empty_load(), request, Packing::pack)))
@@ -72,7 +72,7 @@ Reason shortage(const Node& node, const Request& request) {
     if (request.millicpus > 0 && node.load.millicpus + request.millicpus > node.spec.millicpus)
         return Reason::cpus_busy;
     if (request.mem > 0 && node.load.mem + request.mem > node.spec.mem) return Reason::memory_busy;
-    return Reason::reserved;
+    return node.load.jobs >= node.spec.max_jobs ? Reason::job_limit : Reason::reserved;
 }
 
 // The jobs with reservations may start in any order, so each adds what it needs beyond the room of the jobs in its
@@ -84,6 +84,7 @@ void add_reserved_room(const Node& node, const Ask& ask, std::vector<LaunchId> g
         std::ranges::copy(reservation.in_the_way, std::back_inserter(gone));
         Load after = node.load_without(gone);
         node.add_claim(after, reservation.claim);
+        load.jobs += std::max(0, after.jobs - before.jobs);
         load.millicpus += std::max<Millicpus>(0, after.millicpus - before.millicpus);
         load.mem += std::max<Bytes>(0, after.mem - before.mem);
         for (size_t i = 0; i < load.cards.size(); ++i)
@@ -95,7 +96,7 @@ void add_reserved_room(const Node& node, const Ask& ask, std::vector<LaunchId> g
 
 bool Assessment::waits_only_for_room() const {
     return reason == Reason::cards_busy || reason == Reason::cpus_busy || reason == Reason::memory_busy ||
-           reason == Reason::reserved;
+           reason == Reason::job_limit || reason == Reason::reserved;
 }
 
 bool answers_to(const WorkerSpec& spec, std::string_view host) {
@@ -122,12 +123,16 @@ bool binds(const Reservation& reservation, const Ask& ask) {
     return !backfills;
 }
 
+Load load_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone) {
+    Load load = node.load_without(gone);
+    add_reserved_room(node, ask, {gone.begin(), gone.end()}, load);
+    return load;
+}
+
 std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone) {
     if (gone.empty() && node.reservations.empty())
         return place(node.spec, node.load, ask.request(), ask.policy.gpu_packing, ask.mix);
-    Load load = node.load_without(gone);
-    add_reserved_room(node, ask, {gone.begin(), gone.end()}, load);
-    return place(node.spec, load, ask.request(), ask.policy.gpu_packing, ask.mix);
+    return place(node.spec, load_after(node, ask, gone), ask.request(), ask.policy.gpu_packing, ask.mix);
 }
 
 Assessment assess(const Node& node, const Ask& ask) {

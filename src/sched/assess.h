@@ -38,7 +38,10 @@ std::optional<Time> latest_start(const Node& node, const Request& request);
 // True if the job has to leave the reserved room alone.
 bool binds(const Reservation& reservation, const Ask& ask);
 
-// Where the job would go once `gone` have ended, leaving alone the room that is held for others.
+// What the job would find taken once `gone` have ended, counting the room that is held for others.
+Load load_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone);
+
+// Where the job would go then.
 std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone);
 
 const Refusal* refusal_by(const Node& node, const Shape& shape);

@@ -139,6 +139,7 @@ std::string lasting_obstacle(const Node& node, const Ask& ask, Reason reason) {
         case Reason::missing_tag:
             return fmt::format("its tags are {}; the job needs {}", join(spec.tags, ","), join(request.tags, ","));
         case Reason::no_user:
+            if (!spec.only_for.empty()) return fmt::format("its join token lets it take only {}'s jobs", spec.only_for);
             return fmt::format("it runs as {0}, not as root, so it takes only {0}'s jobs", spec.account);
         case Reason::gpu_opt_out:
             return "its GPUs are switched off (gpu = false)";
@@ -192,6 +193,9 @@ Obstacle describe_obstacle(const Node& node, const Ask& ask, Reason reason) {
             return busy_resource(format_size(std::max<Bytes>(0, spec.mem - node.load.mem)),
                                  format_size(spec.mem) + " of memory",
                                  jobs_where(node, [](const RunningAttempt& attempt) { return attempt.claim.mem > 0; }));
+        case Reason::job_limit:
+            return {fmt::format("it runs {}, which is its limit (max_jobs)", counted(node.load.jobs, "job")),
+                    jobs_where(node, [](const RunningAttempt& /*attempt*/) { return true; })};
         case Reason::reserved:
             return held_room(node, ask);
         default:

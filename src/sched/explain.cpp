@@ -30,7 +30,13 @@ Finding examine(const Scheduler& scheduler, const Node& node, const Ask& ask) {
     return finding;
 }
 
-Finding examine_pool(const Scheduler& scheduler, size_t pool, const Node& node, const Ask& ask) {
+PoolAnswer answer_without_a_seat(const PoolOffer& offer) {
+    if (offer.vacancies == 0) return offer.when_full;
+    if (offer.beyond_those.reason != Reason::pool_pending) return offer.beyond_those;
+    return {Reason::pool_pending, fmt::format("pool {} can rent a worker for it, in its turn", offer.settings.name)};
+}
+
+Finding examine_pool(const Scheduler& scheduler, size_t pool, const Node& node, const Ask& ask, PoolSeat wanted) {
     const PoolOffer& offer = scheduler.pool_offers()[pool];
     Finding finding = examine(scheduler, node, ask);
     finding.source = Source::pool;
@@ -42,6 +48,10 @@ Finding examine_pool(const Scheduler& scheduler, size_t pool, const Node& node, 
     if (finding.assessment.reason) return finding;
     if (offer.settings.max_workers == 0)
         return {&node, {Fit::never, Reason::pool_full}, {.detail = "its max_workers is 0"}, Source::pool};
+    if (wanted == PoolSeat::left_open) {
+        const PoolAnswer answer = answer_without_a_seat(offer);
+        return {&node, {Fit::later, answer.reason}, {.detail = answer.detail}, Source::pool};
+    }
     const Demand& demand = scheduler.demand(ask.now);
     const auto seat = demand.seats.find(ask.job);
     const bool is_seated = seat != demand.seats.end() && seat->second.pool == pool;
@@ -167,7 +177,8 @@ std::string summarise_later(const Finding& finding, const std::vector<Finding>& 
     const std::string& name = finding.node->spec.name;
     const auto reason = finding.assessment.reason;
     if (finding.source != Source::worker) return finding.obstacle.detail;
-    if (finding.assessment.waits_only_for_room() && reason != Reason::reserved && !jobs_in_the_way(workers).empty())
+    if (finding.assessment.waits_only_for_room() && reason != Reason::reserved && reason != Reason::job_limit &&
+        !jobs_in_the_way(workers).empty())
         return fmt::format("will queue behind {} on {}", name_jobs(ranges_of(finding.obstacle.jobs)), name);
     if (reason != Reason::worker_offline) return located(finding);
     const bool only = std::ranges::count(workers, Fit::later, [](auto& each) { return each.assessment.fit; }) == 1;
@@ -176,14 +187,14 @@ std::string summarise_later(const Finding& finding, const std::vector<Finding>& 
 
 }  // namespace
 
-Why explain(const Scheduler& scheduler, const Shape& shape, JobId job, Time now) {
+Why explain(const Scheduler& scheduler, const Shape& shape, JobId job, Time now, PoolSeat seat) {
     const Ask ask = scheduler.ask(shape, now, job);
     std::vector<Finding> workers;
     for (const auto& [id, node] : scheduler.fleet().nodes()) workers.push_back(examine(scheduler, node, ask));
     const bool fits_now = !workers.empty() && nearest(workers).assessment.fit == Fit::now;
     const std::vector<Vacancy> pools = fits_now ? std::vector<Vacancy>() : scheduler.vacancies(now);
     std::vector<Finding> all = workers;
-    for (size_t i = 0; i < pools.size(); ++i) all.push_back(examine_pool(scheduler, i, pools[i].worker, ask));
+    for (size_t i = 0; i < pools.size(); ++i) all.push_back(examine_pool(scheduler, i, pools[i].worker, ask, seat));
 
     Why why{.verdict = Verdict::unschedulable,
             .reason = Reason::no_workers,

@@ -20,6 +20,7 @@ constexpr double growth_until_refresh = 1.5;
 
 // Old jobs fade, and no one batch drowns the rest.
 constexpr double jobs_remembered = 30'000;
+constexpr size_t most_kinds_remembered = 1024;
 constexpr int64_t most_counted_of_a_batch = 1000;
 
 Card card_of_kind(const std::pair<std::string, Bytes>& kind) {
@@ -42,7 +43,7 @@ void Mix::note(const Request& request, int64_t jobs) {
            .millicpus = request.millicpus,
            .mem = request.mem}] += count;
     jobs_ += count;
-    if (jobs_ < jobs_remembered) return;
+    if (jobs_ < jobs_remembered && seen_.size() <= most_kinds_remembered) return;
     for (auto& [kind, weight] : seen_) weight /= 2;
     std::erase_if(seen_, [](const auto& entry) { return entry.second < 1; });
     jobs_ /= 2;

@@ -30,6 +30,7 @@ Share share_of(const Card& card, Bytes bytes) {
 
 void Node::recount() {
     load = empty_load();
+    load.jobs = static_cast<int>(attempts.size());
     for (RunningAttempt& each : attempts) {
         load.millicpus += each.claim.millicpus;
         load.mem += each.claim.mem;
@@ -71,8 +72,11 @@ Load Node::foreign_load() const {
 Load Node::load_without(std::span<const LaunchId> gone) const {
     Load result = load;
     if (gone.empty()) return result;
+    std::vector<LaunchId> sorted(gone.begin(), gone.end());
+    std::ranges::sort(sorted);
     for (const RunningAttempt& each : attempts) {
-        if (!contains(gone, each.launch)) continue;
+        if (!std::ranges::binary_search(sorted, each.launch)) continue;
+        --result.jobs;
         result.millicpus -= each.claim.millicpus;
         result.mem -= each.claim.mem;
         for (size_t i = 0; i < result.cards.size(); ++i) result.cards[i].jobs -= each.footprint[i];
@@ -81,6 +85,7 @@ Load Node::load_without(std::span<const LaunchId> gone) const {
 }
 
 void Node::add_claim(Load& to, const Claim& claim) const {
+    ++to.jobs;
     to.millicpus += claim.millicpus;
     to.mem += claim.mem;
     for (const CardClaim& card : claim.cards) {

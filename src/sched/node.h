@@ -21,6 +21,7 @@ struct Load {
     Millicpus millicpus = 0;
     Bytes mem = 0;
     std::vector<CardLoad> cards;
+    int jobs = 0;
 };
 
 // An attempt that has claimed room on a worker.

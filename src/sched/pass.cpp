@@ -1,46 +1,18 @@
 // A scheduling pass. Jobs take turns by priority, fair share and age. In its turn a job starts on the best worker
-// that has room; or else stops preemptible jobs to make room; or else reserves room; or else is passed over, and with
-// it all the later jobs of its shape, which would get the same answer.
+// that has room; or else stops preemptible jobs to make room; or else reserves room; or else is passed over. A crowd
+// of jobs of which not even the easiest has prospects is passed over whole, so a long queue costs little.
 #include <tuple>
 
+#include "sched/prospects.h"
 #include "sched/room.h"
 #include "sched/scheduler.h"
+#include "sched/turns.h"
 
 namespace berth::sched {
 namespace {
 
-// Shapes with nothing queued keep their ranking up to this many, since they tend to come back.
-constexpr size_t spare_rankings = 2048;
-
-// The next job of a line, or one that has a reservation.
-struct Turn {
-    const Shape* shape = nullptr;
-    Waiting job;
-
-    JobId id() const { return job.ids.first; }
-};
-
-// Gives out turns by priority, then fair share among users, then age.
-class Order {
-public:
-    void add(const Turn& turn) {
-        by_user_[turn.shape->request.user].emplace(std::pair(-turn.shape->request.priority, turn.id()), turn);
-    }
-
-    std::optional<Turn> next(const Accounts& accounts, Time now) {
-        const auto user = std::ranges::min_element(by_user_, {}, [&](const auto& entry) {
-            const auto [priority, id] = entry.second.begin()->first;
-            return std::tuple(priority, accounts.standing(entry.first, now), id);
-        });
-        if (user == by_user_.end()) return std::nullopt;
-        const Turn turn = user->second.extract(user->second.begin()).mapped();
-        if (user->second.empty()) by_user_.erase(user);
-        return turn;
-    }
-
-private:
-    std::map<std::string, std::map<std::pair<int, JobId>, Turn>> by_user_;
-};
+// Rankings are kept up to this many, since shapes tend to come back.
+constexpr size_t most_rankings = 2048;
 
 struct Plan {
     NodeId node = 0;
@@ -59,7 +31,8 @@ bool same_room(const Reservation& one, const Reservation& other) {
 
 class Scheduler::Pass {
 public:
-    Pass(Scheduler& scheduler, Time now, bool makes_room) : scheduler_(scheduler), now_(now), makes_room_(makes_room) {}
+    Pass(Scheduler& scheduler, Time now, bool makes_room, size_t most_starts)
+        : scheduler_(scheduler), now_(now), makes_room_(makes_room), most_starts_(most_starts) {}
 
     Decisions run() {
         // A ranking assumes that time goes forward.
@@ -67,8 +40,7 @@ public:
         scheduler_.last_pass_ = now_;
         if (scheduler_.policy_.gpu_packing == Packing::adaptive && scheduler_.mix_.refresh(scheduler_.fleet_))
             scheduler_.rankings_.clear();
-        if (scheduler_.rankings_.size() > 2 * scheduler_.queue_.lines().size() + spare_rankings)
-            scheduler_.rankings_.clear();
+
         while (!round()) continue;
         note_lapsing_reservations();
         return std::move(decisions_);
@@ -76,33 +48,66 @@ public:
 
 private:
     // Gives each job its turn, and returns true; or stops, and returns false, as soon as a job that was passed over
-    // might now start. That is so when a reservation gives its room back, and after any change once a job was
-    // over its quota, because a change can steer that job to a larger card, of which it claims a smaller share.
+    // might now get further. That is so when a reservation gives its room back, when a victim is told to stop, and
+    // after any change once a job was over its quota, because a change can steer that job to a larger card, of which it
+    // claims a smaller share.
     //
-    // Rounds come to an end, since each that stops has started a job, or made or released a reservation. There are
-    // only so many jobs to start. A reservation is redrawn at most once in a pass, and is otherwise released only by
+    // Rounds come to an end, since each that stops has started or stopped a job, or made or released a reservation.
+    // There are only so many jobs. A reservation is redrawn at most once in a pass, and is otherwise released only by
     // a start or for a job of higher priority, so those of the highest priority settle first, then the next.
     bool round() {
-        Order order;
-        for (const auto& [shape, line] : scheduler_.queue_.lines())
-            order.add({stable_copy_of(shape), scheduler_.queue_.head(shape).value()});
-        for (const auto& [job, reserved] : scheduler_.reserved_)
-            order.add({stable_copy_of(reserved.shape), reserved.job});
+        Turns turns(scheduler_.queue_, std::bind_front(&Pass::is_worth_a_turn, this));
+        for (const auto& [job, reserved] : scheduler_.reserved_) turns.add({reserved.shape, reserved.job});
         met_job_short_of_room_ = false;
         met_claim_over_quota_ = false;
+        passed_over_.clear();
         scheduler_.next_pass_at_.reset();
-        while (const auto turn = order.next(scheduler_.accounts_, now_)) {
+        while (auto turn = turns.next(scheduler_.accounts_, now_)) {
+            if (decisions_.starts.size() == most_starts_) return look_again_at(now_), true;
             const bool had_reservation = scheduler_.has_reservation(turn->id());
-            const int64_t released = scheduler_.reservations_released_;
+            if (!had_reservation && passed_over_.contains(turn->shape)) continue;
+            const auto freeings = [&] {
+                return std::pair(scheduler_.reservations_released_, decisions_.preemptions.size());
+            };
+            const auto freeings_before = freeings();
             const int64_t version = scheduler_.version();
             const bool left_line = serve(*turn);
-            if (scheduler_.reservations_released_ != released ||
-                (met_claim_over_quota_ && scheduler_.version() != version))
+            if (freeings() != freeings_before || (met_claim_over_quota_ && scheduler_.version() != version))
                 return false;
-            if (had_reservation || !left_line) continue;
-            if (const auto next = scheduler_.queue_.head(*turn->shape)) order.add({turn->shape, *next});
+            if (had_reservation) continue;
+            if (!left_line) {
+                passed_over_.insert(std::move(turn->shape));
+            } else if (++turn->run.ids.first <= turn->run.ids.last) {
+                turns.add(std::move(*turn));
+            }
         }
         return true;
+    }
+
+    bool is_worth_a_turn(const Crowd& crowd) {
+        const Shape easiest = crowd.easiest();
+        const Ask ask = scheduler_.ask(easiest, now_);
+        if ((crowd.has_one_shape() && passed_over_.contains(easiest)) || scheduler_.limit_on(ask)) return false;
+        return has_prospects(scheduler_, crowd, ask, ranking_of(easiest), effort_for(easiest.request));
+    }
+
+    Effort effort_for(const Request& request) const {
+        if (!makes_room_) return Effort::none;
+        if (!met_job_short_of_room_) return Effort::preempt_or_reserve;
+        return outranks_a_preemptible_job(request) ? Effort::preempt : Effort::none;
+    }
+
+    bool outranks_a_preemptible_job(const Request& request) const {
+        const auto& priorities = scheduler_.preemptible_priorities_;
+        return !priorities.empty() && *priorities.begin() < request.priority;
+    }
+
+    // It is good until the next call.
+    const Ranking& ranking_of(const Shape& shape) {
+        if (scheduler_.rankings_.size() > most_rankings) scheduler_.rankings_.clear();
+        Ranking& ranking = scheduler_.rankings_[shape];
+        ranking.catch_up(scheduler_.fleet_, scheduler_.ask(shape, now_));
+        return ranking;
     }
 
     // A reservation on a rented worker has to go once too little of the allocation is left for its job.
@@ -117,19 +122,15 @@ private:
         scheduler_.next_pass_at_ = std::min(time, scheduler_.next_pass_at_.value_or(time));
     }
 
-    // A copy that outlives the shape's line.
-    const Shape* stable_copy_of(const Shape& shape) { return &scheduler_.rankings_.try_emplace(shape).first->first; }
-
     // True if the job started, or now waits for its victims.
     bool serve(const Turn& turn) {
         const bool has_reservation = scheduler_.reserved_.contains(turn.id());
-        const Ask ask = scheduler_.ask(*turn.shape, now_, turn.id());
+        const Ask ask = scheduler_.ask(turn.shape, now_, turn.id());
         if (scheduler_.limit_on(ask)) {
             if (has_reservation) scheduler_.give_up_reservation(turn.id());
             return false;
         }
-        Ranking& ranking = scheduler_.rankings_.at(*turn.shape);
-        ranking.catch_up(scheduler_.fleet_, scheduler_.ask(*turn.shape, now_));
+        const Ranking& ranking = ranking_of(turn.shape);
         if (has_reservation && start_on(scheduler_.reserved_.at(turn.id()).node, turn, ask)) return true;
         for (const Rank& rank : ranking.fitting()) {
             if (start_on(rank.node, turn, ask)) return true;
@@ -153,17 +154,16 @@ private:
         Assessment answer = scheduler_.judge(node, ask);
         met_claim_over_quota_ = met_claim_over_quota_ || answer.reason == Reason::quota;
         if (answer.fit != Fit::now) return false;
-        const LaunchId launch{turn.id(), turn.job.next_launch};
-        scheduler_.dequeue(*turn.shape, turn.job.ids);
+        const LaunchId launch{turn.id(), turn.run.next_launch};
+        scheduler_.dequeue(turn.shape, turn.job().ids);
         scheduler_.occupy(node.spec.name,
-                          make_attempt(launch, turn.shape->throttled_batch, ask.request(), answer.claim, now_));
+                          make_attempt(launch, turn.shape.throttled_batch, ask.request(), answer.claim, now_));
         decisions_.starts.push_back({launch, node.spec.name, std::move(answer.claim)});
         return true;
     }
 
     bool preempt(const Turn& turn, const Ask& ask, const Ranking& ranking) {
-        const auto& priorities = scheduler_.preemptible_priorities_;
-        if (priorities.empty() || *priorities.begin() >= ask.request().priority) return false;
+        if (!outranks_a_preemptible_job(ask.request())) return false;
         auto plan = best_plan(ask, ranking, plan_preemption, [](const Node& node, const Reservation& reservation) {
             return victims_of(node, reservation).size();
         });
@@ -176,7 +176,7 @@ private:
     void reserve(const Turn& turn, const Ask& ask, const Ranking& ranking) {
         if (met_job_short_of_room_ || ranking.short_of_room().empty()) return;
         met_job_short_of_room_ = true;
-        if (const Time due = turn.job.since + scheduler_.policy_.reserve_after; now_ < due) return look_again_at(due);
+        if (const Time due = turn.run.since + scheduler_.policy_.reserve_after; now_ < due) return look_again_at(due);
         const auto current =
             std::ranges::find(scheduler_.reserved_, false, [](const auto& entry) { return entry.second.preempts; });
         const bool taken = current != scheduler_.reserved_.end();
@@ -234,20 +234,22 @@ private:
             }
         }
         renewed_.insert(turn.id());
-        scheduler_.reserve_room(*turn.shape, turn.job, plan.node, std::move(plan.reservation));
+        scheduler_.reserve_room(turn.shape, turn.job(), plan.node, std::move(plan.reservation));
     }
 
     Scheduler& scheduler_;
     Time now_;
     bool makes_room_;
+    size_t most_starts_;
     Decisions decisions_;
     std::set<JobId> renewed_;
+    std::set<Shape> passed_over_;  // in this round; a later job of such a shape would get the same answer
     bool met_job_short_of_room_ = false;
     bool met_claim_over_quota_ = false;
 };
 
-Decisions Scheduler::schedule(Time now) {
-    Decisions decisions = Pass(*this, now, true).run();
+Decisions Scheduler::schedule(Time now, size_t most_starts) {
+    Decisions decisions = Pass(*this, now, true, most_starts).run();
     version_after_pass_ = version();
     return decisions;
 }
@@ -258,7 +260,7 @@ bool Scheduler::needs_pass(Time now) const {
 }
 
 Decisions Scheduler::fill(Time now) {
-    return Pass(*this, now, false).run();
+    return Pass(*this, now, false, SIZE_MAX).run();
 }
 
 }  // namespace berth::sched

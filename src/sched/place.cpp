@@ -94,13 +94,6 @@ Share room_in(const Offers& group) {
     return room;
 }
 
-bool fits_in_an_empty_group(const WorkerSpec& spec, const Request& request) {
-    const Load empty{.cards = std::vector<CardLoad>(spec.cards.size())};
-    return std::ranges::any_of(
-        by_group(offers_for(spec, empty, request), spec.gpus_per_group),
-        [&](const Offers& group) { return take_cards(group, request, request.split).has_value(); });
-}
-
 std::optional<Cards> take_from_groups(const WorkerSpec& spec, const Offers& offers, const Request& request,
                                       Packing packing) {
     auto groups = by_group(offers, spec.gpus_per_group);
@@ -140,6 +133,7 @@ std::optional<Cards> choose_cards(const WorkerSpec& spec, const Load& load, cons
 
 std::optional<Claim> place(const WorkerSpec& spec, const Load& load, const Request& request, Packing packing,
                            const Mix* mix) {
+    if (load.jobs >= spec.max_jobs) return std::nullopt;
     if (request.millicpus > 0 && load.millicpus + request.millicpus > spec.millicpus) return std::nullopt;
     if (request.mem > 0 && load.mem + request.mem > spec.mem) return std::nullopt;
     auto cards = choose_cards(spec, load, request, packing, mix);
@@ -149,6 +143,13 @@ std::optional<Claim> place(const WorkerSpec& spec, const Load& load, const Reque
 
 bool cards_fit(const WorkerSpec& spec, const Load& load, const Request& request) {
     return choose_cards(spec, load, request, Packing::pack, nullptr).has_value();
+}
+
+bool fits_in_an_empty_group(const WorkerSpec& spec, const Request& request) {
+    const Load empty{.cards = std::vector<CardLoad>(spec.cards.size())};
+    return std::ranges::any_of(
+        by_group(offers_for(spec, empty, request), spec.gpus_per_group),
+        [&](const Offers& group) { return take_cards(group, request, request.split).has_value(); });
 }
 
 }  // namespace berth::sched

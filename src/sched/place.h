@@ -14,4 +14,7 @@ std::optional<Claim> place(const WorkerSpec& spec, const Load& load, const Reque
 // The same, leaving CPUs and memory aside.
 bool cards_fit(const WorkerSpec& spec, const Load& load, const Request& request);
 
+// If so, the job waits until one group has room for it. Otherwise it takes cards from several.
+bool fits_in_an_empty_group(const WorkerSpec& spec, const Request& request);
+
 }  // namespace berth::sched

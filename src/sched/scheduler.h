@@ -50,8 +50,9 @@ public:
     void mark_stopping(const std::string& worker, LaunchId launch);
     void restore_use(const std::string& user, PastUse use) { accounts_.restore(user, use); }
 
-    // Starts every job that can start. Afterwards no queued job fits any worker now.
-    Decisions schedule(Time now);
+    // Starts every job that can start, so that afterwards no queued job fits any worker now. If it stops early, at
+    // `most_starts`, it needs another pass at once.
+    Decisions schedule(Time now, size_t most_starts = SIZE_MAX);
 
     // True if schedule() could decide anything new: the queue, a worker or the policy has changed since it last ran,
     // the clock was set back, or it is time to make or drop a reservation. That time is next_pass_at().
@@ -70,6 +71,8 @@ public:
 
     // The limit that holds the job back on every worker.
     std::optional<Limit> limit_on(const Ask& ask) const;
+    // The same, for a claim of that share.
+    std::optional<Limit> limit_on(const Ask& ask, Share share) const;
 
     const std::vector<PoolOffer>& pool_offers() const { return pool_offers_; }
     std::vector<Vacancy> vacancies(Time now) const;
@@ -105,7 +108,6 @@ private:
     // It grows with each change that a pass could act on.
     int64_t version() const { return fleet_.version() + queue_.version() + policy_changes_; }
 
-    std::optional<Limit> limit_on(const Ask& ask, Share share) const;
     const Reservation& reservation_of(JobId job) const;
     void reserve_room(const Shape& shape, const Waiting& job, NodeId node, Reservation reservation);
     void release_room(JobId job);

@@ -20,10 +20,13 @@
 #include "server/gateway.h"
 #include "server/home_lock.h"
 #include "server/hook.h"
+#include "server/identity.h"
+#include "server/log_guard.h"
 #include "server/pool_runner.h"
 #include "server/router.h"
 #include "server/shutdown.h"
 #include "server/tls_listener.h"
+#include "server/unix_listener.h"
 #include "server/user_names.h"
 #include "worker/worker.h"
 
@@ -34,27 +37,6 @@ Config read_config(const Home& home) {
     Config config = load_config(home.config);
     config.policy.shared = home.system;
     return config;
-}
-
-core::Identity establish_identity(const Home& home, const Config& config, store::Store& store) {
-    auto id = store.record("server", "id");
-    if (!id) {
-        // A new database is a new server: nothing that an earlier one left may pass for its own.
-        for (const char* leftover : {"tls.pem", "worker", "pools", "logs"}) {
-            if (os::exists(home.state() / leftover)) {
-                std::filesystem::rename(home.state() / leftover,
-                                        home.state() / fmt::format("{}.{}.old", leftover, os::random_hex(2)));
-            }
-        }
-        store.put_record("server", "id", *(id = os::random_hex(4)));
-        store.commit();
-    }
-    const os::Path checkpoints =
-        config.server.checkpoint_dir.empty() ? home.checkpoints() : os::Path(config.server.checkpoint_dir);
-    os::make_directory(checkpoints / *id, home.system ? 0711 : 0700);
-    return {*id,
-            {.tags = {os::architecture()}, .host = os::host_name(), .account = os::user_name(geteuid())},
-            checkpoints / *id};
 }
 
 class Daemon : public core::Host, public Controls {
@@ -73,13 +55,13 @@ public:
         listener_.announce();
         if (core_.config().server.local_worker)
             start_local_worker(worker::detect_equipment(core_.config().worker, local_spool()));
-        http_.serve_unix(os::listen_at(home_.socket(), home_.system ? 0666 : 0600));
+        socket_.open();
         loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int signal) { on_signal(signal); });
         log::info("berth {} is serving {}{}", BERTH_VERSION, home_.socket().string(),
                   listener_.address() ? " and " + *listener_.address() : "");
         on_ready();
         loop_.run();
-        unlink(home_.socket().c_str());
+        socket_.close();
         log::info("stopped");
     }
 
@@ -99,7 +81,8 @@ public:
     void deliver(core::Outbox outbox) override {
         gateway_.deliver(outbox);
         pools_.deliver(outbox);
-        router_.wake_polls(&outbox);
+        polls_.wake_for(outbox);
+        log_guard_.keep_watch();
         hook_.add(outbox.ended_jobs);
         if (outbox.pruned_launches.empty()) return;
         const auto remove_files = [logs = logs_, launches = std::move(outbox.pruned_launches),
@@ -109,12 +92,13 @@ public:
                 os::remove_quietly(checkpoints / std::to_string(launch.job));
             }
         };
-        loop_.offload(remove_files, [] {});
+        removals_.add(remove_files, [] {});
     }
 
     void start_over() override {
         gateway_.close_all();
         pools_.drop_calls_under_way();
+        loop_.post([this] { polls_.wake_all(nullptr); });
     }
 
     api::ServerStatus status() override {
@@ -128,10 +112,10 @@ public:
                 .config = home_.config,
                 .config_changed = os::read_file(home_.config) != config_text_,
                 .state_directory = home_.state(),
-                .storage_error = core_.storage_error()};
+                .storage_error = core_.storage_error() ? core_.storage_error() : store_.lack_of_room()};
     }
 
-    net::Loop& loop() override { return loop_; }
+    void cancel_unrecorded(const std::vector<LaunchId>& launches) override { gateway_.cancel_unrecorded(launches); }
     const LogFiles& logs() const override { return logs_; }
     void revoke_sessions(const std::string& token) override { gateway_.revoke(token); }
     net::Invitation invitation() const override { return listener_.invitation(); }
@@ -164,17 +148,7 @@ public:
 
 private:
     net::HttpService service() {
-        const auto is_for_worker = [](const net::HttpRequest& request) {
-            return request.path == api::worker_path && !request.peer_uid;
-        };
-        return {.screen =
-                    [this, is_for_worker](const net::HttpRequest& request) {
-                        if (is_for_worker(request)) {
-                            admit_worker(core_.state(), request);
-                        } else {
-                            admit_client(core_.state(), request);
-                        }
-                    },
+        return {.screen = [this](const net::HttpRequest& request) { return screen(core_.state(), request); },
                 .handle = std::bind_front(&Daemon::handle, this),
                 .upgrade =
                     [this](const net::HttpRequest& request, const std::shared_ptr<net::Channel>& channel) {
@@ -226,6 +200,12 @@ private:
         });
     }
 
+    // One that listens stays, to tell its remote clients what has happened.
+    void on_home_lost() {
+        log::warn("{} has been removed or moved", home_.per_host.string());
+        if (!listener_.address()) on_signal(SIGTERM);
+    }
+
     void on_signal(int signal) {
         const core::Caller owner{core_.state().identity().machine.account, true};
         if (signal != SIGHUP) return stop(owner, false);
@@ -245,14 +225,18 @@ private:
     store::Store store_;
     core::Core core_;
     LogFiles logs_{home_.logs()};
-    Gateway gateway_{loop_, core_, logs_};
+    LogGuard log_guard_{loop_, core_, logs_};
+    net::WorkQueue removals_{loop_, 1};
+    Polls polls_{loop_};
+    Gateway gateway_{loop_, core_, logs_, std::bind_front(&Polls::note_output, &polls_)};
     PoolRunner pools_{loop_, core_, home_};
     Hook hook_{loop_, core_};
     UserNames user_names_{loop_};
-    Router router_{loop_, core_, *this};
+    Router router_{loop_, core_, *this, polls_};
     net::HttpServer http_{loop_, service()};
+    UnixListener socket_{loop_, home_, home_lock_, http_, [this] { on_home_lost(); }};
     TlsListener listener_{home_, home_lock_, core_, http_, pools_};
-    Shutdown shutdown_{loop_, core_, router_};
+    Shutdown shutdown_{loop_, core_, gateway_, polls_};
     std::optional<worker::Worker> local_worker_;
 };
 
@@ -269,7 +253,7 @@ void run_server(const Home& home, bool take_over, const std::function<void()>& o
         daemon.run(on_ready);
         is_idle = daemon.runs_nothing();
     }
-    if (is_idle) home_lock.release();
+    if (is_idle && home_lock.is_in_place()) home_lock.release();
 }
 
 }  // namespace berth::server

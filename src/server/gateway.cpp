@@ -5,13 +5,16 @@
 
 namespace berth::server {
 
-Gateway::Gateway(net::Loop& loop, core::Core& core, LogFiles logs)
-    : loop_(loop), core_(core), logs_(std::move(logs)), local_reconnection_(loop) {}
+Gateway::Gateway(net::Loop& loop, core::Core& core, LogFiles logs, std::function<void(JobId)> on_output)
+    : loop_(loop), core_(core), logs_(std::move(logs)), on_output_(std::move(on_output)), local_reconnection_(loop) {}
 
-void Gateway::accept(const std::shared_ptr<net::Channel>& channel, const std::string& token) {
+void Gateway::accept(const std::shared_ptr<net::Channel>& channel, const api::TokenView& token) {
     const core::SessionId id = ++last_session_;
-    const bool is_rented = token.starts_with(core::pool_token_prefix);
-    sessions_[id] = {channel, token, {.pool = is_rented ? token.substr(core::pool_token_prefix.size()) : ""}};
+    const bool is_rented = token.name.starts_with(core::pool_token_prefix);
+    sessions_[id] = {channel,
+                     token.name,
+                     {.pool = is_rented ? token.name.substr(core::pool_token_prefix.size()) : "",
+                      .only_for = token.takes_jobs_of.value_or("")}};
     channel->start({lifetime_.guard(std::bind_front(&Gateway::on_wire, this, id)),
                     lifetime_.guard(std::bind_front(&Gateway::drop, this, id))});
 }
@@ -50,25 +53,54 @@ void Gateway::on_message(core::SessionId id, const api::ToServer& message) {
     const auto session = sessions_.find(id);
     if (session == sessions_.end()) return;
     const core::Credential credential = session->second.credential;
+    if (message.hello) tell_of_cancels(id, message.hello->spec.name);
     core_.transact([&](core::State& state) {
         core::receive(state, id, credential, message, std::bind_front(&LogFiles::size, &logs_));
     });
 }
 
+void Gateway::cancel_unrecorded(const std::vector<LaunchId>& launches) {
+    const std::set wanted(launches.begin(), launches.end());
+    for (const auto& [id, node] : core_.state().scheduler().fleet().nodes()) {
+        for (const sched::RunningAttempt& attempt : node.attempts) {
+            if (!wanted.contains(attempt.launch)) continue;
+            if (node.spec.local && local_agent_ != nullptr) {
+                local_agent_->receive({.stop = api::Stop{attempt.launch, StopCause::cancel}});
+            } else {
+                untold_cancels_[attempt.launch] = node.spec.name;
+            }
+        }
+    }
+}
+
+void Gateway::tell_of_cancels(core::SessionId id, const std::string& worker) {
+    std::erase_if(untold_cancels_, [&](const auto& entry) {
+        if (entry.second == worker) send(id, {.stop = api::Stop{entry.first, StopCause::cancel}});
+        return entry.second == worker;
+    });
+}
+
 void Gateway::store_log(core::SessionId id, api::ToServer message) {
     if (std::exchange(sessions_.at(id).storing_log, true)) return turn_away(id, "a piece of log came before its turn");
-    const auto stored = std::make_shared<bool>(true);
+    const LaunchId launch = message.log.value().id;
     auto fate = core::LogPieceFate::ignore;
-    core_.read([&](const core::State& state) { fate = core::fate_of_log_piece(state, id, message.log.value().id); });
+    Bytes max_log = 0;
+    core_.read([&](const core::State& state) {
+        fate = core::fate_of_log_piece(state, id, launch);
+        if (fate != core::LogPieceFate::store) return;
+        const Job job = state.jobs.get(launch.job);
+        max_log = request_of(job, *state.jobs.batch(job.batch)).max_log;
+    });
     if (fate == core::LogPieceFate::ignore) return;
-    const auto write = [logs = logs_, message = std::move(message), stored, fate] {
-        *stored = false;
-        if (fate == core::LogPieceFate::store) logs.store(message.log.value(), message.bytes);
-        *stored = true;
+    const auto cut = std::make_shared<std::optional<Bytes>>();  // it stays empty if the piece cannot be stored
+    const auto write = [logs = logs_, message = std::move(message), cut, fate, max_log] {
+        *cut = fate == core::LogPieceFate::store ? logs.store(message.log.value(), message.bytes, max_log) : 0;
     };
-    loop_.offload(write, lifetime_.guard([this, id, stored] {
+    loop_.offload(write, lifetime_.guard([this, id, launch, cut] {
         if (sessions_.contains(id)) sessions_.at(id).storing_log = false;
-        send(id, {.log_stored = *stored});
+        if (*cut > 0) core_.transact([&](core::State& state) { state.jobs.note_log_cut(launch, cut->value()); });
+        send(id, {.log_stored = cut->has_value()});
+        on_output_(launch.job);
     }));
 }
 

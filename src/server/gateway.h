@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "api/views.h"
 #include "core/core.h"
 #include "core/worker_messages.h"
 #include "net/channel.h"
@@ -14,16 +15,20 @@ namespace berth::server {
 // Carries messages between the core and the workers: remote ones on channels, and the server's own by plain calls.
 class Gateway {
 public:
-    Gateway(net::Loop& loop, core::Core& core, LogFiles logs);
+    Gateway(net::Loop& loop, core::Core& core, LogFiles logs, std::function<void(JobId)> on_output);
 
-    // `token` is the name of the token that let it in.
-    void accept(const std::shared_ptr<net::Channel>& channel, const std::string& token);
+    void accept(const std::shared_ptr<net::Channel>& channel, const api::TokenView& token);
 
     // The agent is connected now, and again after each time that the core starts over. Null takes it away.
     void set_local_agent(worker::Agent* agent);
 
     // Sends the messages, which it moves out of the outbox.
     void deliver(core::Outbox& outbox);
+    // For when the store has failed, which closes every session: each worker is told as soon as it is back.
+    void cancel_unrecorded(const std::vector<LaunchId>& launches);
+    bool has_untold_cancels() const { return !untold_cancels_.empty(); }
+    bool local_worker_runs_jobs() const { return local_agent_ != nullptr && local_agent_->runs_jobs(); }
+
     void revoke(const std::string& token);
     void close_all();
 
@@ -38,6 +43,7 @@ private:
     void connect_local_agent();
     void on_wire(core::SessionId id, std::string_view wire);
     void on_message(core::SessionId id, const api::ToServer& message);
+    void tell_of_cancels(core::SessionId id, const std::string& worker);
     void store_log(core::SessionId id, api::ToServer message);
     void send(core::SessionId id, const api::ToWorker& message);
     void close(core::SessionId id);
@@ -47,6 +53,8 @@ private:
     net::Loop& loop_;
     core::Core& core_;
     LogFiles logs_;
+    std::function<void(JobId)> on_output_;
+    std::map<LaunchId, std::string> untold_cancels_;  // with the worker of each
     std::map<core::SessionId, Session> sessions_;
     core::SessionId last_session_ = 0;
     worker::Agent* local_agent_ = nullptr;

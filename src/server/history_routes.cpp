@@ -33,11 +33,7 @@ Reply list_events(const Call& call) {
     int64_t from = call.number("from", 1, last_possible_id).value_or(tail ? newest - *tail + 1 : 1);
     from = std::max<int64_t>({from, store.first_event(), 1});
     if (!call.request.parameter("from")) call.state.jobs.require_known(jobs);
-    if (from > newest && call.may_wait && !tail) {
-        Reply reply;
-        reply.ready = [](const core::State& /*state*/, const core::Outbox* outbox) { return outbox->has_events; };
-        return reply;
-    }
+    if (from > newest && call.may_wait && !tail) return poll_until({.job = Awaited::any_event});
     const int64_t window = named && count_ids(jobs) == 1 ? events_searched_per_page : events_per_page;
     auto events = store.events_after(
         from - 1, window, named ? std::optional(IdRange{jobs.front().first, jobs.back().last}) : std::nullopt);

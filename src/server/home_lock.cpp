@@ -56,8 +56,9 @@ void HomeLock::prepare_directories() const {
         return;
     }
     if (geteuid() != 0) fail(Fault::forbidden, "a shared server runs jobs as their submitters, so --system needs root");
-    if (status.st_uid != 0 || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-        fail(Fault::refused, "a shared server's home, {}, must be writable by root alone", home_.per_host.string());
+    if (const auto cause = os::why_not_roots_alone(home_.per_host)) {
+        fail(Fault::refused, "a shared server's home, {}, must be writable by root alone, but {}",
+             home_.per_host.string(), *cause);
     }
     chmod(home_.per_host.c_str(), (status.st_mode & 0777) | 0011);  // users have to reach the socket
     if (!os::exists(home_.system_marker())) os::replace_file(home_.system_marker(), "", 0644);
@@ -76,6 +77,10 @@ void HomeLock::move_state_here(const Owner& owner, bool insist) const {
         fail(Fault::refused, "the server on {} still holds {}; stop it first", owner.host, theirs.string());
     os::remove_quietly(home_.state());
     if (rename(theirs.c_str(), home_.state().c_str()) != 0) fail_errno("move " + theirs.string());
+}
+
+bool HomeLock::is_in_place() const {
+    return os::is_still_at(lock_, home_.state() / "lock");
 }
 
 std::string HomeLock::known_invitation() const {

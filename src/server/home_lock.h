@@ -26,6 +26,9 @@ public:
     void announce(const std::string& invitation) const;
     void release() const;
 
+    // False once the home has been removed or moved.
+    bool is_in_place() const;
+
 private:
     void prepare_directories() const;
     void move_state_here(const Owner& owner, bool insist) const;

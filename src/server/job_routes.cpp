@@ -1,4 +1,6 @@
 #include "core/jobs/actions.h"
+
+#include <ranges>
 #include "core/jobs/explanation.h"
 #include "core/jobs/rerun.h"
 #include "core/jobs/submission.h"
@@ -54,6 +56,23 @@ Reply change_jobs(const Call& call, core::State& state) {
     return json(core::change_jobs(state.jobs, call.caller, action, call.body<api::JobChange>()));
 }
 
+// Running jobs can be stopped whatever becomes of the database. Their ends are recorded once it works again.
+net::HttpResponse cancel_without_store(const Call& call, const Error& failure) {
+    if (call.path_values.at(0) != code_of(api::JobAction::cancel)) throw Error(failure);
+    const std::string wanted = call.body<api::JobChange>().ids;
+    const auto launches = core::launches_to_cancel(call.state.jobs, call.caller, wanted);
+    if (launches.empty()) throw Error(failure);
+    call.controls.cancel_unrecorded(launches);
+    std::vector<JobId> jobs;
+    for (const LaunchId launch : launches) jobs.push_back(launch.job);
+    const IdRanges stopped = ranges_of(jobs);
+    if (wanted != "mine" && parse_ids(wanted) == stopped)
+        return json(api::Changed{
+            count_ids(stopped), format_ids(stopped), {fmt::format("it is not recorded yet: {}", failure.what())}});
+    fail(Fault::storage, "{} had been running and will stop, but none that waits was cancelled: {}", name_jobs(stopped),
+         failure.what());
+}
+
 Reply rerun(const Call& call, core::State& state) {
     return json(core::rerun(state.jobs, call.caller, call.body<api::RerunRequest>()));
 }
@@ -61,6 +80,7 @@ Reply rerun(const Call& call, core::State& state) {
 Reply show_environment(const Call& call) {
     const Job job = call.state.jobs.get(call.job_id());
     const auto batch = call.state.jobs.batch(job.batch);
+    if (call.caller.read_only) fail(Fault::forbidden, "a read-only token sees no environment");
     if (batch->request.user != call.caller.user) {
         fail(Fault::forbidden, "job {} belongs to {}; only its owner sees its environment", job.id(),
              batch->request.user);
@@ -73,13 +93,12 @@ Reply show_environment(const Call& call) {
 Reply show_progress(const Call& call) {
     const IdRanges ids = parse_ids(call.request.parameter("ids").value_or(""));
     call.state.jobs.require_known(ids);
-    if (!call.may_wait || !call.state.jobs.unfinished().overlaps(ids))
-        return json(views::view_progress(call.state, ids));
-    Reply reply;
-    reply.ready = [ids](const core::State& state, const core::Outbox* /*outbox*/) {
-        return !state.jobs.unfinished().overlaps(ids);
-    };
-    return reply;
+    // All of them have to end, and the last is the likeliest to do so last.
+    for (const IdRange range : std::views::reverse(ids)) {
+        const auto unfinished = call.state.jobs.unfinished().last_within(range);
+        if (unfinished && call.may_wait) return poll_until({.job = *unfinished});
+    }
+    return json(views::view_progress(call.state, ids));
 }
 
 }  // namespace
@@ -88,7 +107,7 @@ std::vector<Route> job_routes() {
     return {{"POST", "/v1/jobs", submit},          {"GET", "/v1/jobs", list_jobs},
             {"GET", "/v1/queue", list_queue},      {"GET", "/v1/jobs/{id}", show_job},
             {"GET", "/v1/jobs/{id}/why", explain}, {"GET", "/v1/jobs/{id}/environment", show_environment},
-            {"POST", "/v1/reruns", rerun},         {"POST", "/v1/actions/{action}", change_jobs},
+            {"POST", "/v1/reruns", rerun},         {"POST", "/v1/actions/{action}", change_jobs, cancel_without_store},
             {"GET", "/v1/progress", show_progress}};
 }
 

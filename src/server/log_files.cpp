@@ -5,6 +5,7 @@
 
 #include <ranges>
 
+#include "api/log_cut.h"
 #include "os/files.h"
 
 namespace berth::server {
@@ -21,9 +22,9 @@ constexpr int64_t most_switches_in_a_piece = 500;
 // has at most `most` switches.
 void tell_streams_apart(LogPiece& piece, Bytes offset, const os::Path& file, int64_t most) {
     const auto switches_from = [&](int64_t first, int64_t count) {
-        return api::decode_switches(os::read_part(file, first * api::switch_size, count * api::switch_size));
+        return api::decode_offsets(os::read_part(file, first * api::offset_size, count * api::offset_size));
     };
-    const auto numbers = std::views::iota(int64_t{0}, os::file_size(file) / api::switch_size);
+    const auto numbers = std::views::iota(int64_t{0}, os::file_size(file) / api::offset_size);
     const auto has_passed = [&](int64_t number) { return switches_from(number, 1) <= std::vector{offset}; };
     const auto passed = static_cast<int64_t>(std::ranges::partition_point(numbers, has_passed) - numbers.begin());
     piece.stream = passed % 2 == 0 ? api::Stream::out : api::Stream::err;
@@ -40,9 +41,11 @@ void tell_streams_apart(LogPiece& piece, Bytes offset, const os::Path& file, int
 Bytes start_of_last_lines(const os::Path& file, int64_t lines) {
     const Bytes size = os::file_size(file);
     if (lines == 0) return size;
+    const api::LogCut cut = api::cut_of(file);
     Bytes end = size - 1;  // a final newline starts no line
     while (end > 0 && size - end < longest_tail) {
-        const Bytes start = std::max<Bytes>(0, end - 64 * kibibyte);
+        if (end <= cut.to) return cut.from;
+        const Bytes start = std::max(cut.to, end - 64 * kibibyte);
         const std::string block = os::read_part(file, start, end - start);
         for (size_t i = block.size(); i-- > 0;) {
             if (block[i] == '\n' && --lines == 0) return start + static_cast<Bytes>(i) + 1;
@@ -91,9 +94,9 @@ bool LogFiles::find_next(const Job& job, LogPiece& piece) const {
     return false;
 }
 
-std::optional<LogCursor> LogFiles::end_if_reached(const Job& job, LogCursor from) const {
+std::optional<LogPiece> LogFiles::end_if_reached(const Job& job, LogCursor from) const {
     LogPiece piece{.next = from};
-    return find_next(job, piece) ? std::nullopt : std::optional(piece.next);
+    return find_next(job, piece) ? std::nullopt : std::optional(piece);
 }
 
 LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed) const {
@@ -101,7 +104,14 @@ LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed) const {
     if (!find_next(job, piece)) return piece;
     const LaunchId launch{job.id(), piece.next.launch};
     Bytes& offset = piece.next.in(piece.stream);
-    piece.bytes = os::read_part(path(launch, piece.stream), offset, piece_size);
+    api::LogPart part = api::read_log_part(path(launch, piece.stream), offset, piece_size);
+    if (part.offset > offset) {
+        piece.bytes = fmt::format("\nberth: {} of output was cut here\n", format_size(part.offset - offset));
+        offset = part.offset;
+        if (size(launch, api::Stream::switches) > 0) piece.stream = api::Stream::err;
+        return piece;
+    }
+    piece.bytes = std::move(part.bytes);
     if (piece.stream == api::Stream::out)
         tell_streams_apart(piece, offset, path(launch, api::Stream::switches), mixed ? most_switches_in_a_piece : 0);
     offset += std::ssize(piece.bytes);
@@ -113,13 +123,52 @@ LogCursor LogFiles::tail(LaunchId launch, int64_t lines) const {
             start_of_last_lines(path(launch, api::Stream::err), lines)};
 }
 
-void LogFiles::store(const api::LogPosition& position, std::string_view bytes) const {
+Bytes LogFiles::store(const api::LogPosition& position, std::string_view bytes, Bytes max_log) const {
     const os::Path file = path(position.id, position.stream);
     os::make_directory(file.parent_path());
     const os::Fd log = os::open_file(file, O_WRONLY | O_CREAT);
-    if (!log || lseek(log.get(), position.offset, SEEK_SET) < 0 || !os::write_all(log.get(), bytes)) {
-        fail_errno("store a job's log in " + directory_.string());
+    const api::LogCut gap{os::file_size(file), position.offset};
+    if (log && gap.size() > 0) api::widen_cut(file, gap);
+    const bool is_stored = log && lseek(log.get(), position.offset, SEEK_SET) >= 0 && os::write_all(log.get(), bytes);
+    if (!is_stored) fail_errno("store a job's log in " + directory_.string());
+    if (position.stream == api::Stream::switches) return 0;
+    // The worker holds the rest back until there is room. It has kept to max_log itself.
+    if (!api::keep_within_bounds(file, max_log, std::ssize(bytes)) && max_log == 0 &&
+        ftruncate(log.get(), position.offset) == 0)
+        fail(Fault::system, "cannot store a job's log in {}: the disk is nearly full", directory_.string());
+    return api::cut_of(file).size();
+}
+
+std::map<LaunchId, Bytes> LogFiles::make_room() const {
+    const auto disk = os::disk_of(directory_);
+    if (!disk || disk->available >= api::least_free_space(*disk)) return {};
+    std::multimap<Bytes, os::Path, std::greater<>> logs;
+    Bytes could_be_free = disk->available;
+    for (const auto& folder : os::list_directory(directory_)) {
+        for (const auto& name : os::list_directory(directory_ / folder)) {
+            const os::Path log = directory_ / folder / name;
+            const Bytes taken = name.ends_with(".out") || name.ends_with(".err") ? os::space_taken_by(log) : 0;
+            if (taken <= 2 * api::least_log_kept) continue;
+            logs.emplace(taken, log);
+            could_be_free += taken - 2 * api::least_log_kept;
+        }
     }
+    std::map<LaunchId, Bytes> cuts;
+    if (could_be_free < api::least_free_space(*disk)) return cuts;
+    // The largest is halved, again and again, so that a log loses nothing while another is over twice its size.
+    for (Bytes free = disk->available;
+         !logs.empty() && free < std::min(could_be_free, 2 * api::least_free_space(*disk));) {
+        const auto largest = logs.extract(logs.begin());
+        const os::Path& log = largest.mapped();
+        if (!api::cut_down_to(log, std::min(largest.key(), api::kept_of(log)) / 2)) continue;
+        const Strings numbers = split(log.filename().native() + ".0", ".");
+        cuts[{to_integer(numbers.at(0)).value_or(0), static_cast<int>(to_integer(numbers.at(1)).value_or(0))}] =
+            api::cut_of(log).size();
+        const Bytes left = largest.key() / 2;
+        free += left;
+        if (left > 2 * api::least_log_kept) logs.emplace(left, log);
+    }
+    return cuts;
 }
 
 JobId LogFiles::last_possible_job() const {
@@ -130,7 +179,9 @@ JobId LogFiles::last_possible_job() const {
 }
 
 void LogFiles::remove(LaunchId launch) const {
-    for (const auto stream : api::all_streams) unlink(path(launch, stream).c_str());
+    for (const auto stream : api::all_streams) {
+        if (unlink(path(launch, stream).c_str()) == 0) unlink(api::cut_record_of(path(launch, stream)).c_str());
+    }
 }
 
 }  // namespace berth::server

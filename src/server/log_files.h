@@ -35,8 +35,8 @@ public:
     os::Path path(LaunchId launch, api::Stream stream) const;
     Bytes size(LaunchId launch, api::Stream stream) const;
 
-    // The end of the job's output, if there is nothing between `from` and that. It reads only the files' sizes.
-    std::optional<LogCursor> end_if_reached(const Job& job, LogCursor from) const;
+    // The empty piece at the end of the job's output, if `from` is there. It reads only the files' sizes.
+    std::optional<LogPiece> end_if_reached(const Job& job, LogCursor from) const;
 
     // Unless it may be `mixed`, a piece ends where the job turned from stdout to stderr, or back.
     LogPiece read(const Job& job, LogCursor from, bool mixed) const;
@@ -44,7 +44,12 @@ public:
     // Where the last `lines` lines of a launch begin.
     LogCursor tail(LaunchId launch, int64_t lines) const;
 
-    void store(const api::LogPosition& position, std::string_view bytes) const;
+    // Adds a piece from a worker, and keeps the log within its bounds. Returns the size of the log's cut.
+    Bytes store(const api::LogPosition& position, std::string_view bytes, Bytes max_log) const;
+
+    // If the disk is nearly full, cuts the largest logs until it no longer is, provided that this can do it. Returns
+    // the size of the cut in each.
+    std::map<LaunchId, Bytes> make_room() const;
     // An upper bound on the ids of the jobs that have logs.
     JobId last_possible_job() const;
     void remove(LaunchId launch) const;

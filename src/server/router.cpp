@@ -8,7 +8,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr Duration longest_wait = 60s;
-constexpr Duration file_polling_interval = 40ms;
+// An answer above this size is sent at once, so that a burst of requests does not pile them up.
+constexpr size_t large_answer = 256 * kibibyte;
+constexpr int most_slow_answers_at_once = 4;
 
 std::optional<Strings> match(const Strings& segments, const char* pattern) {
     const Strings expected = split(pattern, "/");
@@ -52,19 +54,9 @@ Reply deferred(std::function<void(net::Respond)> work) {
     return reply;
 }
 
-Reply answer_off_the_loop(const Call& call, std::function<net::HttpResponse()> work) {
+Reply poll_until(Awaited awaited) {
     Reply reply;
-    reply.later = [&loop = call.controls.loop(), work = std::move(work)](const net::Respond& respond) {
-        const auto response = std::make_shared<net::HttpResponse>();
-        const auto answer = [work, response] {
-            try {
-                *response = work();
-            } catch (const std::exception& error) {
-                *response = net::error_response({Fault::system, error.what()});
-            }
-        };
-        loop.offload(answer, [respond, response] { respond(std::move(*response)); });
-    };
+    reply.awaited = std::move(awaited);
     return reply;
 }
 
@@ -75,11 +67,10 @@ struct Router::Exchange {
     const Route* route = nullptr;
     Strings path_values;
     Clock::time_point deadline;
-    Reply reply;
 };
 
-Router::Router(net::Loop& loop, core::Core& core, Controls& controls)
-    : core_(core), controls_(controls), routes_(job_routes()), timer_(loop) {
+Router::Router(net::Loop& loop, core::Core& core, Controls& controls, Polls& polls)
+    : loop_(loop), core_(core), controls_(controls), polls_(polls), routes_(job_routes()) {
     for (const auto& more :
          {stream_routes(), fleet_routes(), history_routes(), token_routes(), server_routes(), monitoring_routes()})
         std::ranges::copy(more, std::back_inserter(routes_));
@@ -93,8 +84,10 @@ void Router::handle(core::Caller caller, net::HttpRequest request, net::Respond 
     for (const Route& route : routes_) {
         auto values = request.method == route.method ? match(segments, route.path) : std::nullopt;
         if (!values) continue;
-        run(std::make_shared<Exchange>(Exchange{std::move(caller), std::move(request), std::move(respond), &route,
-                                                std::move(*values), Clock::now() + wait}));
+        const auto exchange =
+            std::make_shared<Exchange>(Exchange{std::move(caller), std::move(request), std::move(respond), &route,
+                                                std::move(*values), Clock::now() + wait});
+        if (run(exchange) > large_answer) core_.commit();
         return;
     }
     fail(Fault::no_such_route,
@@ -102,70 +95,59 @@ void Router::handle(core::Caller caller, net::HttpRequest request, net::Respond 
          request.path, BERTH_VERSION);
 }
 
-void Router::run(const std::shared_ptr<Exchange>& exchange) {
+Call Router::call_for(const Exchange& exchange) {
+    const bool may_wait = Clock::now() < exchange.deadline && !exchange.request.hung_up.stop_requested();
+    return {core_.state(), exchange.caller, exchange.request, exchange.path_values, controls_, may_wait};
+}
+
+size_t Router::run(const std::shared_ptr<Exchange>& exchange) {
     const auto reply = std::make_shared<Reply>();
     const auto answer = [&](core::State& state) {
-        const Call call{state,
-                        exchange->caller,
-                        exchange->request,
-                        exchange->path_values,
-                        controls_,
-                        Clock::now() < exchange->deadline};
+        const Call call = call_for(*exchange);
         const auto& handler = exchange->route->handler;
         const auto* view = std::get_if<Route::View>(&handler);
         *reply = view != nullptr ? (*view)(call) : std::get<Route::Change>(handler)(call, state);
-        exchange->request.body = std::string();
-        if (!reply->ready) return;
-        exchange->reply = *reply;
-        parked_.push_back(exchange);
-        plan_polling();
+        if (!reply->awaited) return;
+        polls_.add(*reply->awaited, exchange->deadline, exchange->request.hung_up,
+                   [this, exchange](const Error* error) {
+                       error != nullptr ? exchange->respond(net::error_response(*error)) : void(run(exchange));
+                   });
     };
     const auto finish_answer = [&](const core::State& state) {
         if (reply->after_pass) reply->response = reply->after_pass(state);
     };
-    const auto send_answer = [reply, respond = exchange->respond](const Error* error) {
-        if (reply->ready) return;
+    core_.transact(
+        answer, [this, exchange, reply](const Error* error) { send(exchange, std::move(*reply), error); },
+        finish_answer);
+    return reply->response.body.size();
+}
+
+void Router::send(const std::shared_ptr<Exchange>& exchange, Reply reply, const Error* error) {
+    if (reply.awaited) return;
+    try {
+        if (error != nullptr && error->fault() == Fault::storage && exchange->route->without_store != nullptr)
+            return exchange->respond(exchange->route->without_store(call_for(*exchange), *error));
+        if (error != nullptr) throw Error(*error);
+        if (reply.later) return reply.later(exchange->respond);
+        if (reply.off_the_loop) return answer_off_the_loop(*exchange, std::move(reply.off_the_loop));
+        exchange->respond(std::move(reply.response));
+    } catch (const Error& failure) {
+        exchange->respond(net::error_response(failure));
+    }
+}
+
+void Router::answer_off_the_loop(const Exchange& exchange, std::function<net::HttpResponse()> work) {
+    const auto response = std::make_shared<net::HttpResponse>();
+    const auto answer = [work = std::move(work), response] {
         try {
-            if (error != nullptr) throw Error(*error);
-            if (reply->later) return reply->later(respond);
-            respond(std::move(reply->response));
-        } catch (const Error& failure) {
-            respond(net::error_response(failure));
+            *response = work();
+        } catch (const std::exception& error) {
+            *response = net::error_response({Fault::system, error.what()});
         }
     };
-    core_.transact(answer, send_answer, finish_answer);
-}
-
-void Router::wake_polls(const core::Outbox* outbox) {
-    const auto now = Clock::now();
-    std::vector<std::shared_ptr<Exchange>> due;
-    std::erase_if(parked_, [&](const auto& exchange) {
-        const Reply& reply = exchange->reply;
-        const bool is_due =
-            now >= exchange->deadline || ((outbox != nullptr || reply.polls) && reply.ready(core_.state(), outbox));
-        if (is_due) due.push_back(exchange);
-        return is_due;
-    });
-    for (const auto& exchange : due) run(exchange);
-    if (outbox == nullptr) plan_polling();
-}
-
-void Router::plan_polling() {
-    if (parked_.empty()) return timer_.cancel();
-    const auto now = Clock::now();
-    auto next = Clock::time_point::max();
-    for (const auto& exchange : parked_) {
-        next = std::min(next, exchange->reply.polls ? std::min(exchange->deadline, polled_at_ + file_polling_interval)
-                                                    : exchange->deadline);
-    }
-    timer_.start(std::chrono::ceil<Duration>(next - now), [this] {
-        polled_at_ = Clock::now();
-        wake_polls(nullptr);
-    });
-}
-
-void Router::end_polls(const Error& error) {
-    for (const auto& exchange : std::exchange(parked_, {})) exchange->respond(net::error_response(error));
+    net::WorkQueue& queue =
+        slow_answers_.try_emplace(exchange.caller.user, loop_, most_slow_answers_at_once).first->second;
+    queue.add(answer, [respond = exchange.respond, response] { respond(std::move(*response)); });
 }
 
 }  // namespace berth::server

@@ -1,36 +1,33 @@
 #pragma once
 
-#include <list>
-#include <memory>
-
 #include "core/core.h"
+#include "net/work_queue.h"
 #include "server/routes.h"
 
 namespace berth::server {
 
-// Runs each request's route in the core, and holds long polls until they have an answer.
+// Runs each request's route in the core, and sees that it gets its answer.
 class Router {
 public:
-    Router(net::Loop& loop, core::Core& core, Controls& controls);
+    Router(net::Loop& loop, core::Core& core, Controls& controls, Polls& polls);
 
     void handle(core::Caller caller, net::HttpRequest request, net::Respond respond);
-
-    // With no outbox, only the polls that watch files are asked.
-    void wake_polls(const core::Outbox* outbox);
-    void end_polls(const Error& error);
 
 private:
     struct Exchange;
 
-    void run(const std::shared_ptr<Exchange>& exchange);
-    void plan_polling();
+    // Returns the size of the answer, which goes out after the next commit.
+    size_t run(const std::shared_ptr<Exchange>& exchange);
+    Call call_for(const Exchange& exchange);
+    void send(const std::shared_ptr<Exchange>& exchange, Reply reply, const Error* error);
+    void answer_off_the_loop(const Exchange& exchange, std::function<net::HttpResponse()> work);
 
+    net::Loop& loop_;
     core::Core& core_;
     Controls& controls_;
+    Polls& polls_;
     std::vector<Route> routes_;
-    std::list<std::shared_ptr<Exchange>> parked_;
-    net::Timer timer_;
-    std::chrono::steady_clock::time_point polled_at_;
+    std::map<std::string, net::WorkQueue> slow_answers_;  // by user, so that none waits behind another's
 };
 
 }  // namespace berth::server

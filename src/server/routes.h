@@ -10,6 +10,7 @@
 #include "core/state.h"
 #include "net/http_server.h"
 #include "server/log_files.h"
+#include "server/polls.h"
 
 namespace berth::server {
 
@@ -18,13 +19,14 @@ class Controls {
 public:
     virtual ~Controls() = default;
     virtual api::ServerStatus status() = 0;
-    virtual net::Loop& loop() = 0;
     virtual const LogFiles& logs() const = 0;
 
     // Without a secret. Throws unless the server listens.
     virtual net::Invitation invitation() const = 0;
 
     virtual void revoke_sessions(const std::string& token) = 0;
+    // Tells the workers at once, with nothing recorded.
+    virtual void cancel_unrecorded(const std::vector<LaunchId>& launches) = 0;
     virtual void stop(const core::Caller& caller, bool kill) = 0;
     virtual void reload(const core::Caller& caller, net::Respond respond) = 0;
     virtual void back_up(const os::Path& file, net::Respond respond) = 0;
@@ -37,10 +39,11 @@ struct Reply {
 
     net::HttpResponse response;
 
-    // For a long poll: the route runs again once `ready` holds, or when the request's `wait` is over.
-    // It is asked after each commit and, if `polls`, also every so often with no outbox.
-    std::function<bool(const core::State&, const core::Outbox*)> ready;
-    bool polls = false;
+    // For a long poll: the route runs again when that has happened, or when the request's `wait` is over.
+    std::optional<Awaited> awaited;
+
+    // For an answer that is slow to make. This runs on another thread, so it must not touch the state.
+    std::function<net::HttpResponse()> off_the_loop;
 
     // For an answer that tells what the scheduler made of a change.
     std::function<net::HttpResponse(const core::State&)> after_pass;
@@ -74,8 +77,7 @@ Reply done();
 // `work` runs on the loop after the commit, and answers for itself.
 Reply deferred(std::function<void(net::Respond)> work);
 
-// `work` runs on another thread, so it must not touch the state.
-Reply answer_off_the_loop(const Call& call, std::function<net::HttpResponse()> work);
+Reply poll_until(Awaited awaited);
 
 struct Route {
     using View = Reply (*)(const Call&);
@@ -84,6 +86,8 @@ struct Route {
     const char* method;
     const char* path;  // each {name} takes one segment
     std::variant<View, Change> handler;
+    // Gives the answer, or throws, if the store has failed. It must not touch the store.
+    net::HttpResponse (*without_store)(const Call&, const Error&) = nullptr;
 };
 
 std::vector<Route> job_routes();

@@ -8,6 +8,7 @@ Reply show_status(const Call& call) {
     api::ServerStatus status = call.controls.status();
     status.user = call.caller.user;
     status.admin = call.caller.admin;
+    status.read_only = call.caller.read_only;
     const core::JobTable& jobs = call.state.jobs;
     status.running = jobs.count_unfinished(JobState::running);
     status.waiting = jobs.count_unfinished(JobState::queued) + jobs.count_unfinished(JobState::held);

@@ -5,7 +5,8 @@
 namespace berth::server {
 namespace {
 
-// `stop --kill` waits for as long as jobs take, and this much longer for the pools' backends.
+// `stop --kill` waits for as long as jobs take, and this much longer for the pools' backends, and for workers
+// that have yet to hear of a cancel which could not be recorded.
 constexpr Duration time_to_give_back = 60s;
 
 }  // namespace
@@ -16,6 +17,9 @@ void Shutdown::begin(const core::Caller& caller, bool kill) {
         state.record_event({caller.user, "server_stopped", kill ? "with its jobs" : ""});
         if (kill) core::cancel_running_jobs(state.jobs, caller);
     });
+    core_.commit();
+    if (kill && core_.storage_error())
+        gateway_.cancel_unrecorded(core::launches_to_cancel(core_.state().jobs, caller, format_ids({IdRange::all()})));
     if (kill) return wind_down(time_to_give_back);
     exit_soon({Fault::unavailable, "the server is stopping"});
 }
@@ -26,10 +30,11 @@ void Shutdown::wind_down(Duration patience) {
     const bool awaits_no_report = std::ranges::all_of(core_.state().scheduler().fleet().nodes(), [](const auto& entry) {
         return entry.second.attempts.empty() || entry.second.state == WorkerState::offline;
     });
-    if (awaits_no_report) {
+    if (awaits_no_report && !gateway_.local_worker_runs_jobs()) {
         const bool rents_nothing = std::ranges::all_of(
             core_.state().pools.all(), [](const auto& entry) { return entry.second.record.allocations.empty(); });
-        if (rents_nothing || patience <= 0s) return exit_soon({Fault::refused, "the server was stopped"});
+        if ((rents_nothing && !gateway_.has_untold_cancels()) || patience <= 0s)
+            return exit_soon({Fault::refused, "the server was stopped"});
         if (patience % 500ms == 0s) core_.transact([](core::State& state) { state.pools.give_back_allocations(); });
         patience -= step;
     }
@@ -39,7 +44,7 @@ void Shutdown::wind_down(Duration patience) {
 // The pause lets the last answers out.
 void Shutdown::exit_soon(const Error& for_waiting_clients) {
     timer_.start(20ms, [this, for_waiting_clients] {
-        router_.end_polls(for_waiting_clients);
+        polls_.wake_all(&for_waiting_clients);
         timer_.start(20ms, [this] { loop_.stop(); });
     });
 }

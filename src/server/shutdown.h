@@ -1,14 +1,15 @@
 #pragma once
 
-#include "server/router.h"
+#include "server/gateway.h"
+#include "server/polls.h"
 
 namespace berth::server {
 
 // Brings a server's loop to its end.
 class Shutdown {
 public:
-    Shutdown(net::Loop& loop, core::Core& core, Router& router)
-        : loop_(loop), core_(core), router_(router), timer_(loop) {}
+    Shutdown(net::Loop& loop, core::Core& core, Gateway& gateway, Polls& polls)
+        : loop_(loop), core_(core), gateway_(gateway), polls_(polls), timer_(loop) {}
 
     // With `kill`, jobs are ended and allocations given back first.
     void begin(const core::Caller& caller, bool kill);
@@ -19,7 +20,8 @@ private:
 
     net::Loop& loop_;
     core::Core& core_;
-    Router& router_;
+    Gateway& gateway_;
+    Polls& polls_;
     net::Timer timer_;
 };
 

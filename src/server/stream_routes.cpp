@@ -20,17 +20,16 @@ net::HttpResponse response_with(LogPiece piece, JobState state) {
 }
 
 Reply await_output(const LogFiles& logs, const Job& job, LogCursor seen) {
-    Reply reply;
-    reply.polls = job.state == JobState::running;
-    reply.ready = [&logs, launch = LaunchId{job.id(), seen.launch}, seen](const core::State& /*state*/,
-                                                                          const core::Outbox* outbox) {
-        if (outbox != nullptr) return outbox->changed_jobs.overlaps(IdRange::only(launch.job));
-        return logs.size(launch, api::Stream::out) != seen.out || logs.size(launch, api::Stream::err) != seen.err;
-    };
-    return reply;
+    Awaited awaited{.job = job.id()};
+    for (const auto stream : {api::Stream::out, api::Stream::err}) {
+        if (job.state == JobState::running)
+            awaited.logs.emplace_back(logs.path({job.id(), seen.launch}, stream), seen.in(stream));
+    }
+    return poll_until(std::move(awaited));
 }
 
 Reply read_log(const Call& call) {
+    if (call.caller.read_only) fail(Fault::forbidden, "a read-only token reads no log");
     const Job job = call.state.jobs.get(call.job_id());
     if (const auto batch = call.state.jobs.batch(job.batch); !views::may_read_log(call.caller, *batch)) {
         fail(Fault::forbidden, "job {} belongs to {}; you can read only your own jobs' logs", job.id(),
@@ -41,13 +40,16 @@ Reply read_log(const Call& call) {
     const LogCursor from = cursor ? LogCursor::parse(*cursor) : LogCursor{};
     const auto lines = cursor || job.attempts.empty() ? std::nullopt : call.number("tail", 0, INT64_MAX);
     const bool state_is_news = call.request.parameter("state").value_or(code_of(job.state)) != code_of(job.state);
-    if (!job.end && call.may_wait && !state_is_news && !call.request.parameter("tail")) {
-        if (const auto end = logs.end_if_reached(job, from)) return await_output(logs, job, *end);
+    if (const auto end = call.request.parameter("tail") ? std::nullopt : logs.end_if_reached(job, from)) {
+        if (!job.end && call.may_wait && !state_is_news) return await_output(logs, job, end->next);
+        return response_with(*end, job.state);
     }
+    Reply reply;
     // Finding a tail can mean reading many megabytes.
-    return answer_off_the_loop(call, [logs, job, from, lines, mixed = call.flag("mixed")] {
+    reply.off_the_loop = [logs, job, from, lines, mixed = call.flag("mixed")] {
         return response_with(logs.read(job, lines ? logs.tail(job.current_launch(), *lines) : from, mixed), job.state);
-    });
+    };
+    return reply;
 }
 
 Job job_to_feed(const Call& call) {
@@ -82,17 +84,10 @@ Reply pass_input(const Call& call, core::State& state) {
 
 Reply await_input(const Call& call) {
     const Job job = job_to_feed(call);
-    const auto is_through =
-        [job, offset = call.number("offset", 0, INT64_MAX).value_or(INT64_MAX)](const core::State& state) {
-            const api::InputProgress progress = input_progress(state, job);
-            return progress.closed || progress.taken >= offset;
-        };
-    if (!call.may_wait || is_through(call.state)) return json(input_progress(call.state, job));
-    Reply reply;
-    reply.ready = [is_through, id = job.id()](const core::State& state, const core::Outbox* outbox) {
-        return is_through(state) || outbox->changed_jobs.overlaps(IdRange::only(id));
-    };
-    return reply;
+    const api::InputProgress progress = input_progress(call.state, job);
+    const bool is_through =
+        progress.closed || progress.taken >= call.number("offset", 0, INT64_MAX).value_or(INT64_MAX);
+    return call.may_wait && !is_through ? poll_until({.job = job.id()}) : json(progress);
 }
 
 }  // namespace

@@ -6,15 +6,21 @@ namespace berth::server {
 namespace {
 
 Reply list_tokens(const Call& call) {
+    if (call.caller.read_only) fail(Fault::forbidden, "a read-only token does not see the tokens");
     return json(core::list_tokens(call.state, call.caller));
 }
 
 Reply create_token(const Call& call, core::State& state) {
     net::Invitation invitation = call.controls.invitation();
     invitation.secret = os::random_hex(24);
-    const std::string name =
+    const auto token =
         core::add_token(state, call.caller, call.body<api::TokenRequest>(), net::sha256_hex(invitation.secret));
-    return json(api::NewToken{name, invitation.text()});
+    Strings warnings;
+    if (token.role == api::Role::worker && !token.takes_jobs_of && state.config().policy.shared)
+        warnings.emplace_back(
+            "whoever has this can take every user's jobs, and so read their environments; for one person's machine, "
+            "add --user");
+    return json(api::NewToken{token.name, invitation.text(), warnings});
 }
 
 Reply revoke_token(const Call& call, core::State& state) {

@@ -6,6 +6,7 @@
 
 #include <unordered_map>
 
+#include "store/reserve.h"
 #include "store/store.h"
 
 namespace berth::store {
@@ -72,14 +73,22 @@ public:
 
     bool in_transaction() const;
     void roll_back();
-    SQLite::Database& connection() { return *connection_; }
+    void commit();
+    const std::shared_ptr<SQLite::Database>& connection();
+
+    // Why the disk has no room for new work, if it has none. Otherwise it makes sure of the reserve.
+    std::optional<std::string> lack_of_room();
 
 private:
+    void open(int flags);
+    void reopen_unless_writable();
     Row& prepared(const char* sql);
     [[noreturn]] void fail_with(int code, const std::string& message);
 
     os::Path file_;
-    std::unique_ptr<SQLite::Database> connection_;
+    std::vector<Reserve> reserves_;                 // for the database, and for its write-ahead log
+    std::shared_ptr<SQLite::Database> connection_;  // none while it cannot be opened
+    bool doubts_its_descriptors_ = false;
     std::unordered_map<const char*, std::unique_ptr<Row>> statements_;
 };
 

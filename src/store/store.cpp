@@ -25,13 +25,17 @@ Store::Store(const os::Path& file) : db_(std::make_unique<Database>(file)) {}
 Store::~Store() = default;
 
 void Store::commit() {
-    if (db_->in_transaction()) db_->run("COMMIT");
+    db_->commit();
 }
 
 void Store::roll_back() {
     known_runs_.clear();
     last_context_.reset();
     db_->roll_back();
+}
+
+std::optional<std::string> Store::lack_of_room() {
+    return db_->lack_of_room();
 }
 
 bool Store::has_changes() const {
@@ -233,7 +237,13 @@ void Store::remove_jobs(IdRange ids) {
     known_runs_.clear();
     skip_ids_up_to(last_id());  // ids are never reused
     db_->change("DELETE FROM jobs WHERE last_id BETWEEN ? AND ?", ids.first, ids.last);
-    db_->change("DELETE FROM lines WHERE job BETWEEN ? AND ?", ids.first, ids.last);
+}
+
+int64_t Store::remove_lines(IdRange ids, int64_t limit) {
+    const auto jobs =
+        db_->integers("SELECT job FROM lines WHERE job BETWEEN ? AND ? LIMIT ?", ids.first, ids.last, limit);
+    if (!jobs.empty()) db_->change("DELETE FROM lines WHERE job BETWEEN ? AND ?", ids.first, jobs.back());
+    return std::ssize(jobs);
 }
 
 void Store::remove_batch(JobId id) {
@@ -245,14 +255,17 @@ void Store::remove_batch(JobId id) {
     db_->change("DELETE FROM contexts WHERE batch = ?", id);
 }
 
-void Store::shrink() {
-    db_->run("PRAGMA incremental_vacuum");
+bool Store::shrink() {
+    db_->run("PRAGMA incremental_vacuum(256)");
+    if (db_->integer("PRAGMA freelist_count") > 0) return false;
     db_->run("PRAGMA wal_checkpoint(TRUNCATE)");
+    return true;
 }
 
 std::function<bool()> Store::start_backup(const os::Path& file) {
     struct Copy {
         explicit Copy(const os::Path& file) : target(file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE) {}
+        std::shared_ptr<SQLite::Database> source;
         SQLite::Database target;
         std::optional<SQLite::Backup> backup;
     };
@@ -260,7 +273,8 @@ std::function<bool()> Store::start_backup(const os::Path& file) {
     db_->guarded([&] {
         copy = std::make_shared<Copy>(file);
         copy->target.exec("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF");
-        copy->backup.emplace(copy->target, db_->connection());
+        copy->source = db_->connection();
+        copy->backup.emplace(copy->target, *copy->source);
     });
     return [this, copy] {
         db_->guarded([&] {

@@ -22,6 +22,9 @@ public:
     explicit StoreError(const std::string& message) : Error(Fault::storage, message) {}
 };
 
+// The name of a "server" record that only a shared server's database has.
+constexpr const char* shared_mark = "shared";
+
 // The name of a "server" record that only a backup has.
 constexpr const char* backup_mark = "backup";
 
@@ -37,6 +40,10 @@ public:
     virtual void commit();
     void roll_back();
     bool has_changes() const;
+
+    // Why no new work should be taken on, if the disk is full. The database has a reserve there, for recording the end
+    // of the work that is under way.
+    std::optional<std::string> lack_of_room();
 
     // `key` is the submission's idempotency key, if it has one.
     void add_batch(const Batch& batch, const Context& context, const std::string& key);
@@ -78,12 +85,14 @@ public:
     // The batch that ended first, and when.
     std::optional<std::pair<JobId, Time>> oldest_ended_batch() const;
     std::optional<Time> oldest_event() const;
+    // Returns how many it removed.
+    int64_t remove_lines(IdRange ids, int64_t limit);
     void remove_jobs(IdRange ids);
     void remove_batch(JobId id);
     void remove_events_before(Time time, int64_t limit);
 
-    // Gives free pages back to the file system. Call it with no transaction open.
-    void shrink();
+    // Gives some free pages back to the file system, and says whether that was all. Call it with no transaction open.
+    bool shrink();
 
     // Copies some pages to `file` at each call of the result, which says when it is done. Call it between
     // transactions; changes made meanwhile are carried along.

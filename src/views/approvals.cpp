@@ -1,6 +1,7 @@
 #include "views/approvals.h"
 
 #include "views/job_views.h"
+#include "views/page_budget.h"
 
 namespace berth::views {
 namespace {
@@ -18,6 +19,7 @@ IdRanges candidates(const core::State& state) {
 std::vector<ApprovalView> view_approvals(const core::State& state, JobId from, int64_t limit,
                                          std::optional<JobId>& next) {
     std::vector<ApprovalView> views;
+    PageBudget budget;
     for (const IdRange candidate : candidates(state)) {
         for (IdRange ids = candidate.within({from, last_possible_id}); ids.size() > 0;) {
             const auto runs = state.store().jobs(ids, 1, {JobState::held});
@@ -25,12 +27,13 @@ std::vector<ApprovalView> view_approvals(const core::State& state, JobId from, i
             const Job& run = runs.front();
             ids.first = run.ids.last + 1;
             if (!run.approval) continue;
-            if (std::ssize(views) == limit) {
+            if (std::ssize(views) == limit || budget.is_spent()) {
                 next = run.id();
                 return views;
             }
             views.push_back({run.ids.first, run.ids.last, run.approval->rule, run.approval->expires_at,
                              view_job(state, {}, run.id())});
+            budget.spend(*state.jobs.batch(run.batch), run, views.back().job.command);
         }
     }
     return views;

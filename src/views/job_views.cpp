@@ -2,6 +2,7 @@
 
 #include "core/jobs/explanation.h"
 #include "core/jobs/outcomes.h"
+#include "views/page_budget.h"
 
 namespace berth::views {
 namespace {
@@ -137,7 +138,7 @@ IdRanges selected_ids(const Batch& batch, const Selection& selection) {
 }
 
 // Visits batches until `visit` says that the page is full. Returns the batch to go on from.
-std::optional<JobId> each_batch(const core::State& state, const Selection& selection,
+std::optional<JobId> each_batch(const core::State& state, const Selection& selection, PageBudget& budget,
                                 const std::function<bool(const Batch&)>& visit) {
     const auto since = selection.all || selection.ids ? std::nullopt : std::optional(state.now() - recent);
     const JobId first = std::max(selection.from, selection.ids ? selection.ids->front().first : 1);
@@ -148,6 +149,8 @@ std::optional<JobId> each_batch(const core::State& state, const Selection& selec
         if (is_full || i == batches_per_page) return ids[i];
         const auto batch = state.jobs.batch(ids[i]);
         is_full = is_selected(state, *batch, selection) && visit(*batch);
+        budget.spend(*batch);
+        is_full = is_full || budget.is_spent();
     }
     return std::nullopt;
 }
@@ -176,22 +179,24 @@ std::optional<api::NotedJob> noted_job_of(const core::State& state, const Batch&
     return notes.empty() ? std::nullopt : std::optional(api::NotedJob{other->id(), std::move(notes)});
 }
 
-void add_row(const core::State& state, const core::Caller& reader, const Batch& batch, const Selection& selection,
-             Explainer& explainer, api::QueueView& queue) {
+std::optional<api::QueueRow> row_of(const core::State& state, const core::Caller& reader, const Batch& batch,
+                                    const Selection& selection, Explainer& explainer, PageBudget& budget) {
     auto tally = tally_of(state, batch);
     const auto is_present = [&](JobState wanted) { return tally.contains(code_of(wanted)); };
-    if (!selection.states.empty() && std::ranges::none_of(selection.states, is_present)) return;
+    if (!selection.states.empty() && std::ranges::none_of(selection.states, is_present)) return std::nullopt;
     const auto job = representative(state, batch, tally);
-    if (!job) return;
-    queue.rows.push_back({batch.ids.first, batch.ids.last, std::move(tally), batch_title(state, batch, job->id()),
-                          view_of(state, reader, *job, job->id(), batch, explainer.explain(*job, job->id(), batch)),
-                          noted_job_of(state, batch, *job)});
+    if (!job) return std::nullopt;
+    api::JobView view = view_of(state, reader, *job, job->id(), batch, explainer.explain(*job, job->id(), batch));
+    budget.spend(batch, *job, view.command);
+    return api::QueueRow{batch.ids.first,  batch.ids.last,
+                         std::move(tally), batch_title(state, batch, job->id()),
+                         std::move(view),  noted_job_of(state, batch, *job)};
 }
 
 }  // namespace
 
 bool may_read_log(const core::Caller& reader, const Batch& batch) {
-    return reader.admin || reader.user == batch.request.user;
+    return !reader.read_only && (reader.admin || reader.user == batch.request.user);
 }
 
 api::JobView view_job(const core::State& state, const core::Caller& reader, JobId id) {
@@ -203,30 +208,36 @@ std::vector<api::JobView> view_jobs(const core::State& state, const core::Caller
                                     std::optional<JobId>& next) {
     std::vector<api::JobView> views;
     Explainer explainer(state);
-    const auto room = [&] { return selection.limit - std::ssize(views); };
-    next = each_batch(state, selection, [&](const Batch& batch) {
+    PageBudget budget;
+    bool is_full = false;
+    next = each_batch(state, selection, budget, [&](const Batch& batch) {
         for (const IdRange ids : selected_ids(batch, selection)) {
-            for (const Job& run : state.store().jobs(ids, room(), selection.states)) {
-                for (JobId id = run.ids.first; id <= run.ids.last && room() > 0; ++id) {
+            for (const Job& run :
+                 state.store().jobs(ids, is_full ? 0 : selection.limit - std::ssize(views), selection.states)) {
+                for (JobId id = run.ids.first; id <= run.ids.last && !is_full; ++id) {
                     views.push_back(view_of(state, reader, run, id, batch, explainer.explain(run, id, batch)));
+                    budget.spend(batch, run, views.back().command);
+                    is_full = std::ssize(views) == selection.limit || budget.is_spent();
                 }
             }
         }
-        return room() == 0;
+        return is_full;
     });
-    if (room() == 0) next = views.back().id + 1;
+    if (is_full) next = views.back().id + 1;
     return views;
 }
 
 api::QueueView view_queue(const core::State& state, const core::Caller& reader, const Selection& selection) {
     api::QueueView queue{.shared = state.config().policy.shared};
     Explainer explainer(state);
+    PageBudget budget;
     const auto add = [&](const Batch& batch) {
-        add_row(state, reader, batch, selection, explainer, queue);
-        return std::ssize(queue.rows) >= selection.limit;
+        if (auto row = row_of(state, reader, batch, selection, explainer, budget))
+            queue.rows.push_back(std::move(*row));
+        return std::ssize(queue.rows) >= selection.limit || budget.is_spent();
     };
     if (!selection.is_plain()) {
-        queue.next = each_batch(state, selection, add);
+        queue.next = each_batch(state, selection, budget, add);
         return queue;
     }
     const auto ended = state.store().latest_ended_batches(state.now() - recent, recent_rows);
@@ -251,7 +262,7 @@ api::Progress view_progress(const core::State& state, const IdRanges& ids) {
         if (!open.empty() && !first_waiting) first_waiting = state.jobs.get(open.front().first);
     }
     if (first_waiting) {
-        const Why why = core::explain_job(state.jobs, *first_waiting);
+        const Why why = core::explain_job(state.jobs, *first_waiting, sched::PoolSeat::left_open);
         if (why.verdict == Verdict::unschedulable || why.verdict == Verdict::held) {
             progress.message = fmt::format("job {} is {}: {}", first_waiting->id(), code_of(why.verdict), why.summary);
         }

@@ -55,26 +55,40 @@ std::string reason_label(const core::State& state, const Job& job) {
     return label("reason", reason ? code_of(*reason) : "none");
 }
 
-// One question for each line of like jobs, and one for each job that has room reserved or a pool worker coming.
+// One question for each job that has room reserved or a pool worker coming, and one for each shape. Past
+// `most_questions`, a run is counted with the one before it in the queue, which asks for nearly the same.
 Ready ready_jobs(const core::State& state) {
+    constexpr int64_t most_questions = 2000;
+    const sched::Scheduler& scheduler = state.scheduler();
+    const auto& seats = scheduler.demand(state.now()).seats;
+    int64_t runs = 0;
+    for (const auto& [user, line] : scheduler.queue().lines()) line.each([&](const sched::QueuedRun&) { ++runs; });
     Ready ready;
-    std::map<sched::Shape, std::string> reasons;
-    for (const auto& [shape, line] : state.scheduler().queue().lines()) {
-        const std::string& reason = reasons[shape] = reason_label(state, state.jobs.get(line.rbegin()->first));
-        for (const auto& [last, jobs] : line)
-            ready.add(reason, static_cast<double>(jobs.ids.size()), state.now() - jobs.since);
-    }
+    const sched::QueuedRun* asked = nullptr;
+    std::string reason;
+    int64_t runs_since_asked = 0;
+    const auto count = [&](const sched::QueuedRun& run) {
+        const IdRange ids = run.jobs.ids;
+        const Duration waited = state.now() - run.jobs.since;
+        int64_t unseated = ids.size();
+        for (auto seat = seats.lower_bound(ids.first); seat != seats.end() && seat->first <= ids.last;
+             ++seat, --unseated)
+            ready.add(reason_label(state, state.jobs.get(seat->first)), 1, waited);
+        if (unseated == 0) return;
+        const bool is_due = ++runs_since_asked > runs / most_questions;
+        if (asked == nullptr || (is_due && (asked->family != run.family || asked->amounts != run.amounts))) {
+            reason = reason_label(state, state.jobs.get(ids.last));
+            asked = &run;
+            runs_since_asked = 0;
+        }
+        ready.add(reason, static_cast<double>(unseated), waited);
+    };
+    for (const auto& [user, line] : scheduler.queue().lines()) line.each(count);
     for (const auto& [id, node] : state.scheduler().fleet().nodes()) {
         for (const sched::Reservation& reservation : node.reservations) {
             const Job job = state.jobs.get(reservation.job);
             ready.add(reason_label(state, job), 1, state.now() - job.queued_at);
         }
-    }
-    for (const auto& [id, seat] : state.scheduler().demand(state.now()).seats) {
-        if (state.scheduler().has_reservation(id)) continue;
-        const Job job = state.jobs.get(id);
-        --ready.by_reason[reasons.at(core::shape_of(job, *state.jobs.batch(job.batch)))];
-        ++ready.by_reason[reason_label(state, job)];
     }
     return ready;
 }

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "core/jobs/outcomes.h"
+#include "views/page_budget.h"
 
 namespace berth::views {
 namespace {
@@ -29,19 +30,35 @@ std::set<JobId> jobs_with_events(const store::Store& store, Time& since) {
     return jobs;
 }
 
-std::string short_title(const core::State& state, const Batch& batch, JobId job) {
-    const std::string title = title_of(fill_for_job(batch.name, batch, job), state.jobs.command_of(batch, job));
-    return encode_utf8(decode_utf8(title.substr(0, longest_title)));
-}
+// Once the budget is spent, a batch is not read again just for a title.
+class Titles {
+public:
+    explicit Titles(const core::State& state) : state_(state) {}
 
-void add_stays(const core::State& state, const Job& job, Timeline& timeline) {
+    // The job's title and its user.
+    std::pair<std::string, std::string> of(const Job& job) {
+        if (budget_.is_spent()) return {name_jobs({job.ids}), ""};
+        const auto batch = state_.jobs.batch(job.batch);
+        budget_.spend(*batch);
+        const std::string title =
+            title_of(fill_for_job(batch->name, *batch, job.id()), state_.jobs.command_of(*batch, job.id()));
+        return {encode_utf8(decode_utf8(title.substr(0, longest_title))), batch->request.user};
+    }
+
+private:
+    const core::State& state_;
+    PageBudget budget_;
+};
+
+void add_stays(const Job& job, Titles& titles, Timeline& timeline) {
+    std::optional<std::pair<std::string, std::string>> title_and_user;
     for (const Attempt& attempt : job.attempts) {
         const auto ended_at =
             attempt.outcome ? std::optional(attempt.outcome->at.value_or(attempt.started_at)) : std::nullopt;
         if (ended_at && *ended_at <= timeline.from) continue;
         for (const CardClaim& card : attempt.claim.cards) {
-            const auto batch = state.jobs.batch(job.batch);
-            timeline.stays.push_back({job.id(), job.batch, short_title(state, *batch, job.id()), batch->request.user,
+            if (!title_and_user) title_and_user = titles.of(job);
+            timeline.stays.push_back({job.id(), job.batch, title_and_user->first, title_and_user->second,
                                       attempt.worker, card.index, share_as_cards(card.share), attempt.started_at,
                                       ended_at, attempt.outcome ? core::describe_outcome(attempt) : "running"});
         }
@@ -58,8 +75,9 @@ Timeline view_timeline(const core::State& state, Time since) {
         }
     }
     Timeline timeline{since, state.now()};
+    Titles titles(state);
     for (const JobId id : jobs) {
-        if (const auto job = state.jobs.find(id)) add_stays(state, *job, timeline);
+        if (const auto job = state.jobs.find(id)) add_stays(*job, titles, timeline);
     }
     std::ranges::sort(timeline.stays, {},
                       [](const Stay& stay) { return std::tuple(stay.started_at, stay.job, stay.index); });

@@ -1,9 +1,9 @@
 #include "views/usage.h"
 
+#include "views/stored_jobs.h"
+
 namespace berth::views {
 namespace {
-
-constexpr int64_t runs_per_page = 5000;
 
 void add_attempt(api::UsageRow& row, const Attempt& attempt, Time since, Time now) {
     const Time end = attempt.outcome ? attempt.outcome->at.value_or(now) : now;
@@ -24,15 +24,12 @@ void add_attempt(api::UsageRow& row, const Attempt& attempt, Time since, Time no
 
 std::vector<api::UsageRow> view_usage(const core::State& state, Time since, JobId from, std::optional<JobId>& next) {
     std::map<std::pair<std::string, std::string>, api::UsageRow> rows;
-    const auto runs = state.store().jobs({from, last_possible_id}, runs_per_page);
-    for (const Job& job : runs) {
-        const auto batch = state.jobs.batch(job.batch);
-        const Request& request = request_of(job, *batch);
+    next = visit_page_of_runs(state, from, [&](const Job& job, const Batch& batch) {
+        const Request& request = request_of(job, batch);
         auto& row = rows.try_emplace({request.user, request.project}, api::UsageRow{request.user, request.project})
                         .first->second;
         for (const Attempt& attempt : job.attempts) add_attempt(row, attempt, since, state.now());
-    }
-    if (std::ssize(runs) == runs_per_page) next = runs.back().ids.last + 1;
+    });
     std::vector<api::UsageRow> used;
     for (auto& [key, row] : rows) {
         if (row.attempts > 0) used.push_back(std::move(row));

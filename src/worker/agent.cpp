@@ -22,7 +22,7 @@ void Agent::connect(Send send, std::optional<Duration> time_left) {
     welcomed_ = false;
     api::Hello hello = introduction_;
     hello.time_left = time_left;
-    for (const auto& [id, held] : held_) hello.launches.push_back({id, held.claim});
+    for (const auto& [id, held] : held_) hello.launches.push_back({id, held.ended ? Claim{} : held.claim});
     send_({.hello = std::move(hello), .leaving = leaving_});
 }
 
@@ -43,17 +43,22 @@ void Agent::receive(const api::ToWorker& message) {
     if (message.input) runner_.feed(*message.input);
     if (message.cards_wanted && std::exchange(cards_are_wanted_, *message.cards_wanted) != *message.cards_wanted)
         on_cards_wanted_or_not();
-    if (message.log_stored) {
-        logs_.acknowledge(*message.log_stored);
-        server_stores_logs_ = *message.log_stored;
-        server_stores_logs_ ? flush() : report_ends();
-    }
+    if (message.log_stored) take_log_answer(*message.log_stored);
+}
+
+void Agent::take_log_answer(bool stored) {
+    const LaunchId id = logs_.acknowledge(stored);
+    server_stores_logs_ = stored;
+    if (!stored) return report_ends();
+    if (auto piece = logs_.next_piece()) tell(std::move(*piece));
+    if (held_.contains(id)) report_end(id);
 }
 
 void Agent::welcome(const api::Welcome& welcome) {
     welcomed_ = true;
     logs_.resume(welcome.logs);
     for (auto& [id, held] : held_) {
+        held.vacancy_sent = false;
         held.end_sent = false;
         held.receipt.reset();
         if (held.started && !held.ended) tell({.started = held.started});
@@ -75,7 +80,7 @@ void Agent::take_receipt(const api::Receipt& receipt) {
     const auto held = held_.find(receipt.id);
     if (held == held_.end() || !held->second.ended) return;
     held->second.receipt = receipt;
-    report_ends();
+    report_end(receipt.id);
 }
 
 void Agent::on_started(const api::Started& started) {
@@ -87,7 +92,9 @@ void Agent::on_ended(const api::Ended& ended) {
     Held& held = held_.at(ended.id);
     held.ended = ended;
     if (!held.claim.cards.empty()) on_cards_freed();
-    flush();
+    if (!welcomed_) return;
+    if (auto piece = logs_.next_piece_of(ended.id)) tell(std::move(*piece));
+    report_end(ended.id);
 }
 
 void Agent::flush() {
@@ -96,21 +103,25 @@ void Agent::flush() {
     report_ends();
 }
 
-// An end waits for its log, so that whoever sees the job end can read all of it. If the server cannot store logs,
-// the end goes ahead, and the launch is kept until its log has followed.
 void Agent::report_ends() {
-    for (auto entry = held_.begin(); entry != held_.end();) {
-        auto& [id, held] = *entry++;
-        if (!held.ended || (held.end_sent && !held.receipt)) continue;
-        const bool is_delivered = logs_.is_delivered(id);
-        if (held.receipt && is_delivered) {
-            runner_.forget(*held.receipt);
-            logs_.remove(id);
-            held_.erase(std::prev(entry));
-        } else if (!held.end_sent && (is_delivered || !server_stores_logs_)) {
-            held.end_sent = true;
-            tell({.ended = held.ended});
-        }
+    for (auto entry = held_.begin(); entry != held_.end();) report_end((entry++)->first);
+}
+
+// An end waits for its log, so that whoever sees the job end can read all of it, but the job's room is free at once.
+// If the server cannot store logs, the end goes ahead, and the launch is kept until its log has followed.
+void Agent::report_end(LaunchId id) {
+    Held& held = held_.at(id);
+    if (!held.ended || (held.end_sent && !held.receipt)) return;
+    const bool is_delivered = logs_.is_delivered(id);
+    if (held.receipt && is_delivered) {
+        runner_.forget(*held.receipt);
+        logs_.remove(id);
+        held_.erase(id);
+    } else if (!held.end_sent && (is_delivered || !server_stores_logs_)) {
+        held.end_sent = true;
+        tell({.ended = held.ended});
+    } else if (!held.end_sent && !std::exchange(held.vacancy_sent, true)) {
+        tell({.vacated = id});
     }
 }
 

@@ -47,6 +47,7 @@ private:
         Claim claim;
         std::optional<api::Started> started;
         std::optional<api::Ended> ended;
+        bool vacancy_sent = false;
         bool end_sent = false;
         std::optional<api::Receipt> receipt;
     };
@@ -55,7 +56,9 @@ private:
     void welcome(const api::Welcome& welcome);
     void launch(const api::Launch& launch);
     void take_receipt(const api::Receipt& receipt);
+    void take_log_answer(bool stored);
     void report_ends();
+    void report_end(LaunchId id);
     void on_started(const api::Started& started);
     void on_ended(const api::Ended& ended);
     void tell(api::ToServer message) const;

@@ -10,6 +10,7 @@
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/processes.h"
+#include "worker/lost_markers.h"
 
 namespace berth::worker {
 namespace {
@@ -27,7 +28,8 @@ api::Ended lost(LaunchId id, std::string detail) {
 
 void end_orphans(const keeper::Marker& marker, const os::Path& marker_path) {
     os::OrphanedProcesses orphans(marker.pid, marker.spawned_by_ticks.value_or(0),
-                                  fmt::format("{}={}", keeper::marker_variable, marker_path.string()));
+                                  fmt::format("{}={}", keeper::marker_variable, marker_path.string()),
+                                  marker.record.value().ends_daemons);
     keeper::terminate_and_wait(orphans, marker.record.value().grace);
 }
 
@@ -51,6 +53,7 @@ KeeperRunner::KeeperRunner(net::Loop& loop, const Spool& spool, const Place& pla
 
 std::vector<api::HeldLaunch> KeeperRunner::recover(Listener listener) {
     listener_ = std::move(listener);
+    restore_lost_markers(spool_);
     std::vector<api::HeldLaunch> held;
     for (const Spool::Entry& entry : Spool::markers_in(spool_.directory())) {
         const auto marker = keeper::read_marker(entry.marker, entry.id);
@@ -88,6 +91,7 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
                       .claim = launch.claim,
                       .port = free_port(),
                       .grace = launch.grace,
+                      .ends_daemons = !launch.user.empty(),
                       .checkpoint_directory = {checkpoint_directory_for(launch)},
                       .assigned_ticks = os::ticks_since_boot()};
     const Allotment allotment{running.record.port, running.record.checkpoint_directory.bytes, running.marker};
@@ -108,6 +112,7 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
                                : ""},
             .err_log = {launch.separate_stderr && !launch.server_takes_switches ? log_path_(launch.id, api::Stream::err)
                                                                                 : ""},
+            .max_log = launch.max_log,
             .takes_input = launch.takes_input,
             .user = launch.user,
             .umask = launch.context.umask,
@@ -203,8 +208,9 @@ void KeeperRunner::follow_marker(LaunchId id) {
     } else if (!marker.record) {
         end_soon({id, {.ending = Ending::withdrawn}});
     } else {
-        loop_.offload([marker, path = running.marker] { end_orphans(marker, path); },
-                      lifetime_.guard([this, id] { end_soon(lost(id, "its keeper died")); }));
+        loop_.offload([marker, path = running.marker] { end_orphans(marker, path); }, lifetime_.guard([this, id] {
+            end_soon(lost(id, "its keeper died, or could no longer be reached"));
+        }));
     }
 }
 
@@ -238,14 +244,15 @@ void KeeperRunner::forget(const api::Receipt& receipt) {
         rmdir(launch.mapped().record.checkpoint_directory.bytes.c_str());  // only if it is empty
     if (place_.spec.local) return;
     for (const auto stream : api::all_streams) unlink(log_path_(id, stream).c_str());
+    unlink(api::cut_record_of(log_path_(id, api::Stream::out)).c_str());
 }
 
 Bytes KeeperRunner::log_size(LaunchId id, api::Stream stream) const {
     return os::file_size(log_path_(id, stream));
 }
 
-std::string KeeperRunner::read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const {
-    return os::read_part(log_path_(id, stream), offset, count);
+api::LogPart KeeperRunner::read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const {
+    return api::read_log_part(log_path_(id, stream), offset, count);
 }
 
 std::vector<gpu::RunningJob> KeeperRunner::running_jobs() const {

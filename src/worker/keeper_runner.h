@@ -24,7 +24,7 @@ public:
     void feed(const api::InputPiece& piece) override;
     void forget(const api::Receipt& receipt) override;
     Bytes log_size(LaunchId id, api::Stream stream) const override;
-    std::string read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const override;
+    api::LogPart read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const override;
 
     std::vector<gpu::RunningJob> running_jobs() const;
 

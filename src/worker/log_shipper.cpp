@@ -27,38 +27,50 @@ void LogShipper::resume(const std::vector<api::LogPosition>& stored) {
 }
 
 std::optional<api::ToServer> LogShipper::next_piece() {
-    if (in_flight_) return std::nullopt;
     auto log = logs_.upper_bound(last_sent_);
-    for (size_t visited = 0; visited < logs_.size(); ++visited, ++log) {
+    for (size_t visited = 0; !in_flight_ && visited < logs_.size(); ++visited, ++log) {
         if (log == logs_.end()) log = logs_.begin();
-        const auto [id, stream] = log->first;
-        Progress& progress = log->second;
-        const Bytes end = progress.file_base + runner_.log_size(id, stream);
-        if (end == progress.stored) continue;
-        if (end < progress.stored) progress.file_base = progress.stored;
-        std::string bytes = runner_.read_log(id, stream, progress.stored - progress.file_base, piece_size);
-        if (stream == api::Stream::out) cut_at_undelivered_switch(id, progress.stored, bytes);
-        if (bytes.empty()) continue;
-        last_sent_ = log->first;
-        in_flight_ = std::ssize(bytes);
-        return api::ToServer{.log = api::LogPosition{id, stream, progress.stored}, .bytes = std::move(bytes)};
+        if (auto piece = take_piece(log->first, log->second)) return piece;
     }
     return std::nullopt;
 }
 
+std::optional<api::ToServer> LogShipper::next_piece_of(LaunchId id) {
+    for (auto log = logs_.lower_bound({id, {}}); !in_flight_ && log != logs_.end() && log->first.first == id; ++log) {
+        if (auto piece = take_piece(log->first, log->second)) return piece;
+    }
+    return std::nullopt;
+}
+
+std::optional<api::ToServer> LogShipper::take_piece(Key key, Progress& progress) {
+    const auto [id, stream] = key;
+    const Bytes end = progress.file_base + runner_.log_size(id, stream);
+    if (end == progress.stored) return std::nullopt;
+    if (end < progress.stored) progress.file_base = progress.stored;
+    api::LogPart part = runner_.read_log(id, stream, progress.stored - progress.file_base, piece_size);
+    // Past a cut, the server finds a gap before the piece, and makes that the cut of its own copy.
+    const Bytes offset = progress.file_base + part.offset;
+    if (stream == api::Stream::out) stop_at_undelivered_switch(id, offset, part.bytes);
+    if (part.bytes.empty()) return std::nullopt;
+    last_sent_ = key;
+    in_flight_ = offset + std::ssize(part.bytes) - progress.stored;
+    return api::ToServer{.log = api::LogPosition{id, stream, offset}, .bytes = std::move(part.bytes)};
+}
+
 // The server must have a switch between stdout and stderr before it has the bytes that follow it.
-void LogShipper::cut_at_undelivered_switch(LaunchId id, Bytes offset, std::string& bytes) const {
-    const Bytes delivered = logs_.at({id, api::Stream::switches}).stored / api::switch_size * api::switch_size;
+void LogShipper::stop_at_undelivered_switch(LaunchId id, Bytes offset, std::string& bytes) const {
+    const Bytes delivered = logs_.at({id, api::Stream::switches}).stored / api::offset_size * api::offset_size;
     if (runner_.log_size(id, api::Stream::switches) <= delivered) return;
     for (const Bytes next :
-         api::decode_switches(runner_.read_log(id, api::Stream::switches, delivered, api::switch_size)))
+         api::decode_offsets(runner_.read_log(id, api::Stream::switches, delivered, api::offset_size).bytes))
         bytes.resize(static_cast<size_t>(std::clamp<Bytes>(next - offset, 0, std::ssize(bytes))));
 }
 
-void LogShipper::acknowledge(bool stored) {
+LaunchId LogShipper::acknowledge(bool stored) {
     const auto log = logs_.find(last_sent_);
     if (stored && in_flight_ && log != logs_.end()) log->second.stored += *in_flight_;
     in_flight_.reset();
+    return last_sent_.first;
 }
 
 bool LogShipper::is_delivered(LaunchId id) const {

@@ -21,7 +21,10 @@ public:
 
     // Nothing while a piece is in flight. Logs take turns.
     std::optional<api::ToServer> next_piece();
-    void acknowledge(bool stored);
+    std::optional<api::ToServer> next_piece_of(LaunchId id);
+
+    // Returns the launch that the piece was of.
+    LaunchId acknowledge(bool stored);
 
     bool is_delivered(LaunchId id) const;
 
@@ -34,7 +37,8 @@ private:
         Bytes file_base = 0;
     };
 
-    void cut_at_undelivered_switch(LaunchId id, Bytes offset, std::string& bytes) const;
+    std::optional<api::ToServer> take_piece(Key key, Progress& progress);
+    void stop_at_undelivered_switch(LaunchId id, Bytes offset, std::string& bytes) const;
 
     const Runner& runner_;
     std::map<Key, Progress> logs_;

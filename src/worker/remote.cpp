@@ -36,7 +36,7 @@ private:
     void dial() {
         net::dial(loop_, invitation_, api::worker_path, std::bind_front(&Remote::on_open, this),
                   [this](const Error& error) {
-                      if (error.fault() != Fault::unavailable) return give_up(error);
+                      if (error.fault() != Fault::unavailable && error.fault() != Fault::busy) return give_up(error);
                       log::warn("{}; trying again", error.what());
                       redial_later();
                   });

@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "api/log_cut.h"
 #include "api/protocol.h"
 
 namespace berth::worker {
@@ -29,7 +30,7 @@ public:
     virtual void forget(const api::Receipt& receipt) = 0;
 
     virtual Bytes log_size(LaunchId id, api::Stream stream) const = 0;
-    virtual std::string read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const = 0;
+    virtual api::LogPart read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const = 0;
 };
 
 }  // namespace berth::worker

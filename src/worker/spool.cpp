@@ -23,8 +23,20 @@ Spool::Spool(os::Path directory) : directory_(std::move(directory)), boot_id_(os
     }
     os::make_directory(directory_ / "markers" / boot_id_);
     tidy_markers();
+    markers_id_ = establish_markers_id();
     id_ = os::read_file(directory_ / "id").value_or("");
     if (id_.empty()) os::replace_file(directory_ / "id", id_ = os::random_hex(8));
+}
+
+// The witness lies with the markers, and so goes when their folder is removed.
+std::string Spool::establish_markers_id() const {
+    const os::Path witness = directory_ / "markers" / (boot_id_ + ".id");
+    if (auto known = os::read_file(witness)) return *known;
+    const bool had_witness = os::read_file(directory_ / "witnessed_boot") == boot_id_;
+    std::string id = had_witness ? os::random_hex(4) : "";
+    os::replace_file(witness, id);
+    os::replace_file(directory_ / "witnessed_boot", boot_id_);
+    return id;
 }
 
 os::Path Spool::marker(LaunchId id) const {
@@ -53,7 +65,7 @@ void Spool::tidy_markers() const {
         for (const auto& name : os::list_directory(folder)) {
             if (!contains(name, '.')) unlink((folder / name).c_str());
         }
-        if (boot != boot_id_) rmdir(folder.c_str());  // only if it is empty
+        if (!boot.starts_with(boot_id_)) (void)remove(folder.c_str());  // a witness, or a folder if it is empty
     }
 }
 

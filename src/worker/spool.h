@@ -24,6 +24,10 @@ public:
     const std::string& id() const { return id_; }
     const std::string& boot_id() const { return boot_id_; }
 
+    // Empty until this boot's markers are found to have been removed, and different each time that they are. The server
+    // then no longer takes a launch with no marker for one that never ran.
+    const std::string& markers_id() const { return markers_id_; }
+
     os::Path marker(LaunchId id) const;
     os::Path keeper_socket(const std::string& keeper) const { return directory_ / "keepers" / keeper; }
     os::Path log(LaunchId id, api::Stream stream) const { return directory_ / "logs" / api::log_name(id, stream); }
@@ -32,11 +36,13 @@ public:
 
 private:
     void tidy_markers() const;
+    std::string establish_markers_id() const;
 
     os::Path directory_;
     os::Fd lock_;
     std::string id_;
     std::string boot_id_;
+    std::string markers_id_;
 };
 
 }  // namespace berth::worker

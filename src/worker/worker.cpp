@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "gpu/mask.h"
+#include "os/limits.h"
 #include "os/machine.h"
 #include "os/users.h"
 
@@ -17,6 +18,8 @@ Equipment detect_equipment(const WorkerSettings& settings, const std::optional<o
                              .millicpus = os::usable_cpus(),
                              .mem = os::usable_memory()};
     Place place{.spec = settings.applied_to(machine), .environment = os::own_environment()};
+    // Each job takes a descriptor, and a server needs the rest for its connections and files.
+    place.spec.max_jobs = static_cast<int>(std::min<int64_t>(place.spec.max_jobs, os::file_limit() * 3 / 8));
     place.mask = gpu::inherited_mask(place.environment);
     const auto inventory = std::make_shared<gpu::Inventory>(settings, place.mask, granted);
     const CardReport report = inventory->look(spool ? jobs_running_in(*spool) : std::vector<gpu::RunningJob>());
@@ -45,6 +48,7 @@ api::Hello Worker::introduction() {
     return {.spec = equipment_.place.spec,
             .spool_id = spool_.id(),
             .boot_id = spool_.boot_id(),
+            .markers_id = spool_.markers_id(),
             .readings = equipment_.readings,
             .idle_timeout = equipment_.idle_timeout};
 }

@@ -1,4 +1,6 @@
+import pwd
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -45,3 +47,29 @@ def slurm(scratch, berth):
     yield cluster
     berth.close()
     cluster.close()
+
+
+@pytest.fixture
+def as_user(berth, scratch):
+    binary = shutil.copy(berth.binary, scratch / "berth")
+    made = []
+
+    def view(name, home=berth.home):
+        user = Berth(scratch / f"{name}{len(made)}", user=pwd.getpwnam(name), home=home)
+        user.binary = binary
+        for directory in {user.dir, home or user.home} - {berth.home}:
+            shutil.chown(directory, name)
+        made.append(user)
+        return user
+
+    yield view
+    for user in made:
+        user.close()
+
+
+@pytest.fixture
+def small_disk(berth):
+    """Puts the home on a file system of the size that it is called with."""
+    yield lambda size: subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size},mode=755", "none", berth.home], check=True)
+    berth.close()
+    subprocess.run(["umount", "--lazy", berth.home], check=True)

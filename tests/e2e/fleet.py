@@ -4,6 +4,7 @@ import re
 import select
 import socket
 import threading
+import time
 
 from harness import Berth, eventually, kill_and_wait, machine
 
@@ -26,6 +27,7 @@ class Proxy:
         self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
         self.passing = threading.Event()
         self.passing.set()
+        self.pause = 0  # after each piece, for a slow link
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -42,6 +44,7 @@ class Proxy:
                     if not (data := source.recv(65536)):
                         return
                     (server if source is client else client).sendall(data)
+                    time.sleep(self.pause)
 
     def cut(self):
         self.passing.clear()

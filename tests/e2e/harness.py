@@ -3,6 +3,7 @@ import contextlib
 import http.client
 import json
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -13,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BERTH_BUILD", ROOT / "build"))
 BINARY = BUILD / "bin" / "berth"
 SANITIZED = "-fsanitize" in (BUILD / "CMakeCache.txt").read_text()
-GIB = 1 << 30
+MIB, GIB = 1 << 20, 1 << 30
 PATIENCE = 60
 
 
@@ -37,6 +38,16 @@ def is_alive(pid):
 
 def parent_of(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[1])
+
+
+def processes_with(entry):
+    """The living processes that were started with that K=V in their environment."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if entry.encode() in (process / "environ").read_bytes().split(b"\0"):
+                found.append(int(process.name))
+    return found
 
 
 def resident_bytes(pid, field="VmRSS"):
@@ -179,6 +190,20 @@ class Berth:
 
     def pid(self):
         return self.json("server", "status")["pid"]
+
+    def cap(self, cpu_seconds=60):
+        """Has the kernel kill the server if it takes over 1G of memory, or that much CPU time."""
+        if not SANITIZED:  # a sanitizer needs terabytes of address space, and is slow
+            resource.prlimit(self.pid(), resource.RLIMIT_DATA, (GIB, GIB))
+            resource.prlimit(self.pid(), resource.RLIMIT_CPU, (cpu_seconds, resource.RLIM_INFINITY))
+
+    def start(self, config=None, **options):
+        """Starts a server under that cap."""
+        if config is not None:
+            self.configure(config)
+        self("server", "start", **options)
+        self.cap()
+        return self
 
     def kill_server(self):
         kill_and_wait(self.pid())

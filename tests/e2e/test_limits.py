@@ -1,22 +1,17 @@
 """Past each stated limit comes a quick, clear refusal, from a server whose memory is capped."""
 import contextlib
 import json
-import resource
 import socket
 
 import pytest
 
-from harness import GIB, PATIENCE, SANITIZED, eventually
-
-MEBIBYTE = 1 << 20
+from harness import MIB, PATIENCE, SANITIZED, UnixConnection, eventually, machine, resident_bytes
+from slurm import IDLE_POOL
 
 
 @pytest.fixture
 def server(berth):
-    berth("server", "start")
-    pid = berth.pid()
-    if not SANITIZED:  # a sanitizer needs terabytes of address space
-        resource.prlimit(pid, resource.RLIMIT_DATA, (GIB, GIB))
+    pid = berth.start().pid()
     yield berth
     assert berth.pid() == pid and berth("run", "echo", "still here").stdout == "still here\n"
 
@@ -48,7 +43,7 @@ def job(**members):
 REQUESTS = {
     "nesting": (lambda: b"[" * 10_000, 400, "too deep"),
     "type": (lambda: b'{"command": 7}', 400, "command: expected an array"),
-    "values": (lambda: b'{"command": [' + b"1," * (63 * MEBIBYTE) + b"1]}", 413, "1000000 values"),
+    "values": (lambda: b'{"command": [' + b"1," * (63 * MIB) + b"1]}", 413, "1000000 values"),
     "argument": (lambda: job(command=["x" * 200_000]), 413, "128K"),
     "environment": (lambda: job(context={"environment": ["A=" + "x" * 100_000] * 30}), 413, "environment"),
     "expansion": (lambda: job(command=["{k}" * 300], sweep=[{"key": "k", "values": ["x" * 10_000]}]), 413, "filled in"),
@@ -93,22 +88,12 @@ def test_an_oversized_body_or_header_is_refused_unread(connect):
 
 
 def test_large_requests_take_turns_and_hold_up_no_small_one(server, connect):
-    stalled = [connect(post_header(128 * MEBIBYTE, "Expect: 100-continue\r\n")) for _ in range(2)]
+    stalled = [connect(post_header(128 * MIB, "Expect: 100-continue\r\n")) for _ in range(2)]
     assert all(b"100 Continue" in client.recv(100) for client in stalled)
-    assert "large requests under way" in answer_to(connect(post_header(MEBIBYTE)))
+    assert "large requests under way" in answer_to(connect(post_header(MIB)))
     server("run", "true")
     stalled[0].close()
     eventually(lambda: server("submit", "--hold", "--stdin", stdin="true\n" * 200_000, code=None).returncode == 0)
-
-
-@pytest.mark.skipif(resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 5000, reason="it needs that many descriptors")
-def test_a_connection_past_the_limit_is_told_so(server, connect):
-    resource.setrlimit(resource.RLIMIT_NOFILE, (5000, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    idle = [connect() for _ in range(4096)]
-    assert "limit of 4096 connections" in server("ls", code=1).stderr
-    for client in idle:
-        client.close()
-    eventually(lambda: server("ls", code=None).returncode == 0)
 
 
 def test_a_client_that_stalls_is_dropped_and_one_that_reads_nothing_holds_nobody_up(server, connect):
@@ -117,3 +102,64 @@ def test_a_client_that_stalls_is_dropped_and_one_that_reads_nothing_holds_nobody
     connect("GET /v1/jobs/1/log HTTP/1.1\r\n\r\n" * 100)
     server("run", "true")
     assert stalled.recv(1) == b""
+
+
+def submit_each(berth, bodies):
+    """Over one connection. Returns the status and the body of the last answer."""
+    connection = UnixConnection(berth.home / "berth.sock")
+    for body in bodies:
+        connection.request("POST", "/v1/jobs", json.dumps(body))
+        response = connection.getresponse()
+        answer = response.status, json.loads(response.read())
+    return answer
+
+
+def test_pages_of_huge_commands_are_bounded_in_bytes(server):
+    server("submit", "--hold", "--count", 1000, "true", *["x" * 100_000] * 19)
+    for _ in range(10):
+        server("submit", "--hold", "true", *["y" * 100_000] * 19)
+    for path in ("/v1/jobs", "/v1/queue", "/v1/queue?all", "/v1/jobs?ids=1-1000&limit=10000"):
+        status, page = server.http("GET", path)
+        assert status == 200 and len(page) < 24 * MIB
+    assert [job["id"] for job in server.json("ls", "990-1010")] == list(range(990, 1011))
+    assert SANITIZED or resident_bytes(server.pid(), "VmHWM") < 200 * MIB
+
+
+def test_a_worker_runs_no_more_jobs_than_its_limit_and_says_so(berth):
+    berth.start(machine(0, "max_jobs = 300"))
+    berth("submit", "--cpus", 0, "--count", 15_000, "sleep", 1000)
+    eventually(lambda: berth.json("server", "status")["running"] == 300)
+    why = berth.why(301)
+    assert why["reason"] == "job_limit" and "300 jobs" in why["summary"]
+    berth("cancel", 1)
+    berth.await_state(301, "running")
+    assert berth.state(302) == "queued"
+    berth("cancel", "--all")
+
+
+@pytest.mark.parametrize("differ", [True, False], ids=["distinct", "alike"])
+@pytest.mark.parametrize("pools", ["", IDLE_POOL], ids=["no pool", "pool"])
+def test_ten_thousand_separate_submissions_fit_in_a_cap_on_cpu_time(berth, differ, pools):
+    berth.start(machine(1, rest=pools))
+    berth.cap(cpu_seconds=20)
+    running = berth.occupy("--gpus", 1)
+    amounts = ({"vram": f"{1000 + n}M", "time": f"{600 + n * 7919 % 10_000}s", "priority": n % 1000} for n in range(10_000))
+    assert submit_each(berth, (job(resources=each if differ else {"gpus": 1}) for each in amounts))[1]["last_id"] == 10_001
+    berth("run", "true")
+    assert running in berth.why(5000)["blocked_by"]
+    assert "berth_jobs{state=\"queued\"} 10000" in berth.http("GET", "/metrics")[1].decode()
+    berth("cancel", "--all")
+
+
+def test_a_backlog_past_a_limit_is_refused_until_some_of_it_has_gone(server):
+    for _ in range(10):
+        server("submit", "--hold", "--count", 10_000_000, "true")
+    for args in (["submit", "true"], ["rerun", 1]):
+        assert "limit of 100000000 jobs" in server(*args, code=1).stderr
+    server("cancel", "--all")
+    first = server.submit("--hold", "true")
+    status, answer = submit_each(server, (job(hold=True, resources={"tag": f"t{n}"}) for n in range(10_000)))
+    assert (status, answer["code"]) == (413, "too_large") and "10000 kinds of request" in answer["error"]
+    assert "10000 kinds" in server("edit", first, "--tag", "new", code=1).stderr
+    server("submit", "--hold", "--tag", "t7", "--mem", "1G", "--priority", 3, "true")
+    server("cancel", "--all")

@@ -1,39 +1,10 @@
-"""`berth server --system`, with real Unix accounts that every Debian has."""
+"""`berth server --system`, with real Unix accounts."""
 import os
-import pwd
-import shutil
 
-import pytest
+from accounts import ADMIN, FIRST, SECOND, needs_root, serve
+from harness import Berth, eventually
 
-from harness import Berth, eventually, machine
-
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="running jobs as other users needs root")
-
-FIRST, SECOND, ADMIN = "daemon", "bin", "sys"
-CONFIG = f'[server]\nadmins = ["{ADMIN}"]\nlisten = "127.0.0.1:0"\n'
-
-
-@pytest.fixture
-def as_user(berth, scratch):
-    binary = shutil.copy(berth.binary, scratch / "berth")
-    made = []
-
-    def view(name, home=berth.home):
-        user = Berth(scratch / f"{name}{len(made)}", user=pwd.getpwnam(name), home=home)
-        user.binary = binary
-        for directory in {user.dir, home or user.home} - {berth.home}:
-            shutil.chown(directory, name)
-        made.append(user)
-        return user
-
-    yield view
-    for user in made:
-        user.close()
-
-
-def serve(berth, rest="", **options):
-    berth.configure(machine(rest=CONFIG + rest, **options))
-    berth("server", "start", "--system")
+pytestmark = needs_root
 
 
 def test_a_job_runs_as_its_submitter_with_that_users_rights(berth, as_user):

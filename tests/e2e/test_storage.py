@@ -1,40 +1,38 @@
 """Full disks, damaged databases, backups and pruning."""
-import os
+import json
 import shutil
 import sqlite3
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Berth, eventually, machine
+from accounts import needs_root
+from harness import BUILD, Berth, eventually, is_alive, machine
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small disk needs root")
-def test_a_full_disk_refuses_new_work_loses_nothing_and_recovers(berth):
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", berth.home], check=True)
-    try:
-        berth.configure(machine(1))
-        running, queued = berth.occupy("--gpus", 1, then="touch ended; exit 5"), berth.occupy("--gpus", 1)
-        eventually(lambda: berth.show(running)["pid"])
-        subprocess.run(["dd", "if=/dev/zero", f"of={berth.home}/ballast"], capture_output=True)
-        refused = berth("submit", "true", code=1)
-        assert "disk is full" in refused.stderr and refused.stdout == ""
-        berth.open()
-        eventually((berth.dir / "ended").exists)
-        eventually(lambda: "disk is full" in berth("server", "status", code=None).stderr)
-        (berth.home / "ballast").unlink()
-        berth("wait", running, code=5)
-        berth("wait", queued)
-        assert (berth.submit("true"), sorted(berth.launches())) == (3, ["1.1", "2.1"])
-    finally:
-        berth.close()
-        subprocess.run(["umount", "--lazy", berth.home], check=True)
+@needs_root
+def test_a_full_disk_refuses_new_work_loses_nothing_and_recovers(berth, small_disk):
+    small_disk("4m")
+    berth.configure(machine(1))
+    running, queued = berth.occupy("--gpus", 1, then="touch ended; exit 5"), berth.occupy("--gpus", 1)
+    eventually(lambda: berth.show(running)["pid"])
+    subprocess.run(["dd", "if=/dev/zero", f"of={berth.home}/ballast"], capture_output=True)
+    refused = berth("submit", "true", code=1)
+    assert "disk is full" in refused.stderr and refused.stdout == ""
+    berth.open()
+    eventually((berth.dir / "ended").exists)
+    eventually(lambda: "disk is full" in berth("server", "status", code=None).stderr)
+    (berth.home / "ballast").unlink()
+    berth("wait", running, code=5)
+    berth("wait", queued)
+    assert (berth.submit("true"), sorted(berth.launches())) == (3, ["1.1", "2.1"])
 
 
 def test_a_failing_sync_refuses_new_work_starts_nothing_and_recovers(berth):
     failing = berth.dir / "failing"
     berth.configure(machine(2))
-    berth("server", "start", env={"LD_PRELOAD": str(BUILD / "libfailing_sync.so"), "FAIL_SYNCS_WHILE": str(failing)})
+    berth("server", "start", env={"LD_PRELOAD": str(BUILD / "libfailing_disk.so"), "FAIL_SYNCS_WHILE": str(failing)})
     running = berth.occupy("--gpus", 1, then="exit 5")
     berth("run", "true")  # it leaves an idle keeper, which gets ready for the next launch before that is on disk
     eventually(lambda: berth.show(running)["pid"])
@@ -47,6 +45,84 @@ def test_a_failing_sync_refuses_new_work_starts_nothing_and_recovers(berth):
     assert berth("run", "--shell", "echo $BERTH_JOB_ID").stdout == "3\n"
     berth.kill_server()
     assert len(berth.json("ls", "--all")) == 3 and not (berth.dir / "ran").exists()
+
+
+def test_jobs_can_be_stopped_here_and_elsewhere_while_nothing_can_be_recorded(berth, fleet):
+    failing = berth.dir / "failing"
+    berth.env.update(LD_PRELOAD=str(BUILD / "libfailing_disk.so"), FAIL_SYNCS_WHILE=str(failing))
+    fleet.serve(local=True, rest=machine()).cap()
+    del berth.env["LD_PRELOAD"]
+    fleet.join("a")
+    jobs = [berth.occupy("--host", host) for host in ("desk", "a", "desk", "a")]
+    pids = [eventually(lambda: berth.show(job)["pid"]) for job in jobs]
+    held = berth.submit("--hold", "true")
+    failing.touch()
+    assert "not recorded yet" in berth("cancel", 1).stderr
+    assert "none that waits was cancelled" in berth("cancel", 2, held, code=1).stderr
+    eventually(lambda: [is_alive(pid) for pid in pids] == [False, False, True, True])
+    berth("server", "stop", "--kill")
+    eventually(lambda: not any(map(is_alive, pids)))
+    failing.unlink()
+    assert [berth.await_state(job, "cancelled")["summary"] for job in jobs] == ["it was cancelled"] * 4
+
+
+def test_a_database_whose_lock_was_lost_is_opened_again(berth):
+    outage = berth.dir / "outage"
+    pid = berth.start(machine(), env={"LD_PRELOAD": str(BUILD / "libfailing_disk.so"), "LOSE_LOCKS_WHILE": str(outage)}).pid()
+    running = berth.occupy(then="exit 5")
+    berth.await_launch(running)
+    outage.touch()
+    for _ in range(2):
+        refused = berth("submit", "true", code=1).stderr
+        assert "I/O error" in refused and "full" not in refused
+    berth.open()
+    outage.unlink()
+    eventually(lambda: berth("wait", running, code=None).returncode == 5)
+    assert (berth.submit("true"), berth.pid(), berth.launches()) == (2, pid, ["1.1"])
+
+
+@pytest.mark.parametrize("while_stopped", [False, True])
+def test_a_clock_that_jumps_ahead_prunes_nothing_and_time_that_really_passes_does(berth, while_stopped):
+    offset = berth.dir / "offset"
+    faked = {"LD_PRELOAD": str(next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))), "FAKETIME_NO_CACHE": "1",
+             "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+
+    def set_clock(days):
+        offset.with_suffix(".new").write_text(f"+{days}d")
+        offset.with_suffix(".new").replace(offset)
+
+    def let_the_server_look():
+        berth("server", "reload")
+        berth("run", "true")
+
+    set_clock(0)
+    berth.start(env=faked)
+    berth("run", "echo", "kept")
+    if while_stopped:
+        berth("server", "stop")
+    set_clock(100)
+    berth.start(env=faked)
+    for day in range(100, 189, 2):
+        set_clock(day)
+        let_the_server_look()
+    assert berth("logs", 1).stdout == "kept\n" and berth.json("events")[0]["seq"] == 1
+    for day in (190, 192):
+        set_clock(day)
+        let_the_server_look()
+    eventually(lambda: berth("logs", 1, code=None).returncode == 1)
+
+
+def test_a_large_history_is_pruned_in_pieces_between_which_the_server_answers(berth):
+    berth.start(machine(0))
+    berth("submit", "--hold", "--count", 20_000, "true")
+    for first in (1, 2):
+        berth.http("POST", "/v1/actions/cancel", {"ids": ",".join(map(str, range(first, 20_001, 2)))})
+    berth.configure('[server]\nkeep_for = "1ms"')
+    berth("server", "reload")
+    oldest = set()
+    while page := json.loads(berth.http("GET", "/v1/jobs?all&limit=1")[1]):
+        oldest.add(page[0]["id"])
+    assert len(oldest) > 10
 
 
 def damage(file):

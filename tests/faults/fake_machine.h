@@ -48,8 +48,8 @@ public:
         return stream == api::Stream::out && processes.contains(id) ? std::ssize(processes.at(id).log) : 0;
     }
 
-    std::string read_log(LaunchId id, api::Stream /*stream*/, Bytes offset, Bytes count) const override {
-        return processes.at(id).log.substr(static_cast<size_t>(offset), static_cast<size_t>(count));
+    api::LogPart read_log(LaunchId id, api::Stream /*stream*/, Bytes offset, Bytes count) const override {
+        return {offset, processes.at(id).log.substr(static_cast<size_t>(offset), static_cast<size_t>(count))};
     }
 
     void print(LaunchId id) {

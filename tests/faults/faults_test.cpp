@@ -45,6 +45,7 @@ public:
         world_.mend_faults();
         world_.core().commit();
         held_.clear();
+        submit_one_that_must_be_taken();
         for (int step = 0; step < 200'000 && !is_at_rest() && !Test::HasFailure(); ++step) {
             if (step % 500 == 0) let_everything_go();
             world_.make_progress();
@@ -100,6 +101,13 @@ private:
         EXPECT_NE(forecast.verdict, Verdict::unschedulable) << forecast.summary;
         EXPECT_EQ(forecast.verdict == Verdict::startable, reply->why.verdict == Verdict::running)
             << "--dry-run said " << forecast.summary << ", and then: " << reply->why.summary;
+    }
+
+    void submit_one_that_must_be_taken() {
+        const size_t before = acknowledged_.size();
+        submit();
+        world_.core().commit();
+        EXPECT_GT(acknowledged_.size(), before) << "the server takes no job although the faults have stopped";
     }
 
     void change(api::JobAction action, const std::string& ids) {

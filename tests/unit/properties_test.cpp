@@ -25,6 +25,7 @@ WorkerSpec random_worker(int number) {
     spec.gpu = !one_in(8);
     spec.gpu_sharing_factor = any_of({0, 0, 0, 1, 4, 17});
     spec.gpus_per_group = any_of({0, 0, 2});
+    if (one_in(6)) spec.max_jobs = between(1, 4);
     for (Card& card : spec.cards) {
         card.vram = any_of({11, 24, 40}) * gibibyte;
         card.model = any_of({"A100", "A10"});
@@ -53,8 +54,11 @@ sched::Shape random_shape() {
     for (const auto& extra : extras) {
         if (one_in(3)) wanted.insert(extra);
     }
-    for (const auto& [key, value] :
-         Resources{{"devices", "0,1"}, {"gpu_model", "A10"}, {"host", "w0"}, {"project", "p"}}) {
+    for (const auto& [key, value] : Resources{{"devices", "0,1"},
+                                              {"gpu_model", "A10"},
+                                              {"host", "w0"},
+                                              {"project", "p"},
+                                              {"foreign_tolerance", "0.5"}}) {
         if (one_in(8)) wanted[key] = value;
     }
     return shape(wanted, any_of({"u1", "u2", "u3"}));
@@ -78,12 +82,14 @@ void check_nothing_is_over_claimed(const Bench& bench) {
     std::map<std::string, Share> by_card;
     std::map<std::string, Millicpus> by_worker;
     std::map<std::string, Share> by_user;
+    std::map<std::string, int> jobs_on;
     int in_project = 0;
     for (const auto& [id, start] : bench.running) {
         const Request& request = bench.shapes.at(id).request;
         const WorkerSpec& spec = bench.scheduler.fleet().find(start.worker)->spec;
         check_claim(request, start.claim, spec);
         for (const CardClaim& card : start.claim.cards) RC_ASSERT((by_card[card.uuid] += card.share) <= whole_card);
+        RC_ASSERT(++jobs_on[start.worker] <= spec.max_jobs);
         RC_ASSERT((by_worker[start.worker] += request.millicpus) <= spec.millicpus);
         by_user[request.user] += start.claim.total_share();
         in_project += request.project == "p" ? 1 : 0;
@@ -120,6 +126,20 @@ void submit_as_foretold(Bench& bench) {
     const JobId id = bench.enqueue(wanted);
     bench.pass();
     RC_ASSERT((foretold.verdict == Verdict::startable) == bench.running.contains(id));
+}
+
+// A job that a pass skipped in a crowd would have got further with the queue to itself.
+void check_no_job_was_overlooked(const Bench& bench) {
+    if (bench.queued.empty()) return;
+    const JobId chosen = any_key(bench.queued);
+    if (bench.scheduler.has_reservation(chosen)) return;
+    sched::Scheduler alone = bench.scheduler;
+    for (const auto& [id, wanted] : bench.queued) {
+        if (id != chosen && !alone.has_reservation(id)) alone.dequeue(wanted, IdRange::only(id));
+    }
+    const sched::Decisions decisions = alone.schedule(bench.now);
+    for (const auto& start : decisions.starts) RC_ASSERT(start.launch.job != chosen);
+    for (const auto& preemption : decisions.preemptions) RC_ASSERT(preemption.for_job != chosen);
 }
 
 void change_foreign_memory(Bench& bench, Bytes bytes, int worker_number) {
@@ -166,6 +186,7 @@ void live_a_history() {
     for (int steps = between(1, 80); steps > 0; --steps) {
         take_a_step(bench, workers);
         check_after_pass(bench);
+        check_no_job_was_overlooked(bench);
         for (const auto& [id, wanted] : bench.queued) {
             const Why why = bench.why(id);
             if (why.verdict == Verdict::unschedulable) called_unschedulable.insert(id);

@@ -5,15 +5,26 @@
 namespace berth::cli {
 namespace {
 
+// An older server would ignore a limit on a token's rights, and make one that has them all.
+void require_token_rights(Client& client) {
+    if (has_ability(client.get<api::ServerStatus>("/v1/server").abilities, Ability::token_rights)) return;
+    fail(Fault::refused,
+         "the server runs an older berth, which cannot limit a token; `berth server stop` lets this one take over");
+}
+
 std::string create_token(const api::TokenRequest& request, const Arguments& arguments) {
-    const std::string body = Client().post("/v1/tokens", to_compact_json(request));
+    Client client;
+    if (request.read_only || (request.role == api::Role::worker && !request.user.empty())) require_token_rights(client);
+    const std::string body = client.post("/v1/tokens", to_compact_json(request));
     const auto token = from_json<api::NewToken>(body);
+    for (const std::string& warning : token.warnings) warn(warning);
     print((arguments.has("json") ? body : token.token) + "\n");
     return token.name;
 }
 
 int join_token(const Arguments& arguments) {
-    const std::string name = create_token({api::Role::worker, arguments.value("name").value_or("")}, arguments);
+    const std::string name = create_token(
+        {api::Role::worker, arguments.value("name").value_or(""), arguments.value("user").value_or("")}, arguments);
     if (is_terminal(1))
         say(fmt::format(
             "on the other machine, set BERTH_JOIN to that and run `berth worker`; `berth token revoke {}` undoes it",
@@ -24,7 +35,8 @@ int join_token(const Arguments& arguments) {
 int token_create(const Arguments& arguments) {
     const std::string wanted =
         arguments.operands.empty() ? arguments.value("name").value_or("") : arguments.operands[0];
-    const std::string name = create_token({api::Role::client, wanted, arguments.value("user").value_or("")}, arguments);
+    const std::string name = create_token(
+        {api::Role::client, wanted, arguments.value("user").value_or(""), arguments.has("read-only")}, arguments);
     if (is_terminal(1))
         say(fmt::format("on the other machine, set BERTH_SERVER to that; `berth token revoke {}` undoes it", name));
     return 0;
@@ -34,9 +46,9 @@ int token_list(const Arguments& arguments) {
     const auto tokens = fetch<api::TokenView>(arguments, "/v1/tokens");
     if (!tokens) return 0;
     if (tokens->empty()) return print("No tokens. `berth token create` and `berth join-token` make them.\n"), 0;
-    Table table({{"NAME"}, {"FOR"}, {"USER"}, {"CREATED"}});
+    Table table({{"NAME"}, {"FOR"}, {"USER"}, {"CREATED"}, {"ALLOWS"}});
     for (const auto& token : *tokens)
-        table.add({token.name, code_of(token.role), token.user, format_local_time(token.created_at)});
+        table.add({token.name, code_of(token.role), token.user, format_local_time(token.created_at), token.allows});
     table.print();
     return 0;
 }
@@ -55,14 +67,17 @@ Commands token_commands() {
         {"join-token",
          "",
          "Print a string with which workers can join",
-         {token_name, json_option()},
+         {token_name, {"user", "USER", "Let them take only this user's jobs (on a shared server)"}, json_option()},
          "berth join-token",
          join_token},
         {"token", "", "List the tokens, or manage one", {json_option()}, "berth token create laptop", token_list},
         {"token create",
          "[NAME]",
          "Print a string for BERTH_SERVER, to connect from elsewhere",
-         {token_name, {"user", "USER", "Whom it acts as (root on a shared server only)"}, json_option()},
+         {token_name,
+          {"user", "USER", "Whom it acts as (root on a shared server only)"},
+          {"read-only", "", "Let it see the queue, the fleet and /metrics, but no log, and change nothing"},
+          json_option()},
          "berth token create laptop",
          token_create},
         {"token list", "", "List the tokens of clients and workers", {json_option()}, "berth token list", token_list},

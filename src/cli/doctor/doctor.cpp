@@ -45,6 +45,17 @@ void check_disk(const Home& home, Findings& findings) {
                      is_writable ? format_size(free) + " free" : "which you cannot write to; set BERTH_HOME")});
 }
 
+void check_tokens(Client& client, const api::ServerStatus& status, Findings& findings) {
+    if (status.read_only) return findings.add({"token", Health::ok, "this one is read-only"});
+    if (!has_ability(status.abilities, Ability::token_rights)) return;
+    for (const auto& token : client.get<std::vector<api::TokenView>>("/v1/tokens")) {
+        const bool takes_everyones = status.shared && token.role == api::Role::worker && !token.takes_jobs_of;
+        findings.add({"token " + token.name, takes_everyones ? Health::warning : Health::ok,
+                      "allows " + token.allows +
+                          (takes_everyones ? "; for one person's machine, use `berth join-token --user`" : "")});
+    }
+}
+
 void check_server(Findings& findings) {
     Client client;
     if (const auto problem = client.try_connect()) {
@@ -64,6 +75,7 @@ void check_server(Findings& findings) {
     if (status.config_changed)
         findings.add({"server", Health::warning, "the config has changed; run `berth server reload`"});
     if (status.storage_error) findings.add({"server", Health::problem, *status.storage_error});
+    check_tokens(client, status, findings);
     for (const auto& worker : client.get<std::vector<api::WorkerView>>("/v1/workers")) {
         if (worker.state == WorkerState::offline) findings.add({"worker " + worker.name, Health::warning, "offline"});
     }

@@ -55,8 +55,8 @@ void copy_log(LogReader reader, bool follow, const std::function<void()>& on_wai
         const bool has_caught_up = std::ssize(piece.bytes) < large_piece;
         if (has_caught_up) printer.flush();
         if (piece.bytes.empty() && (!follow || has_ended(piece.state))) return;
-        if (piece.bytes.empty() && piece.state != JobState::running) on_waiting();
-        wait = follow && has_caught_up ? (piece.state == JobState::running ? 50s : 2s) : 0s;
+        if (piece.bytes.empty() && piece.state != JobState::running && on_waiting) on_waiting();
+        wait = follow && has_caught_up ? (piece.state == JobState::running || !on_waiting ? 50s : 2s) : 0s;
     }
 }
 

@@ -10,6 +10,7 @@ namespace berth::core {
 struct Caller {
     std::string user;
     bool admin = false;
+    bool read_only = false;  // may see the queue and the fleet, but no log or environment, and may change nothing
 };
 
 inline void require_admin(const Caller& caller, const char* to_do_what) {

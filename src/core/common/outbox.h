@@ -15,10 +15,12 @@ struct PoolCall {
 // What must not happen before the open transaction is on disk.
 struct Outbox {
     std::vector<std::pair<SessionId, api::ToWorker>> messages;
+    int launches = 0;  // among the messages
+    Bytes launch_bytes = 0;
     std::vector<SessionId> closes;
     std::vector<PoolCall> pool_calls;
     bool has_events = false;
-    IdSet changed_jobs;
+    IdSet changed_jobs;  // or their input
     IdRanges ended_jobs;
     std::vector<LaunchId> pruned_launches;
     std::vector<std::pair<std::string, int64_t>> departed_allocations;  // by pool and number

@@ -7,6 +7,11 @@ const sched::Node& Part::node(const std::string& worker) const {
     return fleet.at(fleet.id_of(worker).value());
 }
 
+void Part::require_room_on_disk() {
+    shared_.lack_of_room = store().lack_of_room();
+    if (shared_.lack_of_room) throw Error(Fault::storage, *shared_.lack_of_room);
+}
+
 void Part::record_event(const EventNote& note, std::optional<IdRange> ids) {
     Event event{.at = now(), .actor = note.actor, .kind = note.kind, .detail = note.detail};
     if (ids) {
@@ -18,8 +23,14 @@ void Part::record_event(const EventNote& note, std::optional<IdRange> ids) {
 }
 
 void Part::tell(const std::string& worker, api::ToWorker message) {
-    if (const Session* session = sessions().of(worker))
-        shared_.outbox.messages.emplace_back(session->id, std::move(message));
+    const Session* session = sessions().of(worker);
+    if (session == nullptr) return;
+    if (const auto& launch = message.launch) {
+        ++shared_.outbox.launches;
+        shared_.outbox.launch_bytes +=
+            size_of(launch->argv) + size_of(launch->context.environment) + size_of(launch->context.overrides);
+    }
+    shared_.outbox.messages.emplace_back(session->id, std::move(message));
 }
 
 }  // namespace berth::core

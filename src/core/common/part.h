@@ -31,7 +31,8 @@ struct Shared {
     sched::Scheduler scheduler;  // the job table gives it jobs, the roster workers, and the pools their offers
     Sessions sessions;           // kept by the roster
     Outbox outbox;
-    bool stopping = false;  // nothing more is started or rented
+    std::optional<std::string> lack_of_room;  // on the database's disk; nothing is started meanwhile
+    bool stopping = false;                    // nothing more is started or rented
 };
 
 // Through a const part, nothing can be changed.
@@ -47,12 +48,15 @@ public:
     Time now() const { return shared_.now; }
     const sched::Scheduler& scheduler() const { return shared_.scheduler; }
     const Sessions& sessions() const { return shared_.sessions; }
+    const std::optional<std::string>& lack_of_room() const { return shared_.lack_of_room; }
     bool is_stopping() const { return shared_.stopping; }
 
     // The worker must be known.
     const sched::Node& node(const std::string& worker) const;
 
     store::Store& store() { return shared_.store; }
+    // Throws if the disk is full. Call it before taking on work, which must not use up the database's reserve.
+    void require_room_on_disk();
     void record_event(const EventNote& note, std::optional<IdRange> ids = {});
 
     // Queues a message for a worker, if it is connected. One that is not hears the same when it reconnects.

@@ -9,6 +9,9 @@
 namespace berth::core {
 namespace {
 
+constexpr int64_t most_workers = 20'000;
+constexpr int64_t most_workers_for_one_user = 250;
+
 // Only the driver's UUIDs tell; declared cards have none.
 bool offers_a_card_of(const WorkerSpec& one, const WorkerSpec& other) {
     return one.gpu && other.gpu && std::ranges::any_of(one.cards, [&](const Card& card) {
@@ -17,12 +20,24 @@ bool offers_a_card_of(const WorkerSpec& one, const WorkerSpec& other) {
            });
 }
 
-// Whether a worker is local or rented follows from how it got in, whatever it says.
+// Whether a worker is local or rented, and whose jobs it may take, follows from how it got in, whatever it says.
 WorkerSpec spec_of(const api::Hello& hello, const Credential& credential) {
     WorkerSpec spec = hello.spec;
     spec.local = credential.local;
     spec.pool = credential.pool;
+    spec.only_for = credential.only_for;
     return spec;
+}
+
+bool holds_an_attempt_of(const sched::Node& node, const api::Hello& hello) {
+    return std::ranges::any_of(hello.launches,
+                               [&](const api::HeldLaunch& held) { return node.attempt(held.id) != nullptr; });
+}
+
+std::string why_it_is_gone(const Attempt& attempt, const api::Hello& hello) {
+    if (attempt.epoch.empty()) return "it ended after the backup that was restored";
+    return attempt.epoch.ends_with("/" + hello.boot_id) ? "its worker's record of it was removed"
+                                                        : "its machine restarted";
 }
 
 api::Welcome welcome_for(const api::Hello& hello, Duration heartbeat_interval, const LogSize& log_size) {
@@ -57,8 +72,12 @@ std::optional<std::string> Roster::objection_to(const api::Hello& hello, const C
     for (const auto& [other, entry] : workers_) {
         if (lower(other) != lower(name)) continue;
         const bool is_servers_own = entry.record.spec.local && config().server.local_worker;
-        const bool is_another_worker = entry.record.spool_id != hello.spool_id;
-        if (is_servers_own || (is_connected(other) && is_another_worker) || other != name) {
+        // One whose spool was removed is still known by the jobs that it runs.
+        const bool is_another_worker = entry.record.spool_id != hello.spool_id &&
+                                       (is_connected(other) || !holds_an_attempt_of(node(other), hello));
+        const bool is_beyond_its_token =
+            !credential.only_for.empty() && entry.record.spec.sole_user() != credential.only_for;
+        if (is_servers_own || is_beyond_its_token || (is_connected(other) && is_another_worker) || other != name) {
             return fmt::format("a worker named '{}' has already joined, from {}; give this one another --name", other,
                                entry.record.spec.host);
         }
@@ -69,6 +88,11 @@ std::optional<std::string> Roster::objection_to(const api::Hello& hello, const C
                 name, entry.record.spec.host);
         }
     }
+    const auto is_alike = [&](const auto& entry) { return entry.second.record.spec.only_for == credential.only_for; };
+    const int64_t most = credential.only_for.empty() ? most_workers : most_workers_for_one_user;
+    if (!workers_.contains(name) && std::ranges::count_if(workers_, is_alike) >= most)
+        return fmt::format("the limit of {} such workers is reached; `berth workers forget` removes one that is gone",
+                           most);
     return objection_to_cards(spec_of(hello, credential));
 }
 
@@ -93,10 +117,8 @@ void Roster::reconcile_attempts(const api::Hello& hello) {
         const Attempt& attempt = job.attempts.back();
         if (hello.holds(running.launch)) {
             if (attempt.stopping) tell(name, {.stop = api::Stop{running.launch, *attempt.stopping}});
-        } else if (attempt.epoch != hello.epoch()) {
-            const char* cause =
-                attempt.epoch.empty() ? "it ended after the backup that was restored" : "its machine restarted";
-            finish_attempt(jobs_, job, {.ending = Ending::lost, .detail = cause});
+        } else if (attempt.epoch != hello.epoch() || attempt.pid || attempt.vacated) {
+            finish_attempt(jobs_, job, {.ending = Ending::lost, .detail = why_it_is_gone(attempt, hello)});
         } else if (attempt.stopping ||
                    missing_ability(hello.spec.abilities, request_of(job, *jobs_.batch(job.batch)))) {
             finish_attempt(jobs_, job, {.ending = Ending::withdrawn});

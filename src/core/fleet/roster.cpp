@@ -61,7 +61,9 @@ void Roster::note_leaving(const std::string& name) {
 }
 
 void Roster::note_input(const std::string& name, LaunchId launch, api::InputProgress progress) {
-    if (jobs_.running(launch, name)) workers_.at(name).input[launch] = progress;
+    if (!jobs_.running(launch, name)) return;
+    workers_.at(name).input[launch] = progress;
+    shared().outbox.changed_jobs.add(IdRange::only(launch.job));
 }
 
 void Roster::note_ended(const std::string& name, LaunchId launch) {

@@ -9,6 +9,7 @@ namespace berth::core {
 struct Credential {
     bool local = false;
     std::string pool;
+    std::string only_for;  // the one user whose jobs it may take; empty for everyone's
 };
 
 // Says how much of a log the server has.

@@ -44,6 +44,7 @@ public:
         if (action_ == JobAction::edit && change_.resources.empty()) {
             fail(Fault::usage, "nothing to change; give a flag such as --priority, --time or --gpus");
         }
+        if (!stops_work()) table_.require_room_on_disk();
         // Everything is checked before anything is changed.
         each_candidate([&](const Job& job) { check(job); });
         IdRanges changed;
@@ -62,6 +63,9 @@ public:
 
 private:
     bool is_for_own() const { return change_.ids == "mine"; }
+    bool stops_work() const {
+        return action_ == JobAction::cancel || action_ == JobAction::hold || action_ == JobAction::reject;
+    }
     bool is_verdict() const { return action_ == JobAction::approve || action_ == JobAction::reject; }
 
     bool applies_to(const Job& job) const {
@@ -114,7 +118,21 @@ private:
         if (action_ == JobAction::retry && batch->request.needs_input) {
             fail(Fault::refused, "job {} read its input (--input) from a command that is gone; run it again", job.id());
         }
-        if (!change_.resources.empty()) edited_request(job, *batch);
+        Job changed = job;
+        if (!change_.resources.empty()) changed.request = edited_request(job, *batch);
+        if (action_ == JobAction::retry || action_ == JobAction::edit) check_backlog(changed, *batch);
+    }
+
+    // It adds to a copy of the owner's backlog, so that the jobs which were checked before this one count too.
+    void check_backlog(const Job& jobs, const Batch& batch) {
+        const std::string& owner = batch.request.user;
+        Backlog& trial = trial_backlogs_.try_emplace(owner, table_.backlog_of(owner)).first->second;
+        if (!table_.live_batches().contains(batch.id()) && std::exchange(last_reopened_, batch.id()) != batch.id()) {
+            trial.require_room_for(batch);
+            trial.count(batch, 1);
+        }
+        trial.require_room_for(jobs, batch);
+        trial.count(jobs, batch, 1);
     }
 
     Request edited_request(const Job& job, const Batch& batch) {
@@ -218,6 +236,8 @@ private:
     const api::JobChange& change_;
     IdRanges ids_;
     std::set<std::string> warnings_;
+    std::map<std::string, Backlog> trial_backlogs_;
+    JobId last_reopened_ = 0;
 };
 
 }  // namespace
@@ -226,10 +246,24 @@ api::Changed change_jobs(JobTable& table, const Caller& caller, api::JobAction a
     return Change(table, caller, action, change).run();
 }
 
+std::vector<LaunchId> launches_to_cancel(const JobTable& table, const Caller& caller, const std::string& ids) {
+    IdSet named;
+    for (const IdRange range : ids == "mine" ? IdRanges{IdRange::all()} : parse_ids(ids)) named.add(range);
+    std::vector<LaunchId> launches;
+    for (const auto& [id, node] : table.scheduler().fleet().nodes()) {
+        for (const sched::RunningAttempt& attempt : node.attempts) {
+            const bool is_allowed = attempt.user == caller.user || (caller.admin && ids != "mine");
+            if (is_allowed && named.overlaps(IdRange::only(attempt.launch.job))) launches.push_back(attempt.launch);
+        }
+    }
+    return launches;
+}
+
 void cancel_running_jobs(JobTable& table, const Caller& caller) {
-    table.each_unfinished_run(IdRange::all(), [&](const Job& job) {
-        if (job.state == JobState::running && !job.cancel_requested) cancel(table, caller, job);
-    });
+    for (const LaunchId launch : launches_to_cancel(table, caller, format_ids({IdRange::all()}))) {
+        const auto job = table.find(launch.job);
+        if (job && job->state == JobState::running && !job->cancel_requested) cancel(table, caller, *job);
+    }
 }
 
 }  // namespace berth::core

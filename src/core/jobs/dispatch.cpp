@@ -6,6 +6,16 @@
 namespace berth::core {
 namespace {
 
+// Empty if the job runs as whoever runs the worker. That is root only for root's own jobs, or where the worker's config
+// or the owner's own pool has it so.
+std::string account_for(const JobTable& table, const Request& request, const std::string& worker) {
+    if (table.config().policy.shared) return request.user;
+    const WorkerSpec& spec = table.node(worker).spec;
+    if (spec.account != "root" || request.user == "root") return "";
+    const bool is_owners = request.user == table.identity().machine.account;
+    return is_owners && (spec.jobs_as_root || !spec.pool.empty()) ? "" : request.user;
+}
+
 Job start_attempt(JobTable& table, const sched::Start& start) {
     const Job before = table.get(start.launch.job);
     ensure(before.state == JobState::queued && !before.awaits_dependencies && !before.approval && !before.on_hold,
@@ -56,11 +66,12 @@ void send_launch(JobTable& table, const Job& job) {
                                                       .claim = attempt.claim,
                                                       .time = request.time,
                                                       .grace = request.grace,
+                                                      .max_log = request.max_log,
                                                       .separate_stderr = batch->separate_stderr,
                                                       .server_takes_switches = true,
                                                       .takes_input = request.needs_input,
                                                       .sized_by_use = request.sizing != Sizing::given,
-                                                      .user = table.config().policy.shared ? request.user : "",
+                                                      .user = account_for(table, request, attempt.worker),
                                                       .submit_host = batch->submit_host,
                                                       .in_git_checkout = !batch->commit.empty(),
                                                       .checkpoint_root = {table.identity().checkpoint_root}}});

@@ -11,6 +11,8 @@ constexpr Bytes largest_list = 2 * mebibyte;
 
 constexpr size_t longest_label = 1024;
 constexpr size_t most_limits = 64;
+// A job's record holds each of its attempts.
+constexpr int most_retries = 10'000;
 constexpr size_t most_awaited_ranges = 100'000;
 
 void check_string(std::string_view text, const char* what) {
@@ -188,13 +190,18 @@ Draft draft_batch(const api::Submission& submission, JobId first_id) {
         .sweep = submission.sweep,
         .cwd = submission.cwd,
         .separate_stderr = submission.separate_stderr,
-        .retries = submission.retries,
+        .retries = std::min(submission.retries, most_retries),
         .max_running = submission.max_running,
         .after = awaited_ids(submission.after),
         .after_any = awaited_ids(submission.after_any),
         .via = submission.via,
         .submit_host = submission.host,
         .commit = submission.commit};
+    draft.batch.size = record_size(draft.batch) + size_of(submission.context.environment) +
+                       size_of(submission.context.overrides) +
+                       (submission.lines ? std::ssize(submission.lines->bytes) : 0);
+    if (submission.retries > most_retries)
+        draft.warnings.push_back(fmt::format("--retries is cut to its limit of {}", most_retries));
     if (draft.batch.templated) warn_of_slips(submission, draft.warnings);
     return draft;
 }

@@ -13,12 +13,13 @@ std::string running_summary(const JobTable& table, const Job& job) {
     const Attempt& attempt = job.attempts.back();
     std::string summary = "on " + attempt.worker + sched::describe_cards(attempt.claim, ", ");
     if (table.sessions().of(attempt.worker) == nullptr) summary += "; the worker is offline";
+    if (attempt.vacated) return summary + "; it has ended, and its log is on its way to the server";
     if (attempt.stopping) summary += job.cancel_requested ? "; being cancelled" : "; being stopped";
     return summary;
 }
 
-Why explain_placement(const JobTable& table, const Job& job, const Batch& batch) {
-    return sched::explain(table.scheduler(), shape_of(job, batch), job.id(), table.now());
+Why explain_placement(const JobTable& table, const Job& job, const Batch& batch, sched::PoolSeat seat) {
+    return sched::explain(table.scheduler(), shape_of(job, batch), job.id(), table.now(), seat);
 }
 
 IdRanges awaited_by(const JobTable& table, const Batch& batch) {
@@ -82,15 +83,15 @@ void explain_hold(const JobTable& table, const Job& job, Why& why) {
 }  // namespace
 
 std::optional<Why> explain_if_unschedulable(const JobTable& table, const Job& job, const Batch& batch) {
-    Why why = explain_placement(table, job, batch);
+    Why why = explain_placement(table, job, batch, sched::PoolSeat::left_open);
     return why.verdict == Verdict::unschedulable ? std::optional(std::move(why)) : std::nullopt;
 }
 
-Why explain_job(const JobTable& table, const Job& job) {
-    return explain_job(table, job, *table.batch(job.batch));
+Why explain_job(const JobTable& table, const Job& job, sched::PoolSeat seat) {
+    return explain_job(table, job, *table.batch(job.batch), seat);
 }
 
-Why explain_job(const JobTable& table, const Job& job, const Batch& batch) {
+Why explain_job(const JobTable& table, const Job& job, const Batch& batch, sched::PoolSeat seat) {
     const std::string needs = sched::describe_needs(request_of(job, batch));
     if (job.end || job.state == JobState::running) {
         Why why{.verdict = job.end ? Verdict::ended : Verdict::running,
@@ -99,13 +100,16 @@ Why explain_job(const JobTable& table, const Job& job, const Batch& batch) {
         for (JobNote& note : notes_of(job, batch)) why.hints.push_back(std::move(note.text));
         return why;
     }
-    Why why = explain_placement(table, job, batch);
+    const bool is_in_line = job.state == JobState::queued && !job.awaits_dependencies;
+    Why why = explain_placement(table, job, batch, is_in_line ? seat : sched::PoolSeat::left_open);
     if (job.state == JobState::held) {
         explain_hold(table, job, why);
     } else if (job.awaits_dependencies && why.verdict != Verdict::unschedulable) {
         explain_dependencies(table, batch, why);
     } else if (table.is_stopping() && why.verdict == Verdict::startable) {
         why = {.reason = Reason::draining, .summary = "the server is stopping", .needs = needs};
+    } else if (table.lack_of_room() && why.verdict == Verdict::startable) {
+        why = {.reason = Reason::worker_fault, .summary = *table.lack_of_room(), .needs = needs};
     }
     return why;
 }

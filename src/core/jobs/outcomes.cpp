@@ -69,7 +69,11 @@ JobState state_for(EndReason reason, const Outcome& outcome) {
 void note_refusal(JobTable& table, const Batch& batch, const Attempt& attempt, const Outcome& outcome) {
     const Reason reason = outcome.refusal.value_or(Reason::worker_fault);
     const std::string& pool = table.node(attempt.worker).spec.pool;
-    const Refusal refusal{attempt.worker, reason == Reason::worker_fault ? "" : pool, reason, outcome.detail};
+    Refusal refusal{attempt.worker, reason == Reason::worker_fault ? "" : pool, reason, outcome.detail};
+    if (reason == Reason::no_user && !table.config().policy.shared)
+        refusal.detail +=
+            "; create that user there, start the worker as another user than root, or set jobs_as_root = true under "
+            "[worker] there";
     auto refusals = batch.refusals;
     if (!contains(refusals, refusal)) refusals.push_back(refusal);
     table.set_refusals(batch.id(), std::move(refusals));
@@ -81,7 +85,7 @@ void fail_if_directory_is_gone(JobTable& table, const Job& job, const Attempt& a
     const auto batch = table.batch(job.batch);
     const WorkerSpec& spec = table.node(attempt.worker).spec;
     if (outcome.refusal != Reason::no_directory || !spec.local || spec.host != batch->submit_host) return;
-    if (explain_job(table, job).verdict != Verdict::unschedulable) return;
+    if (explain_job(table, job, sched::PoolSeat::left_open).verdict != Verdict::unschedulable) return;
     const JobEnd end{EndReason::launch_error, table.now(), outcome.detail};
     table.each_unfinished_run(batch->ids, [&](const Job& jobs) {
         if (jobs.state == JobState::queued) table.update(jobs, ended(jobs, JobState::failed, end));
@@ -137,6 +141,9 @@ void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const s
     outcome.at = std::clamp(outcome.at.value_or(table.now()), std::min(attempt.started_at, table.now()), table.now());
     attempt.outcome = outcome;
     if (!commit.empty()) attempt.commit = commit;
+    // A cancel reaches the worker even when it cannot be recorded.
+    if (outcome.stopped == StopCause::cancel && !attempt.stopping && !batch->request.needs_terminal)
+        attempt.stopping = StopCause::cancel;
     Ruling ruling = rule_on(table, job, *batch, outcome);
     std::string detail = describe_outcome(attempt);
     if (job.cancel_requested && (!ruling.end || ruling.end == EndReason::lost)) ruling = {EndReason::user};

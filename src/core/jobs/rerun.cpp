@@ -50,6 +50,20 @@ std::vector<Slice> slices_of(const JobTable& table, const Caller& caller, const 
     return slices;
 }
 
+void require_room_for(JobTable& table, const Caller& caller, const std::vector<Slice>& slices) {
+    table.require_room_on_disk();
+    Backlog trial = table.backlog_of(caller.user);
+    for (const Slice& slice : slices) {
+        Batch batch = *table.batch(slice.batch);
+        batch.ids = slice.ids;
+        const Job jobs{.ids = slice.ids, .request = slice.request};
+        trial.require_room_for(batch);
+        trial.require_room_for(jobs, batch);
+        trial.count(batch, 1);
+        trial.count(jobs, batch, 1);
+    }
+}
+
 Job queue_again(JobTable& table, const Caller& caller, const Slice& slice, const std::string& key) {
     const auto original = table.batch(slice.batch);
     Batch batch = *original;
@@ -91,6 +105,7 @@ api::Changed rerun(JobTable& table, const Caller& caller, const api::RerunReques
     // A client that lost the answer asks again, and must not get a second set of jobs.
     std::string key = stored_key(caller, request.key);
     const auto earlier = key.empty() ? std::nullopt : table.store().batch_with_key(key);
+    if (!earlier) require_room_for(table, caller, slices);
     const JobId first = earlier.value_or(table.last_id() + 1);
     std::vector<Job> queued;
     for (const Slice& slice : earlier ? std::vector<Slice>() : slices)

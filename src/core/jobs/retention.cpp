@@ -1,11 +1,12 @@
 #include "core/jobs/retention.h"
 
+#include "core/jobs/observed_time.h"
 #include "core/jobs/sizing.h"
 
 namespace berth::core {
 namespace {
 
-constexpr int64_t rows_per_step = 2000;
+constexpr int64_t rows_per_step = 250;
 
 Time oldest_record(const JobTable& table) {
     const auto batch = table.store().oldest_ended_batch();
@@ -16,7 +17,7 @@ Time oldest_record(const JobTable& table) {
 
 Pruned prune(JobTable& table) {
     const Duration keep_for = table.config().server.keep_for;
-    const Time cut_off = table.now() - keep_for;
+    const Time cut_off = start_of_observed(table, keep_for);
     const bool has_work = oldest_record(table) <= cut_off;
     for (int64_t rows = 0; has_work && rows < rows_per_step;) {
         const auto oldest = table.store().oldest_ended_batch();
@@ -24,13 +25,13 @@ Pruned prune(JobTable& table) {
         rows += std::max<int64_t>(1, table.remove_ended(oldest->first, rows_per_step - rows));
     }
     if (has_work) table.store().remove_events_before(cut_off, 5 * rows_per_step);
-    forget_old_estimates(table);
     const Time oldest = oldest_record(table);
     const bool has_more = oldest <= cut_off && has_work;
+    if (has_more) return {table.now() + pause_between_steps};
+    forget_old_estimates(table);
     // Later rounds are spaced out, so that a server does not wake for each job that passes keep_for.
-    const Time next =
-        has_more ? table.now() + 10ms : std::max(oldest + keep_for, table.now() + std::min<Duration>(keep_for / 4, 1h));
-    return {next, has_work && !has_more};
+    const Duration until_due = std::max(oldest - cut_off, std::min<Duration>(keep_for / 4, 1h));
+    return {table.now() + std::min(until_due, clock_check_interval(keep_for)), has_work};
 }
 
 }  // namespace berth::core

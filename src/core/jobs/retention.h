@@ -4,6 +4,9 @@
 
 namespace berth::core {
 
+// Requests get their turn in between.
+constexpr Duration pause_between_steps = 5ms;
+
 struct Pruned {
     Time go_on_at;
     bool should_shrink = false;  // it has just removed the last of something, so the space can be given back

@@ -23,16 +23,6 @@ bool is_fresh(const JobTable& table, const std::string& kind, const Estimate& es
 
 }  // namespace
 
-std::string kind_of(const Batch& batch) {
-    std::string text = batch.request.user + '\0' + batch.cwd.bytes;
-    for (const RawText& word : batch.command) text += '\0' + word.bytes;
-    for (const SweepAxis& axis : batch.sweep) {
-        for (const RawText& value : axis.values) text += '\0' + value.bytes;
-    }
-    if (batch.command.empty()) text += std::to_string(batch.id());
-    return fmt::format("{:x}", std::hash<std::string>()(text));
-}
-
 std::optional<Estimate> estimate_for(const JobTable& table, const std::string& kind) {
     const auto stored = table.store().record("vram", kind);
     const auto estimate = stored ? std::optional(from_json<Estimate>(*stored)) : std::nullopt;

@@ -17,9 +17,6 @@ BOOST_DESCRIBE_STRUCT(Estimate, (), (peak, card, outgrown, at))
 // The same job, asking for what its kind is now known to need. Other jobs pass unchanged.
 Job sized(const JobTable& table, Job job, const Batch& batch);
 
-// Jobs are of one kind if the same user runs the same command and sweep in the same directory.
-std::string kind_of(const Batch& batch);
-
 std::optional<Estimate> estimate_for(const JobTable& table, const std::string& kind);
 void save_estimate(JobTable& table, const std::string& kind, const Estimate& estimate);
 void forget_old_estimates(JobTable& table);

@@ -133,6 +133,9 @@ Acceptance submit(JobTable& table, const Caller& caller, const api::Submission& 
     Job jobs{.ids = batch.ids, .batch = batch.id(), .queued_at = table.now(), .on_hold = submission.hold};
     jobs = waiting(table, std::move(jobs), batch);
     jobs.awaits_dependencies = has_unfinished_dependencies(table, batch);
+    if (!submission.dry_run) table.require_room_on_disk();
+    table.backlog_of(caller.user).require_room_for(batch);
+    table.backlog_of(caller.user).require_room_for(jobs, batch);
     const auto held_in_vain =
         jobs.state == JobState::held ? explain_if_unschedulable(table, jobs, batch) : std::nullopt;
     if (held_in_vain) warnings.push_back("unschedulable: " + held_in_vain->summary);
@@ -140,7 +143,8 @@ Acceptance submit(JobTable& table, const Caller& caller, const api::Submission& 
         Job unstored = jobs;
         unstored.ids = IdRange::only(0);
         unstored.end = end_by_failed_dependency(table, batch);
-        Why why = explain_job(table, unstored, batch);
+        Why why = explain_job(table, unstored, batch,
+                              submission.dry_run ? sched::PoolSeat::worked_out : sched::PoolSeat::left_open);
         if (submission.dry_run) {
             const bool is_ready = why.verdict == Verdict::waiting || why.verdict == Verdict::startable;
             if (is_ready && !jobs.awaits_dependencies) why = forecast(table, jobs, batch, why);
@@ -167,7 +171,7 @@ api::Submitted answer_to(const JobTable& table, const Acceptance& acceptance) {
     const Job first = table.store().jobs(batch->ids, 1).at(0);
     Strings warnings = acceptance.warnings;
     if (first.state == JobState::cancelled) warnings.push_back("cancelled: " + first.end.value().detail);
-    return reply_for(table, *batch, explain_job(table, first), std::move(warnings));
+    return reply_for(table, *batch, explain_job(table, first, sched::PoolSeat::left_open), std::move(warnings));
 }
 
 void accept(JobTable& table, const Caller& caller, const Batch& batch, const Context& context, const std::string& key,

@@ -27,6 +27,7 @@ void JobTable::enqueue(const Job& job, const Batch& batch) {
 // Enters an unfinished job in the scheduler and the indexes.
 void JobTable::index(const Job& job, const Batch& batch) {
     unfinished_.add(job.ids);
+    count_unfinished(job, batch, 1);
     if (is_ready(job)) enqueue(job, batch);
     if (job.approval) approval_deadlines_.emplace(job.approval->expires_at, job.ids);
     if (job.awaits_dependencies) {
@@ -35,16 +36,22 @@ void JobTable::index(const Job& job, const Batch& batch) {
         }
     }
     const Sizing sizing = request_of(job, batch).sizing;
-    if (sizing != Sizing::given) auto_sized_batches_.insert(batch.id());
+    if (sizing != Sizing::given) auto_sized_batches_[kind_of(batch)].insert(batch.id());
     if (job.state != JobState::running) return;
     if (sizing == Sizing::probe || sizing == Sizing::unmeasured)
         probe_deadlines_[job.id()] = now() + peak_settling_time;
     const Attempt& attempt = job.attempts.back();
     const JobId throttled_batch = batch.max_running > 0 ? batch.id() : 0;
-    shared().scheduler.occupy(attempt.worker,
-                              sched::make_attempt(job.current_launch(), throttled_batch, request_of(job, batch),
-                                                  attempt.claim, attempt.started_at));
+    auto running = sched::make_attempt(job.current_launch(), throttled_batch, request_of(job, batch),
+                                       attempt.vacated ? Claim{} : attempt.claim, attempt.started_at);
+    running.stopping = attempt.vacated;
+    shared().scheduler.occupy(attempt.worker, std::move(running));
     if (attempt.stopping) shared().scheduler.mark_stopping(attempt.worker, job.current_launch());
+}
+
+void JobTable::count_unfinished(const Job& job, const Batch& batch, int sign) {
+    unfinished_by_state_[static_cast<size_t>(job.state)] += sign * job.ids.size();
+    backlogs_[batch.request.user].count(job, batch, sign);
 }
 
 void JobTable::vacate(const Job& job, const Batch& batch) {
@@ -63,6 +70,7 @@ void JobTable::count_change(const Batch& batch, const Job& before, const Job& af
     if (reopened) {
         for (const auto& [name, count] : batch.tally) tally[static_cast<size_t>(parse_code<JobState>(name))] = count;
         store().update_batch(batch, std::nullopt);
+        backlogs_[batch.request.user].count(batch, 1);
         if (!batch.refusals.empty()) refused_batches_.insert(batch.id());
     }
     tally[static_cast<size_t>(before.state)] -= before.ids.size();
@@ -72,7 +80,11 @@ void JobTable::count_change(const Batch& batch, const Job& before, const Job& af
     finished.tally = by_name(tally);
     store().update_batch(finished, now());
     live_batches_.erase(entry);
-    auto_sized_batches_.erase(batch.id());
+    backlogs_[batch.request.user].count(batch, -1);
+    const auto kind =
+        auto_sized_batches_.empty() ? auto_sized_batches_.end() : auto_sized_batches_.find(kind_of(batch));
+    if (kind != auto_sized_batches_.end() && kind->second.erase(batch.id()) > 0 && kind->second.empty())
+        auto_sized_batches_.erase(kind);
     refused_batches_.erase(batch.id());
     cache(std::move(finished));
 }
@@ -84,7 +96,7 @@ void JobTable::remember_noted_job(const Job& job) {
     if (known->noted_job && !notes_of(get(*known->noted_job), *known).empty()) return;
     Batch batch = *known;
     batch.noted_job = job.id();
-    store().update_batch(batch, std::nullopt);
+    store().update_batch(batch, live_batches_.contains(job.batch) ? std::nullopt : std::optional(now()));
     cache(std::move(batch));
 }
 
@@ -98,6 +110,7 @@ void JobTable::add_batch(const Batch& batch, const Context& context, const std::
     for (size_t i = 0; i < lines.size(); ++i) store().add_line(batch.id() + static_cast<JobId>(i), lines[i]);
     store().put_job(jobs);
     last_id_ = batch.ids.last;
+    backlogs_[batch.request.user].count(batch, 1);
     live_batches_[batch.id()][static_cast<size_t>(jobs.state)] = jobs.ids.size();
     shared().scheduler.note_submission(request_of(jobs, batch), jobs.ids.size());
     context_cache_ = {batch.id(), context};
@@ -111,7 +124,10 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
     if (before.state == JobState::running) remember_noted_job(after);
     const auto batch = this->batch(before.batch);
     if (is_ready(before)) shared().scheduler.dequeue(shape_of(before, *batch), before.ids);
-    if (before.state == JobState::running && after.state != JobState::running) vacate(before, *batch);
+    if (!before.end) count_unfinished(before, *batch, -1);
+    if (before.state == JobState::running &&
+        (after.state != JobState::running || after.attempts.back().vacated != before.attempts.back().vacated))
+        vacate(before, *batch);
     store().put_job(after);
     if (has_ended(after.state)) {
         unfinished_.remove(after.ids);
@@ -158,18 +174,40 @@ void JobTable::load() {
     for (const JobId id : store().latest_ended_batches({}, relearned)) {
         shared().scheduler.note_submission(batch(id)->request, batch(id)->ids.size());
     }
-    for (const JobId id : store().unfinished_batches()) {
-        const auto batch = this->batch(id);
-        shared().scheduler.note_submission(batch->request, batch->ids.size());
-        for (const auto& [name, count] : store().tally(batch->ids)) {
-            live_batches_[id][static_cast<size_t>(parse_code<JobState>(name))] = count;
-        }
+    for (const JobId id : store().unfinished_batches()) load_batch(id);
+}
+
+void JobTable::load_batch(JobId id) {
+    const auto batch = this->batch(id);
+    shared().scheduler.note_submission(batch->request, batch->ids.size());
+    backlogs_[batch->request.user].count(*batch, 1);
+    Tally& tally = live_batches_[id];
+    if (batch->ids.size() > 1) {
+        for (const auto& [name, count] : store().tally(batch->ids))
+            tally[static_cast<size_t>(parse_code<JobState>(name))] = count;
         each_run(batch->ids, {JobState::held, JobState::queued, JobState::running},
                  [&](const Job& job) { index(job, *batch); });
-        if (batch->refusals.empty()) continue;
-        refused_batches_.insert(id);
-        fault_deadlines_.emplace(now(), id);
+    } else {
+        const Job job = get(id);
+        tally[static_cast<size_t>(job.state)] = 1;
+        index(job, *batch);
     }
+    if (batch->refusals.empty()) return;
+    refused_batches_.insert(id);
+    fault_deadlines_.emplace(now(), id);
+}
+
+void JobTable::note_log_cut(LaunchId launch, Bytes cut) {
+    const auto before = find(launch.job);
+    if (!before) return;
+    Job job = *before;
+    const auto attempt = std::ranges::find(job.attempts, launch.number, &Attempt::launch);
+    // The cut of a log that is being written grows with each piece, which is not worth a write each time.
+    if (attempt == job.attempts.end() || cut <= attempt->log_cut + attempt->log_cut / 100) return;
+    attempt->log_cut = cut;
+    if (!job.end) return update(*before, job);
+    store().put_job(job);
+    remember_noted_job(job);
 }
 
 void JobTable::stop_watching_dependencies(const Batch& batch) {
@@ -185,6 +223,9 @@ void JobTable::skip_ids_up_to(JobId id) {
 
 int64_t JobTable::remove_ended(JobId batch_id, int64_t most_runs) {
     const IdRange ids = batch(batch_id)->ids;
+    constexpr int64_t lines_worth_a_run = 20;
+    if (const int64_t lines = store().remove_lines(ids, most_runs * lines_worth_a_run); lines > 0)
+        return lines / lines_worth_a_run;
     const auto runs = store().jobs(ids, most_runs);
     for (const Job& job : runs) {
         for (const Attempt& attempt : job.attempts)

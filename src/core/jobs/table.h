@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "core/common/part.h"
+#include "core/jobs/backlog.h"
 #include "core/jobs/watches.h"
 
 namespace berth::core {
@@ -43,9 +44,10 @@ public:
 
     JobId last_id() const { return last_id_; }
     const IdSet& unfinished() const { return unfinished_; }
-    int64_t count_unfinished(JobState state) const;
+    int64_t count_unfinished(JobState state) const { return unfinished_by_state_[static_cast<size_t>(state)]; }
+    const Backlog& backlog_of(const std::string& user) { return backlogs_[user]; }
     const std::map<JobId, Tally>& live_batches() const { return live_batches_; }
-    const std::set<JobId>& auto_sized_batches() const { return auto_sized_batches_; }
+    std::set<JobId> auto_sized_batches(const std::string& kind) const;
     const std::set<JobId>& refused_batches() const { return refused_batches_; }
     const Watches& dependants() const { return dependants_; }
 
@@ -62,8 +64,11 @@ public:
     void set_refusals(JobId batch_id, std::vector<Refusal> refusals);
     void stop_watching_dependencies(const Batch& batch);
     void skip_ids_up_to(JobId id);
+    // Notes how much the server has cut from an attempt's log, if it still has the job.
+    void note_log_cut(LaunchId launch, Bytes cut);
 
-    // Removes up to `most_runs` of a batch that has ended, and the batch with the last. Returns how many it removed.
+    // Removes up to `most_runs` of a batch that has ended, or as much of its job list, and the batch with the last.
+    // Returns how many runs' worth it removed.
     int64_t remove_ended(JobId batch_id, int64_t most_runs);
 
     // Work for the rules. Each `take` gives one piece that is due, and forgets it.
@@ -80,6 +85,8 @@ private:
     void cache(Batch batch) const;
     void enqueue(const Job& job, const Batch& batch);
     void index(const Job& job, const Batch& batch);
+    void count_unfinished(const Job& job, const Batch& batch, int sign);
+    void load_batch(JobId id);
     void vacate(const Job& job, const Batch& batch);
     void count_change(const Batch& batch, const Job& before, const Job& after);
     void remember_noted_job(const Job& job);
@@ -87,9 +94,11 @@ private:
 
     JobId last_id_ = 0;
     IdSet unfinished_;
-    std::map<JobId, Tally> live_batches_;  // those with unfinished jobs
-    std::set<JobId> auto_sized_batches_;   // the live ones with --vram auto
-    std::set<JobId> refused_batches_;      // the live ones that a worker has refused
+    Tally unfinished_by_state_{};
+    std::map<std::string, Backlog> backlogs_;                    // by user
+    std::map<JobId, Tally> live_batches_;                        // those with unfinished jobs
+    std::map<std::string, std::set<JobId>> auto_sized_batches_;  // the live ones with --vram auto, by kind
+    std::set<JobId> refused_batches_;                            // the live ones that a worker has refused
     Watches dependants_;
 
     bool needs_approval_review_ = true;
@@ -99,6 +108,7 @@ private:
     std::multimap<Time, JobId> fault_deadlines_;
 
     mutable std::map<JobId, std::shared_ptr<const Batch>> batch_cache_;
+    mutable Bytes cached_bytes_ = 0;
     mutable std::pair<JobId, Context> context_cache_;
 };
 

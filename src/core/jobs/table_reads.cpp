@@ -6,11 +6,16 @@ namespace {
 
 constexpr int64_t runs_per_read = 1000;
 constexpr size_t most_cached_batches = 256;
+constexpr Bytes most_cached_bytes = 16 * mebibyte;
 
 }  // namespace
 
 void JobTable::cache(Batch batch) const {
-    if (batch_cache_.size() >= most_cached_batches) batch_cache_.clear();
+    if (batch_cache_.size() >= most_cached_batches || cached_bytes_ >= most_cached_bytes) {
+        batch_cache_.clear();
+        cached_bytes_ = 0;
+    }
+    cached_bytes_ += record_size(batch);
     const JobId id = batch.id();
     batch_cache_[id] = std::make_shared<const Batch>(std::move(batch));
 }
@@ -86,10 +91,9 @@ void JobTable::each_unfinished_run(IdRange ids, const std::function<void(const J
     for (const IdRange part : unfinished_.within(ids)) each_run(part, {}, visit);
 }
 
-int64_t JobTable::count_unfinished(JobState state) const {
-    int64_t jobs = 0;
-    for (const auto& [id, tally] : live_batches_) jobs += tally[static_cast<size_t>(state)];
-    return jobs;
+std::set<JobId> JobTable::auto_sized_batches(const std::string& kind) const {
+    const auto found = auto_sized_batches_.find(kind);
+    return found == auto_sized_batches_.end() ? std::set<JobId>() : found->second;
 }
 
 }  // namespace berth::core

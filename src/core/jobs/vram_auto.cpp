@@ -11,9 +11,8 @@ constexpr int outgrowths_until_raise = 2;
 
 void publish(JobTable& table, const std::string& kind, const Estimate& estimate) {
     save_estimate(table, kind, estimate);
-    for (const JobId id : table.auto_sized_batches()) {
+    for (const JobId id : table.auto_sized_batches(kind)) {
         const auto batch = table.batch(id);
-        if (kind_of(*batch) != kind) continue;
         table.each_unfinished_run(batch->ids, [&](const Job& jobs) {
             if (jobs.state == JobState::running) return;
             if (sized(table, jobs, *batch).request != jobs.request) table.update(jobs, waiting(table, jobs, *batch));

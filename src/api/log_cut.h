@@ -1,0 +1,49 @@
+// A log that has to give way loses its middle, since its start says how the job was set up and its end how it is doing.
+// The middle becomes a hole in the file, so that no offset changes and the writer can go on. A file beside the log,
+// with
+// ".cut" added to its name, says where the hole is.
+#pragma once
+
+#include "base/units.h"
+#include "os/files.h"
+
+namespace berth::api {
+
+// A cut leaves at least this much. A writer calls keep_within_bounds() each time that it has added as much.
+constexpr Bytes least_log_kept = 128 * kibibyte;
+
+struct LogCut {
+    Bytes from = 0;
+    Bytes to = 0;
+
+    Bytes size() const { return to - from; }
+};
+
+os::Path cut_record_of(const os::Path& log);
+LogCut cut_of(const os::Path& log);
+
+// The size of the log without its cut.
+Bytes kept_of(const os::Path& log);
+
+// Widens the log's cut to take in `wanted`. False if the file system cannot do that, with the cause in errno.
+bool widen_cut(const os::Path& log, LogCut wanted);
+
+// The same, so that about `keep` bytes are left.
+bool cut_down_to(const os::Path& log, Bytes keep);
+
+// With less than this free, logs give way to the database and to everything else on the disk.
+Bytes least_free_space(const os::Disk& disk);
+
+// Cuts a log that is over `max_log`, unless that is 0. On a disk that is nearly full it halves a large log, and takes
+// from any other what was just `added`. False if it could not.
+bool keep_within_bounds(const os::Path& log, Bytes max_log, Bytes added);
+
+struct LogPart {
+    Bytes offset = 0;  // later than was asked for, if that was in the cut
+    std::string bytes;
+};
+
+// Up to `count` bytes, none of them from the cut.
+LogPart read_log_part(const os::Path& log, Bytes offset, Bytes count);
+
+}  // namespace berth::api

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/jobs/table.h"
+
+namespace berth::core {
+
+// A clock that leaps ahead must not make the history look old. The server cannot tell a leap from a time when it was
+// off, so it counts neither towards the age of what it keeps.
+
+// The server has to call the function below at least this often.
+Duration clock_check_interval(Duration keep_for);
+
+// The moment since which the server has seen `keep_for` pass.
+Time start_of_observed(JobTable& table, Duration keep_for);
+
+}  // namespace berth::core

@@ -1,0 +1,82 @@
+// Queued jobs, singly and in crowds. A pass asks one question about a whole crowd where it can.
+#pragma once
+
+#include <memory>
+
+#include "base/ids.h"
+#include "sched/shape.h"
+
+namespace berth::sched {
+
+// The members of a request in which asking for less can only help a job.
+struct Amounts {
+    Share gpus = 0;
+    Millicpus millicpus = 0;
+    Bytes mem = 0;
+    Bytes vram = 0;
+    std::optional<Duration> time;
+    Duration grace{};
+    int priority = 0;
+
+    static Amounts of(const Request& request);
+    auto operator<=>(const Amounts&) const = default;
+};
+
+// Shapes that differ only in their amounts are of one family. This gives the shape that stands for them all.
+Shape family_of(Shape shape);
+
+// Consecutive jobs that wait alike.
+struct Waiting {
+    IdRange ids;
+    Time since;
+    int next_launch = 1;
+};
+
+// An entry of the queue. They are ordered so that those which ask for much the same are neighbours.
+struct QueuedRun {
+    std::shared_ptr<const Shape> family;  // one object for all of a user's runs of that family
+    Amounts amounts;
+    Waiting jobs;
+
+    Shape shape() const;
+    bool operator<(const QueuedRun& other) const;
+};
+
+// A job's place among one user's: by priority, then by age. The least goes first.
+struct Precedence {
+    int negated_priority = 0;
+    JobId id = 0;
+
+    auto operator<=>(const Precedence&) const = default;
+};
+
+// What is known of some neighbouring runs of one user, without looking at each.
+class Crowd {
+public:
+    explicit Crowd(const QueuedRun& run);
+    Crowd followed_by(const Crowd& next) const;
+
+    // A shape that asks for no more than any of them does, and has the highest of their priorities.
+    Shape easiest() const;
+
+    // The most that any of them asks of cards, if they are of one family.
+    std::optional<Request> largest() const;
+
+    Precedence first() const { return first_; }
+    bool has_one_shape() const { return families_ == 1 && has_equal_amounts_; }
+    bool may_take_several_cards() const { return any_splits_ || most_gpus_ > whole_card; }
+
+private:
+    const Shape* first_family_;
+    const Shape* last_family_;
+    Amounts easiest_;
+    Share most_gpus_;
+    Bytes most_vram_;
+    Precedence first_;
+    int families_ = 1;
+    bool has_equal_amounts_ = true;
+    bool any_splits_;
+    bool any_has_own_tolerance_;
+};
+
+}  // namespace berth::sched

@@ -1,0 +1,66 @@
+#include "server/identity.h"
+
+#include <unistd.h>
+
+#include "os/files.h"
+#include "os/machine.h"
+#include "os/users.h"
+
+namespace berth::server {
+namespace {
+
+// A new database is a new server: nothing that an earlier one left may pass for its own.
+void set_leftovers_aside(const Home& home) {
+    for (const char* leftover : {"tls.pem", "worker", "pools", "logs"}) {
+        if (os::exists(home.state() / leftover))
+            std::filesystem::rename(home.state() / leftover,
+                                    home.state() / fmt::format("{}.{}.old", leftover, os::random_hex(2)));
+    }
+}
+
+// A personal server would take every user's job for its owner's.
+void hold_to_mode(const Home& home, store::Store& store) {
+    if (home.system) {
+        store.put_record("server", store::shared_mark, "true");
+    } else if (store.record("server", store::shared_mark)) {
+        fail(Fault::refused, "{} is a shared server's database; root can start that with `berth server start --system`",
+             home.database().string());
+    }
+}
+
+void require_roots_alone(const os::Path& checkpoints) {
+    const auto cause = os::why_not_roots_alone(checkpoints);
+    if (!cause) return;
+    fail(
+        Fault::refused,
+        "on a shared server only root may be able to write to checkpoint_dir, but {}; make a directory for it as root, "
+        "and name that",
+        *cause);
+}
+
+os::Path make_checkpoint_root(const Home& home, const Config& config, const std::string& id) {
+    const os::Path all =
+        config.server.checkpoint_dir.empty() ? home.checkpoints() : os::Path(config.server.checkpoint_dir);
+    for (const os::Path& directory : {all, all / id}) {
+        os::make_directory(directory, home.system ? 0711 : 0700);
+        if (home.system) require_roots_alone(directory);
+    }
+    return all / id;
+}
+
+}  // namespace
+
+core::Identity establish_identity(const Home& home, const Config& config, store::Store& store) {
+    hold_to_mode(home, store);
+    auto id = store.record("server", "id");
+    if (!id) {
+        set_leftovers_aside(home);
+        store.put_record("server", "id", *(id = os::random_hex(4)));
+    }
+    store.commit();
+    return {*id,
+            {.tags = {os::architecture()}, .host = os::host_name(), .account = os::user_name(geteuid())},
+            make_checkpoint_root(home, config, *id)};
+}
+
+}  // namespace berth::server

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/state.h"
+
+namespace berth::views {
+
+// Visits one page of the stored runs from `from` on. Returns where the next page starts, if there may be one.
+std::optional<JobId> visit_page_of_runs(const core::State& state, JobId from,
+                                        const std::function<void(const Job&, const Batch&)>& visit);
+
+}  // namespace berth::views
