@@ -43,6 +43,16 @@ class Berth:
         lines = Path(f"/proc/{self.json('server', 'status')['pid']}/status").read_text().splitlines()
         return int(next(line for line in lines if line.startswith(field)).split()[1])
 
+    def load_over(self, seconds: float) -> float:
+        """The share of a core that the server takes over that time."""
+        tasks = Path(f"/proc/{self.json('server', 'status')['pid']}/task")
+
+        def cpu_seconds() -> float:
+            return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks.iterdir()) / 1e9
+        before = cpu_seconds()
+        time.sleep(seconds)
+        return (cpu_seconds() - before) / seconds
+
 
 @contextlib.contextmanager
 def scratch() -> Iterator[Path]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+import crowded
 from common import BINARY, Berth, compare, private_berth, time_to_start, timed
 
 ONE_CARD = '[worker]\ncpus = 8\n[[worker.card]]\nvram = "40G"'
@@ -58,6 +59,7 @@ def run() -> None:
         print(f"From 100,000 to 1,000,000 jobs, by {'--stdin' if from_list else '--count'} (peak {large[3]:.0f} MB)")
         for title, before, after in zip(("submit", "restart", "cancel"), small, large):
             print(f"  {title:8} {1000 * before:8.1f} ms {1000 * after:8.1f} ms  {after / before:.1f}x")
+    crowded.run()
 
 
 def run_fleet(workers: int = 200, jobs: int = 20_000) -> None:

@@ -184,3 +184,12 @@ def test_the_new_client_works_with_its_server_and_refuses_what_that_would_ignore
     assert client("run", "echo", "hello").stdout == "hello\n" and "echo hello" in client("ls").stdout
     assert "older berth" in client("run", "-i", "cat", stdin="text", code=125).stderr
     assert len(client.json("ls")) == 1
+
+
+def test_its_tokens_keep_their_rights_and_the_list_says_which(old, fleet):
+    fleet.serve()
+    laptop = {"BERTH_SERVER": old("token", "create", "--name", "laptop").stdout.strip()}
+    upgrade(old)
+    fleet.join("box")
+    assert old("run", "echo", "hello", env=laptop).stdout == "hello\n"
+    assert [token["allows"].split()[0] for token in old.json("token", "list")] == ["taking", "running"]
