@@ -35,7 +35,7 @@ berth_layer(core/fleet USES base model api core/jobs)
 berth_layer(core/pools USES base sched pool core/fleet)
 berth_layer(core USES base api core/jobs core/pools)
 berth_layer(views USES model sched api core/jobs core)
-berth_layer(server USES base os config net api store pool worker core/jobs core views)
+berth_layer(server USES base os config net api store pool worker core/common core/jobs core views)
 berth_layer(sim USES base model sched)
 
 berth_layer(terminal USES base model os)

@@ -199,7 +199,7 @@ void Core::set_config(Config config) {
     shared_->scheduler.set_policy(config_.policy);
     state_->jobs.request_approval_review();
     state_->pools.follow_config();
-    transact([](State& /*state*/) {});
+    tick();
 }
 
 }  // namespace berth::core

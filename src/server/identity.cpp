@@ -58,9 +58,10 @@ core::Identity establish_identity(const Home& home, const Config& config, store:
         store.put_record("server", "id", *(id = os::random_hex(4)));
     }
     store.commit();
-    return {*id,
-            {.tags = {os::architecture()}, .host = os::host_name(), .account = os::user_name(geteuid())},
-            make_checkpoint_root(home, config, *id)};
+    const os::Path checkpoint_root = make_checkpoint_root(home, config, *id);
+    const WorkerSpec machine{
+        .tags = {os::architecture()}, .host = os::host_name(), .account = os::user_name(geteuid())};
+    return {*id, machine, checkpoint_root};
 }
 
 }  // namespace berth::server

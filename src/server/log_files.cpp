@@ -99,7 +99,7 @@ std::optional<LogPiece> LogFiles::end_if_reached(const Job& job, LogCursor from)
     return find_next(job, piece) ? std::nullopt : std::optional(piece);
 }
 
-LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed) const {
+LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed, api::Stream for_notices) const {
     LogPiece piece{.next = from};
     if (!find_next(job, piece)) return piece;
     const LaunchId launch{job.id(), piece.next.launch};
@@ -108,7 +108,7 @@ LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed) const {
     if (part.offset > offset) {
         piece.bytes = fmt::format("\nberth: {} of output was cut here\n", format_size(part.offset - offset));
         offset = part.offset;
-        if (size(launch, api::Stream::switches) > 0) piece.stream = api::Stream::err;
+        piece.stream = for_notices;
         return piece;
     }
     piece.bytes = std::move(part.bytes);

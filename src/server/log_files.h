@@ -38,8 +38,9 @@ public:
     // The empty piece at the end of the job's output, if `from` is there. It reads only the files' sizes.
     std::optional<LogPiece> end_if_reached(const Job& job, LogCursor from) const;
 
-    // Unless it may be `mixed`, a piece ends where the job turned from stdout to stderr, or back.
-    LogPiece read(const Job& job, LogCursor from, bool mixed) const;
+    // Unless it may be `mixed`, a piece ends where the job turned from stdout to stderr, or back. In place of
+    // a cut comes a notice, as a piece of its own.
+    LogPiece read(const Job& job, LogCursor from, bool mixed, api::Stream for_notices) const;
 
     // Where the last `lines` lines of a launch begin.
     LogCursor tail(LaunchId launch, int64_t lines) const;

@@ -31,7 +31,8 @@ Reply await_output(const LogFiles& logs, const Job& job, LogCursor seen) {
 Reply read_log(const Call& call) {
     if (call.caller.read_only) fail(Fault::forbidden, "a read-only token reads no log");
     const Job job = call.state.jobs.get(call.job_id());
-    if (const auto batch = call.state.jobs.batch(job.batch); !views::may_read_log(call.caller, *batch)) {
+    const auto batch = call.state.jobs.batch(job.batch);
+    if (!views::may_read_log(call.caller, *batch)) {
         fail(Fault::forbidden, "job {} belongs to {}; you can read only your own jobs' logs", job.id(),
              batch->request.user);
     }
@@ -44,10 +45,12 @@ Reply read_log(const Call& call) {
         if (!job.end && call.may_wait && !state_is_news) return await_output(logs, job, end->next);
         return response_with(*end, job.state);
     }
+    const api::Stream for_notices = batch->separate_stderr ? api::Stream::err : api::Stream::out;
     Reply reply;
     // Finding a tail can mean reading many megabytes.
-    reply.off_the_loop = [logs, job, from, lines, mixed = call.flag("mixed")] {
-        return response_with(logs.read(job, lines ? logs.tail(job.current_launch(), *lines) : from, mixed), job.state);
+    reply.off_the_loop = [logs, job, from, lines, mixed = call.flag("mixed"), for_notices] {
+        return response_with(logs.read(job, lines ? logs.tail(job.current_launch(), *lines) : from, mixed, for_notices),
+                             job.state);
     };
     return reply;
 }

@@ -3,7 +3,6 @@ import contextlib
 import http.client
 import json
 import os
-import resource
 import signal
 import socket
 import subprocess
@@ -194,8 +193,8 @@ class Berth:
     def cap(self, cpu_seconds=60):
         """Has the kernel kill the server if it takes over 1G of memory, or that much CPU time."""
         if not SANITIZED:  # a sanitizer needs terabytes of address space, and is slow
-            resource.prlimit(self.pid(), resource.RLIMIT_DATA, (GIB, GIB))
-            resource.prlimit(self.pid(), resource.RLIMIT_CPU, (cpu_seconds, resource.RLIM_INFINITY))
+            limits = [f"--data={GIB}", f"--cpu={cpu_seconds}:"]
+            subprocess.run(["prlimit", f"--pid={self.pid()}", *limits], check=True, **self._options(None, None))
 
     def start(self, config=None, **options):
         """Starts a server under that cap."""

@@ -46,7 +46,7 @@ def test_a_user_at_the_limit_is_told_so_can_still_cancel_and_locks_nobody_out(be
     job = greedy.occupy()
     idle = crowd(4200, user=greedy)
     assert "limit of 4096 connections" in greedy("ls", code=1).stderr
-    assert "limit of 4096 connections" in greedy("wait", job, code=1).stderr
+    assert "limit of 4096 connections" in greedy("wait", job, code=125).stderr
     for user in (berth, other, as_user(ADMIN)):
         assert user("run", "echo", "in").stdout == "in\n"
     greedy("cancel", job)

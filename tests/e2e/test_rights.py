@@ -51,7 +51,7 @@ def test_a_worker_that_says_it_is_root_takes_only_the_jobs_that_its_token_allows
     for user in (as_user(SECOND), berth):
         why = user.why(user.submit("--env", "KEY=hunter2", "true"))
         assert (why["verdict"], why["reason"]) == ("unschedulable", "no_user") and f"only {FIRST}'s jobs" in why["summary"]
-    assert as_user(FIRST).json("submit", "--dry-run", "true")["why"]["verdict"] == "startable"
+    assert "would start now" in as_user(FIRST)("submit", "--dry-run", "true").stdout
 
 
 def test_a_token_for_one_user_runs_that_users_jobs_and_cannot_take_another_workers_name(berth, as_user, fleet):

@@ -15,7 +15,11 @@ using api::JobAction;
 void await_briefly(Client& client, const std::string& ids) {
     constexpr size_t longest_query = 8192;
     if (ids.empty() || ids.size() > longest_query) return;
-    const auto progress = client.get<api::Progress>("/v1/progress", {{"ids", ids}, {"wait", "1s"}});
+    // The cancel has worked, even if a server that is busy or cannot use its disk does not answer this.
+    const net::HttpResponse response =
+        client.exchange({.path = "/v1/progress", .query = {{"ids", ids}, {"wait", "1s"}}});
+    if (response.status != 200) return;
+    const auto progress = from_json<api::Progress>(response.body);
     if (progress.unfinished == 0) return;
     say(fmt::format("{} still stopping; SIGKILL follows once the grace is over", counted(progress.unfinished, "job")));
 }
