@@ -46,7 +46,7 @@ def test_max_log_can_be_a_default_and_run_keeps_its_notice_out_of_stdout(berth):
     out, err = follower.communicate()
     assert out.endswith("3000000\n") and "berth" not in out and "of output was cut here" in err
     assert len(berth("run", "--max-log", "none", "seq", 100_000).stdout) == 588_895
-    assert "the least is 128K" in berth("run", "--max-log", "1K", "true", code=2).stderr
+    assert "the least is 128K" in berth("submit", "--max-log", "1K", "true", code=2).stderr
 
 
 @needs_root
