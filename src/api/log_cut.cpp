@@ -7,6 +7,21 @@
 
 namespace berth::api {
 
+namespace {
+
+// Widens a cut a little, so that no part of a line passes for a whole one.
+LogCut between_lines(const os::Path& log, LogCut cut) {
+    const Bytes reach = std::min(cut.from, kibibyte);
+    const size_t before = os::read_part(log, cut.from - reach, reach).rfind('\n');
+    if (before != std::string::npos) cut.from += static_cast<Bytes>(before) + 1 - reach;
+    const std::string following = os::read_part(log, cut.to, kibibyte);
+    if (const size_t after = following.find('\n'); after != std::string::npos && after + 1 < following.size())
+        cut.to += static_cast<Bytes>(after) + 1;
+    return cut;
+}
+
+}  // namespace
+
 os::Path cut_record_of(const os::Path& log) {
     return log.native() + ".cut";
 }
@@ -45,7 +60,7 @@ bool cut_down_to(const os::Path& log, Bytes keep) {
     const Bytes size = os::file_size(log);
     if (size - old.size() <= keep) return true;
     const Bytes start_kept = old.size() == 0 ? keep / 2 : std::min(old.from, keep / 2);
-    return widen_cut(log, {start_kept, size - (keep - start_kept)});
+    return widen_cut(log, between_lines(log, {start_kept, size - (keep - start_kept)}));
 }
 
 Bytes least_free_space(const os::Disk& disk) {

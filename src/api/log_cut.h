@@ -1,7 +1,6 @@
 // A log that has to give way loses its middle, since its start says how the job was set up and its end how it is doing.
 // The middle becomes a hole in the file, so that no offset changes and the writer can go on. A file beside the log,
-// with
-// ".cut" added to its name, says where the hole is.
+// with ".cut" added to its name, says where the hole is.
 #pragma once
 
 #include "base/units.h"

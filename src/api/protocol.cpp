@@ -42,10 +42,12 @@ void check_hello(const Hello& hello) {
     check_range(spec.gpus_per_group, 1024, "gpus_per_group");
     check_range(spec.foreign_tolerance, whole_card, "foreign_tolerance");
     check_cards(spec.cards, hello.readings);
+    check_range(std::ssize(hello.launches), 50'000, "the number of launches");
     for (const HeldLaunch& launch : hello.launches) {
         check_range(launch.id.job, last_possible_id, "the job id");
         check_range(launch.claim.millicpus, Millicpus{1} << 40, "the number of CPUs");
         check_bytes(launch.claim.mem);
+        check_range(launch.claim.bulk, gibibyte, "the size");
         for (const CardClaim& card : launch.claim.cards) check_range(card.share, whole_card, "the share");
     }
 }

@@ -78,6 +78,7 @@ struct JobView {
     int priority = 0;
     bool preemptible = false;
     std::optional<Duration> time_limit;
+    std::optional<Bytes> max_log_bytes;
     int retries_left = 0;
     std::string via;
     JobId batch = 0;
@@ -95,9 +96,9 @@ struct JobView {
 BOOST_DESCRIBE_STRUCT(JobView, (),
                       (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
                        ended_at, verdict, summary, nearest_worker, stopping, worker_offline, name, command, shell, cwd,
-                       needs, request, project, priority, preemptible, time_limit, retries_left, via, batch, sweep, pid,
-                       peak_vram_bytes, overuse, commit_at_submit, commit_at_start, code_changed, notes, last_line,
-                       history))
+                       needs, request, project, priority, preemptible, time_limit, max_log_bytes, retries_left, via,
+                       batch, sweep, pid, peak_vram_bytes, overuse, commit_at_submit, commit_at_start, code_changed,
+                       notes, last_line, history))
 
 struct NotedJob {
     JobId id = 0;

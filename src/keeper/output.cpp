@@ -12,6 +12,8 @@
 namespace berth::keeper {
 namespace {
 
+constexpr Bytes largest_list_of_switches = 16 * mebibyte;
+
 os::Fd open_log(const os::Path& path) {
     constexpr int flags = O_WRONLY | O_CREAT | O_EXCL;
     os::Fd log = os::open_file(path, flags);
@@ -105,12 +107,15 @@ void Output::check_bounds() {
     if (!is_over_its_bounds_) size_at_last_check_ = size_;
 }
 
+// The list of switches cannot be cut, so it ends at its limit, and all further output counts as stdout.
+bool Output::has_merged_streams() const {
+    return switch_count_ * api::offset_size >= (max_log_ > 0 ? max_log_ : largest_list_of_switches);
+}
+
 // Leaves in `bytes` what could not be written.
 bool Output::append(bool is_stderr, std::string_view& bytes) {
     if (is_stderr && err_log_) return os::write_all(err_log_.get(), bytes);
-    // The list of switches cannot be cut, so under max_log it ends at that size, and all further output counts as
-    // stdout.
-    if (max_log_ > 0 && switch_count_ * api::offset_size >= max_log_) is_stderr = false;
+    if (has_merged_streams()) is_stderr = false;
     if (is_stderr != (switch_count_ % 2 == 1) && !note_switch()) return false;
     while (!bytes.empty()) {
         const ssize_t written = write(log_.get(), bytes.data(), bytes.size());
@@ -133,7 +138,12 @@ bool Output::note_switch() {
 std::optional<JobNote> Output::finish() {
     if (max_log_ > 0) api::cut_down_to(path_, max_log_);
     const Bytes cut = size_ > api::least_log_kept ? api::cut_of(path_).size() : 0;
-    if (lost_ == 0) return cut > 0 ? std::optional(note_on_cut_log(cut)) : std::nullopt;
+    if (lost_ == 0 && cut > 0) return note_on_cut_log(cut, max_log_);
+    if (lost_ == 0 && has_merged_streams()) {
+        return JobNote{NoteCode::log_cut,
+                       fmt::format("after {} changes between stdout and stderr, both went to stdout", switch_count_)};
+    }
+    if (lost_ == 0) return std::nullopt;
     return JobNote{NoteCode::log_cut,
                    fmt::format("{} of its output could not be stored: {}", format_size(lost_ + cut), loss_cause_)};
 }

@@ -34,6 +34,7 @@ public:
 
 private:
     bool keeps_streams_apart() const { return !switch_path_.empty() || !err_path_.empty(); }
+    bool has_merged_streams() const;
     void store(bool is_stderr, std::string_view bytes);
     bool append(bool is_stderr, std::string_view& bytes);
     bool note_switch();

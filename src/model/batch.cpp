@@ -74,10 +74,10 @@ std::string describe_stray_use(const StrayUse& stray) {
                        format_size(stray.vram), stray.card);
 }
 
-JobNote note_on_cut_log(Bytes cut) {
-    return {NoteCode::log_cut,
-            fmt::format("{} was cut from the middle of its log, for --max-log or because the disk was nearly full",
-                        format_size(cut))};
+JobNote note_on_cut_log(Bytes cut, Bytes max_log) {
+    const std::string limit = max_log > 0 ? fmt::format("for --max-log {} or ", format_size(max_log)) : "";
+    return {NoteCode::log_cut, fmt::format("{} was cut from the middle of its log, {}because the disk was nearly full",
+                                           format_size(cut), limit)};
 }
 
 bool code_has_changed(const Attempt& attempt, const Batch& batch) {
@@ -89,7 +89,7 @@ std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch) {
     for (const StrayUse& stray : attempt.strays) notes.push_back({NoteCode::stray_card, describe_stray_use(stray)});
     if (!attempt.overuse.empty()) notes.push_back({NoteCode::over_vram, attempt.overuse});
     if (attempt.log_cut > 0 && std::ranges::count(notes, code_of(NoteCode::log_cut), &JobNote::code) == 0)
-        notes.push_back(note_on_cut_log(attempt.log_cut));
+        notes.push_back(note_on_cut_log(attempt.log_cut, batch.request.max_log));
     if (attempt.without_limits) {
         notes.emplace_back(
             NoteCode::old_worker,

@@ -104,7 +104,7 @@ std::vector<JobNote> notes_of(const Job& job, const Batch& batch);
 
 std::string describe_stray_use(const StrayUse& stray);
 
-JobNote note_on_cut_log(Bytes cut);
+JobNote note_on_cut_log(Bytes cut, Bytes max_log);
 bool code_has_changed(const Attempt& attempt, const Batch& batch);
 
 // The argv that runs a line of shell on any machine. A worker that has bash uses that.

@@ -33,6 +33,7 @@ struct Request {
     bool needs_terminal = false;
     bool needs_input = false;  // from a waiting `berth run --input`, which cannot give it a second time
     Bytes max_log = 0;         // 0: no limit
+    Bytes bulk = 0;            // about the size of its command and environment, or 0 if they are small
     std::optional<Duration> time;
     Duration grace = 30s;
     int priority = 0;
@@ -49,8 +50,8 @@ struct Request {
 };
 BOOST_DESCRIBE_STRUCT(Request, (),
                       (gpus, vram, sizing, probe, split, foreign_tolerance, devices, prefer_devices, gpu_models,
-                       millicpus, mem, host, tags, pool, needs_terminal, needs_input, max_log, time, grace, priority,
-                       preemptible, user, project))
+                       millicpus, mem, host, tags, pool, needs_terminal, needs_input, max_log, bulk, time, grace,
+                       priority, preemptible, user, project))
 
 struct CardClaim {
     int index = 0;
@@ -65,6 +66,7 @@ struct Claim {
     Millicpus millicpus = 0;
     Bytes mem = 0;
     std::vector<CardClaim> cards;
+    Bytes bulk = 0;
 
     Share total_share() const {
         Share total = 0;
@@ -72,6 +74,6 @@ struct Claim {
         return total;
     }
 };
-BOOST_DESCRIBE_STRUCT(Claim, (), (millicpus, mem, cards))
+BOOST_DESCRIBE_STRUCT(Claim, (), (millicpus, mem, cards, bulk))
 
 }  // namespace berth

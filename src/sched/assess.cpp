@@ -72,7 +72,8 @@ Reason shortage(const Node& node, const Request& request) {
     if (request.millicpus > 0 && node.load.millicpus + request.millicpus > node.spec.millicpus)
         return Reason::cpus_busy;
     if (request.mem > 0 && node.load.mem + request.mem > node.spec.mem) return Reason::memory_busy;
-    return node.load.jobs >= node.spec.max_jobs ? Reason::job_limit : Reason::reserved;
+    const bool is_too_bulky = request.bulk > 0 && node.load.bulk + request.bulk > most_bulk_on_a_worker;
+    return node.load.jobs >= node.spec.max_jobs || is_too_bulky ? Reason::job_limit : Reason::reserved;
 }
 
 // The jobs with reservations may start in any order, so each adds what it needs beyond the room of the jobs in its
@@ -87,6 +88,7 @@ void add_reserved_room(const Node& node, const Ask& ask, std::vector<LaunchId> g
         load.jobs += std::max(0, after.jobs - before.jobs);
         load.millicpus += std::max<Millicpus>(0, after.millicpus - before.millicpus);
         load.mem += std::max<Bytes>(0, after.mem - before.mem);
+        load.bulk += std::max<Bytes>(0, after.bulk - before.bulk);
         for (size_t i = 0; i < load.cards.size(); ++i)
             load.cards[i].jobs += std::max<Share>(0, after.cards[i].jobs - before.cards[i].jobs);
     }

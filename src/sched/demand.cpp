@@ -2,11 +2,14 @@
 
 namespace berth::sched {
 
+// It stops counting here. The jobs beyond are counted once the workers for these have come.
+constexpr size_t most_seats = 10'000;
+
 Demand measure_demand(Scheduler scheduler, const std::vector<Vacancy>& pools, Time now) {
     Demand demand{.workers = std::vector<int>(pools.size())};
     scheduler.fill(now);
     for (size_t pool = 0; pool < pools.size(); ++pool) {
-        for (int& count = demand.workers[pool]; count < pools[pool].most; ++count) {
+        for (int& count = demand.workers[pool]; count < pools[pool].most && demand.seats.size() < most_seats; ++count) {
             WorkerSpec spec = pools[pool].worker.spec;
             spec.name += fmt::format(":{}", count);
             scheduler.put_worker(std::move(spec), WorkerState::online, pools[pool].worker.terms);

@@ -194,6 +194,11 @@ Obstacle describe_obstacle(const Node& node, const Ask& ask, Reason reason) {
                                  format_size(spec.mem) + " of memory",
                                  jobs_where(node, [](const RunningAttempt& attempt) { return attempt.claim.mem > 0; }));
         case Reason::job_limit:
+            if (node.load.jobs < spec.max_jobs) {
+                return {fmt::format("the commands and environments of its jobs are at their limit of {}",
+                                    format_size(most_bulk_on_a_worker)),
+                        jobs_where(node, [](const RunningAttempt& attempt) { return attempt.claim.bulk > 0; })};
+            }
             return {fmt::format("it runs {}, which is its limit (max_jobs)", counted(node.load.jobs, "job")),
                     jobs_where(node, [](const RunningAttempt& /*attempt*/) { return true; })};
         case Reason::reserved:

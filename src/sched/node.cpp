@@ -34,6 +34,7 @@ void Node::recount() {
     for (RunningAttempt& each : attempts) {
         load.millicpus += each.claim.millicpus;
         load.mem += each.claim.mem;
+        load.bulk += each.claim.bulk;
         each.footprint.assign(spec.cards.size(), 0);
         for (const CardClaim& claim : each.claim.cards) {
             if (const auto position = position_of(claim)) each.footprint[*position] = claim.share;
@@ -79,6 +80,7 @@ Load Node::load_without(std::span<const LaunchId> gone) const {
         --result.jobs;
         result.millicpus -= each.claim.millicpus;
         result.mem -= each.claim.mem;
+        result.bulk -= each.claim.bulk;
         for (size_t i = 0; i < result.cards.size(); ++i) result.cards[i].jobs -= each.footprint[i];
     }
     return result;
@@ -88,6 +90,7 @@ void Node::add_claim(Load& to, const Claim& claim) const {
     ++to.jobs;
     to.millicpus += claim.millicpus;
     to.mem += claim.mem;
+    to.bulk += claim.bulk;
     for (const CardClaim& card : claim.cards) {
         if (const auto position = position_of(card)) to.cards[*position].jobs += card.share;
     }

@@ -11,8 +11,10 @@
 namespace berth::sched {
 namespace {
 
-// Rankings are kept up to this many, since shapes tend to come back.
-constexpr size_t most_rankings = 2048;
+// Rankings are kept, since shapes tend to come back. Each takes room for every worker.
+size_t most_rankings(const Fleet& fleet) {
+    return std::clamp<size_t>(1'000'000 / (fleet.nodes().size() + 1), 2048, 32'768);
+}
 
 struct Plan {
     NodeId node = 0;
@@ -47,10 +49,10 @@ public:
     }
 
 private:
-    // Gives each job its turn, and returns true; or stops, and returns false, as soon as a job that was passed over
-    // might now get further. That is so when a reservation gives its room back, when a victim is told to stop, and
-    // after any change once a job was over its quota, because a change can steer that job to a larger card, of which it
-    // claims a smaller share.
+    // Gives each job its turn, up to the most starts, and returns true; or stops, and returns false, as soon as a job
+    // that was passed over might now get further. That is so when a reservation gives its room back, when a victim is
+    // told to stop, and after any change once a job was over its quota, because a change can steer that job to a larger
+    // card, of which it claims a smaller share.
     //
     // Rounds come to an end, since each that stops has started or stopped a job, or made or released a reservation.
     // There are only so many jobs. A reservation is redrawn at most once in a pass, and is otherwise released only by
@@ -63,7 +65,10 @@ private:
         passed_over_.clear();
         scheduler_.next_pass_at_.reset();
         while (auto turn = turns.next(scheduler_.accounts_, now_)) {
-            if (decisions_.starts.size() == most_starts_) return look_again_at(now_), true;
+            if (decisions_.starts.size() == most_starts_) {
+                look_again_at(now_);
+                break;
+            }
             const bool had_reservation = scheduler_.has_reservation(turn->id());
             if (!had_reservation && passed_over_.contains(turn->shape)) continue;
             const auto freeings = [&] {
@@ -104,7 +109,7 @@ private:
 
     // It is good until the next call.
     const Ranking& ranking_of(const Shape& shape) {
-        if (scheduler_.rankings_.size() > most_rankings) scheduler_.rankings_.clear();
+        if (scheduler_.rankings_.size() > most_rankings(scheduler_.fleet_)) scheduler_.rankings_.clear();
         Ranking& ranking = scheduler_.rankings_[shape];
         ranking.catch_up(scheduler_.fleet_, scheduler_.ask(shape, now_));
         return ranking;

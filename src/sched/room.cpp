@@ -1,5 +1,6 @@
 #include "sched/room.h"
 
+#include <numeric>
 #include <tuple>
 
 namespace berth::sched {
@@ -11,18 +12,25 @@ using Attempts = std::vector<const RunningAttempt*>;
 // Trying every smaller set is exponential, so it stops here and the greedy answer stands.
 constexpr int most_sets_tried = 20'000;
 
-// Adds from `order` to `gone` until the job fits, then puts back each one that it can do without.
+// Takes out of gone[first, last) all that the job can do without, the later ones first. Halving keeps that quick among
+// thousands of jobs.
+void put_back(const Node& node, const Ask& ask, Launches& gone, ptrdiff_t first, ptrdiff_t last) {
+    Launches fewer = gone;
+    fewer.erase(fewer.begin() + first, fewer.begin() + last);
+    if (place_after(node, ask, fewer)) {
+        gone = std::move(fewer);
+    } else if (last - first > 1) {
+        put_back(node, ask, gone, std::midpoint(first, last), last);
+        put_back(node, ask, gone, first, std::midpoint(first, last));
+    }
+}
+
+// Which of `order` have to end for the job to fit, sparing the later ones where it can.
 std::optional<Launches> clear_in_order(const Node& node, const Ask& ask, const Attempts& order) {
     Launches gone;
-    for (auto next = order.begin(); !place_after(node, ask, gone); ++next) {
-        if (next == order.end()) return std::nullopt;
-        gone.push_back((*next)->launch);
-    }
-    for (auto i = std::ssize(gone); i-- > 0;) {
-        Launches fewer = gone;
-        fewer.erase(fewer.begin() + i);
-        if (place_after(node, ask, fewer)) gone = std::move(fewer);
-    }
+    for (const RunningAttempt* attempt : order) gone.push_back(attempt->launch);
+    if (!place_after(node, ask, gone)) return std::nullopt;
+    put_back(node, ask, gone, 0, std::ssize(gone));
     return gone;
 }
 

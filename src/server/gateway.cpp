@@ -53,7 +53,7 @@ void Gateway::on_message(core::SessionId id, const api::ToServer& message) {
     const auto session = sessions_.find(id);
     if (session == sessions_.end()) return;
     const core::Credential credential = session->second.credential;
-    if (message.hello) tell_of_cancels(id, message.hello->spec.name);
+    if (message.hello) tell_of_cancels(id, *message.hello);
     core_.transact([&](core::State& state) {
         core::receive(state, id, credential, message, std::bind_front(&LogFiles::size, &logs_));
     });
@@ -73,7 +73,10 @@ void Gateway::cancel_unrecorded(const std::vector<LaunchId>& launches) {
     }
 }
 
-void Gateway::tell_of_cancels(core::SessionId id, const std::string& worker) {
+void Gateway::tell_of_cancels(core::SessionId id, const api::Hello& hello) {
+    const std::string& worker = hello.spec.name;
+    const auto& known = core_.state().roster.workers();
+    if (!known.contains(worker) || known.at(worker).record.spool_id != hello.spool_id) return;
     std::erase_if(untold_cancels_, [&](const auto& entry) {
         if (entry.second == worker) send(id, {.stop = api::Stop{entry.first, StopCause::cancel}});
         return entry.second == worker;
@@ -98,7 +101,8 @@ void Gateway::store_log(core::SessionId id, api::ToServer message) {
     };
     loop_.offload(write, lifetime_.guard([this, id, launch, cut] {
         if (sessions_.contains(id)) sessions_.at(id).storing_log = false;
-        if (*cut > 0) core_.transact([&](core::State& state) { state.jobs.note_log_cut(launch, cut->value()); });
+        const Bytes size_of_cut = cut->value_or(0);
+        if (size_of_cut > 0) core_.transact([&](core::State& state) { state.jobs.note_log_cut(launch, size_of_cut); });
         send(id, {.log_stored = cut->has_value()});
         on_output_(launch.job);
     }));

@@ -43,7 +43,7 @@ private:
     void connect_local_agent();
     void on_wire(core::SessionId id, std::string_view wire);
     void on_message(core::SessionId id, const api::ToServer& message);
-    void tell_of_cancels(core::SessionId id, const std::string& worker);
+    void tell_of_cancels(core::SessionId id, const api::Hello& hello);
     void store_log(core::SessionId id, api::ToServer message);
     void send(core::SessionId id, const api::ToWorker& message);
     void close(core::SessionId id);

@@ -35,13 +35,15 @@ Reply list_events(const Call& call) {
     if (!call.request.parameter("from")) call.state.jobs.require_known(jobs);
     if (from > newest && call.may_wait && !tail) return poll_until({.job = Awaited::any_event});
     const int64_t window = named && count_ids(jobs) == 1 ? events_searched_per_page : events_per_page;
-    auto events = store.events_after(
-        from - 1, window, named ? std::optional(IdRange{jobs.front().first, jobs.back().last}) : std::nullopt);
+    const auto span = named ? std::optional(IdRange{jobs.front().first, jobs.back().last}) : std::nullopt;
+    auto events = store.events_after(from - 1, window, span, events_per_page);
+    const int64_t next =
+        std::ssize(events) == events_per_page ? events.back().seq + 1 : std::min(from + window, newest + 1);
     std::erase_if(events, [&](const Event& event) {
         return named &&
                std::ranges::none_of(jobs, [&](IdRange ids) { return ids.overlaps({*event.first_id, *event.last_id}); });
     });
-    return json(events, std::min(from + window, newest + 1));
+    return json(events, next);
 }
 
 }  // namespace

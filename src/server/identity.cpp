@@ -1,13 +1,33 @@
 #include "server/identity.h"
 
+#include <fmt/ranges.h>
+
 #include <unistd.h>
 
 #include "os/files.h"
+#include "os/job_processes.h"
 #include "os/machine.h"
 #include "os/users.h"
+#include "worker/keeper_runner.h"
 
 namespace berth::server {
 namespace {
+
+// A new server would know nothing of them, and give their cards away.
+void refuse_while_old_jobs_run(const Home& home) {
+    std::vector<pid_t> pids;
+    for (const auto& job : worker::jobs_running_in(home.state() / "worker")) {
+        const auto keeper = os::find_process(job.keeper_pid);
+        if (!keeper || keeper->start_ticks > job.assigned_ticks) continue;
+        const auto processes = os::ProcessesUnderKeeper(job.keeper_pid).list();
+        if (!processes.empty()) pids.push_back(processes.front().pid);
+    }
+    if (pids.empty()) return;
+    fail(Fault::refused,
+         "its database is gone, but jobs that it started still run (pid {}); put a backup at {}, or end them, or wait "
+         "until they have ended",
+         fmt::join(pids, ", "), home.database().string());
+}
 
 // A new database is a new server: nothing that an earlier one left may pass for its own.
 void set_leftovers_aside(const Home& home) {
@@ -54,6 +74,7 @@ core::Identity establish_identity(const Home& home, const Config& config, store:
     hold_to_mode(home, store);
     auto id = store.record("server", "id");
     if (!id) {
+        refuse_while_old_jobs_run(home);
         set_leftovers_aside(home);
         store.put_record("server", "id", *(id = os::random_hex(4)));
     }

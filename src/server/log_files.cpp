@@ -109,6 +109,11 @@ LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed, api::Stream 
         piece.bytes = fmt::format("\nberth: {} of output was cut here\n", format_size(part.offset - offset));
         offset = part.offset;
         piece.stream = for_notices;
+        // The line that the cut broke into ends on stdout too, or it would run into the next one.
+        if (mixed && for_notices == api::Stream::err) {
+            piece.stream = api::Stream::out;
+            piece.switches = {1};
+        }
         return piece;
     }
     piece.bytes = std::move(part.bytes);
@@ -161,9 +166,10 @@ std::map<LaunchId, Bytes> LogFiles::make_room() const {
         const auto largest = logs.extract(logs.begin());
         const os::Path& log = largest.mapped();
         if (!api::cut_down_to(log, std::min(largest.key(), api::kept_of(log)) / 2)) continue;
-        const Strings numbers = split(log.filename().native() + ".0", ".");
-        cuts[{to_integer(numbers.at(0)).value_or(0), static_cast<int>(to_integer(numbers.at(1)).value_or(0))}] =
-            api::cut_of(log).size();
+        const Strings numbers = split(log.filename().native(), ".");  // the job, the launch and the stream
+        if (numbers.size() == 3)
+            cuts[{to_integer(numbers.at(0)).value_or(0), static_cast<int>(to_integer(numbers.at(1)).value_or(0))}] =
+                api::cut_of(log).size();
         const Bytes left = largest.key() / 2;
         free += left;
         if (left > 2 * api::least_log_kept) logs.emplace(left, log);

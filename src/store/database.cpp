@@ -46,15 +46,17 @@ bool Database::in_transaction() const {
     return connection_ && sqlite3_get_autocommit(connection_->getHandle()) == 0;
 }
 
+std::string Database::describe_removal() const {
+    return fmt::format(
+        "the database {} has been removed or replaced under the server; to keep its jobs, run `berth server backup "
+        "FILE` and `berth server stop`, and then move FILE to its place",
+        file_.string());
+}
+
 // SQLite would go on writing to a file that has been removed, and all of that would vanish with the server.
 void Database::commit() {
     if (!in_transaction()) return;
-    if (!reserves_.front().is_in_place()) {
-        throw StoreError(
-            fmt::format("the database {} has been removed or replaced under the server; `berth server backup "
-                        "FILE` saves what it held, and `berth server stop` lets a new server start",
-                        file_.string()));
-    }
+    if (!reserves_.front().is_in_place()) throw StoreError(describe_removal());
     if (!reserves_.back().is_in_place()) {
         doubts_its_descriptors_ = true;
         throw StoreError(
@@ -88,6 +90,7 @@ void Database::reopen_unless_writable() {
 }
 
 std::optional<std::string> Database::lack_of_room() {
+    if (!reserves_.empty() && !reserves_.front().is_in_place()) return describe_removal();
     const auto disk = os::disk_of(file_);
     if (!disk) return std::nullopt;
     const Bytes wanted = std::min(largest_reserve, disk->size / 16);

@@ -82,6 +82,7 @@ public:
 private:
     void open(int flags);
     void reopen_unless_writable();
+    std::string describe_removal() const;
     Row& prepared(const char* sql);
     [[noreturn]] void fail_with(int code, const std::string& message);
 

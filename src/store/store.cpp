@@ -172,7 +172,7 @@ void Store::add_event(const Event& event) {
                 event.first_id.value_or(0), event.last_id.value_or(0), event.detail);
 }
 
-std::vector<Event> Store::events_after(int64_t seq, int64_t window, std::optional<IdRange> jobs) const {
+std::vector<Event> Store::events_after(int64_t seq, int64_t window, std::optional<IdRange> jobs, int64_t most) const {
     std::vector<Event> events;
     const auto read = [&](Row& row) {
         const auto id = [&](int column) {
@@ -183,8 +183,8 @@ std::vector<Event> Store::events_after(int64_t seq, int64_t window, std::optiona
                           row.getColumn(2).getString(), row.getColumn(3).getString(), id(4), id(5),
                           row.getColumn(6).getString()});
     };
-    db_->query("SELECT * FROM events WHERE seq > ?1 AND seq <= ?1 + ?2 AND last_id >= ?3 AND first_id <= ?4", read, seq,
-               window, jobs ? jobs->first : 0, jobs ? jobs->last : last_possible_id);
+    db_->query("SELECT * FROM events WHERE seq > ?1 AND seq <= ?1 + ?2 AND last_id >= ?3 AND first_id <= ?4 LIMIT ?5",
+               read, seq, window, jobs ? jobs->first : 0, jobs ? jobs->last : last_possible_id, most);
     return events;
 }
 

@@ -72,7 +72,8 @@ public:
     void add_event(const Event& event);
 
     // Looks at no more than `window` events after `seq`, and returns those that touch `jobs`, if they are given.
-    std::vector<Event> events_after(int64_t seq, int64_t window, std::optional<IdRange> jobs) const;
+    std::vector<Event> events_after(int64_t seq, int64_t window, std::optional<IdRange> jobs,
+                                    int64_t most = INT64_MAX) const;
     int64_t last_event() const;
     int64_t first_event() const;
 

@@ -64,6 +64,7 @@ api::JobView view_of(const core::State& state, const core::Caller& reader, const
                       .priority = request.priority,
                       .preemptible = request.preemptible,
                       .time_limit = request.time,
+                      .max_log_bytes = request.max_log > 0 ? std::optional(request.max_log) : std::nullopt,
                       .retries_left = batch.retries - job.retries_used,
                       .via = batch.via,
                       .batch = batch.id(),

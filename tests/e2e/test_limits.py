@@ -163,3 +163,19 @@ def test_a_backlog_past_a_limit_is_refused_until_some_of_it_has_gone(server):
     assert "10000 kinds" in server("edit", first, "--tag", "new", code=1).stderr
     server("submit", "--hold", "--tag", "t7", "--mem", "1G", "--priority", 3, "true")
     server("cancel", "--all")
+
+
+def test_bulky_commands_take_turns_on_a_worker_and_leave_room_for_others(berth):
+    berth.start(machine(0))
+    berth("submit", "--cpus", 0, "--count", 100, "sh", "-c", "exec sleep 1000", *["x" * 100_000] * 10)
+    eventually(lambda: berth.why(100)["reason"] == "job_limit")
+    assert "limit of 64M" in berth.why(100)["summary"] and berth("run", "echo", "in").stdout == "in\n"
+    berth("cancel", "--all")
+
+
+def test_a_page_of_one_jobs_events_is_bounded(berth):
+    berth.start(machine(0))
+    job = berth.submit("--hold", "true")
+    for number in range(1100):
+        berth.http("POST", "/v1/actions/edit", {"ids": str(job), "resources": {"project": f"{number:1000}", "host": "h" * 1000}})
+    assert len(berth.http("GET", f"/v1/events?job={job}")[1]) < 1.2 * MIB and len(berth.json("events", "--job", job)) == 1101

@@ -107,3 +107,10 @@ def test_a_remote_jobs_card_is_free_while_its_log_is_still_on_its_way(fleet):
     link.pause = 0
     berth("wait", talker)
     assert len(berth("logs", talker).stdout) == 50 * MIB
+
+
+def test_a_cut_falls_between_lines_and_makes_up_no_value(berth):
+    numbers = [int(line) for line in berth("run", "--max-log", "128K", "seq", 3_000_000).stdout.split()]
+    assert max(numbers) == 3_000_000 and berth.show(1)["max_log_bytes"] == 128 * 1024
+    stored = [int(line) for line in berth("logs", 1).stdout.split()]
+    assert stored == sorted(set(stored)) and len(stored) < 30_000

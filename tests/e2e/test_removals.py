@@ -129,3 +129,16 @@ def test_a_server_whose_home_is_removed_stops_unless_it_has_remote_clients_to_te
     refused = berth("submit", "true", env=remote, code=1)
     assert refused.stdout == "" and "has been removed" in refused.stderr
     berth("server", "stop", env=remote)
+
+
+def test_no_server_starts_on_an_empty_database_while_the_old_ones_jobs_run(berth):
+    berth.start(machine(1))
+    job = berth.occupy("--gpus", 1)
+    pid = eventually(lambda: berth.show(job)["pid"])
+    for file in (berth.home / "state").glob("berth.db*"):
+        file.unlink()
+    assert "has been removed" in berth("server", "status").stderr
+    berth("server", "stop")
+    assert f"still run (pid {pid})" in berth("run", "--gpus", 1, "true", code=125).stderr
+    berth.open()
+    eventually(lambda: berth("run", "--gpus", 1, "true", code=None).returncode == 0)

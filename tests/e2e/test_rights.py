@@ -148,3 +148,10 @@ def test_a_directory_of_roots_on_sticky_scratch_serves_until_a_user_could_plant_
 def test_a_shared_home_below_another_users_directory_is_refused(as_user):
     below = Berth(as_user(FIRST).dir).configure(machine())
     assert f"belongs to {FIRST}" in below("server", "start", "--system", code=1).stderr
+
+
+@needs_root
+def test_a_token_for_an_empty_name_is_refused_and_one_for_an_unknown_user_gets_a_warning(berth):
+    serve(berth)
+    assert "needs a user's name" in berth("join-token", "--user", "", code=2).stderr
+    assert "no user named nosuch" in berth("join-token", "--user", "nosuch").stderr

@@ -1,5 +1,6 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/listing.h"
+#include "os/users.h"
 #include "terminal/table.h"
 
 namespace berth::cli {
@@ -13,11 +14,15 @@ void require_token_rights(Client& client) {
 }
 
 std::string create_token(const api::TokenRequest& request, const Arguments& arguments) {
+    // It is probably from a variable that is not set, and would give the token every user's jobs.
+    if (arguments.has("user") && request.user.empty()) fail(Fault::usage, "--user needs a user's name");
     Client client;
     if (request.read_only || (request.role == api::Role::worker && !request.user.empty())) require_token_rights(client);
     const std::string body = client.post("/v1/tokens", to_compact_json(request));
     const auto token = from_json<api::NewToken>(body);
     for (const std::string& warning : token.warnings) warn(warning);
+    if (!request.user.empty() && !client.is_remote() && !os::find_account(request.user))
+        warn(fmt::format("this machine has no user named {}", request.user));
     print((arguments.has("json") ? body : token.token) + "\n");
     return token.name;
 }
@@ -46,7 +51,7 @@ int token_list(const Arguments& arguments) {
     const auto tokens = fetch<api::TokenView>(arguments, "/v1/tokens");
     if (!tokens) return 0;
     if (tokens->empty()) return print("No tokens. `berth token create` and `berth join-token` make them.\n"), 0;
-    Table table({{"NAME"}, {"FOR"}, {"USER"}, {"CREATED"}, {"ALLOWS"}});
+    Table table({{"NAME"}, {"FOR"}, {"OWNER"}, {"CREATED"}, {"ALLOWS"}});
     for (const auto& token : *tokens)
         table.add({token.name, code_of(token.role), token.user, format_local_time(token.created_at), token.allows});
     table.print();

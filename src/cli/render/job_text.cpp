@@ -194,6 +194,7 @@ std::string format_job(const api::JobView& job) {
                         ? ""
                         : fmt::format("{}{}", job.priority, job.preemptible ? ", preemptible" : ""));
     add("time limit", job.time_limit ? format_duration(*job.time_limit) : "");
+    add("max log", job.max_log_bytes ? format_size(*job.max_log_bytes) : "");
     add("retries", job.retries_left > 0 ? fmt::format("{} left", job.retries_left) : "");
     add("worker", job.worker.value_or("") + (job.pid ? fmt::format(", pid {}", *job.pid) : ""));
     add("gpus", describe_gpus(job));

@@ -1,4 +1,5 @@
 #include "core/common/part.h"
+#include "base/log.h"
 
 namespace berth::core {
 
@@ -9,7 +10,9 @@ const sched::Node& Part::node(const std::string& worker) const {
 
 void Part::require_room_on_disk() {
     shared_.lack_of_room = store().lack_of_room();
-    if (shared_.lack_of_room) throw Error(Fault::storage, *shared_.lack_of_room);
+    if (!shared_.lack_of_room) return;
+    log::warn("{}", *shared_.lack_of_room);
+    throw Error(Fault::storage, *shared_.lack_of_room);
 }
 
 void Part::record_event(const EventNote& note, std::optional<IdRange> ids) {

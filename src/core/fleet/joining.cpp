@@ -34,6 +34,13 @@ bool holds_an_attempt_of(const sched::Node& node, const api::Hello& hello) {
                                [&](const api::HeldLaunch& held) { return node.attempt(held.id) != nullptr; });
 }
 
+// A worker whose token is for one user is not believed about any other job.
+bool is_within(const JobTable& jobs, const Credential& credential, LaunchId launch) {
+    if (credential.only_for.empty()) return true;
+    const auto job = jobs.find(launch.job);
+    return job && jobs.batch(job->batch)->request.user == credential.only_for;
+}
+
 std::string why_it_is_gone(const Attempt& attempt, const api::Hello& hello) {
     if (attempt.epoch.empty()) return "it ended after the backup that was restored";
     return attempt.epoch.ends_with("/" + hello.boot_id) ? "its worker's record of it was removed"
@@ -129,11 +136,11 @@ void Roster::reconcile_attempts(const api::Hello& hello) {
 }
 
 // The worker may run launches whose jobs have moved on. They keep their room until they have stopped.
-void Roster::stop_orphans(const api::Hello& hello) {
+void Roster::stop_orphans(const api::Hello& hello, const Credential& credential) {
     const std::string& name = hello.spec.name;
     for (const auto& [launch, claim] : hello.launches) {
         if (jobs_.running(launch, name)) continue;
-        reserve_number_of(jobs_, launch);
+        if (is_within(jobs_, credential, launch)) reserve_number_of(jobs_, launch);
         workers_.at(name).orphans.insert(launch);
         shared().scheduler.occupy(name, {.launch = launch, .claim = claim, .stopping = true, .started_at = now()});
         tell(name, {.stop = api::Stop{launch, StopCause::superseded}});
@@ -164,12 +171,15 @@ void Roster::join(SessionId session, const Credential& credential, const api::He
         record.last_seen = now();
         record_event({.kind = "worker_joined", .detail = name + ", from " + hello.spec.host});
     }
-    tell(name, {.welcome = welcome_for(hello, heartbeat_interval(), log_size)});
+    const auto size_if_within = [&](LaunchId launch, api::Stream stream) {
+        return is_within(jobs_, credential, launch) ? log_size(launch, stream) : 0;
+    };
+    tell(name, {.welcome = welcome_for(hello, heartbeat_interval(), size_if_within)});
     save(name);
 
     for (const LaunchId launch : presumed_lost) revive_attempt(jobs_, launch, hello);
     reconcile_attempts(hello);
-    stop_orphans(hello);
+    stop_orphans(hello, credential);
     forgive_worker(jobs_, name);
     take_readings(name, hello.readings);
 }

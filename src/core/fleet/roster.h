@@ -76,7 +76,7 @@ private:
     std::optional<std::string> objection_to_cards(const WorkerSpec& spec) const;
     void inherit_from_former_self(const std::string& name);
     void reconcile_attempts(const api::Hello& hello);
-    void stop_orphans(const api::Hello& hello);
+    void stop_orphans(const api::Hello& hello, const Credential& credential);
     void take_readings(const std::string& name, const std::vector<CardReading>& readings);
 
     void publish(const std::string& name);

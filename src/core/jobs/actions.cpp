@@ -36,7 +36,7 @@ public:
           caller_(caller),
           action_(action),
           change_(change),
-          ids_(is_for_own() ? IdRanges{IdRange::all()} : parse_ids(change.ids)) {}
+          ids_(is_for_own() ? own_ids() : parse_ids(change.ids)) {}
 
     api::Changed run() {
         if (!is_for_own()) table_.require_known(ids_);
@@ -63,6 +63,9 @@ public:
 
 private:
     bool is_for_own() const { return change_.ids == "mine"; }
+    IdRanges own_ids() const {
+        return action_ == JobAction::retry ? IdRanges{IdRange::all()} : table_.unfinished_of(caller_.user);
+    }
     bool stops_work() const {
         return action_ == JobAction::cancel || action_ == JobAction::hold || action_ == JobAction::reject;
     }
@@ -120,17 +123,18 @@ private:
         }
         Job changed = job;
         if (!change_.resources.empty()) changed.request = edited_request(job, *batch);
-        if (action_ == JobAction::retry || action_ == JobAction::edit) check_backlog(changed, *batch);
+        if (action_ == JobAction::retry || action_ == JobAction::edit) check_backlog(job, changed, *batch);
     }
 
     // It adds to a copy of the owner's backlog, so that the jobs which were checked before this one count too.
-    void check_backlog(const Job& jobs, const Batch& batch) {
+    void check_backlog(const Job& before, const Job& jobs, const Batch& batch) {
         const std::string& owner = batch.request.user;
         Backlog& trial = trial_backlogs_.try_emplace(owner, table_.backlog_of(owner)).first->second;
         if (!table_.live_batches().contains(batch.id()) && std::exchange(last_reopened_, batch.id()) != batch.id()) {
             trial.require_room_for(batch);
             trial.count(batch, 1);
         }
+        if (!before.end) trial.count(before, batch, -1);
         trial.require_room_for(jobs, batch);
         trial.count(jobs, batch, 1);
     }
@@ -210,7 +214,7 @@ private:
     std::string describe_edit() const {
         Strings settings;
         for (const auto& [key, value] : change_.resources) settings.push_back(fmt::format("{} = {}", key, value));
-        return join(settings, ", ");
+        return join(settings, ", ").substr(0, 1000);
     }
 
     // Asking for what is already so is no failure.

@@ -43,13 +43,13 @@ void Backlog::count(const Job& jobs, const Batch& batch, int sign) {
 void Backlog::require_room_for(const Batch& batch) const {
     if (submissions_ >= most_submissions)
         refuse(batch, fmt::format("{} submissions (a batch counts as one)", most_submissions));
-    if (jobs_ + batch.ids.size() > most_jobs) refuse(batch, fmt::format("{} jobs", most_jobs));
     if (size_ + batch.size > largest_size) refuse(batch, format_size(largest_size) + " of commands and environments");
     if (awaited_ranges_ + awaited_ranges_of(batch) > most_awaited_ranges)
         refuse(batch, fmt::format("{} dependencies (a range of ids counts as one)", most_awaited_ranges));
 }
 
 void Backlog::require_room_for(const Job& jobs, const Batch& batch) const {
+    if (jobs_ + jobs.ids.size() > most_jobs) refuse(batch, fmt::format("{} jobs", most_jobs));
     if (jobs_by_family_.size() < most_families || jobs_by_family_.contains(family_of(jobs, batch))) return;
     refuse(batch, fmt::format("{} kinds of request (those that differ only in sizes, times and priority count as one)",
                               most_families));

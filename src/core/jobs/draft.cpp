@@ -138,6 +138,18 @@ void warn_of_slips(const api::Submission& submission, Strings& warnings) {
     }
 }
 
+// Rounded down, so that most requests stay alike.
+Bytes bulk_of(const api::Submission& submission, const std::vector<std::string_view>& lines) {
+    constexpr Bytes step = 16 * kibibyte;
+    Bytes size =
+        size_of(submission.command) + size_of(submission.context.environment) + size_of(submission.context.overrides);
+    if (!lines.empty()) size += std::ssize(std::ranges::max(lines, {}, &std::string_view::size));
+    for (const SweepAxis& axis : submission.sweep)
+        size += std::ssize(
+            std::ranges::max(axis.values, {}, [](const RawText& value) { return value.bytes.size(); }).bytes);
+    return std::min(size / step * step, 4 * largest_list);
+}
+
 IdRanges awaited_ids(const std::string& text) {
     IdRanges ids = text.empty() ? IdRanges() : parse_ids(text);
     if (ids.size() > most_awaited_ranges)
@@ -180,23 +192,25 @@ Draft draft_batch(const api::Submission& submission, JobId first_id) {
     if (!submission.sweep.empty()) check_filled_sizes(submission);
     if (size > 1 && submission.context.terminal) fail(Fault::usage, "--pty runs one job, not a batch");
     if (size > 1 && submission.input) fail(Fault::usage, "--input feeds one job, not a batch");
-    draft.batch = {
-        .ids = {first_id, first_id + size - 1},
-        .request = {.needs_terminal = submission.context.terminal.has_value(), .needs_input = submission.input},
-        .name = submission.name,
-        .command = submission.command,
-        .shell = submission.shell || submission.lines,
-        .templated = submission.count || submission.lines || !submission.sweep.empty(),
-        .sweep = submission.sweep,
-        .cwd = submission.cwd,
-        .separate_stderr = submission.separate_stderr,
-        .retries = std::min(submission.retries, most_retries),
-        .max_running = submission.max_running,
-        .after = awaited_ids(submission.after),
-        .after_any = awaited_ids(submission.after_any),
-        .via = submission.via,
-        .submit_host = submission.host,
-        .commit = submission.commit};
+    draft.batch = {.ids = {first_id, first_id + size - 1},
+
+                   .name = submission.name,
+                   .command = submission.command,
+                   .shell = submission.shell || submission.lines,
+                   .templated = submission.count || submission.lines || !submission.sweep.empty(),
+                   .sweep = submission.sweep,
+                   .cwd = submission.cwd,
+                   .separate_stderr = submission.separate_stderr,
+                   .retries = std::min(submission.retries, most_retries),
+                   .max_running = submission.max_running,
+                   .after = awaited_ids(submission.after),
+                   .after_any = awaited_ids(submission.after_any),
+                   .via = submission.via,
+                   .submit_host = submission.host,
+                   .commit = submission.commit};
+    draft.batch.request = {.needs_terminal = submission.context.terminal.has_value(),
+                           .needs_input = submission.input,
+                           .bulk = bulk_of(submission, draft.lines)};
     draft.batch.size = record_size(draft.batch) + size_of(submission.context.environment) +
                        size_of(submission.context.overrides) +
                        (submission.lines ? std::ssize(submission.lines->bytes) : 0);

@@ -27,6 +27,7 @@ void JobTable::enqueue(const Job& job, const Batch& batch) {
 // Enters an unfinished job in the scheduler and the indexes.
 void JobTable::index(const Job& job, const Batch& batch) {
     unfinished_.add(job.ids);
+    unfinished_by_user_[batch.request.user].add(job.ids);
     count_unfinished(job, batch, 1);
     if (is_ready(job)) enqueue(job, batch);
     if (job.approval) approval_deadlines_.emplace(job.approval->expires_at, job.ids);
@@ -131,6 +132,7 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
     store().put_job(after);
     if (has_ended(after.state)) {
         unfinished_.remove(after.ids);
+        unfinished_by_user_[batch->request.user].remove(after.ids);
         just_ended_.emplace_back(after.ids, after.state);
         shared().outbox.ended_jobs.push_back(after.ids);
     } else {

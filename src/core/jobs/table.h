@@ -44,6 +44,7 @@ public:
 
     JobId last_id() const { return last_id_; }
     const IdSet& unfinished() const { return unfinished_; }
+    IdRanges unfinished_of(const std::string& user) const;
     int64_t count_unfinished(JobState state) const { return unfinished_by_state_[static_cast<size_t>(state)]; }
     const Backlog& backlog_of(const std::string& user) { return backlogs_[user]; }
     const std::map<JobId, Tally>& live_batches() const { return live_batches_; }
@@ -94,6 +95,7 @@ private:
 
     JobId last_id_ = 0;
     IdSet unfinished_;
+    std::map<std::string, IdSet> unfinished_by_user_;
     Tally unfinished_by_state_{};
     std::map<std::string, Backlog> backlogs_;                    // by user
     std::map<JobId, Tally> live_batches_;                        // those with unfinished jobs

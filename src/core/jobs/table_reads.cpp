@@ -91,6 +91,11 @@ void JobTable::each_unfinished_run(IdRange ids, const std::function<void(const J
     for (const IdRange part : unfinished_.within(ids)) each_run(part, {}, visit);
 }
 
+IdRanges JobTable::unfinished_of(const std::string& user) const {
+    const auto found = unfinished_by_user_.find(user);
+    return found == unfinished_by_user_.end() ? IdRanges() : found->second.within(IdRange::all());
+}
+
 std::set<JobId> JobTable::auto_sized_batches(const std::string& kind) const {
     const auto found = auto_sized_batches_.find(kind);
     return found == auto_sized_batches_.end() ? std::set<JobId>() : found->second;
