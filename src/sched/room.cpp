@@ -104,6 +104,11 @@ std::optional<Reservation> plan_preemption(const Node& node, const Ask& ask) {
             candidates.push_back(&attempt);
         }
     }
+    // A job keeps to the victims that it already waits for, since later ones have more of their grace ahead.
+    if (const auto own = std::ranges::find(node.reservations, ask.job, &Reservation::job);
+        own != node.reservations.end())
+        std::ranges::stable_partition(
+            stopping, [&](const RunningAttempt* attempt) { return contains(own->in_the_way, attempt->launch); });
     // Among equally few victims: the lowest priority, then the least work lost.
     std::ranges::reverse(candidates);
     std::ranges::stable_sort(candidates, {}, &RunningAttempt::priority);

@@ -157,7 +157,7 @@ def test_a_backlog_past_a_limit_is_refused_until_some_of_it_has_gone(server):
     for args in (["submit", "true"], ["rerun", 1]):
         assert "limit of 100000000 jobs" in server(*args, code=1).stderr
     server("cancel", "--all")
-    first = server.submit("--hold", "true")
+    first = server.submit("--hold", "--count", 2, "true")
     status, answer = submit_each(server, (job(hold=True, resources={"tag": f"t{n}"}) for n in range(10_000)))
     assert (status, answer["code"]) == (413, "too_large") and "10000 kinds of request" in answer["error"]
     assert "10000 kinds" in server("edit", first, "--tag", "new", code=1).stderr

@@ -69,7 +69,7 @@ def test_a_job_that_runs_yes_on_a_small_disk_hurts_nobody(berth, as_user, small_
 def test_when_something_else_fills_the_disk_the_largest_log_gives_way(berth, small_disk):
     small_disk("64m")
     berth.start(machine())
-    berth("run", "seq", 4_000_000, text=False)
+    berth("wait", berth.submit("seq", 4_000_000))
     berth("run", "seq", 100_000)
     berth.occupy()
     (berth.home / "data").write_bytes(bytes(shutil.disk_usage(berth.home).free - MIB))

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import stat
+from pathlib import Path
 
 from harness import eventually, is_alive, kill_and_wait, machine, parent_of
 
@@ -86,7 +87,7 @@ def test_after_a_reboot_attempts_are_lost_at_once_or_retried(berth):
         kill_and_wait(parent_of(pid))
         kill_and_wait(pid)
     markers = berth.home / "state/worker/markers"
-    next(markers.iterdir()).rename(markers / "an-earlier-boot")
+    next(filter(Path.is_dir, markers.iterdir())).rename(markers / "an-earlier-boot")
     assert "restarted" in berth.await_state(plain, "failed")["summary"]
     berth.await_launch(retried, attempt=2)
 

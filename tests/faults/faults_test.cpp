@@ -44,8 +44,8 @@ public:
         }
         world_.mend_faults();
         world_.core().commit();
-        held_.clear();
         submit_one_that_must_be_taken();
+        held_.clear();
         for (int step = 0; step < 200'000 && !is_at_rest() && !Test::HasFailure(); ++step) {
             if (step % 500 == 0) let_everything_go();
             world_.make_progress();

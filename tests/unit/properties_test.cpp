@@ -118,13 +118,34 @@ JobId any_key(const Map& jobs) {
     return std::next(jobs.begin(), between(0, static_cast<int>(jobs.size()) - 1))->first;
 }
 
+std::string describe(const Bench& bench) {
+    std::string text = "--\n";
+    for (const auto& [id, node] : bench.scheduler.fleet().nodes()) {
+        for (const auto& attempt : node.attempts) {
+            text += fmt::format("{} runs {} ({}, priority {}){}{}\n", node.spec.name, attempt.launch.job,
+                                sched::describe_needs(bench.shapes.at(attempt.launch.job).request), attempt.priority,
+                                sched::describe_cards(attempt.claim, " on "), attempt.stopping ? ", stopping" : "");
+        }
+        for (const auto& reservation : node.reservations) {
+            text += fmt::format("{} holds for {} ({}, priority {}){}{}\n", node.spec.name, reservation.job,
+                                sched::describe_needs(bench.queued.at(reservation.job).request), reservation.priority,
+                                sched::describe_cards(reservation.claim, " on "),
+                                reservation.preempts ? ", preempting" : "");
+        }
+    }
+    return text;
+}
+
 void submit_as_foretold(Bench& bench) {
     const sched::Shape wanted = random_shape();
     bench.scheduler.note_submission(wanted.request, 1);
     bench.pass();
     const Why foretold = sched::explain(bench.scheduler, wanted, 0, bench.now);
+    const Bench before = bench;
     const JobId id = bench.enqueue(wanted);
     bench.pass();
+    if ((foretold.verdict == Verdict::startable) != bench.running.contains(id))
+        RC_LOG() << describe(before) << foretold.needs << ": " << foretold.summary << '\n' << describe(bench);
     RC_ASSERT((foretold.verdict == Verdict::startable) == bench.running.contains(id));
 }
 
@@ -158,24 +179,6 @@ void take_a_step(Bench& bench, int workers) {
         bench.scheduler.dequeue(cancelled.mapped(), IdRange::only(cancelled.key()));
     }
     bench.pass();
-}
-
-std::string describe(const Bench& bench) {
-    std::string text = "--\n";
-    for (const auto& [id, node] : bench.scheduler.fleet().nodes()) {
-        for (const auto& attempt : node.attempts) {
-            text += fmt::format("{} runs {} ({}, priority {}){}{}\n", node.spec.name, attempt.launch.job,
-                                sched::describe_needs(bench.shapes.at(attempt.launch.job).request), attempt.priority,
-                                sched::describe_cards(attempt.claim, " on "), attempt.stopping ? ", stopping" : "");
-        }
-        for (const auto& reservation : node.reservations) {
-            text += fmt::format("{} holds for {} ({}, priority {}){}{}\n", node.spec.name, reservation.job,
-                                sched::describe_needs(bench.queued.at(reservation.job).request), reservation.priority,
-                                sched::describe_cards(reservation.claim, " on "),
-                                reservation.preempts ? ", preempting" : "");
-        }
-    }
-    return text;
 }
 
 void live_a_history() {
