@@ -77,6 +77,7 @@ private:
             const auto freeings_before = freeings();
             const int64_t version = scheduler_.version();
             const bool left_line = serve(*turn);
+            if (left_line) drop_reservations_over_quota();
             if (freeings() != freeings_before || (met_claim_over_quota_ && scheduler_.version() != version))
                 return false;
             if (had_reservation) continue;
@@ -87,6 +88,17 @@ private:
             }
         }
         return true;
+    }
+
+    // A start may have used up the quota of a job that has already had its turn.
+    void drop_reservations_over_quota() {
+        std::vector<JobId> over;
+        for (const auto& [job, reserved] : scheduler_.reserved_) {
+            const Share share = scheduler_.reservation_of(job).claim.total_share();
+            if (!reserved.preempts && scheduler_.limit_on(scheduler_.ask(reserved.shape, now_, job), share))
+                over.push_back(job);
+        }
+        for (const JobId job : over) scheduler_.give_up_reservation(job);
     }
 
     bool is_worth_a_turn(const Crowd& crowd) {

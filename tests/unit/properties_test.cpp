@@ -159,6 +159,9 @@ void check_no_job_was_overlooked(const Bench& bench) {
         if (id != chosen && !alone.has_reservation(id)) alone.dequeue(wanted, IdRange::only(id));
     }
     const sched::Decisions decisions = alone.schedule(bench.now);
+    if (!decisions.starts.empty() || !decisions.preemptions.empty())
+        RC_LOG() << describe(bench) << "overlooked: " << bench.why(chosen).needs << ", priority "
+                 << bench.queued.at(chosen).request.priority << ": " << bench.why(chosen).summary << '\n';
     for (const auto& start : decisions.starts) RC_ASSERT(start.launch.job != chosen);
     for (const auto& preemption : decisions.preemptions) RC_ASSERT(preemption.for_job != chosen);
 }
