@@ -5,6 +5,8 @@
 #include <random>
 
 #include "sched/scheduler.h"
+#include "base/json_mapping.h"
+#include "model/use.h"
 
 namespace berth {
 namespace {
@@ -41,8 +43,24 @@ void decide(benchmark::State& state, Packing packing) {
     }
 }
 
+// A sample each second. The counter is the most that the history ever takes in the database.
+void sample_for_a_week(benchmark::State& state) {
+    size_t most_bytes = 0;
+    while (state.KeepRunning()) {
+        std::mt19937 random(1);
+        std::uniform_real_distribution<double> part;
+        UseHistory history;
+        for (Time at; at < Time(7 * 24h); at += 1s) {
+            history.add({at, 1s, part(random), 64 * part(random), 500 * gibibyte, 640 * gibibyte});
+            if (at.time_since_epoch() % 10min == 0s) most_bytes = std::max(most_bytes, to_compact_json(rounded(history)).size());
+        }
+    }
+    state.counters["stored_bytes"] = static_cast<double>(most_bytes);
+}
+
 }  // namespace
 
+BENCHMARK(sample_for_a_week)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(decide, pack, Packing::pack)->Arg(120)->Arg(1200)->Unit(benchmark::kMicrosecond);
 BENCHMARK_CAPTURE(decide, adaptive, Packing::adaptive)->Arg(120)->Arg(1200)->Unit(benchmark::kMicrosecond);
 

@@ -16,8 +16,8 @@ install(FILES ${generated}/berth.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-
     RENAME berth COMPONENT data)
 install(FILES ${generated}/berth.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d COMPONENT data)
 install(FILES ${generated}/berth.service DESTINATION lib/systemd/user COMPONENT data)
-install(FILES packaging/systemd/berth.service packaging/systemd/berth-worker.service DESTINATION lib/systemd/system
-    COMPONENT data)
+install(FILES packaging/systemd/berth.service packaging/systemd/berth-worker.service packaging/systemd/berth.slice
+    DESTINATION lib/systemd/system COMPONENT data)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright COMPONENT data)
 install(FILES ${generated}/_berth DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions COMPONENT zsh)
 install(FILES ${generated}/_berth DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions

@@ -32,6 +32,18 @@ void check_cards(const std::vector<Card>& cards, const std::vector<CardReading>&
     }
 }
 
+void check_use(const UseReport& report) {
+    if (report.cards) check_range(std::ssize(*report.cards), 1024, "the number of cards");
+    for (const JobUse& use : report.jobs) {
+        check_range(use.span.count(), INT64_MAX, "the span");
+        check_range(use.idle_for.count(), INT64_MAX, "the idle time");
+        check_bytes(use.mem.value_or(0));
+        for (const double figure : {use.cpus.value_or(0), use.gpu_utilization.value_or(0)}) {
+            if (figure < 0 || figure > 1e6) fail(Fault::usage, "the figure {} is out of range", figure);
+        }
+    }
+}
+
 void check_hello(const Hello& hello) {
     const WorkerSpec& spec = hello.spec;
     if (parse_name(spec.name) != spec.name) fail(Fault::usage, "the worker's name has blanks around it");
@@ -66,6 +78,10 @@ void check_version(const json::Value& message) {
 
 }  // namespace
 
+StopCause as_told_to_workers(StopCause cause) {
+    return cause > StopCause::shutdown ? StopCause::timeout : cause;
+}
+
 std::string encode(const ToServer& message) {
     return to_compact_json(message) + '\n' + message.bytes;
 }
@@ -83,6 +99,7 @@ ToServer decode_to_server(std::string_view wire) {
     message.bytes = wire.substr(std::min(end + 1, wire.size()));
     if (message.hello) check_hello(*message.hello);
     if (message.cards) check_cards(message.cards->cards, message.cards->readings);
+    if (message.use) check_use(*message.use);
     if (message.log) check_bytes(message.log->offset);
     return message;
 }

@@ -10,6 +10,7 @@
 
 #include "api/log_format.h"
 #include "model/batch.h"
+#include "model/use.h"
 #include "model/worker.h"
 
 namespace berth::api {
@@ -89,18 +90,26 @@ struct LogPosition {
 };
 BOOST_DESCRIBE_STRUCT(LogPosition, (), (id, stream, offset))
 
+// Samples, which placement does not go by. One that is lost is not sent again.
+struct UseReport {
+    std::optional<std::vector<CardUse>> cards;
+    std::vector<JobUse> jobs;
+};
+BOOST_DESCRIBE_STRUCT(UseReport, (), (cards, jobs))
+
 struct ToServer {
     std::optional<Hello> hello;
     std::optional<Started> started;
     std::optional<LaunchId> vacated;  // it has ended, but `ended` waits until the server has its log
     std::optional<Ended> ended;
     std::optional<CardReport> cards;
+    std::optional<UseReport> use;
     std::optional<InputTaken> input_taken;
     std::optional<LogPosition> log;      // where `bytes` go
     std::optional<std::string> leaving;  // why it takes no more jobs
     std::string bytes;                   // follows the JSON on the wire
 };
-BOOST_DESCRIBE_STRUCT(ToServer, (), (hello, started, vacated, ended, cards, input_taken, log, leaving))
+BOOST_DESCRIBE_STRUCT(ToServer, (), (hello, started, vacated, ended, cards, use, input_taken, log, leaving))
 
 struct Welcome {
     Duration heartbeat{};
@@ -139,6 +148,10 @@ struct Stop {
     StopCause cause = StopCause::cancel;
 };
 BOOST_DESCRIBE_STRUCT(Stop, (), (id, cause))
+
+// A keeper only repeats the cause in its outcome, and one of release 1.0.0 fails on a cause that it does not know. So
+// the later ones travel as `timeout`, and the server keeps the true one.
+StopCause as_told_to_workers(StopCause cause);
 
 // A launch's end is on disk.
 struct Receipt {

@@ -11,6 +11,7 @@ BERTH_JSON(std::vector<berth::RawText>);
 BERTH_JSON(berth::api::Submitted);
 BERTH_JSON(berth::api::JobView);
 BERTH_JSON(std::vector<berth::api::JobView>);
+BERTH_JSON(berth::api::Samples);
 BERTH_JSON(berth::api::QueueView);
 BERTH_JSON(berth::api::Progress);
 BERTH_JSON(berth::api::InputProgress);

@@ -9,6 +9,8 @@
 #include "api/requests.h"
 #include "model/event.h"
 #include "model/pool.h"
+#include "model/resources.h"
+#include "model/suspicion.h"
 #include "model/why.h"
 #include "model/worker.h"
 
@@ -49,6 +51,16 @@ struct RequestView {
 };
 BOOST_DESCRIBE_STRUCT(RequestView, (), (gpus, vram_bytes, cpus, mem_bytes))
 
+// The latest sample of a running job. For one that has ended, the first two are means over its last attempt.
+struct UsageView {
+    std::optional<double> gpu_utilization;
+    std::optional<double> cpus;
+    std::optional<Bytes> mem_bytes;
+    std::optional<Bytes> peak_mem_bytes;
+    std::optional<Duration> silent_for;
+};
+BOOST_DESCRIBE_STRUCT(UsageView, (), (gpu_utilization, cpus, mem_bytes, peak_mem_bytes, silent_for))
+
 struct JobView {
     JobId id = 0;
     JobState state = JobState::queued;
@@ -86,6 +98,8 @@ struct JobView {
     std::optional<int> pid;
     std::optional<Bytes> peak_vram_bytes;
     std::optional<std::string> overuse;
+    UsageView usage;
+    Resources suggested_request;  // what would do for a job that has succeeded, from what it used
     std::optional<std::string> commit_at_submit;
     std::optional<std::string> commit_at_start;
     bool code_changed = false;
@@ -97,8 +111,15 @@ BOOST_DESCRIBE_STRUCT(JobView, (),
                       (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
                        ended_at, verdict, summary, nearest_worker, stopping, worker_offline, name, command, shell, cwd,
                        needs, request, project, priority, preemptible, time_limit, max_log_bytes, retries_left, via,
-                       batch, sweep, pid, peak_vram_bytes, overuse, commit_at_submit, commit_at_start, code_changed,
-                       notes, last_line, history))
+                       batch, sweep, pid, peak_vram_bytes, overuse, usage, suggested_request, commit_at_submit,
+                       commit_at_start, code_changed, notes, last_line, history))
+
+struct Samples {
+    std::optional<int> attempt;  // from 1; none if the job has not run
+    Duration step{};
+    std::vector<UsePoint> samples;
+};
+BOOST_DESCRIBE_STRUCT(Samples, (), (attempt, step, samples))
 
 struct NotedJob {
     JobId id = 0;
@@ -154,7 +175,7 @@ struct CardView {
     std::string model;
     std::string uuid;
     CardMode mode = CardMode::shareable;
-    bool available = true;  // false if it is unusable or unreadable, switched off, or on a worker that is offline
+    bool available = true;  // false if it is unusable, unreadable, unhealthy or switched off, or its worker offline
     bool switched_off = false;
     std::optional<std::string> driver_trouble;
     Bytes vram_bytes = 0;
@@ -164,10 +185,16 @@ struct CardView {
     double free_share = 0;
     std::vector<CardJob> jobs;
     std::vector<ForeignProcess> foreign;
+    std::optional<double> utilization;
+    std::optional<double> power_watts;
+    std::optional<int> temperature;
+    CardHealth health = CardHealth::ok;
+    std::optional<std::string> health_detail;
 };
 BOOST_DESCRIBE_STRUCT(CardView, (),
                       (worker, index, model, uuid, mode, available, switched_off, driver_trouble, vram_bytes,
-                       used_bytes, foreign_bytes, free_bytes, free_share, jobs, foreign))
+                       used_bytes, foreign_bytes, free_bytes, free_share, jobs, foreign, utilization, power_watts,
+                       temperature, health, health_detail))
 
 struct WorkerView {
     std::string name;
@@ -188,10 +215,15 @@ struct WorkerView {
     std::optional<std::string> driver_trouble;
     std::optional<Time> last_seen;
     std::optional<Time> ends_at;
+    bool cgroups = false;
+    std::optional<std::string> why_no_cgroups;
+    bool confines_devices = false;
+    Strings shortcomings;  // they are among the notes too
 };
 BOOST_DESCRIBE_STRUCT(WorkerView, (),
                       (name, state, pool, gpu, cards, host, aliases, tags, cpus, cpus_claimed, mem_bytes,
-                       mem_claimed_bytes, jobs, notes, driver_version, driver_trouble, last_seen, ends_at))
+                       mem_claimed_bytes, jobs, notes, driver_version, driver_trouble, last_seen, ends_at, cgroups,
+                       why_no_cgroups, confines_devices, shortcomings))
 
 BOOST_DEFINE_ENUM_CLASS(PoolState, ok, backoff, paused)
 
@@ -243,10 +275,11 @@ struct UsageRow {
     double measured_hours = 0;  // the time of the attempts whose memory was measured, which the next two cover
     double claimed_gib_hours = 0;
     double used_gib_hours = 0;  // at each attempt's peak
+    double idle_gpu_hours = 0;
 };
 BOOST_DESCRIBE_STRUCT(UsageRow, (),
-                      (user, project, attempts, gpu_hours, cpu_hours, measured_hours, claimed_gib_hours,
-                       used_gib_hours))
+                      (user, project, attempts, gpu_hours, cpu_hours, measured_hours, claimed_gib_hours, used_gib_hours,
+                       idle_gpu_hours))
 
 struct PastJob {
     JobId id = 0;

@@ -78,6 +78,14 @@ std::optional<int64_t> to_integer(std::string_view text) {
     return value;
 }
 
+std::optional<int64_t> number_after(std::string_view lines, std::string_view label) {
+    size_t at = lines.find(label);
+    while (at != std::string_view::npos && at > 0 && lines[at - 1] != '\n') at = lines.find(label, at + 1);
+    if (at == std::string_view::npos) return std::nullopt;
+    const std::string_view rest = trim(lines.substr(at + label.size()));
+    return to_integer(rest.substr(0, rest.find_first_of(" \n")));
+}
+
 std::string counted(int64_t count, std::string_view noun) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -33,6 +33,9 @@ std::string join(const Strings& pieces, std::string_view separator);
 // Empty unless the whole text is a number.
 std::optional<int64_t> to_integer(std::string_view text);
 
+// The number on the line that starts with `label`, as in the files of /proc.
+std::optional<int64_t> number_after(std::string_view lines, std::string_view label);
+
 inline std::optional<std::string> unless_empty(const std::string& text) {
     return text.empty() ? std::nullopt : std::optional(text);
 }

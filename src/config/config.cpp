@@ -53,6 +53,7 @@ void read_scheduler(Section& section, Policy& policy) {
     section.set("gpu_packing", policy.gpu_packing, parse_code<Packing>);
     section.set("worker_choice", policy.worker_choice, parse_code<WorkerChoice>);
     section.set("reserve_after", policy.reserve_after, parse_duration);
+    section.set("job_idle_timeout", policy.job_idle_timeout, positive_duration);
 }
 
 void read_defaults(Section& section, Resources& defaults) {
@@ -95,6 +96,10 @@ void read_worker(Section& section, WorkerSettings& worker) {
     section.set("gpus_per_group", spec.gpus_per_group, integer(1, 256));
     section.set("foreign_tolerance", spec.foreign_tolerance, parse_tolerance);
     section.set("vram_overuse", spec.vram_overuse, parse_code<Overuse>);
+    section.set("mem_overuse", spec.mem_overuse, parse_code<Overuse>);
+    section.set("idle_after", spec.idle_after, positive_duration);
+    section.set("cgroups", worker.wants_cgroups, parse_switch);
+    section.set("confine_devices", worker.confine_devices, parse_switch);
     section.set("idle_timeout", worker.idle_timeout, positive_duration);
     section.tables("card", [&](Section& card) { worker.cards.push_back(read_card(card)); });
 }

@@ -36,6 +36,8 @@ struct WorkerSettings {
     std::optional<Bytes> mem;
     std::optional<std::vector<int>> devices;
     std::optional<Duration> idle_timeout;
+    bool wants_cgroups = true;
+    bool confine_devices = false;
     std::vector<DeclaredCard> cards;
 
     // What a worker with these settings offers on `machine`, which has its name, host, account, tags and size.

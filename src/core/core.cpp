@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "core/jobs/admission.h"
+#include "core/jobs/avoidance.h"
 #include "core/jobs/dependencies.h"
 #include "core/jobs/dispatch.h"
 #include "core/jobs/outcomes.h"
@@ -38,6 +39,7 @@ void Core::load() {
                                                   .stopping = shared_ && shared_->stopping});
     auto state = std::make_unique<State>(*shared);
     state->roster.load();
+    state->quarantine.load();
     state->pools.load();
     state->jobs.load();
     shared->lack_of_room = store_.lack_of_room();
@@ -63,6 +65,7 @@ std::optional<Error> Core::apply(const Change& change) {
     }
     review_approvals(state_->jobs);
     review_dependants(state_->jobs);
+    state_->quarantine.review();
     // Carrying out a pass can change the queue again, as when a probe of --vram auto shows what its kind needs.
     while (may_start_jobs() && shared_->scheduler.needs_pass(shared_->now))
         carry_out(state_->jobs, shared_->scheduler.schedule(shared_->now, most_starts_in_a_pass));
@@ -163,6 +166,7 @@ void Core::tick() {
         expire_approvals(state.jobs);
         forgive_worker_faults(state.jobs);
         conclude_probes(state.jobs);
+        end_shunning(state.jobs);
     });
     // This comes after the pass, so that a worker which has just been given a job does not count as idle.
     transact([&](State& state) {
@@ -183,8 +187,8 @@ void Core::plan_next_tick() {
     if (state.lack_of_room()) next_pass_at = now + pause_after_failure;
     if (state.is_stopping()) next_pass_at.reset();
     Time next = prune_at_;
-    for (const auto& deadline :
-         {state.jobs.next_deadline(), next_pass_at, next_worker_deadline(state), state.pools.next_poll()}) {
+    for (const auto& deadline : {state.jobs.next_deadline(), state.quarantine.next_deadline(), next_pass_at,
+                                 next_worker_deadline(state), state.pools.next_poll()}) {
         next = std::min(next, deadline.value_or(next));
     }
     next = std::max(next, std::min(quiet_until_, now + pause_after_failure));

@@ -4,12 +4,18 @@
 
 namespace berth::core {
 
-// All that the server knows, in three parts, of which each uses only those before it. It can always be rebuilt from
+// All that the server knows, in four parts, of which each uses only those before it. It can always be rebuilt from
 // the store and from what workers say when they reconnect. A view gets it as const.
 struct State : Part {
-    explicit State(Shared& shared) : Part(shared), jobs(shared), roster(shared, jobs), pools(shared, roster) {}
+    explicit State(Shared& shared)
+        : Part(shared),
+          jobs(shared),
+          quarantine(shared, jobs),
+          roster(shared, jobs, quarantine),
+          pools(shared, roster) {}
 
     JobTable jobs;
+    Quarantine quarantine;
     Roster roster;
     Pools pools;
 };

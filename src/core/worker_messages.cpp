@@ -1,5 +1,6 @@
 #include "core/worker_messages.h"
 
+#include "core/jobs/metering.h"
 #include "core/jobs/outcomes.h"
 
 namespace berth::core {
@@ -59,6 +60,8 @@ void receive(State& state, SessionId session, const Credential& credential, cons
     if (message.ended) on_ended(state, *worker, *message.ended);
     if (const auto& taken = message.input_taken) state.roster.note_input(*worker, taken->id, taken->progress);
     if (message.cards) state.roster.note_cards(*worker, *message.cards);
+    if (message.use) take_samples(state.jobs, *worker, message.use->jobs);
+    if (message.use && message.use->cards) state.roster.note_card_use(*worker, *message.use->cards);
     if (message.leaving) {
         state.roster.note_leaving(*worker);
         state.pools.note_leaving(*worker);

@@ -10,6 +10,9 @@ namespace berth::gpu::cuda {
 using Result = int;
 using Device = int;
 using Context = struct OpaqueContext*;
+using Module = struct OpaqueModule*;
+using Function = struct OpaqueFunction*;
+using Stream = struct OpaqueStream*;
 using DevicePointer = unsigned long long;
 using Uuid = std::array<char, 16>;
 

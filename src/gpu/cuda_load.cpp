@@ -35,6 +35,24 @@ private:
     void* library_ = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
 };
 
+// A kernel that does nothing for ten million cycles. The driver compiles it for whichever card there is.
+constexpr const char* spinning_kernel = R"(
+.version 6.0
+.target sm_50
+.address_size 64
+.visible .entry spin() {
+    .reg .u64 %until, %now;
+    .reg .pred %goes_on;
+    mov.u64 %until, %clock64;
+    add.u64 %until, %until, 10000000;
+again:
+    mov.u64 %now, %clock64;
+    setp.lt.u64 %goes_on, %now, %until;
+    @%goes_on bra again;
+    ret;
+}
+)";
+
 std::string uuid_of(const Cuda& driver, cuda::Device device) {
     cuda::Uuid uuid{};
     // For a MIG slice, only the newer call gives the slice's UUID rather than that of its card.
@@ -45,6 +63,19 @@ std::string uuid_of(const Cuda& driver, cuda::Device device) {
 }
 
 }  // namespace
+
+void work_through_cuda(Duration time) {
+    const Cuda driver;
+    cuda::Module module = nullptr;
+    cuda::Function kernel = nullptr;
+    driver.call("cuModuleLoadData", &module, static_cast<const void*>(spinning_kernel));
+    driver.call("cuModuleGetFunction", &kernel, module, "spin");
+    void** const none = nullptr;
+    for (const auto end = std::chrono::steady_clock::now() + time; std::chrono::steady_clock::now() < end;) {
+        driver.call("cuLaunchKernel", kernel, 1U, 1U, 1U, 1U, 1U, 1U, 0U, cuda::Stream{}, none, none);
+        driver.call("cuCtxSynchronize");
+    }
+}
 
 Strings take_memory_through_cuda(Bytes size) {
     const Cuda driver;

@@ -26,7 +26,8 @@ std::vector<Card> cards_from(const std::vector<DeclaredCard>& declarations) {
                              .uuid = fmt::format("declared-{}", index),
                              .model = declared.model,
                              .vram = declared.vram,
-                             .cuda_name = std::to_string(index)});
+                             .cuda_name = std::to_string(index),
+                             .device_minor = index});
         }
     }
     return cards;
@@ -65,6 +66,7 @@ Inventory::Inventory(const WorkerSettings& settings, std::optional<std::string> 
 }
 
 CardReport Inventory::look(const std::vector<RunningJob>& jobs) {
+    activity_ = {};
     if (!pause_) return latest_;
     try {
         if (!sampler_) sampler_.emplace(patience_);
@@ -85,6 +87,8 @@ CardReport Inventory::look(const std::vector<RunningJob>& jobs) {
 CardReport Inventory::take(Survey survey) {
     patience_ = first_patience;
     const std::string failure = survey.failure;
+    activity_ = survey.activity;
+    awaits_a_driver_ = survey.has_no_driver && latest_.cards.empty();
     if (failure.empty()) latest_ = narrowed(std::move(survey), {});
     if (!latest_.cards.empty() && failure.empty()) {
         pause_ = sampling_interval;
@@ -104,6 +108,7 @@ CardReport Inventory::take(Survey survey) {
 }
 
 CardReport Inventory::let_go() {
+    activity_ = {};
     if (!pause_ || (latest_.cards.empty() && !sampler_)) return latest_;
     sampler_.reset();
     return unreadable("it has let go of the NVIDIA driver, so that its cards can be reset or sliced");

@@ -26,6 +26,12 @@ public:
     // cannot change: they are declared, taken on trust, or all left out on purpose.
     std::optional<Duration> pause() const { return pause_; }
 
+    // From the last look(). It is empty if the driver did not answer that.
+    const Activity& activity() const { return activity_; }
+
+    // True while no driver is installed. Another look() is then of use only after an installation.
+    bool awaits_a_driver() const { return awaits_a_driver_; }
+
 private:
     CardReport take(Survey survey);
     CardReport narrowed(Survey survey, Strings notes) const;
@@ -36,6 +42,8 @@ private:
     std::optional<DeclaredCard> granted_;
     std::optional<Sampler> sampler_;
     CardReport latest_;
+    Activity activity_;
+    bool awaits_a_driver_ = false;
     std::optional<Duration> pause_;
     Duration patience_;
 };

@@ -1,11 +1,9 @@
 #include "gpu/nvml.h"
 
-#include <dlfcn.h>
-
 #include <array>
 #include <tuple>
 
-#include "gpu/nvml_abi.h"
+#include "gpu/nvml_telemetry.h"
 #include "os/machine.h"
 
 namespace berth::gpu {
@@ -27,46 +25,49 @@ void leave_out_page_cache(Sample& sample) {
     sample.used = owned;
 }
 
-}  // namespace
+class Nvml : public Driver, private nvml::Library {
+public:
+    Nvml() {
+        check(call_newest("nvmlInit"), "start");
+        version_ = text("nvmlSystemGetDriverVersion");
+        cards_ = physical_cards();
+    }
+    Nvml(const Nvml&) = delete;
+    Nvml& operator=(const Nvml&) = delete;
+    ~Nvml() override { call("nvmlShutdown"); }
 
-struct Nvml::Driver {
+    std::string version() const override { return version_; }
+
+    std::vector<Sample> sample() override {
+        // A card that did not answer at the start has no handle by which to ask it again.
+        const auto have_handles = [](const auto& cards) {
+            return std::ranges::count(cards, nullptr, &Found::device) == 0;
+        };
+        if (!have_handles(cards_)) {
+            if (auto cards = physical_cards(); have_handles(cards)) cards_ = std::move(cards);
+        }
+        telemetry_.collect_errors();
+        std::vector<Sample> samples;
+        for (Found& found : cards_) {
+            if (found.device != nullptr) telemetry_.read(found.device, found.sample);
+            if (add_slices(found, samples)) continue;
+            refresh(found);
+            samples.push_back(found.sample);
+        }
+        for (size_t i = 0; i < samples.size(); ++i) samples[i].card.index = static_cast<int>(i);
+        return samples;
+    }
+
+private:
     struct Found {
         nvml::Device device = nullptr;  // none if it did not answer
         Sample sample;
     };
 
-    void* library = nullptr;  // never closed: NVML leaves threads behind
-    std::string version;
-    std::vector<Found> cards;  // the physical ones, so that one which stops answering keeps its name
-
-    // Older drivers lack newer symbols, which is then one more status.
-    template <class... Args>
-    nvml::Status call(const std::string& name, Args... args) const {
-        auto* function = reinterpret_cast<nvml::Status (*)(Args...)>(dlsym(library, name.c_str()));
-        return function == nullptr ? nvml::function_not_found : function(args...);
-    }
-
-    template <class... Args>
-    nvml::Status call_newest(const std::string& name, Args... args) const {
-        const nvml::Status status = call(name + "_v2", args...);
-        return status == nvml::function_not_found ? call(name, args...) : status;
-    }
-
-    void check(nvml::Status status, const char* action) const {
-        if (status == nvml::success) return;
-        auto* describe = reinterpret_cast<const char* (*)(nvml::Status)>(dlsym(library, "nvmlErrorString"));
-        fail(Fault::unavailable, "the NVIDIA driver could not {}: {}", action,
-             describe == nullptr ? fmt::format("NVML error {}", status) : describe(status));
-    }
-
-    template <class... Args>
-    std::string text(const char* name, Args... args) const {
-        std::array<char, nvml::text_size + 1> buffer{};
-        return call(name, args..., buffer.data(), nvml::text_size) == nvml::success ? buffer.data() : "";
-    }
-
     Found describe(nvml::Device device) const {
         Card card{.uuid = text("nvmlDeviceGetUUID", device), .model = text("nvmlDeviceGetName", device)};
+        if (unsigned minor = 0; call("nvmlDeviceGetMinorNumber", device, &minor) == nvml::success)
+            card.device_minor = minor;
         return {card.uuid.empty() ? nullptr : device, {card}};
     }
 
@@ -107,6 +108,10 @@ struct Nvml::Driver {
             Found slice = describe(device);
             if (slice.device == nullptr) continue;
             slice.sample.card.mig = true;
+            slice.sample.card.device_minor = parent.sample.card.device_minor;
+            // The driver gives no utilization for a slice, and its card's power is not the slice's.
+            slice.sample.use = {.uuid = slice.sample.card.uuid, .temperature = parent.sample.use.temperature};
+            slice.sample.fatal_error = parent.sample.fatal_error;
             if (slice.sample.card.model.empty()) slice.sample.card.model = parent.sample.card.model + " MIG";
             refresh(slice);
             samples.push_back(std::move(slice.sample));
@@ -136,7 +141,7 @@ struct Nvml::Driver {
     void read_processes(nvml::Device device, Sample& sample) const {
         for (const char* kind : {"Compute", "Graphics", "MPSCompute"}) {
             const std::string name = fmt::format("nvmlDeviceGet{}RunningProcesses", kind);
-            const nvml::Status newest = has_long_process_entries(version)
+            const nvml::Status newest = has_long_process_entries(version_)
                                             ? list_processes<nvml::ProcessOf535>(name + "_v3", device, sample)
                                             : list_processes<nvml::Process>(name + "_v3", device, sample);
             if (newest != nvml::function_not_found) continue;
@@ -188,40 +193,16 @@ struct Nvml::Driver {
         if (mode == nvml::compute_exclusive_process) sample.card.mode = CardMode::exclusive;
         if (mode == nvml::compute_prohibited) sample.card.mode = CardMode::prohibited;
     }
+
+    std::string version_;
+    std::vector<Found> cards_;  // the physical ones, so that one which stops answering keeps its name
+    nvml::Telemetry telemetry_{*this};
 };
 
-Nvml::Nvml() : driver_(std::make_unique<Driver>()) {
-    driver_->library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (driver_->library == nullptr) fail(Fault::not_found, "no NVIDIA driver: libnvidia-ml.so.1 cannot be loaded");
-    driver_->check(driver_->call_newest("nvmlInit"), "start");
-    driver_->version = driver_->text("nvmlSystemGetDriverVersion");
-    driver_->cards = driver_->physical_cards();
-}
+}  // namespace
 
-Nvml::~Nvml() {
-    driver_->call("nvmlShutdown");
-}
-
-std::vector<Sample> Nvml::sample() {
-    // A card that did not answer at the start has no handle by which to ask it again.
-    const auto have_handles = [](const auto& cards) {
-        return std::ranges::count(cards, nullptr, &Driver::Found::device) == 0;
-    };
-    if (!have_handles(driver_->cards)) {
-        if (auto cards = driver_->physical_cards(); have_handles(cards)) driver_->cards = std::move(cards);
-    }
-    std::vector<Sample> samples;
-    for (auto& found : driver_->cards) {
-        if (driver_->add_slices(found, samples)) continue;
-        driver_->refresh(found);
-        samples.push_back(found.sample);
-    }
-    for (size_t i = 0; i < samples.size(); ++i) samples[i].card.index = static_cast<int>(i);
-    return samples;
-}
-
-const std::string& Nvml::version() const {
-    return driver_->version;
+std::unique_ptr<Driver> open_nvml() {
+    return std::make_unique<Nvml>();
 }
 
 }  // namespace berth::gpu

@@ -7,6 +7,7 @@ namespace berth::gpu::nvml {
 
 using Status = int;
 using Device = struct OpaqueDevice*;
+using EventSet = struct OpaqueEventSet*;
 
 constexpr Status success = 0;
 constexpr Status not_supported = 3;
@@ -19,6 +20,8 @@ constexpr Status gpu_is_lost = 15;
 constexpr int compute_prohibited = 2;
 constexpr int compute_exclusive_process = 3;
 constexpr unsigned mig_enabled = 1;
+constexpr int gpu_sensor = 0;
+constexpr unsigned long long xid_event = 8;
 constexpr unsigned text_size = 96;
 constexpr unsigned long long value_not_available = ~0ULL;
 
@@ -58,6 +61,29 @@ struct ProcessOf535 {
     unsigned gpu_instance;
     unsigned compute_instance;
     unsigned long long used_protected;
+};
+
+// In percent, as are those of a process.
+struct Utilization {
+    unsigned gpu;
+    unsigned memory;
+};
+
+struct ProcessUtilization {
+    unsigned pid;
+    unsigned long long time;
+    unsigned compute;
+    unsigned memory;
+    unsigned encoder;
+    unsigned decoder;
+};
+
+struct Event {
+    Device device;
+    unsigned long long type;
+    unsigned long long data;
+    unsigned gpu_instance;
+    unsigned compute_instance;
 };
 
 struct PciInfo {

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/json_mapping.h"
+#include "gpu/nvml.h"
 #include "os/json_lines.h"
 #include "os/spawn.h"
 #include "os/unix_socket.h"
@@ -49,17 +50,18 @@ std::optional<Survey> Sampler::survey(const std::vector<RunningJob>& jobs, Durat
 int run_sampler() {
     os::close_from(os::daemon_channel + 1);
     prctl(PR_SET_NAME, "berth-sampler");
-    std::optional<Nvml> driver;
+    std::unique_ptr<Driver> driver;
     for (std::string inbox; os::read_some(os::daemon_channel, inbox);) {
         const auto request = os::take_line<SurveyRequest>(inbox);
         if (!request) continue;
         alarm(static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(request->patience).count()));
         Survey survey;
         try {
-            if (!driver) driver.emplace();
+            if (!driver) driver = open_nvml();
             survey = take_survey(*driver, request->jobs);
         } catch (const Error& error) {
             survey.failure = error.what();
+            survey.has_no_driver = error.fault() == Fault::not_found;
         }
         alarm(0);
         os::write_line(os::daemon_channel, survey);

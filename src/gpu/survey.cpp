@@ -1,5 +1,6 @@
 #include "gpu/survey.h"
 
+#include <numeric>
 #include "os/job_processes.h"
 
 namespace berth::gpu {
@@ -24,7 +25,7 @@ bool may_be_a_jobs_container(const os::Process& process, const Card& card, const
 }
 
 CardReading attribute(const Sample& sample, const std::vector<RunningJob>& jobs, os::ProcessTable& table) {
-    CardReading reading{.uuid = sample.card.uuid};
+    CardReading reading{.uuid = sample.card.uuid, .fatal_error = sample.fatal_error};
     std::map<LaunchId, Bytes> by_job;
     Bytes listed = 0;
     Bytes attributed = 0;
@@ -43,6 +44,67 @@ CardReading attribute(const Sample& sample, const std::vector<RunningJob>& jobs,
     return reading;
 }
 
+// Who works on one card. A process with no owner here may be any job's: under MPS, the server does its clients' work.
+struct Workers {
+    std::map<LaunchId, double> jobs;
+    bool has_outsiders = false;
+    bool has_unknowns = false;
+};
+
+Workers workers_on(const Sample& sample, const std::map<int, double>& processes, const std::vector<RunningJob>& jobs,
+                   os::ProcessTable& table) {
+    Workers workers;
+    for (const auto& [pid, utilization] : processes) {
+        const auto& process = table.find(pid);
+        if (!process || process->name.starts_with("nvidia-cuda-mps")) {
+            workers.has_unknowns = true;
+        } else if (const auto owner = owner_of(*process, jobs, table)) {
+            workers.jobs[*owner] += utilization;
+        } else {
+            (may_be_a_jobs_container(*process, sample.card, jobs) ? workers.has_unknowns : workers.has_outsiders) =
+                true;
+        }
+    }
+    return workers;
+}
+
+// `busy` are those that the driver has seen at work, and `present` all that have memory on the card.
+std::optional<double> utilization_by(LaunchId launch, const Sample& sample, const Workers& busy,
+                                     const Workers& present) {
+    const std::optional<double> whole = sample.use.utilization;
+    const bool is_alone =
+        present.jobs.size() == 1 && present.jobs.contains(launch) && !present.has_outsiders && !present.has_unknowns;
+    if (busy.jobs.contains(launch)) return std::min(1.0, is_alone && whole > 0 ? *whole : busy.jobs.at(launch));
+    if (busy.has_unknowns || !whole) return std::nullopt;
+    if (is_alone || *whole == 0) return whole;
+    const bool is_known_to_be_absent =
+        !sample.processes.empty() && !present.has_unknowns && !present.jobs.contains(launch);
+    return !sample.busy_processes.empty() || is_known_to_be_absent ? std::optional(0.0) : std::nullopt;
+}
+
+std::vector<JobActivity> activity_of(const std::vector<RunningJob>& jobs, const std::vector<Sample>& samples,
+                                     os::ProcessTable& table) {
+    std::map<LaunchId, std::vector<double>> by_job;
+    for (const Sample& sample : samples) {
+        std::map<int, double> holders;
+        for (const auto& [pid, used] : sample.processes) holders[pid] = 0;
+        const Workers busy = workers_on(sample, sample.busy_processes, jobs, table);
+        const Workers present = workers_on(sample, holders, jobs, table);
+        for (const RunningJob& job : jobs) {
+            if (!contains(job.cards, sample.card.uuid)) continue;
+            if (const auto utilization = utilization_by(job.launch, sample, busy, present))
+                by_job[job.launch].push_back(*utilization);
+        }
+    }
+    std::vector<JobActivity> activity;
+    for (const RunningJob& job : jobs) {
+        const std::vector<double>& known = by_job[job.launch];
+        if (known.empty() || known.size() < job.cards.size()) continue;
+        activity.push_back({job.launch, std::reduce(known.begin(), known.end()) / static_cast<double>(known.size())});
+    }
+    return activity;
+}
+
 // Indices suit more programs than UUIDs, but CUDA's differ from ours once a card is sliced or missing.
 void name_for_cuda(std::vector<Card>& cards) {
     const bool indices_hold =
@@ -52,13 +114,21 @@ void name_for_cuda(std::vector<Card>& cards) {
 
 }  // namespace
 
-Survey take_survey(Nvml& driver, const std::vector<RunningJob>& jobs) {
+std::unique_ptr<os::JobProcesses> processes_of(const RunningJob& job) {
+    if (job.cgroup.bytes.empty()) return std::make_unique<os::ProcessesUnderKeeper>(job.keeper_pid, job.ends_daemons);
+    return std::make_unique<os::ProcessesInCgroup>(os::Cgroup(job.cgroup.bytes), job.ends_daemons);
+}
+
+Survey take_survey(Driver& driver, const std::vector<RunningJob>& jobs) {
     Survey survey{.driver_version = driver.version()};
     os::ProcessTable table;
-    for (const Sample& sample : driver.sample()) {
+    const std::vector<Sample> samples = driver.sample();
+    for (const Sample& sample : samples) {
+        survey.activity.cards.push_back(sample.use);
         survey.cards.push_back(sample.card);
         survey.readings.push_back(attribute(sample, jobs, table));
     }
+    survey.activity.jobs = activity_of(jobs, samples, table);
     name_for_cuda(survey.cards);
     return survey;
 }

@@ -24,11 +24,13 @@ struct LaunchRecord {
     Duration grace{};
     bool ends_daemons = false;  // a berth server that the job starts ends with it, with all of that server's jobs
     RawText checkpoint_directory;
+    RawText cgroup;              // its directory, which the keeper makes; empty if the job has none
+    std::string user;            // empty for the worker's own
     int64_t assigned_ticks = 0;  // since boot; no process of the job is older
 };
 BOOST_DESCRIBE_STRUCT(LaunchRecord, (),
-                      (keeper, keeper_pid, abilities, claim, port, grace, ends_daemons, checkpoint_directory,
-                       assigned_ticks))
+                      (keeper, keeper_pid, abilities, claim, port, grace, ends_daemons, checkpoint_directory, cgroup,
+                       user, assigned_ticks))
 
 struct Assignment {
     LaunchId id;
@@ -44,7 +46,8 @@ struct Assignment {
     RawText err_log;
     Bytes max_log = 0;
     bool takes_input = false;
-    std::string user;
+    std::optional<std::vector<int>> allowed_cards;  // the minor numbers of the only cards that it may open
+    std::optional<int> oom_adjustment;              // none: the keeper's own
     std::optional<int> umask;
     os::SoftLimits limits;
     std::optional<Duration> time;
@@ -54,7 +57,8 @@ struct Assignment {
 };
 BOOST_DESCRIBE_STRUCT(Assignment, (),
                       (id, record, argv, shell, inherited, environment, cwd, marker, log, switch_log, err_log, max_log,
-                       takes_input, user, umask, limits, time, terminal, in_git_checkout, stops_on_sigterm))
+                       takes_input, allowed_cards, oom_adjustment, umask, limits, time, terminal, in_git_checkout,
+                       stops_on_sigterm))
 
 struct Order {
     std::optional<Assignment> assignment;

@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "api/log_cut.h"
+#include "model/job_notes.h"
 #include "os/files.h"
 
 namespace berth::keeper {

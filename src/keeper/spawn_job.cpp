@@ -25,6 +25,7 @@ struct Plan {
     std::optional<os::Account> account;
     std::optional<Program> program;
     std::vector<os::LimitSetting> limits;
+    std::string oom_adjustment;
     os::Fd in;
     Child child;
 };
@@ -49,6 +50,10 @@ bool set_up_child(const Plan& plan) {
         if (dup2(stream_of(plan, fd), fd) < 0) return false;
     }
     if (plan.job->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return false;
+    if (!plan.oom_adjustment.empty()) {
+        const os::Fd file(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+        os::write_all(file.get(), plan.oom_adjustment);
+    }
     umask(static_cast<mode_t>(plan.job->umask.value_or(022)));
     if (const auto& account = plan.account) {
         const bool has_changed_user = setgroups(account->groups.size(), account->groups.data()) == 0 &&
@@ -75,7 +80,7 @@ bool set_up_child(const Plan& plan) {
 // vfork is quicker, but a child that becomes another user must not share the keeper's memory.
 [[gnu::noinline]] pid_t fork_job(Plan& plan, int failure_pipe) {
     // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot change user, or say which step failed
-    const pid_t pid = plan.account ? fork() : vfork();
+    const pid_t pid = plan.child.cgroup ? plan.child.cgroup->fork_into() : plan.account ? fork() : vfork();
     if (pid == 0) become_job(plan, failure_pipe);
     return pid;
 }
@@ -167,15 +172,17 @@ Outcome worker_fault(const std::string& detail) {
 
 std::variant<Child, Outcome> spawn_job(const Assignment& job) try {
     Plan plan{.job = &job, .limits = os::settings_for(job.limits)};
-    if (!job.user.empty()) {
-        plan.account = os::find_account(job.user);
-        if (!plan.account) return refusal(Reason::no_user, fmt::format("it has no user named {}", job.user));
+    if (job.oom_adjustment) plan.oom_adjustment = std::to_string(*job.oom_adjustment);
+    if (const std::string& user = job.record.user; !user.empty()) {
+        plan.account = os::find_account(user);
+        if (!plan.account) return refusal(Reason::no_user, fmt::format("it has no user named {}", user));
         if (plan.account->uid == geteuid()) plan.account.reset();
     }
     plan.in = job.terminal ? open_terminal(*job.terminal, plan.account) : open_input(job, plan.child);
     if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
     if (!job.terminal) plan.child.output.emplace(job);
     make_checkpoint_directory(job.record.checkpoint_directory.bytes, plan.account);
+    if (!job.record.cgroup.bytes.empty()) plan.child.cgroup = std::make_unique<JobCgroup>(job);
     if (plan.account) hand_over_pipes(plan, *plan.account);
     {
         const os::BorrowedRights rights(plan.account);

@@ -2,7 +2,9 @@
 
 #include <variant>
 
+#include <memory>
 #include "keeper/input.h"
+#include "keeper/job_cgroup.h"
 #include "keeper/output.h"
 
 namespace berth::keeper {
@@ -14,6 +16,7 @@ struct Child {
     os::Fd terminal;               // watched for a hang-up
     std::optional<Output> output;  // none on a terminal
     std::optional<Input> input;
+    std::unique_ptr<JobCgroup> cgroup;
 };
 
 // Starts the job in a session of its own, with nothing of the keeper's, or says why it could not.

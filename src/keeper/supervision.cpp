@@ -44,6 +44,7 @@ Supervision::Supervision(const Assignment& job, Child child)
     : child_(std::move(child)),
       grace_(job.record.grace),
       processes_(getpid(), job.record.ends_daemons),
+      ends_daemons_(job.record.ends_daemons),
       stops_on_sigterm_(job.stops_on_sigterm) {
     if (job.time) time_out_at_ = started_at_ + *job.time;
 }
@@ -105,6 +106,9 @@ bool Supervision::look_after_processes(Clock::time_point now) {
         termination_.emplace(grace_);
     }
     if (termination_) termination_->advance(processes);
+    // This reaches even what forks faster than it can be listed.
+    if (child_.cgroup && ends_daemons_ && termination_ && termination_->has_killed())
+        child_.cgroup->write("cgroup.kill", "1");
     next_scan_at_ = wait_status_ ? now + rescan_interval : termination_->next_deadline();
     return true;
 }
@@ -158,6 +162,9 @@ Outcome Supervision::outcome() const {
     if (stopped_ || outcome.exit_code == 0) return outcome;
     if (sigterm_at_ && Clock::now() - *sigterm_at_ < shutdown_window && died_of_sigterm()) {
         outcome.stopped = StopCause::shutdown;
+    } else if (child_.cgroup) {
+        outcome.out_of_memory = child_.cgroup->has_had_an_oom_kill();
+        if (outcome.out_of_memory) outcome.peak_with_cache = child_.cgroup->read("memory.peak");
     } else if (outcome.exit_code == 128 + SIGKILL && oom_kills_before_ && os::oom_kills() > *oom_kills_before_) {
         outcome.detail = "killed, most likely by the kernel's OOM killer: the machine ran out of memory while it ran";
     }

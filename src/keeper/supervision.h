@@ -46,6 +46,7 @@ private:
     Child child_;
     Duration grace_;
     os::ProcessesUnderKeeper processes_;
+    bool ends_daemons_;
     bool stops_on_sigterm_;
     Clock::time_point started_at_ = Clock::now();
     std::optional<Clock::time_point> time_out_at_;

@@ -131,7 +131,7 @@ const std::vector<Tool>& tools() {
           {"limit", Kind::integer, fmt::format("The most rows, up to {} (default 50)", most_rows)},
           {"from", Kind::integer, "The `next` of the previous reply, for the rows that follow"}},
          list_jobs},
-        {"show", "Show a job's state, exit code, cards, attempts and notes.", {id}, show_job},
+        {"show", "Show a job's state, exit code, cards, measured use, attempts and notes.", {id}, show_job},
         {"why", "Explain why a job waits, worker by worker.", {id}, explain_job},
         {"logs",
          "Return the end of a job's output.",
@@ -143,7 +143,10 @@ const std::vector<Tool>& tools() {
          {ids, {"timeout-seconds", Kind::integer, fmt::format("Up to {} (default 30)", longest_wait_seconds)}},
          wait_for_jobs},
         {"cancel", "End jobs: SIGTERM, then SIGKILL after their grace.", {ids}, cancel_jobs, false},
-        {"gpus", "List every card with its jobs, its use outside berth and its free room.", {}, list_cards}};
+        {"gpus",
+         "List every card with its jobs, its use outside berth, its free room, its utilization and its health.",
+         {},
+         list_cards}};
     return all;
 }
 

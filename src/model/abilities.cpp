@@ -17,12 +17,14 @@ Strings describe_lacks(const Abilities& abilities) {
     if (!has_ability(abilities, Ability::limits)) lacks.emplace_back("the submitter's ulimit settings");
     if (!has_ability(abilities, Ability::notes)) lacks.emplace_back("notes on what a job left running");
     if (!has_ability(abilities, Ability::max_log)) lacks.emplace_back("--max-log");
+    if (!has_ability(abilities, Ability::measures)) lacks.emplace_back("measuring what a job uses");
     return lacks;
 }
 
 std::optional<Ability> missing_ability(const Abilities& abilities, const Request& request) {
     if (request.needs_input && !has_ability(abilities, Ability::input)) return Ability::input;
     if (request.max_log > 0 && !has_ability(abilities, Ability::max_log)) return Ability::max_log;
+    if (request.idle_timeout && !has_ability(abilities, Ability::measures)) return Ability::measures;
     return std::nullopt;
 }
 

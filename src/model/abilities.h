@@ -13,6 +13,7 @@ BOOST_DEFINE_ENUM_CLASS(Ability,
                         limits,        // it gives a job its submitter's resource limits
                         notes,         // it reports what a job left running, and a failed job's last line
                         max_log,       // it keeps a job's log within a limit
+                        measures,      // it measures what its jobs use
                         token_rights)  // a server's: it makes tokens that are read-only, or for one user's jobs
 
 // They travel as text, so that one from a later version does no harm.

@@ -69,46 +69,6 @@ Bytes record_size(const Batch& batch) {
     return size + (std::ssize(batch.after) + std::ssize(batch.after_any)) * Bytes{sizeof(IdRange)};
 }
 
-std::string describe_stray_use(const StrayUse& stray) {
-    return fmt::format("it used {} of card {}, which it was not given; it probably sets CUDA_VISIBLE_DEVICES itself",
-                       format_size(stray.vram), stray.card);
-}
-
-JobNote note_on_cut_log(Bytes cut, Bytes max_log) {
-    const std::string limit = max_log > 0 ? fmt::format("for --max-log {} or ", format_size(max_log)) : "";
-    return {NoteCode::log_cut, fmt::format("{} was cut from the middle of its log, {}because the disk was nearly full",
-                                           format_size(cut), limit)};
-}
-
-bool code_has_changed(const Attempt& attempt, const Batch& batch) {
-    return !attempt.commit.empty() && !batch.is_rerun && attempt.commit != batch.commit;
-}
-
-std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch) {
-    std::vector<JobNote> notes = attempt.outcome ? attempt.outcome->notes : std::vector<JobNote>();
-    for (const StrayUse& stray : attempt.strays) notes.push_back({NoteCode::stray_card, describe_stray_use(stray)});
-    if (!attempt.overuse.empty()) notes.push_back({NoteCode::over_vram, attempt.overuse});
-    if (attempt.log_cut > 0 && std::ranges::count(notes, code_of(NoteCode::log_cut), &JobNote::code) == 0)
-        notes.push_back(note_on_cut_log(attempt.log_cut, batch.request.max_log));
-    if (attempt.without_limits) {
-        notes.emplace_back(
-            NoteCode::old_worker,
-            fmt::format(
-                "{} runs an older berth, which does not give a job your resource limits or say what it left running",
-                attempt.worker));
-    }
-    if (code_has_changed(attempt, batch)) {
-        notes.push_back({NoteCode::code_changed,
-                         fmt::format("the code changed after it was submitted, from commit {:.12} to {:.12}",
-                                     batch.commit, attempt.commit)});
-    }
-    return notes;
-}
-
-std::vector<JobNote> notes_of(const Job& job, const Batch& batch) {
-    return job.attempts.empty() ? std::vector<JobNote>() : notes_of(job.attempts.back(), batch);
-}
-
 std::vector<RawText> shell_command(const std::vector<RawText>& words) {
     Strings line;
     for (const RawText& word : words) line.push_back(word.bytes);

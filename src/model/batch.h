@@ -96,17 +96,6 @@ std::string kind_of(const Batch& batch);
 Bytes record_size(const Batch& batch);
 Bytes size_of(const std::vector<RawText>& texts);
 
-// What there is to say of one attempt of a job of that batch.
-std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch);
-
-// Those of the job's latest attempt.
-std::vector<JobNote> notes_of(const Job& job, const Batch& batch);
-
-std::string describe_stray_use(const StrayUse& stray);
-
-JobNote note_on_cut_log(Bytes cut, Bytes max_log);
-bool code_has_changed(const Attempt& attempt, const Batch& batch);
-
 // The argv that runs a line of shell on any machine. A worker that has bash uses that.
 std::vector<RawText> shell_command(const std::vector<RawText>& words);
 

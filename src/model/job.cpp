@@ -2,6 +2,16 @@
 
 namespace berth {
 
+bool has_failed(const Attempt& attempt) {
+    return attempt.outcome && !attempt.outcome->stopped && attempt.outcome->exit_code.value_or(0) != 0;
+}
+
+bool has_failed_quickly(const Attempt& attempt) {
+    if (!has_failed(attempt) || attempt.claim.cards.empty()) return false;
+    const Outcome& outcome = attempt.outcome.value();
+    return !outcome.out_of_memory && outcome.at < attempt.started_at + proving_time;
+}
+
 bool has_ended(JobState state) {
     return state == JobState::succeeded || state == JobState::failed || state == JobState::cancelled;
 }

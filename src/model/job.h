@@ -8,19 +8,20 @@
 #include "model/note.h"
 #include "model/reason.h"
 #include "model/request.h"
+#include "model/use.h"
 
 namespace berth {
 
 BOOST_DEFINE_ENUM_CLASS(JobState, held, queued, running, succeeded, failed, cancelled)
 BOOST_DEFINE_ENUM_CLASS(EndReason, exit, signal, timeout, vram_exceeded, launch_error, lost, dependency, rejected,
-                        expired, user)
+                        expired, user, mem_exceeded, idle)
 
 template <>
 inline constexpr bool gains_values<EndReason> = true;
 
 // Why berth ends an attempt.
 BOOST_DEFINE_ENUM_CLASS(StopCause, cancel, timeout, vram_exceeded, vram_outgrown, preempted, superseded, allocation_end,
-                        shutdown)
+                        shutdown, mem_exceeded, idle)
 
 // `refused` and `withdrawn` launches never ran, so they are not attempts.
 BOOST_DEFINE_ENUM_CLASS(Ending, exited, signalled, launch_error, lost, refused, withdrawn)
@@ -32,11 +33,15 @@ struct Outcome {
     std::optional<Reason> refusal;
     std::string detail;
     std::optional<Time> at;
-    bool outlasted_grace = false;  // so it was sent SIGKILL
+    bool outlasted_grace = false;          // so it was sent SIGKILL
+    bool out_of_memory = false;            // it is known to have been killed for lack of host memory
+    std::optional<Bytes> peak_with_cache;  // then, the most that it had held
     std::vector<JobNote> notes;
     std::string last_line;  // the one in its log that best says why it did not succeed
 };
-BOOST_DESCRIBE_STRUCT(Outcome, (), (ending, exit_code, stopped, refusal, detail, at, outlasted_grace, notes, last_line))
+BOOST_DESCRIBE_STRUCT(Outcome, (),
+                      (ending, exit_code, stopped, refusal, detail, at, outlasted_grace, out_of_memory, peak_with_cache,
+                       notes, last_line))
 
 // The most that an attempt has used of a card that it was not given.
 struct StrayUse {
@@ -57,14 +62,15 @@ struct Attempt {
     std::optional<Bytes> peak_vram;
     std::string overuse;  // the figures, once it has used more than its claim
     std::vector<StrayUse> strays;
-    Bytes log_cut = 0;  // what the server has cut from its copy of the log
+    std::optional<UseSummary> use;  // while it runs, its meter has a later one
+    Bytes log_cut = 0;              // what the server has cut from its copy of the log
     std::optional<StopCause> stopping;
     bool vacated = false;  // its processes are gone and its room is free, but its log is still on its way
     std::optional<Outcome> outcome;
 };
 BOOST_DESCRIBE_STRUCT(Attempt, (),
                       (launch, worker, epoch, without_limits, claim, started_at, pid, commit, peak_vram, overuse,
-                       strays, log_cut, stopping, vacated, outcome))
+                       strays, use, log_cut, stopping, vacated, outcome))
 
 struct PendingApproval {
     std::string rule;
@@ -97,6 +103,8 @@ struct Job {
     int retries_used = 0;
     bool cut_off_before = false;  // an allocation's end requeues a job only once
     bool cancel_requested = false;
+    bool avoids_last_place = false;  // it failed there, and could run elsewhere
+    std::optional<Time> shuns_last_cards_until;
     std::optional<JobEnd> end;
 
     JobId id() const { return ids.first; }
@@ -104,7 +112,16 @@ struct Job {
 };
 BOOST_DESCRIBE_STRUCT(Job, (),
                       (queued_at, on_hold, approval, approved, awaits_dependencies, request, launches, attempts,
-                       retries_used, cut_off_before, cancel_requested, end))
+                       retries_used, cut_off_before, cancel_requested, avoids_last_place, shuns_last_cards_until, end))
+
+// A job that has lasted this long has shown that its cards work.
+constexpr Duration proving_time = 1min;
+
+// It ended by itself, and not well.
+bool has_failed(const Attempt& attempt);
+
+// It had cards, and failed so soon that they may be to blame.
+bool has_failed_quickly(const Attempt& attempt);
 
 bool has_ended(JobState state);
 

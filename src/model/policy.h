@@ -34,6 +34,7 @@ struct Policy {
     Packing gpu_packing = Packing::pack;
     WorkerChoice worker_choice = WorkerChoice::packing;
     Duration reserve_after = 10min;
+    std::optional<Duration> job_idle_timeout;
     std::vector<Quota> quotas;
     std::vector<ApprovalRule> approvals;
     bool shared = false;  // a server for many users

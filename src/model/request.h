@@ -35,6 +35,7 @@ struct Request {
     Bytes max_log = 0;         // 0: no limit
     Bytes bulk = 0;            // about the size of its command and environment, or 0 if they are small
     std::optional<Duration> time;
+    std::optional<Duration> idle_timeout;
     Duration grace = 30s;
     int priority = 0;
     bool preemptible = false;
@@ -50,8 +51,8 @@ struct Request {
 };
 BOOST_DESCRIBE_STRUCT(Request, (),
                       (gpus, vram, sizing, probe, split, foreign_tolerance, devices, prefer_devices, gpu_models,
-                       millicpus, mem, host, tags, pool, needs_terminal, needs_input, max_log, bulk, time, grace,
-                       priority, preemptible, user, project))
+                       millicpus, mem, host, tags, pool, needs_terminal, needs_input, max_log, bulk, time, idle_timeout,
+                       grace, priority, preemptible, user, project))
 
 struct CardClaim {
     int index = 0;

@@ -23,12 +23,13 @@ struct Card {
     Bytes driver_reserve = 0;
     CardMode mode = CardMode::shareable;
     bool mig = false;
-    std::string cuda_name;  // its entry in CUDA_VISIBLE_DEVICES
+    std::string cuda_name;            // its entry in CUDA_VISIBLE_DEVICES
+    std::optional<int> device_minor;  // the N of its /dev/nvidiaN
 
     bool usable() const { return mode == CardMode::shareable || mode == CardMode::exclusive; }
     bool operator==(const Card&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Card, (), (index, uuid, model, vram, driver_reserve, mode, mig, cuda_name))
+BOOST_DESCRIBE_STRUCT(Card, (), (index, uuid, model, vram, driver_reserve, mode, mig, cuda_name, device_minor))
 
 struct ForeignProcess {
     int pid = 0;
@@ -52,9 +53,10 @@ struct CardReading {
     Bytes foreign = 0;
     Bytes unattributed = 0;                 // its owner cannot be seen, as in a container or under WSL
     std::vector<ForeignProcess> processes;  // all that are not known to be jobs, largest first
+    std::string fatal_error;                // the last that the driver reported, with its time
     bool operator==(const CardReading&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(CardReading, (), (uuid, jobs, foreign, unattributed, processes))
+BOOST_DESCRIBE_STRUCT(CardReading, (), (uuid, jobs, foreign, unattributed, processes, fatal_error))
 
 // What a worker knows of its cards at one moment.
 struct CardReport {
@@ -87,6 +89,12 @@ struct WorkerSpec {
     int gpus_per_group = 0;      // 0: no groups
     Share foreign_tolerance = whole_card / 10;
     Overuse vram_overuse = Overuse::warn;
+    Overuse mem_overuse = Overuse::warn;
+    Duration idle_after = 30min;
+    bool confines_devices = false;
+    bool has_cgroups = false;
+    std::string why_no_cgroups;
+    Strings shortcomings;  // what its config asks for, and it cannot do
     std::string pool;
     Strings notes;  // how the cards were found and narrowed
     std::string driver_version;
@@ -110,7 +118,8 @@ struct WorkerSpec {
 BOOST_DESCRIBE_STRUCT(WorkerSpec, (),
                       (name, aliases, tags, abilities, host, account, local, only_for, jobs_as_root, max_jobs,
                        millicpus, mem, gpu, cards, gpu_sharing_factor, gpus_per_group, foreign_tolerance, vram_overuse,
-                       pool, notes, driver_version, driver_trouble))
+                       mem_overuse, idle_after, confines_devices, has_cgroups, why_no_cgroups, shortcomings, pool,
+                       notes, driver_version, driver_trouble))
 
 // A worker as the server remembers it, also while it is offline.
 struct WorkerRecord {

@@ -40,6 +40,12 @@ Bytes file_size(const Path& path) {
     return stat(path.c_str(), &status) == 0 ? status.st_size : 0;
 }
 
+std::optional<Time> last_written(const Path& path) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) != 0) return std::nullopt;
+    return Time(std::chrono::seconds(status.st_mtim.tv_sec) + Duration(status.st_mtim.tv_nsec / 1'000'000));
+}
+
 Bytes space_taken_by(const Path& path) {
     struct stat status{};
     return stat(path.c_str(), &status) == 0 ? status.st_blocks * S_BLKSIZE : 0;

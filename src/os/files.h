@@ -18,6 +18,8 @@ std::string read_part(const Path& path, Bytes offset, Bytes count);
 // 0 if there is no such file.
 Bytes file_size(const Path& path);
 
+std::optional<Time> last_written(const Path& path);
+
 // What the file takes on its disk, which is less than its size if it has holes.
 Bytes space_taken_by(const Path& path);
 

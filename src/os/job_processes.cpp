@@ -84,6 +84,48 @@ std::vector<Process> JobProcesses::list() {
     return members;
 }
 
+JobCost JobProcesses::measure() {
+    JobCost cost;
+    int64_t ticks = 0;
+    std::map<pid_t, Bytes> sizes;
+    for (const Process& process : list()) {
+        cost.pids.push_back(process.pid);
+        ticks += process.cpu_ticks;
+        cost.largest_process = std::max(cost.largest_process, sizes[process.pid] = memory_of(process.pid));
+    }
+    if (sizes.empty()) return cost;
+    // Forked processes, such as a DataLoader's, share most of their pages, which must count only once.
+    const auto is_large = [](const auto& entry) { return entry.second > 4 * mebibyte; };
+    const bool may_share = std::ranges::count_if(sizes, is_large) > 1;
+    Bytes memory = 0;
+    for (const auto& [pid, size] : sizes) memory += may_share ? std::min(size, proportional_memory_of(pid)) : size;
+    cost.memory = std::max(memory, cost.largest_process);
+    cost.cpu_time = duration_of_ticks(ticks);
+    return cost;
+}
+
+JobCost ProcessesInCgroup::measure() {
+    JobCost cost{cgroup_.pids(), cgroup_.cpu_time(), cgroup_.memory()};
+    for (const pid_t pid : cost.pids) cost.largest_process = std::max(cost.largest_process, memory_of(pid));
+    return cost;
+}
+
+bool ProcessesInCgroup::is_root(const Process& process) const {
+    const auto cgroup = Cgroup::of(process.pid);
+    return cgroup && cgroup->directory() == cgroup_.directory();
+}
+
+std::vector<Process> ProcessesInCgroup::roots(ProcessTable& table) const {
+    const std::vector<pid_t> pids = cgroup_.pids();
+    const std::set<pid_t> members(pids.begin(), pids.end());
+    std::vector<Process> topmost;
+    for (const pid_t pid : members) {
+        if (const auto& process = table.find(pid); process && !members.contains(process->parent))
+            topmost.push_back(*process);
+    }
+    return topmost;
+}
+
 bool ProcessesUnderKeeper::has_only_daemons() const {
     const std::vector<Process> children = ProcessTable().children(keeper_);
     return !children.empty() && std::ranges::all_of(children, [&](const Process& child) { return leaves_out(child); });

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "os/cgroup.h"
 #include "os/processes.h"
 
 namespace berth::os {
@@ -19,6 +20,14 @@ private:
     std::optional<std::multimap<pid_t, Process>> by_parent_;  // where the kernel does not list children
 };
 
+// What a job takes of its machine.
+struct JobCost {
+    std::vector<pid_t> pids;
+    std::optional<Duration> cpu_time;
+    std::optional<Bytes> memory;  // without the page cache
+    Bytes largest_process = 0;
+};
+
 // Which of the machine's processes are one job's. Stopping a job and measuring it both go by this.
 class JobProcesses {
 public:
@@ -32,6 +41,8 @@ public:
     // The living ones, each parent before its children. Unless it includes daemons, a berth server that the job
     // started is left out, with all that is under it.
     virtual std::vector<Process> list();
+
+    virtual JobCost measure();
 
 protected:
     // A process is the job's if this holds for it or for one of its ancestors.
@@ -60,7 +71,23 @@ private:
     pid_t keeper_;
 };
 
-// Those of a job whose keeper has died. They are known by their session and their environment, never by a bare pid.
+// Those of a job that has a cgroup. It needs no keeper to find them.
+class ProcessesInCgroup : public JobProcesses {
+public:
+    ProcessesInCgroup(Cgroup cgroup, bool includes_daemons)
+        : JobProcesses(includes_daemons), cgroup_(std::move(cgroup)) {}
+
+    JobCost measure() override;
+
+private:
+    bool is_root(const Process& process) const override;
+    std::vector<Process> roots(ProcessTable& table) const override;
+
+    Cgroup cgroup_;
+};
+
+// Those of a job without a cgroup, whose keeper has died. They are known by their session and their environment, never
+// by a bare pid.
 class OrphanedProcesses : public JobProcesses {
 public:
     // The job's first process had the pid `leader`, and had started by `leader_ticks`. It was given `mark`, as K=V.

@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <sys/sysinfo.h>
 #include "base/error.h"
 #include "os/files.h"
 
@@ -87,10 +88,13 @@ Bytes usable_memory() {
     return memory;
 }
 
+Bytes swap_size() {
+    struct sysinfo machine{};
+    return sysinfo(&machine) == 0 ? static_cast<Bytes>(machine.totalswap) * machine.mem_unit : 0;
+}
+
 int64_t oom_kills() {
-    const Strings words = split(read_file("/proc/vmstat").value_or(""), " \n");
-    const auto name = std::ranges::find(words, "oom_kill");
-    return words.end() - name >= 2 ? to_integer(name[1]).value_or(0) : 0;
+    return number_after(read_file("/proc/vmstat").value_or(""), "oom_kill ").value_or(0);
 }
 
 std::string random_hex(size_t bytes) {

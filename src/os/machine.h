@@ -15,6 +15,8 @@ std::string boot_id();
 Millicpus usable_cpus();
 Bytes usable_memory();
 
+Bytes swap_size();
+
 // How many processes the kernel's OOM killer has ended since boot.
 int64_t oom_kills();
 

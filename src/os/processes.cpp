@@ -10,6 +10,7 @@
 #include <ctime>
 #include <set>
 
+#include <fcntl.h>
 #include "base/error.h"
 #include "os/files.h"
 
@@ -32,6 +33,7 @@ std::optional<Process> find_process(pid_t pid) {
                    .start_ticks = field(22),
                    .dead = (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
                    .catches_sigterm = ((field(34) >> (SIGTERM - 1)) & 1) != 0,
+                   .cpu_ticks = field(14) + field(15) + field(16) + field(17),
                    .name = stat->substr(open + 1, close - open - 1)};
 }
 
@@ -60,6 +62,30 @@ int64_t ticks_since_boot() {
     clock_gettime(CLOCK_BOOTTIME, &now);
     const int64_t per_second = sysconf(_SC_CLK_TCK);
     return now.tv_sec * per_second + now.tv_nsec * per_second / 1'000'000'000;
+}
+
+Duration duration_of_ticks(int64_t ticks) {
+    return Duration(1000 * ticks / sysconf(_SC_CLK_TCK));
+}
+
+Bytes memory_of(pid_t pid) {
+    const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+    const auto field = [&](const char* label) { return number_after(status, label).value_or(0) * kibibyte; };
+    return field("RssAnon:") + field("RssShmem:") + field("VmSwap:");
+}
+
+Bytes proportional_memory_of(pid_t pid) {
+    const std::string totals = read_file(fmt::format("/proc/{}/smaps_rollup", pid)).value_or("");
+    const auto field = [&](const char* label) { return number_after(totals, label).value_or(0) * kibibyte; };
+    return field("Pss:") - field("Pss_File:") + field("SwapPss:");
+}
+
+int own_oom_adjustment() {
+    return static_cast<int>(to_integer(trim(read_file("/proc/self/oom_score_adj").value_or(""))).value_or(0));
+}
+
+void set_oom_adjustment(pid_t pid, int adjustment) {
+    write_all(open_file(fmt::format("/proc/{}/oom_score_adj", pid), O_WRONLY).get(), std::to_string(adjustment));
 }
 
 bool started_with(pid_t pid, std::string_view entry) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "base/units.h"
 
 namespace berth::os {
 
@@ -16,6 +17,7 @@ struct Process {
     int64_t start_ticks = 0;  // since boot; tells a process from a later one with its pid
     bool dead = false;        // a zombie with no thread left
     bool catches_sigterm = false;
+    int64_t cpu_ticks = 0;  // with those of the children that it has waited for
     std::string name;
 
     std::pair<pid_t, int64_t> identity() const { return {pid, start_ticks}; }
@@ -28,6 +30,16 @@ std::vector<pid_t> all_pids();
 std::optional<std::vector<pid_t>> children_of(pid_t pid);
 
 int64_t ticks_since_boot();
+Duration duration_of_ticks(int64_t ticks);
+
+// The memory of a process, without mapped files. The second divides each page among the processes that share it, and
+// takes long for a large one.
+Bytes memory_of(pid_t pid);
+Bytes proportional_memory_of(pid_t pid);
+
+// What the kernel adds to the size of a process when it looks for one to kill, in thousandths of the machine's memory.
+int own_oom_adjustment();
+void set_oom_adjustment(pid_t pid, int adjustment);
 
 // `entry` is K=V.
 bool started_with(pid_t pid, std::string_view entry);

@@ -1,6 +1,7 @@
 #include "sched/assess.h"
 
 #include "model/resources.h"
+#include "sched/bars.h"
 #include "sched/offer.h"
 #include "sched/place.h"
 
@@ -61,13 +62,31 @@ bool needs_unreadable_cards(const Node& node, const Request& request) {
     return request.wants_cards() && !node.spec.driver_trouble.empty();
 }
 
-// What the request, which fits the idle worker, waits for.
-Reason shortage(const Node& node, const Request& request) {
+// Why cards that would have room for the job, once other jobs have ended, are not to be had.
+std::optional<Reason> barred_cards_objection(const Node& node, const Shape& shape) {
+    if (cards_fit(node.spec, with_bars(node.empty_load(), node, shape), shape.request)) return std::nullopt;
+    std::optional<Reason> nearest;
+    for (const Card& card : node.spec.cards) {
+        if (!card_objection(card, shape.request)) nearest = std::max(nearest, bar_on(node, card, shape));
+    }
+    return nearest;
+}
+
+bool may_have_bars(const Node& node, const Shape& shape) {
+    return !node.suspicions.empty() || has_failed_on(node, shape);
+}
+
+// What the job, which fits the idle worker, waits for.
+Reason shortage(const Node& node, const Shape& shape) {
+    const Request& request = shape.request;
     if (node.state == WorkerState::offline) return Reason::worker_offline;
     if (node.state == WorkerState::draining) return Reason::draining;
     if (needs_unreadable_cards(node, request)) return Reason::worker_fault;
-    if (!cards_fit(node.spec, node.load, request)) {
-        return cards_fit(node.spec, node.foreign_load(), request) ? Reason::cards_busy : Reason::foreign_memory;
+    if (const auto objection = may_have_bars(node, shape) ? barred_cards_objection(node, shape) : std::nullopt)
+        return *objection;
+    if (!cards_fit(node.spec, with_bars(node.load, node, shape), request)) {
+        return cards_fit(node.spec, with_bars(node.foreign_load(), node, shape), request) ? Reason::cards_busy
+                                                                                          : Reason::foreign_memory;
     }
     if (request.millicpus > 0 && node.load.millicpus + request.millicpus > node.spec.millicpus)
         return Reason::cpus_busy;
@@ -126,15 +145,20 @@ bool binds(const Reservation& reservation, const Ask& ask) {
 }
 
 Load load_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone) {
-    Load load = node.load_without(gone);
+    Load load = with_bars(node.load_without(gone), node, ask.shape);
     add_reserved_room(node, ask, {gone.begin(), gone.end()}, load);
     return load;
 }
 
 std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone) {
-    if (gone.empty() && node.reservations.empty())
-        return place(node.spec, node.load, ask.request(), ask.policy.gpu_packing, ask.mix);
-    return place(node.spec, load_after(node, ask, gone), ask.request(), ask.policy.gpu_packing, ask.mix);
+    const auto place_under = [&](const Load& load) {
+        return place(node.spec, load, ask.request(), ask.policy.gpu_packing, ask.mix);
+    };
+    if (gone.empty() && node.reservations.empty() && !may_have_bars(node, ask.shape)) return place_under(node.load);
+    const Load load = load_after(node, ask, gone);
+    auto elsewhere =
+        has_failed_on(node, ask.shape) ? place_under(without_failed_cards(load, node, ask.shape)) : std::nullopt;
+    return elsewhere ? elsewhere : place_under(load);
 }
 
 Assessment assess(const Node& node, const Ask& ask) {
@@ -147,7 +171,7 @@ Assessment assess(const Node& node, const Ask& ask) {
     if (!place(node.spec, node.empty_load(), ask.request(), Packing::pack)) {
         return {Fit::never, size_objection(node, ask.request())};
     }
-    return {Fit::later, shortage(node, ask.request())};
+    return {Fit::later, shortage(node, ask.shape)};
 }
 
 }  // namespace berth::sched

@@ -1,5 +1,6 @@
 #include "sched/describe.h"
 
+#include "sched/bars.h"
 #include "sched/offer.h"
 
 namespace berth::sched {
@@ -35,7 +36,8 @@ std::string foreign_use(const Node& node, const Offer& offer) {
 }
 
 std::string card_state(const Node& node, const Offer& offer, const Request& request, const std::vector<JobId>& jobs) {
-    const auto [taken, foreign] = node.load.cards[offer.position];
+    const Share taken = node.load.cards[offer.position].jobs;
+    const Share foreign = node.load.cards[offer.position].foreign;
     const bool by_bytes = request.vram > 0;
     const Share room = by_bytes ? std::min(offer.room, offer.real_room) : offer.room;
     const bool foreign_counts = foreign > 0 && (by_bytes || offer.room < whole_card - taken);
@@ -50,16 +52,36 @@ std::string card_state(const Node& node, const Offer& offer, const Request& requ
     return fmt::format("card {} {}", offer.card->index, join(parts, " and "));
 }
 
-Obstacle busy_cards(const Node& node, const Request& request) {
+Strings barred_cards(const Node& node, const Ask& ask) {
+    Strings parts;
+    for (const Card& card : node.spec.cards) {
+        if (card_objection(card, ask.request()) || !bar_on(node, card, ask.shape)) continue;
+        const auto suspicion = node.suspicions.find(card.uuid);
+        if (suspicion == node.suspicions.end() || !suspicion->second.holds_for(ask.request().user)) {
+            parts.push_back(
+                fmt::format("the job has just failed on card {}, and waits a little for another", card.index));
+        } else {
+            parts.push_back(fmt::format(
+                "card {} is {}{}", card.index, describe_suspicion(suspicion->second, ask.now),
+                has_failed_on(node, card, ask.shape) ? ", but not one that has failed there, as this has" : ""));
+        }
+    }
+    return parts;
+}
+
+Obstacle busy_cards(const Node& node, const Ask& ask) {
+    const Request& request = ask.request();
     Obstacle obstacle;
     Strings parts;
     for (const Offer& offer : offers_for(node.spec, node.load, request)) {
+        if (bar_on(node, *offer.card, ask.shape)) continue;
         if (request.whole_cards() > 0 ? offer.fits_whole() : offer.fits_part()) continue;
         const auto jobs =
             jobs_where(node, [&](const RunningAttempt& attempt) { return attempt.footprint[offer.position] > 0; });
         parts.push_back(card_state(node, offer, request, jobs));
         std::ranges::copy(jobs, std::back_inserter(obstacle.jobs));
     }
+    std::ranges::move(barred_cards(node, ask), std::back_inserter(parts));
     if (node.spec.gpus_per_group > 1 && request.least_cards() > 1 &&
         request.least_cards() <= node.spec.gpus_per_group) {
         parts.push_back(fmt::format("it stays within a group of {} cards", node.spec.gpus_per_group));
@@ -184,7 +206,10 @@ Obstacle describe_obstacle(const Node& node, const Ask& ask, Reason reason) {
     switch (reason) {
         case Reason::cards_busy:
         case Reason::foreign_memory:
-            return busy_cards(node, ask.request());
+            return busy_cards(node, ask);
+        case Reason::unhealthy:
+        case Reason::card_doubted:
+            return {join(barred_cards(node, ask), "; ")};
         case Reason::cpus_busy:
             return busy_resource(
                 format_cpus(std::max<Millicpus>(0, spec.millicpus - node.load.millicpus)), cpus_phrase(spec.millicpus),
@@ -210,6 +235,14 @@ Obstacle describe_obstacle(const Node& node, const Ask& ask, Reason reason) {
         !spec.gpu && ask.request().wants_cards() && reason > Reason::no_gpus && reason != Reason::gpu_opt_out;
     return {lasting_obstacle(node, ask, reason) +
             (is_also_off ? "; its GPUs are also switched off (gpu = false)" : "")};
+}
+
+std::string describe_suspicion(const Suspicion& suspicion, Time now) {
+    const auto left = std::chrono::ceil<std::chrono::seconds>(std::max(0ms, suspicion.since + suspicion.pause - now));
+    return fmt::format(
+        "{}: {}; {}", suspicion.health == CardHealth::unhealthy ? "set aside as unhealthy" : "in doubt",
+        suspicion.cause,
+        suspicion.on_trial ? "one job may try it" : "a job tries it again within " + format_duration(left));
 }
 
 std::string describe_needs(const Request& request) {

@@ -1,5 +1,6 @@
 #include "sched/explain.h"
 
+#include "sched/bars.h"
 #include "sched/describe.h"
 #include "sched/room.h"
 
@@ -167,6 +168,17 @@ void add_expected_start(Why& why, const std::vector<Finding>& findings, const As
     }
 }
 
+void suggest_resuming(Why& why, const std::vector<Finding>& findings, const Ask& ask) {
+    for (const Finding& finding : findings) {
+        const Node& node = *finding.node;
+        const auto is_set_aside = [&](const Card& card) { return bar_on(node, card, ask.shape) == Reason::unhealthy; };
+        if (ask.request().wants_cards() && finding.assessment.fit == Fit::later &&
+            std::ranges::any_of(node.spec.cards, is_set_aside))
+            why.hints.push_back(
+                fmt::format("if its cards have been mended, run `berth workers resume {}`", node.spec.name));
+    }
+}
+
 std::vector<JobId> jobs_in_the_way(const std::vector<Finding>& findings) {
     std::set<JobId> jobs;
     for (const Finding& each : findings) jobs.insert(each.obstacle.jobs.begin(), each.obstacle.jobs.end());
@@ -223,6 +235,7 @@ Why explain(const Scheduler& scheduler, const Shape& shape, JobId job, Time now,
         why.summary = summarise_later(finding, workers);
         why.blocked_by = jobs_in_the_way(workers);
         if (shape.request.gpus > 0) suggest_tolerance(why, scheduler, workers, ask);
+        suggest_resuming(why, workers, ask);
         add_expected_start(why, workers, ask);
     }
     return why;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -7,6 +8,7 @@
 
 #include "model/policy.h"
 #include "model/request.h"
+#include "model/suspicion.h"
 #include "model/worker.h"
 
 namespace berth::sched {
@@ -14,6 +16,7 @@ namespace berth::sched {
 struct CardLoad {
     Share jobs = 0;
     Share foreign = 0;
+    bool is_barred = false;  // to the job that asks
 };
 
 // What is taken of a worker. `cards` runs parallel to the worker's cards.
@@ -73,7 +76,8 @@ struct Node {
     WorkerState state = WorkerState::online;
     std::optional<AllocationTerms> terms;
     std::vector<CardReading> readings;
-    std::vector<RunningAttempt> attempts;  // oldest first
+    std::map<std::string, Suspicion> suspicions;  // by the card's UUID
+    std::vector<RunningAttempt> attempts;         // oldest first
     std::vector<Reservation> reservations;
     Load load;  // kept by recount()
 

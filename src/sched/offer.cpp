@@ -57,7 +57,8 @@ std::vector<Offer> offers_for(const WorkerSpec& spec, const Load& load, const Re
     for (size_t position = 0; position < spec.cards.size(); ++position) {
         const Card& card = spec.cards[position];
         if (card_objection(card, request)) continue;
-        const auto [jobs, foreign] = load.cards[position];
+        const Share jobs = load.cards[position].is_barred ? whole_card : load.cards[position].jobs;
+        const Share foreign = load.cards[position].foreign;
         Offer offer{.card = &card,
                     .position = position,
                     .shares = card.mode == CardMode::exclusive ? 1 : spec.gpu_sharing_factor,

@@ -10,6 +10,7 @@ namespace berth::sched {
 
 // A worker's standing among those that fit a job now. The least is chosen.
 struct Rank {
+    bool has_failed_there = false;
     int tier = 0;
     double first = 0;
     double second = 0;

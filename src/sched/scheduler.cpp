@@ -58,6 +58,14 @@ void Scheduler::set_readings(const std::string& worker, std::vector<CardReading>
     fleet_.change(fleet_.id_of(worker).value(), [&](Node& node) { node.readings = std::move(readings); });
 }
 
+void Scheduler::set_suspicion(const std::string& worker, const std::string& uuid,
+                              const std::optional<Suspicion>& suspicion) {
+    fleet_.change(fleet_.id_of(worker).value(), [&](Node& node) {
+        node.suspicions.erase(uuid);
+        if (suspicion) node.suspicions[uuid] = *suspicion;
+    });
+}
+
 void Scheduler::dequeue(const Shape& shape, IdRange ids) {
     queue_.remove(shape, ids);
     for (auto reserved = reserved_.lower_bound(ids.first);

@@ -7,12 +7,22 @@
 
 namespace berth::sched {
 
+// Where a job's last attempt failed. It goes elsewhere if it can.
+struct FailedOn {
+    std::string worker;
+    Strings cards;            // their UUIDs
+    bool is_shunned = false;  // it would rather wait than take one of those cards again
+
+    auto operator<=>(const FailedOn&) const = default;
+};
+
 // Queued jobs of one shape get the same answers, so the scheduler asks only about the oldest.
 struct Shape {
     Request request;
     JobId throttled_batch = 0;  // set together with max_running
     int max_running = 0;
     std::vector<Refusal> refusals;
+    std::optional<FailedOn> failed_on;
 
     static Shape in_batch(Request request, JobId batch, int max_running, std::vector<Refusal> refusals = {}) {
         return {std::move(request), max_running > 0 ? batch : 0, max_running, std::move(refusals)};

@@ -6,6 +6,7 @@
 #include "core/jobs/submission.h"
 #include "os/environment.h"
 #include "server/routes.h"
+#include "views/job_use.h"
 #include "views/job_views.h"
 
 namespace berth::server {
@@ -45,6 +46,10 @@ Reply list_queue(const Call& call) {
 
 Reply show_job(const Call& call) {
     return json(views::view_job(call.state, call.caller, call.job_id()));
+}
+
+Reply show_samples(const Call& call) {
+    return json(views::view_samples(call.state, call.job_id(), call.number("attempt", 1, INT32_MAX)));
 }
 
 Reply explain(const Call& call) {
@@ -104,10 +109,15 @@ Reply show_progress(const Call& call) {
 }  // namespace
 
 std::vector<Route> job_routes() {
-    return {{"POST", "/v1/jobs", submit},          {"GET", "/v1/jobs", list_jobs},
-            {"GET", "/v1/queue", list_queue},      {"GET", "/v1/jobs/{id}", show_job},
-            {"GET", "/v1/jobs/{id}/why", explain}, {"GET", "/v1/jobs/{id}/environment", show_environment},
-            {"POST", "/v1/reruns", rerun},         {"POST", "/v1/actions/{action}", change_jobs, cancel_without_store},
+    return {{"POST", "/v1/jobs", submit},
+            {"GET", "/v1/jobs", list_jobs},
+            {"GET", "/v1/queue", list_queue},
+            {"GET", "/v1/jobs/{id}", show_job},
+            {"GET", "/v1/jobs/{id}/why", explain},
+            {"GET", "/v1/jobs/{id}/environment", show_environment},
+            {"GET", "/v1/jobs/{id}/samples", show_samples},
+            {"POST", "/v1/reruns", rerun},
+            {"POST", "/v1/actions/{action}", change_jobs, cancel_without_store},
             {"GET", "/v1/progress", show_progress}};
 }
 

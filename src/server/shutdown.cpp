@@ -1,6 +1,7 @@
 #include "server/shutdown.h"
 
 #include "core/jobs/actions.h"
+#include "core/jobs/metering.h"
 
 namespace berth::server {
 namespace {
@@ -15,6 +16,7 @@ void Shutdown::begin(const core::Caller& caller, bool kill) {
     core_.begin_stopping();
     core_.transact([&](core::State& state) {
         state.record_event({caller.user, "server_stopped", kill ? "with its jobs" : ""});
+        core::save_meters(state.jobs);
         if (kill) core::cancel_running_jobs(state.jobs, caller);
     });
     core_.commit();

@@ -6,4 +6,5 @@
 BERTH_JSON(berth::Batch);
 BERTH_JSON(berth::Context);
 BERTH_JSON(berth::Job);
+BERTH_JSON(berth::UseHistory);
 BERTH_JSON(berth::WorkerRecord);

@@ -33,6 +33,9 @@ CREATE TABLE events (
     first_id INTEGER NOT NULL, last_id INTEGER NOT NULL, detail TEXT NOT NULL);
 
 CREATE TABLE records (kind TEXT, name TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, name)) WITHOUT ROWID;
+)",
+                           R"(
+    CREATE TABLE samples (job INTEGER, launch INTEGER, record TEXT NOT NULL, PRIMARY KEY (job, launch));
 )"};
 
 int checked_format(SQLite::Database& database) {

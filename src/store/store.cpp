@@ -167,6 +167,18 @@ void Store::skip_ids_up_to(JobId id) {
     put_record("server", "last_id", std::to_string(id));
 }
 
+void Store::put_samples(LaunchId launch, const UseHistory& history) {
+    db_->change("REPLACE INTO samples VALUES (?, ?, ?)", launch.job, launch.number, to_compact_json(rounded(history)));
+}
+
+std::optional<UseHistory> Store::samples(LaunchId launch) const {
+    std::optional<UseHistory> history;
+    db_->query(
+        "SELECT record FROM samples WHERE job = ? AND launch = ?",
+        [&](Row& row) { history = from_json<UseHistory>(row.getColumn(0).getText()); }, launch.job, launch.number);
+    return history;
+}
+
 void Store::add_event(const Event& event) {
     db_->change("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", millis(event.at), event.actor, event.kind,
                 event.first_id.value_or(0), event.last_id.value_or(0), event.detail);
@@ -237,6 +249,7 @@ void Store::remove_jobs(IdRange ids) {
     known_runs_.clear();
     skip_ids_up_to(last_id());  // ids are never reused
     db_->change("DELETE FROM jobs WHERE last_id BETWEEN ? AND ?", ids.first, ids.last);
+    db_->change("DELETE FROM samples WHERE job BETWEEN ? AND ?", ids.first, ids.last);
 }
 
 int64_t Store::remove_lines(IdRange ids, int64_t limit) {

@@ -69,6 +69,10 @@ public:
     JobId last_id() const;
     void skip_ids_up_to(JobId id);
 
+    // They are removed with their job.
+    void put_samples(LaunchId launch, const UseHistory& history);
+    std::optional<UseHistory> samples(LaunchId launch) const;
+
     void add_event(const Event& event);
 
     // Looks at no more than `window` events after `seq`, and returns those that touch `jobs`, if they are given.

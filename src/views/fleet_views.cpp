@@ -1,5 +1,6 @@
 #include "views/fleet_views.h"
 
+#include "sched/describe.h"
 #include "sched/offer.h"
 
 namespace berth::views {
@@ -18,7 +19,24 @@ std::vector<api::CardJob> jobs_on(const sched::Node& node, size_t position) {
     return jobs;
 }
 
-std::vector<api::CardView> cards_of(const sched::Node& node) {
+void add_condition(api::CardView& view, const core::State& state, const sched::Node& node) {
+    const std::vector<CardUse>& samples = state.roster.at(node.spec.name).card_use;
+    const auto use = std::ranges::find(samples, view.uuid, &CardUse::uuid);
+    if (use != samples.end() && view.used_bytes && node.state != WorkerState::offline) {
+        view.utilization = use->utilization;
+        view.power_watts = use->power_watts;
+        view.temperature = use->temperature;
+    }
+    const auto found = node.suspicions.find(view.uuid);
+    if (found == node.suspicions.end()) return;
+    const Suspicion& suspicion = found->second;
+    view.health = suspicion.health;
+    view.health_detail = (suspicion.user.empty() ? "" : "for " + suspicion.user + "'s jobs, ") +
+                         sched::describe_suspicion(suspicion, state.now());
+    if (suspicion.health == CardHealth::unhealthy && suspicion.user.empty()) view.available = false;
+}
+
+std::vector<api::CardView> cards_of(const core::State& state, const sched::Node& node) {
     const auto offers = sched::offers_for(node.spec, node.load, Request{});
     std::vector<api::CardView> views;
     for (size_t position = 0; position < node.spec.cards.size(); ++position) {
@@ -49,6 +67,7 @@ std::vector<api::CardView> cards_of(const sched::Node& node) {
             view.used_bytes = used;
             view.foreign = reading->processes;
         }
+        add_condition(view, state, node);
         views.push_back(std::move(view));
     }
     return views;
@@ -61,7 +80,7 @@ api::WorkerView view_of(const core::State& state, const sched::Node& node) {
                          .state = node.state,
                          .pool = unless_empty(spec.pool),
                          .gpu = spec.gpu,
-                         .cards = cards_of(node),
+                         .cards = cards_of(state, node),
                          .host = spec.host,
                          .aliases = spec.aliases,
                          .tags = spec.tags,
@@ -73,12 +92,20 @@ api::WorkerView view_of(const core::State& state, const sched::Node& node) {
                          .driver_version = unless_empty(spec.driver_version),
                          .driver_trouble = unless_empty(spec.driver_trouble),
                          .last_seen = state.roster.is_connected(spec.name) ? state.now() : entry.record.last_seen,
-                         .ends_at = entry.ends_at};
+                         .ends_at = entry.ends_at,
+                         .cgroups = spec.has_cgroups,
+                         .why_no_cgroups = unless_empty(spec.why_no_cgroups),
+                         .confines_devices = spec.confines_devices,
+                         .shortcomings = spec.shortcomings};
     for (const sched::RunningAttempt& attempt : node.attempts) view.jobs.push_back(attempt.launch.job);
     if (!spec.driver_trouble.empty()) view.notes.push_back(spec.driver_trouble);
     if (const Strings lacking = describe_lacks(spec.abilities);
         state.roster.is_connected(spec.name) && !lacking.empty())
         view.notes.push_back("it runs an older berth, which has no support for " + join(lacking, ", "));
+    std::ranges::copy(spec.shortcomings, std::back_inserter(view.notes));
+    for (const api::CardView& card : view.cards) {
+        if (card.health_detail) view.notes.push_back(fmt::format("card {}: {}", card.index, *card.health_detail));
+    }
     if (!spec.gpu) view.notes.emplace_back("its GPUs are switched off (gpu = false)");
     return view;
 }
@@ -115,7 +142,7 @@ std::vector<api::WorkerView> view_workers(const core::State& state) {
 std::vector<api::CardView> view_cards(const core::State& state) {
     std::vector<api::CardView> views;
     for (const auto& [name, entry] : state.roster.workers()) {
-        std::ranges::move(cards_of(state.node(name)), std::back_inserter(views));
+        std::ranges::move(cards_of(state, state.node(name)), std::back_inserter(views));
     }
     return views;
 }

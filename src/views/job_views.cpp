@@ -2,6 +2,8 @@
 
 #include "core/jobs/explanation.h"
 #include "core/jobs/outcomes.h"
+#include "model/job_notes.h"
+#include "views/job_use.h"
 #include "views/page_budget.h"
 
 namespace berth::views {
@@ -19,7 +21,7 @@ std::vector<api::CardShare> shares_of(const Claim& claim) {
     return shares;
 }
 
-void add_attempts(api::JobView& view, const Job& job, const Batch& batch) {
+void add_attempts(api::JobView& view, const core::State& state, const Job& job, const Batch& batch) {
     for (const Attempt& attempt : job.attempts) {
         view.history.push_back({attempt.worker, shares_of(attempt.claim), attempt.started_at,
                                 attempt.outcome ? attempt.outcome->at : std::nullopt,
@@ -35,6 +37,8 @@ void add_attempts(api::JobView& view, const Job& job, const Batch& batch) {
     if (!job.end) view.pid = attempt.pid;
     view.peak_vram_bytes = attempt.peak_vram;
     view.overuse = unless_empty(attempt.overuse);
+    view.usage = usage_of(state, job);
+    view.suggested_request = suggested_request(job);
     view.commit_at_start = unless_empty(attempt.commit);
     view.code_changed = code_has_changed(attempt, batch);
 }
@@ -71,7 +75,7 @@ api::JobView view_of(const core::State& state, const core::Caller& reader, const
                       .sweep = sweep_of(batch, id),
                       .commit_at_submit = unless_empty(batch.commit_at_submit())};
     for (RawText& word : state.jobs.command_of(batch, id)) view.command.push_back(std::move(word.bytes));
-    add_attempts(view, job, batch);
+    add_attempts(view, state, state.jobs.with_latest_use(job), batch);
     if (job.state == JobState::running) {
         view.stopping = job.attempts.back().stopping.has_value();
         view.worker_offline = !state.roster.is_connected(job.attempts.back().worker);
@@ -174,9 +178,10 @@ std::optional<Job> representative(const core::State& state, const Batch& batch,
 }
 
 std::optional<api::NotedJob> noted_job_of(const core::State& state, const Batch& batch, const Job& shown) {
-    if (auto notes = notes_of(shown, batch); !notes.empty()) return api::NotedJob{shown.id(), std::move(notes)};
+    if (auto notes = notes_of(state.jobs.with_latest_use(shown), batch); !notes.empty())
+        return api::NotedJob{shown.id(), std::move(notes)};
     const auto other = batch.noted_job ? state.jobs.find(*batch.noted_job) : std::nullopt;
-    auto notes = other ? notes_of(*other, batch) : std::vector<JobNote>();
+    auto notes = other ? notes_of(state.jobs.with_latest_use(*other), batch) : std::vector<JobNote>();
     return notes.empty() ? std::nullopt : std::optional(api::NotedJob{other->id(), std::move(notes)});
 }
 

@@ -115,9 +115,27 @@ void add_jobs(std::string& text, const core::State& state) {
         {{"", ready.seconds_waited / std::max(1.0, ready.count)}});
 }
 
+void add_ends(std::string& text, const core::State& state) {
+    Series ended, failed = zero_for_each<EndReason>("reason");
+    for (const JobState each : {JobState::succeeded, JobState::failed, JobState::cancelled})
+        ended[label("state", code_of(each))] = 0;
+    for (const auto& [end, count] : state.jobs.ends()) {
+        ended[label("state", code_of(end.first))] += static_cast<double>(count);
+        if (end.first == JobState::failed) failed[label("reason", code_of(end.second))] += static_cast<double>(count);
+    }
+    add(text, "jobs_ended_total", "Jobs that have ended since the server started.", ended);
+    add(text, "jobs_failed_total", "Those of them that failed, by their end reason.", failed);
+}
+
+void add_idle_jobs(std::string& text, const core::State& state) {
+    const auto is_idle = [](const auto& entry) { return entry.second.summary.idle_now > 0s; };
+    add(text, "jobs_idle", "Running jobs that have the note `idle`.",
+        {{"", static_cast<double>(std::ranges::count_if(state.jobs.meters(), is_idle))}});
+}
+
 void add_workers(std::string& text, const core::State& state) {
     Series workers = zero_for_each<WorkerState>("state");
-    Series cards, available, claimed, total, used, foreign, jobs;
+    Series cards, available, claimed, total, used, foreign, jobs, unhealthy, busy, power, temperature;
     for (const api::WorkerView& worker : view_workers(state)) {
         ++workers[label("state", code_of(worker.state))];
         for (const api::CardView& card : worker.cards) {
@@ -133,12 +151,20 @@ void add_workers(std::string& text, const core::State& state) {
             total[labels] += static_cast<double>(card.vram_bytes);
             foreign[labels] += static_cast<double>(card.foreign_bytes);
             if (card.used_bytes) used[labels] += static_cast<double>(*card.used_bytes);
+            unhealthy[labels] += card.health == CardHealth::unhealthy ? 1 : 0;
+            if (card.utilization) busy[labels] += *card.utilization;
+            if (card.power_watts) power[labels] += *card.power_watts;
+            if (card.temperature) temperature[labels] = std::max<double>(temperature[labels], *card.temperature);
         }
     }
     add(text, "workers", "Workers.", workers);
     add(text, "cards", "Cards.", cards);
-    add(text, "cards_available", "Cards that are usable, switched on and not offline.", available);
+    add(text, "cards_available", "Cards that are usable, healthy, switched on and not offline.", available);
     add(text, "cards_claimed", "Cards that running jobs claim, with shares as fractions.", claimed);
+    add(text, "cards_unhealthy", "Cards that are set aside.", unhealthy);
+    add(text, "card_utilization", "The part of the time in which the card works; for a pool, the sum.", busy);
+    add(text, "card_power_watts", "The card's power draw.", power);
+    add(text, "card_temperature_celsius", "The card's temperature; for a pool, the highest.", temperature);
     add(text, "card_jobs", "Jobs on the card.", jobs);
     add(text, "card_memory_bytes", "The card's memory.", total);
     add(text, "card_memory_used_bytes", "Measured use, by jobs and by others.", used);
@@ -167,6 +193,8 @@ std::string render_metrics(const core::State& state) {
     std::string text;
     add(text, "build_info", "The server's version.", {{label("version", BERTH_VERSION), 1}});
     add_jobs(text, state);
+    add_ends(text, state);
+    add_idle_jobs(text, state);
     add_workers(text, state);
     add_pools(text, state);
     return text;

@@ -12,6 +12,9 @@ void add_attempt(api::UsageRow& row, const Attempt& attempt, Time since, Time no
     ++row.attempts;
     row.gpu_hours += hours * share_as_cards(attempt.claim.total_share());
     row.cpu_hours += hours * static_cast<double>(attempt.claim.millicpus) / 1000;
+    if (attempt.use)
+        row.idle_gpu_hours +=
+            std::min(hours, as_seconds(attempt.use->idle) / 3600) * share_as_cards(attempt.claim.total_share());
     if (!attempt.peak_vram) return;
     row.measured_hours += hours;
     for (const CardClaim& card : attempt.claim.cards) {
@@ -28,7 +31,8 @@ std::vector<api::UsageRow> view_usage(const core::State& state, Time since, JobI
         const Request& request = request_of(job, batch);
         auto& row = rows.try_emplace({request.user, request.project}, api::UsageRow{request.user, request.project})
                         .first->second;
-        for (const Attempt& attempt : job.attempts) add_attempt(row, attempt, since, state.now());
+        for (const Job latest = state.jobs.with_latest_use(job); const Attempt& attempt : latest.attempts)
+            add_attempt(row, attempt, since, state.now());
     });
     std::vector<api::UsageRow> used;
     for (auto& [key, row] : rows) {

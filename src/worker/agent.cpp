@@ -133,6 +133,10 @@ void Agent::report_cards(CardReport report) {
     tell({.cards = std::move(report)});
 }
 
+void Agent::report_use(api::UseReport report) const {
+    if (welcomed_) tell({.use = std::move(report)});
+}
+
 void Agent::leave(StopCause cause, const std::string& reason) {
     if (leaving_) return;
     leaving_ = reason;

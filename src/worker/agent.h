@@ -25,6 +25,7 @@ public:
     void receive(const api::ToWorker& message);
 
     void report_cards(CardReport report);
+    void report_use(api::UseReport report) const;
 
     // Sends new output, and the ends that were waiting for it. Call it now and then while launches are held.
     void flush();

@@ -99,6 +99,10 @@ void apply_claim(os::Environment& environment, const Claim& claim, const Place& 
     for (const CardClaim& claimed : claim.cards) {
         const auto card = std::ranges::find(place.spec.cards, claimed.uuid, &Card::uuid);
         visible.push_back(card == place.spec.cards.end() ? claimed.uuid : card->cuda_name);
+        // CUDA numbers only the cards that it can open.
+        const auto comes_before = [&](const CardClaim& other) { return other.index < claimed.index; };
+        if (place.spec.confines_devices && to_integer(visible.back()))
+            visible.back() = std::to_string(std::ranges::count_if(claim.cards, comes_before));
         on_each_card = std::min(on_each_card.value_or(claimed.vram), claimed.vram);
     }
     environment["CUDA_VISIBLE_DEVICES"] = join(visible, ",");

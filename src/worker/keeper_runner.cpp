@@ -27,14 +27,31 @@ api::Ended lost(LaunchId id, std::string detail) {
 }
 
 void end_orphans(const keeper::Marker& marker, const os::Path& marker_path) {
+    if (const keeper::LaunchRecord& record = marker.record.value(); !record.cgroup.bytes.empty()) {
+        os::ProcessesInCgroup processes(os::Cgroup(record.cgroup.bytes), record.ends_daemons);
+        return keeper::terminate_and_wait(processes, record.grace);
+    }
     os::OrphanedProcesses orphans(marker.pid, marker.spawned_by_ticks.value_or(0),
                                   fmt::format("{}={}", keeper::marker_variable, marker_path.string()),
                                   marker.record.value().ends_daemons);
     keeper::terminate_and_wait(orphans, marker.record.value().grace);
 }
 
+std::vector<int> device_minors_of(const Claim& claim, const WorkerSpec& spec) {
+    std::vector<int> minors;
+    for (const CardClaim& claimed : claim.cards) {
+        const auto card = std::ranges::find(spec.cards, claimed.uuid, &Card::uuid);
+        if (card == spec.cards.end() || !card->device_minor)
+            fail(Fault::unavailable, "the driver does not name the device file of card {}, which confine_devices needs",
+                 claimed.index);
+        minors.push_back(*card->device_minor);
+    }
+    return minors;
+}
+
 gpu::RunningJob as_running_job(LaunchId id, const keeper::LaunchRecord& record) {
-    gpu::RunningJob job{id, record.keeper_pid, record.assigned_ticks};
+    gpu::RunningJob job{
+        id, record.keeper_pid, record.assigned_ticks, record.cgroup, record.ends_daemons, record.claim.mem};
     for (const CardClaim& card : record.claim.cards) job.cards.push_back(card.uuid);
     return job;
 }
@@ -42,14 +59,17 @@ gpu::RunningJob as_running_job(LaunchId id, const keeper::LaunchRecord& record) 
 }  // namespace
 
 KeeperRunner::KeeperRunner(net::Loop& loop, const Spool& spool, const Place& place, LogPath log_path,
-                           os::Path checkpoints)
+                           os::Path checkpoints, std::shared_ptr<JobScope> scope)
     : loop_(loop),
       spool_(spool),
       place_(place),
       log_path_(std::move(log_path)),
       own_checkpoints_(std::move(checkpoints)),
+      scope_(std::move(scope)),
       retirement_(loop),
-      last_port_(static_cast<int>(std::random_device()() % port_count)) {}
+      last_port_(static_cast<int>(std::random_device()() % port_count)) {
+    if (scope_ && geteuid() == 0) logins_.emplace(loop, scope_->unit());
+}
 
 std::vector<api::HeldLaunch> KeeperRunner::recover(Listener listener) {
     listener_ = std::move(listener);
@@ -62,6 +82,7 @@ std::vector<api::HeldLaunch> KeeperRunner::recover(Listener listener) {
         running.record = marker.record.value_or(keeper::LaunchRecord{});
         held.push_back({entry.id, running.record.claim});
         if (entry.from_this_boot) {
+            hold_login(running, running.record.user, [] {});
             follow_marker(entry.id);
         } else {
             end_soon(marker.ended.value_or(lost(entry.id, "its machine restarted")));
@@ -70,12 +91,33 @@ std::vector<api::HeldLaunch> KeeperRunner::recover(Listener listener) {
     return held;
 }
 
+void KeeperRunner::hold_login(Running& running, const std::string& user, net::Task then) {
+    if (!logins_ || user.empty() || user == "root") return then();
+    logins_->hold(running.logged_in = user, std::move(then));
+}
+
 void KeeperRunner::launch(const api::Launch& launch) {
     Running& running = launches_[launch.id];
+    if (!logins_) return hand_to_keeper(launch);
+    hold_login(running, launch.user, [this, launch] { hand_to_keeper(launch); });
+}
+
+std::optional<int> KeeperRunner::oom_adjustment_for(const Claim& claim) const {
+    Bytes largest = claim.mem;
+    for (const auto& [id, running] : launches_)
+        largest = std::max(largest, running.ended ? 0 : running.record.claim.mem);
+    const int adjustment = oom_steering_.adjustment_for(claim.mem, largest);
+    return adjustment == oom_steering_.own_adjustment() ? std::nullopt : std::optional(adjustment);
+}
+
+void KeeperRunner::hand_to_keeper(const api::Launch& launch) {
+    Running& running = launches_.at(launch.id);
+    if (running.stop) return end_soon({launch.id, {.ending = Ending::withdrawn}});
     try {
         const keeper::Order order{.assignment = assign(launch, running)};
         running.keeper->send(order);
         watch(launch.id);
+        on_launch();
     } catch (const Error& error) {
         running.keeper = nullptr;
         end_soon({launch.id, keeper::worker_fault(error.what())});
@@ -84,6 +126,10 @@ void KeeperRunner::launch(const api::Launch& launch) {
 
 keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& running) {
     running.marker = spool_.marker(launch.id);
+    const os::Path cgroup =
+        scope_ ? scope_->directory() / fmt::format("job-{}.{}", launch.id.job, launch.id.number) : "";
+    const auto allowed_cards =
+        place_.spec.confines_devices ? std::optional(device_minors_of(launch.claim, place_.spec)) : std::nullopt;
     running.keeper = take_keeper();
     running.record = {.keeper = running.keeper->name(),
                       .keeper_pid = running.keeper->pid(),
@@ -93,6 +139,8 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
                       .grace = launch.grace,
                       .ends_daemons = !launch.user.empty(),
                       .checkpoint_directory = {checkpoint_directory_for(launch)},
+                      .cgroup = {cgroup},
+                      .user = launch.user,
                       .assigned_ticks = os::ticks_since_boot()};
     const Allotment allotment{running.record.port, running.record.checkpoint_directory.bytes, running.marker};
     if (!inheritance_ || !inheritance_->is_that_of(launch))
@@ -114,7 +162,8 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
                                                                                 : ""},
             .max_log = launch.max_log,
             .takes_input = launch.takes_input,
-            .user = launch.user,
+            .allowed_cards = allowed_cards,
+            .oom_adjustment = oom_adjustment_for(launch.claim),
             .umask = launch.context.umask,
             .limits = launch.context.limits.empty() ? os::limits_before_raising() : launch.context.limits,
             .time = launch.time,
@@ -238,6 +287,9 @@ void KeeperRunner::forget(const api::Receipt& receipt) {
     const auto launch = launches_.extract(id);
     if (!launch) return;
     unlink(launch.mapped().marker.c_str());
+    if (const std::string& cgroup = launch.mapped().record.cgroup.bytes; !cgroup.empty())
+        rmdir(cgroup.c_str());  // if its keeper died
+    if (const std::string& user = launch.mapped().logged_in; logins_ && !user.empty()) logins_->release(user);
     const auto next = launches_.lower_bound({id.job});
     const bool was_retried = next != launches_.end() && next->first.job == id.job;
     if (receipt.job_has_ended && !was_retried)

@@ -5,7 +5,10 @@
 
 #include "gpu/survey.h"
 #include "worker/job_environment.h"
+#include "worker/job_scope.h"
 #include "worker/keeper_link.h"
+#include "worker/logins.h"
+#include "worker/oom_steering.h"
 #include "worker/runner.h"
 #include "worker/spool.h"
 
@@ -16,7 +19,8 @@ class KeeperRunner : public Runner {
 public:
     using LogPath = std::function<os::Path(LaunchId, api::Stream)>;
 
-    KeeperRunner(net::Loop& loop, const Spool& spool, const Place& place, LogPath log_path, os::Path checkpoints);
+    KeeperRunner(net::Loop& loop, const Spool& spool, const Place& place, LogPath log_path, os::Path checkpoints,
+                 std::shared_ptr<JobScope> scope);
 
     std::vector<api::HeldLaunch> recover(Listener listener) override;
     void launch(const api::Launch& launch) override;
@@ -27,6 +31,10 @@ public:
     api::LogPart read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const override;
 
     std::vector<gpu::RunningJob> running_jobs() const;
+    os::Path log_of(LaunchId id) const { return log_path_(id, api::Stream::out); }
+    const OomSteering& oom_steering() const { return oom_steering_; }
+
+    std::function<void()> on_launch = [] {};
 
 private:
     struct Running {
@@ -34,9 +42,13 @@ private:
         keeper::LaunchRecord record;
         std::unique_ptr<KeeperLink> keeper;
         std::optional<api::Stop> stop;
+        std::string logged_in;  // the user whose login it holds
         bool ended = false;
     };
 
+    void hold_login(Running& running, const std::string& user, net::Task then);
+    void hand_to_keeper(const api::Launch& launch);
+    std::optional<int> oom_adjustment_for(const Claim& claim) const;
     keeper::Assignment assign(const api::Launch& launch, Running& running);
     os::Path checkpoint_directory_for(const api::Launch& launch) const;
     int free_port();
@@ -51,7 +63,10 @@ private:
     const Spool& spool_;
     const Place& place_;
     LogPath log_path_;
-    os::Path own_checkpoints_;  // serves where the server's directory for them cannot be written
+    os::Path own_checkpoints_;         // serves where the server's directory for them cannot be written
+    std::shared_ptr<JobScope> scope_;  // null if jobs get no cgroups
+    std::optional<Logins> logins_;
+    OomSteering oom_steering_;
     std::shared_ptr<const Inheritance> inheritance_;
     Listener listener_;
     std::map<LaunchId, Running> launches_;

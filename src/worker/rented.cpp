@@ -37,6 +37,7 @@ int serve_as_rented_worker(const RentedStart& start) {
     for (size_t at = 0; at < listed.size(); at += before_setup.back().bytes.size() + 1)
         before_setup.push_back({&listed[at]});
     equipment.place.environment = after_setup;
+    equipment.place.spec.why_no_cgroups = "it runs in an allocation";
     equipment.place.before_setup = os::environment_from(before_setup);
 
     net::Loop loop;

@@ -2,12 +2,38 @@
 
 #include <unistd.h>
 
+#include <sys/inotify.h>
+#include "base/error.h"
 #include "gpu/mask.h"
 #include "os/limits.h"
 #include "os/machine.h"
 #include "os/users.h"
 
 namespace berth::worker {
+
+namespace {
+
+// Installing any library rewrites it.
+constexpr const char* library_index = "/etc/ld.so.cache";
+
+std::shared_ptr<JobScope> ask_for_cgroups(const WorkerSettings& settings, const os::Path& spool, WorkerSpec& spec) {
+    std::shared_ptr<JobScope> scope;
+    try {
+        if (!settings.wants_cgroups) fail(Fault::refused, "the config has cgroups = false");
+        scope = std::make_shared<JobScope>(spool);
+    } catch (const Error& error) {
+        spec.why_no_cgroups = error.what();
+    }
+    spec.has_cgroups = scope != nullptr;
+    spec.confines_devices = settings.confine_devices && scope && geteuid() == 0;
+    if (scope && !scope->has_cpu_weights())
+        spec.shortcomings.emplace_back("systemd does not give it the CPU controller, so --cpus sets no weight");
+    if (settings.confine_devices && !spec.confines_devices)
+        spec.shortcomings.emplace_back("confine_devices has no effect, since it needs root and cgroups");
+    return scope;
+}
+
+}  // namespace
 
 Equipment detect_equipment(const WorkerSettings& settings, const std::optional<os::Path>& spool,
                            const std::optional<DeclaredCard>& granted) {
@@ -20,11 +46,12 @@ Equipment detect_equipment(const WorkerSettings& settings, const std::optional<o
     Place place{.spec = settings.applied_to(machine), .environment = os::own_environment()};
     // Each job takes a descriptor, and a server needs the rest for its connections and files.
     place.spec.max_jobs = static_cast<int>(std::min<int64_t>(place.spec.max_jobs, os::file_limit() * 3 / 8));
+    const auto scope = spool ? ask_for_cgroups(settings, *spool, place.spec) : nullptr;
     place.mask = gpu::inherited_mask(place.environment);
     const auto inventory = std::make_shared<gpu::Inventory>(settings, place.mask, granted);
     const CardReport report = inventory->look(spool ? jobs_running_in(*spool) : std::vector<gpu::RunningJob>());
     place.spec.take_cards_from(report);
-    return {std::move(place), inventory, report.readings, settings.idle_timeout};
+    return {std::move(place), inventory, report.readings, settings.idle_timeout, scope};
 }
 
 Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, const os::Path& checkpoints,
@@ -33,15 +60,18 @@ Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, cons
       equipment_(std::move(equipment)),
       spool_(spool),
       runner_(loop, spool_, equipment_.place, log_path ? std::move(log_path) : std::bind_front(&Spool::log, &spool_),
-              checkpoints),
+              checkpoints, equipment_.scope),
       agent_(introduction(), runner_),
-      next_sample_(loop) {
-    const auto pause = equipment_.inventory->pause();
-    if (!pause) return;
+      meter_(loop, runner_, [this](std::vector<JobUse> jobs) { agent_.report_use({.jobs = std::move(jobs)}); }),
+      next_sample_(loop),
+      installations_(loop, [this](int /*watch*/) { next_sample_.start(1s, [this] { sample_cards(); }); }) {
+    runner_.on_launch = [this] { meter_.keep_watch(); };
+    if (agent_.runs_jobs()) meter_.keep_watch();
+    if (!equipment_.inventory->pause()) return;
     // Memory that could not be attributed to the job would otherwise count as foreign until the next sample.
     agent_.on_cards_freed = [this] { sample_cards(); };
     agent_.on_cards_wanted_or_not = [this] { sample_cards(); };
-    next_sample_.start(*pause, [this] { sample_cards(); });
+    plan_next_sample();
 }
 
 api::Hello Worker::introduction() {
@@ -73,12 +103,17 @@ void Worker::take_report(CardReport report) {
     sampling_ = false;
     equipment_.place.spec.take_cards_from(report);
     agent_.report_cards(std::move(report));
+    const gpu::Activity& activity = equipment_.inventory->activity();
+    meter_.note_activity(activity.jobs);
+    if (!activity.cards.empty()) agent_.report_use({.cards = activity.cards});
+    std::exchange(sample_again_, false) ? sample_cards() : plan_next_sample();
+}
+
+void Worker::plan_next_sample() {
     const auto pause = equipment_.inventory->pause();
-    if (std::exchange(sample_again_, false)) {
-        sample_cards();
-    } else if (pause && needs_driver()) {
-        next_sample_.start(*pause, [this] { sample_cards(); });
-    }
+    if (!pause || !needs_driver()) return;
+    if (equipment_.inventory->awaits_a_driver() && installations_.add(library_index, IN_ATTRIB | IN_ONESHOT)) return;
+    next_sample_.start(*pause, [this] { sample_cards(); });
 }
 
 }  // namespace berth::worker

@@ -3,8 +3,10 @@
 #include <memory>
 
 #include "gpu/inventory.h"
+#include "net/file_watch.h"
 #include "worker/agent.h"
 #include "worker/keeper_runner.h"
+#include "worker/use_meter.h"
 
 namespace berth::worker {
 
@@ -14,9 +16,11 @@ struct Equipment {
     std::shared_ptr<gpu::Inventory> inventory;
     std::vector<CardReading> readings;
     std::optional<Duration> idle_timeout;
+    std::shared_ptr<JobScope> scope;  // null if jobs get no cgroups
 };
 
 // It asks the driver, so it may take a few seconds. `spool` tells it of the jobs that an earlier worker left running.
+// Without one, it does not ask for cgroups.
 Equipment detect_equipment(const WorkerSettings& settings, const std::optional<os::Path>& spool = {},
                            const std::optional<DeclaredCard>& granted = {});
 
@@ -37,13 +41,16 @@ private:
     api::Hello introduction();
     bool needs_driver() const;
     void take_report(CardReport report);
+    void plan_next_sample();
 
     net::Loop& loop_;
     Equipment equipment_;
     Spool spool_;
     KeeperRunner runner_;
     Agent agent_;
+    UseMeter meter_;
     net::Timer next_sample_;
+    net::FileWatch installations_;
     bool sampling_ = false;
     bool sample_again_ = false;
     net::Lifetime lifetime_;

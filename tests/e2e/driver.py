@@ -20,6 +20,8 @@ class Driver:
         self.cards = {}
         self.slices = []
         self.processes = {}
+        self.percents = {}
+        self.errors = []
         self.berth.env["FAKE_NVML"] = str(self.file)
         self.use("new")
         berth.configure('[worker]\nname = "desk"\ncpus = 64\n')
@@ -45,6 +47,14 @@ class Driver:
         del self.processes[uuid, pid]
         self.write()
 
+    def work(self, uuid, pid, percent):
+        self.percents[uuid, pid] = percent
+        self.write()
+
+    def report_error(self, uuid, xid):
+        self.errors.append(f"xid {uuid} {xid}")
+        self.write()
+
     def hang(self):
         """Every call blocks until the next change, and those that have begun by then block for ever."""
         draft = self.file.with_suffix(".new")
@@ -61,7 +71,8 @@ class Driver:
         for uuid, (bus, total, reserved, hidden, flags, name) in self.cards.items():
             used = hidden + sum(max(size, 0) for (card, _), (size, _) in self.processes.items() if card == uuid)
             lines.append(f"card {uuid} {bus} {total} {reserved} {used} {flags} {name}")
-        lines += self.slices
+        lines += self.slices + self.errors
+        lines += [f"work {uuid} {pid} {percent}" for (uuid, pid), percent in self.percents.items() if percent]
         lines += [f"process {uuid} {pid} {size} {kind}" for (uuid, pid), (size, kind) in self.processes.items()]
         draft = self.file.with_suffix(".new")
         draft.write_text("\n".join(lines) + "\n")

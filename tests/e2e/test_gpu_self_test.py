@@ -7,7 +7,7 @@ import pytest
 from harness import eventually, is_alive
 
 UUIDS = [f"GPU-{digit * 8}-abcd-{digit * 4}-{digit * 4}-{digit * 12}" for digit in "123"]
-CHECKS = ["placement", "attribution", "release", "overuse", "outside use"]
+CHECKS = ["placement", "attribution", "idleness", "release", "utilization", "overuse", "outside use"]
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +34,7 @@ def test_every_check_passes_on_each_free_card(berth, driver):
     assert lines[1] == "ok       driver: NVIDIA 570.86.15"
     assert [line.split(":")[0] for line in lines[2:]] == [
         f"ok       card {card} {check}".strip() for card in (0, 1) for check in ["", *CHECKS]]
-    assert UUIDS[1] in lines[9]
+    assert UUIDS[1] in lines[len(CHECKS) + 4]
     berth("server", "status", code=1)
 
 
@@ -51,13 +51,18 @@ def test_busy_cards_are_left_alone(berth, driver):
 
 
 @pytest.mark.parametrize("fault, failing", [
-    ("swapped", ["placement"]), ("anonymous", ["attribution", "overuse"]), ("leaky", ["release"]),
-    ("blind", ["attribution", "overuse", "outside use"])])
+    ("swapped", ["placement"]), ("anonymous", ["attribution", "utilization", "overuse"]), ("leaky", ["release"]),
+    ("blind", ["attribution", "utilization", "overuse", "outside use"])])
 def test_each_check_can_fail(berth, driver, fault, failing):
     berth.configure("[worker]\ndevices = [1]")
     driver.card(UUIDS[0])
     driver.card(UUIDS[1], flags=fault)
     assert [check for check, status in statuses(berth, code=1).items() if status == "problem"] == [f"card 1 {check}" for check in failing]
+
+
+def test_a_card_without_utilization_has_those_checks_skipped(berth, driver):
+    driver.card(UUIDS[0], flags="unmeasured")
+    assert [check for check, status in statuses(berth, code=0).items() if status != "ok"] == ["card 0 idleness", "card 0 utilization"]
 
 
 def test_a_driver_that_does_not_start_or_has_no_cuda_fails(berth, driver):

@@ -12,7 +12,8 @@ from harness import BUILD, GIB, ROOT, Berth, machine
 from packages import package, run, unpack_tarball
 
 CONTENTS = ["share/man/man1/berth.1", "share/bash-completion/completions/berth", "share/fish/vendor_completions.d/berth.fish",
-            "lib/systemd/user/berth.service", "lib/systemd/system/berth.service", "lib/systemd/system/berth-worker.service"]
+            "lib/systemd/user/berth.service", "lib/systemd/system/berth.service", "lib/systemd/system/berth-worker.service",
+            "lib/systemd/system/berth.slice"]
 TRAIN = "import os\nprint('card', os.environ['CUDA_VISIBLE_DEVICES'], os.environ['BERTH_VRAM_BYTES'])\n"
 
 # It starts the unit's own ExecStart, and notes each call.

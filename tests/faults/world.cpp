@@ -22,6 +22,7 @@ World::World(Chance& chance) : cluster(chance), chance_(chance), now_(epoch) {
                       .tick = 1s,
                       .join_timeout = 15s}};
     for (const char* name : {"a", "b"}) start_worker(sites.emplace_back(Site{worker(name, 2, 4)}));
+    sites.front().has_a_bad_card = chance.one_in(3);
     start_server();
 }
 
@@ -35,18 +36,33 @@ void World::make_progress() {
     if (kind < 6) return advance_cluster();
     if (kind == 6) return pass_time();
     if (kind == 7) return site.machine.report_ends(), site.agent->flush();
-    if (kind == 8 && !site.machine.processes.empty()) {
-        const LaunchId launch = chance_.among(site.machine.processes).first;
-        return chance_.one_in(3) ? site.machine.print(launch) : site.machine.end(launch, chance_.one_in(4) ? 1 : 0);
-    }
+    if (kind == 8 && !site.machine.processes.empty()) return advance_a_job(site);
     if (site.is_cut_off) return;
     if (!site.link) return connect(site);
     kind % 2 == 0 ? carry_to_server(site) : carry_to_worker(site);
 }
 
+void World::advance_a_job(Site& site) {
+    const auto& [launch, process] = chance_.among(site.machine.processes);
+    if (site.has_a_bad_card && std::ranges::count(process.claim.cards, 0, &CardClaim::index) > 0)
+        return site.machine.end(launch, 1);
+    if (!chance_.one_in(3)) return site.machine.end(launch, chance_.one_in(4) ? 1 : 0);
+    site.machine.print(launch);
+    site.agent->report_use(
+        {.jobs = {{.launch = launch, .span = 1s, .gpu_utilization = 1, .cpus = 1, .mem = gibibyte}}});
+}
+
+void World::break_or_mend_a_card(Site& site) {
+    site.has_a_bad_card = !site.has_a_bad_card;
+    if (!site.has_a_bad_card || chance_.one_in(2)) return;
+    const CardReading reading{.uuid = site.spec.cards[0].uuid,
+                              .fatal_error = fmt::format("error {}", ++site.fatal_errors)};
+    site.agent->report_cards({site.spec.cards, {reading}});
+}
+
 void World::cause_a_fault() {
     Site& site = chance_.among(sites);
-    const int64_t kind = chance_.below(10);
+    const int64_t kind = chance_.below(11);
     if (kind == 0) start_server();
     if (kind == 1) store_.fails_next = true;
     if (kind == 2) site.is_cut_off = !site.is_cut_off;
@@ -58,11 +74,12 @@ void World::cause_a_fault() {
     for (int beat = 0; kind == 7 && beat < 15; ++beat) pass_time(), core_->commit();
     if (kind == 8) cluster.is_unwell = !cluster.is_unwell;
     if (kind == 9) log_disk_is_full_ = !log_disk_is_full_;
+    if (kind == 10) break_or_mend_a_card(site);
 }
 
 void World::mend_faults() {
     store_.fails_next = cluster.is_unwell = log_disk_is_full_ = false;
-    for (Site& site : sites) site.is_cut_off = false;
+    for (Site& site : sites) site.is_cut_off = site.has_a_bad_card = false;
 }
 
 void World::FailingStore::commit() {

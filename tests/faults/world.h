@@ -27,6 +27,8 @@ struct Site {
     std::unique_ptr<worker::Agent> agent;
     std::shared_ptr<Link> link;
     bool is_cut_off = false;
+    bool has_a_bad_card = false;  // every job on its first card fails
+    int fatal_errors = 0;
     Duration silence{};  // since the server last heard it
     Duration longest_silence{};
 };
@@ -63,6 +65,8 @@ private:
     void start_server();
     static void start_worker(Site& site);
     void pass_time();
+    void advance_a_job(Site& site);
+    void break_or_mend_a_card(Site& site);
 
     void connect(Site& site);
     void hang_up(core::SessionId session);

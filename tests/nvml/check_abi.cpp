@@ -31,6 +31,17 @@ SAME_FIELD(PciInfo, domain, nvmlPciInfo_t, domain);
 SAME_FIELD(PciInfo, bus, nvmlPciInfo_t, bus);
 SAME_FIELD(PciInfo, device, nvmlPciInfo_t, device);
 
+SAME_FIELD(Utilization, gpu, nvmlUtilization_t, gpu);
+SAME_FIELD(ProcessUtilization, pid, nvmlProcessUtilizationSample_t, pid);
+SAME_FIELD(ProcessUtilization, time, nvmlProcessUtilizationSample_t, timeStamp);
+SAME_FIELD(ProcessUtilization, compute, nvmlProcessUtilizationSample_t, smUtil);
+SAME_FIELD(ProcessUtilization, encoder, nvmlProcessUtilizationSample_t, encUtil);
+SAME_FIELD(ProcessUtilization, decoder, nvmlProcessUtilizationSample_t, decUtil);
+SAME_FIELD(Event, device, nvmlEventData_t, device);
+SAME_FIELD(Event, type, nvmlEventData_t, eventType);
+SAME_FIELD(Event, data, nvmlEventData_t, eventData);
+static_assert(ours::xid_event == nvmlEventTypeXidCriticalError && ours::gpu_sensor == NVML_TEMPERATURE_GPU);
+static_assert(sizeof(ours::EventSet) == sizeof(nvmlEventSet_t) && sizeof(int) == sizeof(nvmlTemperatureSensors_t));
 static_assert(ours::MemoryV2{}.version == nvmlMemory_v2);
 static_assert(sizeof(ours::Status) == sizeof(nvmlReturn_t) && sizeof(int) == sizeof(nvmlComputeMode_t));
 static_assert(ours::success == NVML_SUCCESS && ours::not_supported == NVML_ERROR_NOT_SUPPORTED);
@@ -61,6 +72,14 @@ TAKES(nvmlDeviceGetComputeRunningProcesses_v3, nvmlDevice_t, unsigned*, nvmlProc
 TAKES(nvmlDeviceGetGraphicsRunningProcesses_v3, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*);
 TAKES(nvmlDeviceGetMPSComputeRunningProcesses_v3, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*);
 TAKES(nvmlDeviceGetNumaNodeId, nvmlDevice_t, unsigned*);
+TAKES(nvmlDeviceGetMinorNumber, nvmlDevice_t, unsigned*);
+TAKES(nvmlDeviceGetUtilizationRates, nvmlDevice_t, nvmlUtilization_t*);
+TAKES(nvmlDeviceGetProcessUtilization, nvmlDevice_t, nvmlProcessUtilizationSample_t*, unsigned*, unsigned long long);
+TAKES(nvmlDeviceGetPowerUsage, nvmlDevice_t, unsigned*);
+TAKES(nvmlDeviceGetTemperature, nvmlDevice_t, nvmlTemperatureSensors_t, unsigned*);
+TAKES(nvmlEventSetCreate, nvmlEventSet_t*);
+TAKES(nvmlDeviceRegisterEvents, nvmlDevice_t, unsigned long long, nvmlEventSet_t);
+TAKES(nvmlEventSetWait_v2, nvmlEventSet_t, nvmlEventData_t*, unsigned);
 TAKES(nvmlSystemGetDriverVersion, char*, unsigned);
 static_assert(ours::text_size >= NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE);
 
@@ -85,4 +104,8 @@ CUDA_TAKES(cuDevicePrimaryCtxRetain, CUcontext*, CUdevice);
 CUDA_TAKES(cuCtxSetCurrent, CUcontext);
 CUDA_TAKES(cuMemAlloc_v2, CUdeviceptr*, size_t);
 CUDA_TAKES(cuMemsetD8_v2, CUdeviceptr, unsigned char, size_t);
+CUDA_TAKES(cuModuleLoadData, CUmodule*, const void*);
+CUDA_TAKES(cuModuleGetFunction, CUfunction*, CUmodule, const char*);
+CUDA_TAKES(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream,
+           void**, void**);
 CUDA_TAKES(cuCtxSynchronize, void);

@@ -28,6 +28,11 @@ std::vector<FakeCard> visible_cards() {
     return visible;
 }
 
+void note_use(size_t bytes, int percent) {
+    std::ofstream(machine_file() + ".cuda", std::ios::app)
+        << visible_cards().at(0).uuid << ' ' << getpid() << ' ' << bytes << ' ' << percent << '\n';
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming): the names are CUDA's
@@ -69,13 +74,25 @@ Result cuCtxSetCurrent(Context /*context*/) {
 }
 
 Result cuMemAlloc_v2(DevicePointer* /*memory*/, size_t size) {
-    std::ofstream(machine_file() + ".cuda", std::ios::app)
-        << visible_cards().at(0).uuid << ' ' << getpid() << ' ' << context_size + size << '\n';
+    note_use(context_size + size, 0);
     return success;
 }
 
 Result cuMemsetD8_v2(DevicePointer /*memory*/, unsigned char /*value*/, size_t /*size*/) {
     return success;
+}
+
+Result cuModuleLoadData(Module* /*module*/, const void* /*code*/) {
+    return success;
+}
+
+Result cuModuleGetFunction(Function* /*function*/, Module /*module*/, const char* /*name*/) {
+    note_use(0, 100);
+    return success;
+}
+
+Result cuLaunchKernel() {
+    return usleep(10'000);
 }
 
 Result cuCtxSynchronize() {

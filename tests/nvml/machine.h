@@ -3,19 +3,25 @@
 //   card UUID BUS TOTAL RESERVED USED FLAGS NAME...
 //   slice UUID PARENT_UUID INDEX TOTAL RESERVED USED FLAGS NAME...
 //   process UUID PID BYTES compute|graphics|mps       BYTES: -1 if the driver does not say
+//   work UUID PID PERCENT                             that process keeps the card busy
+//   xid UUID NUMBER                                   an error, which each process is told of once
 // FLAGS is - or any of these, with commas:
 //   lost, unified, exclusive, prohibited, mig, numa   as on real cards
 //   swapped     CUDA gives the first card in place of this one
 //   anonymous   NVML shows the pids of another namespace
 //   blind       NVML does not see what CUDA allocates
 //   leaky       what CUDA allocates stays in use after its process has ended
-// What CUDA allocates is appended to the file FAKE_NVML.cuda, as UUID PID BYTES.
+//   unmeasured  NVML gives no utilization, power or temperature
+//   coarse      NVML gives the card's utilization, but not that of each process
+// What CUDA allocates is appended to the file FAKE_NVML.cuda, as UUID PID BYTES PERCENT.
+// The minor numbers of the device files run the other way from NVML's indices.
 #pragma once
 
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -38,6 +44,7 @@ struct FakeCard {
     std::string flags;
     std::string name;
     std::vector<FakeProcess> processes;
+    std::map<unsigned, unsigned> work;  // by pid
 
     bool has(const char* flag) const { return flags.find(flag) != std::string::npos; }
 };
@@ -45,6 +52,7 @@ struct FakeCard {
 struct Machine {
     std::string driver_version = "570.86.15";
     std::vector<FakeCard> cards;
+    std::vector<std::pair<std::string, unsigned>> xids;
 };
 
 inline std::string machine_file() {
@@ -55,13 +63,15 @@ inline std::string machine_file() {
 inline void add_cuda_allocations(std::vector<FakeCard>& cards) {
     std::ifstream file(machine_file() + ".cuda");
     FakeProcess process{.kind = "compute"};
-    for (std::string uuid; file >> uuid >> process.pid >> process.bytes;) {
+    unsigned percent = 0;
+    for (std::string uuid; file >> uuid >> process.pid >> process.bytes >> percent;) {
         FakeCard& card = *std::ranges::find(cards, uuid, &FakeCard::uuid);
         const bool is_alive = kill(static_cast<pid_t>(process.pid), 0) == 0;
         if (card.has("blind") || (!is_alive && !card.has("leaky"))) continue;
         card.used += static_cast<unsigned long long>(process.bytes);
         if (card.has("anonymous")) process.pid += 5'000'000;
-        if (is_alive) card.processes.push_back(process);
+        if (is_alive && percent > 0) card.work[process.pid] = percent;
+        if (is_alive && percent == 0) card.processes.push_back(process);
     }
 }
 
@@ -75,6 +85,12 @@ inline Machine read_machine() {
         words >> kind >> card.uuid;
         if (kind == "driver") {
             machine.driver_version = card.uuid;
+        } else if (kind == "work") {
+            unsigned pid = 0;
+            words >> pid;
+            words >> std::ranges::find(machine.cards, card.uuid, &FakeCard::uuid)->work[pid];
+        } else if (kind == "xid") {
+            words >> machine.xids.emplace_back(card.uuid, 0).second;
         } else if (kind == "process") {
             FakeProcess process;
             words >> process.pid >> process.bytes >> process.kind;

@@ -1,6 +1,7 @@
 // A stand-in for libnvidia-ml.so.1, which shows the machine that machine.h describes.
 // With OLD_DRIVER it has only the symbols of a driver from before 2020.
 #include <cstdio>
+#include <functional>
 
 #include "gpu/nvml_abi.h"
 #include "machine.h"
@@ -35,6 +36,16 @@ Status list(const char* kind, Device device, unsigned* count, Entry* entries) {
         for (const FakeProcess& process : card.processes)
             *entries++ = {process.pid, static_cast<unsigned long long>(process.bytes)};
         return success;
+    });
+}
+
+template <class Figure>
+Status measure(Device device, Figure* figure, const std::function<Figure(unsigned percent)>& at_utilization) {
+    return with_card(device, [&](const FakeCard& card) {
+        unsigned percent = 0;
+        for (const auto& [pid, part] : card.work) percent += part;
+        *figure = at_utilization(std::min(percent, 100U));
+        return card.has("unmeasured") || card.has("mig") ? not_supported : success;
     });
 }
 
@@ -101,8 +112,56 @@ Status nvmlDeviceGetMemoryInfo(Device device, Memory* memory) {
     });
 }
 
-#ifdef OLD_DRIVER
+Status nvmlDeviceGetMinorNumber(Device device, unsigned* minor) {
+    *minor = static_cast<unsigned>(read_machine().cards.size() - reinterpret_cast<size_t>(device));
+    return success;
+}
 
+Status nvmlDeviceGetUtilizationRates(Device device, Utilization* rates) {
+    return measure<Utilization>(device, rates, [](unsigned percent) { return Utilization{percent, 0}; });
+}
+
+Status nvmlDeviceGetPowerUsage(Device device, unsigned* milliwatts) {
+    return measure<unsigned>(device, milliwatts, [](unsigned percent) { return 50'000 + 3000 * percent; });
+}
+
+Status nvmlDeviceGetTemperature(Device device, int /*sensor*/, unsigned* degrees) {
+    return measure<unsigned>(device, degrees, [](unsigned percent) { return 30 + percent / 2; });
+}
+
+// Like the real one, it asks for room for many more entries than it has.
+Status nvmlDeviceGetProcessUtilization(Device device, ProcessUtilization* entries, unsigned* count,
+                                       unsigned long long last_seen) {
+    return with_card(device, [&](const FakeCard& card) {
+        if (card.has("unmeasured") || card.has("coarse")) return not_supported;
+        *count = entries == nullptr ? 100 : static_cast<unsigned>(card.work.size());
+        if (entries == nullptr) return insufficient_size;
+        for (const auto& [pid, percent] : card.work) *entries++ = {pid, last_seen + 1, percent};
+        return card.work.empty() ? not_found : success;
+    });
+}
+
+Status nvmlEventSetCreate(EventSet* set) {
+    *set = reinterpret_cast<EventSet>(set);
+    return success;
+}
+
+Status nvmlDeviceRegisterEvents(Device /*device*/, unsigned long long /*types*/, EventSet /*set*/) {
+    return success;
+}
+
+Status SINCE_V2(nvmlEventSetWait)(EventSet /*set*/, Event* event, unsigned /*milliseconds*/) {
+    constexpr Status timeout = 10;
+    static size_t told = read_machine().xids.size();
+    const Machine machine = read_machine();
+    if (told >= machine.xids.size()) return timeout;
+    const auto& [uuid, number] = machine.xids[told++];
+    const auto line = std::ranges::find(machine.cards, uuid, &FakeCard::uuid) - machine.cards.begin();
+    *event = {handle(static_cast<size_t>(line)), xid_event, number};
+    return success;
+}
+
+#ifdef OLD_DRIVER
 Status nvmlDeviceGetComputeRunningProcesses(Device device, unsigned* count, ProcessV1* entries) {
     return list("compute", device, count, entries);
 }

@@ -61,7 +61,9 @@ sched::Shape random_shape() {
                                               {"foreign_tolerance", "0.5"}}) {
         if (one_in(8)) wanted[key] = value;
     }
-    return shape(wanted, any_of({"u1", "u2", "u3"}));
+    sched::Shape made = shape(wanted, any_of({"u1", "u2", "u3"}));
+    if (one_in(10)) made.failed_on = {"w0", {"w0-0"}};
+    return made;
 }
 
 void check_claim(const Request& request, const Claim& claim, const WorkerSpec& spec) {
@@ -171,8 +173,16 @@ void change_foreign_memory(Bench& bench, Bytes bytes, int worker_number) {
     bench.scheduler.set_readings(name, {{.uuid = name + "-0", .foreign = bytes}});
 }
 
+void change_suspicion(Bench& bench, bool is_suspect, int worker_number) {
+    const std::string name = fmt::format("w{}", worker_number);
+    const Suspicion suspicion{CardHealth::unhealthy,  "it failed", is_suspect ? any_of({"", "u1"}) : "", bench.now, 1h,
+                              is_suspect && one_in(2)};
+    bench.scheduler.set_suspicion(name, name + "-0", is_suspect ? std::optional(suspicion) : std::nullopt);
+}
+
 void take_a_step(Bench& bench, int workers) {
     const int kind = between(0, 9);
+    if (one_in(20)) change_suspicion(bench, !one_in(3), between(0, workers - 1));
     if (kind < 5) return submit_as_foretold(bench);
     if (kind < 7 && !bench.running.empty()) bench.end(any_key(bench.running));
     if (kind == 7) bench.now += between(1, 300) * 1s;
@@ -199,8 +209,11 @@ void live_a_history() {
         }
         for (const JobId id : called_unschedulable) RC_ASSERT(!bench.running.contains(id));
     }
-    // Once the outside processes are gone and the jobs end, only the unschedulable are left.
-    for (int i = 0; i < workers; ++i) change_foreign_memory(bench, 0, i);
+    // Once the outside processes are gone, the cards are cleared and the jobs end, only the unschedulable are left.
+    for (int i = 0; i < workers; ++i) {
+        change_foreign_memory(bench, 0, i);
+        change_suspicion(bench, false, i);
+    }
     bench.pass();
     for (int ends = 0; !bench.running.empty(); ++ends) {
         if (ends > 994) RC_LOG() << describe(bench);

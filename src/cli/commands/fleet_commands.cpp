@@ -11,6 +11,10 @@ int gpus(const Arguments& arguments) {
     if (cards->empty()) return print("No cards. `berth doctor` says why; CPU jobs still run.\n"), 0;
     card_table(*cards, terminal_width().value_or(100)).print();
     print(painted(cut_to_width(card_legend(), terminal_width().value_or(SIZE_MAX)), Colour::dim) + "\n");
+    for (const api::CardView& card : *cards) {
+        if (card.health_detail)
+            print(printable(fmt::format("{}, card {}: {}", card.worker, card.index, *card.health_detail)) + "\n");
+    }
     return 0;
 }
 
@@ -100,7 +104,7 @@ int usage(const Arguments& arguments) {
             row->attempts += part.attempts;
             for (const auto member :
                  {&api::UsageRow::gpu_hours, &api::UsageRow::cpu_hours, &api::UsageRow::measured_hours,
-                  &api::UsageRow::claimed_gib_hours, &api::UsageRow::used_gib_hours}) {
+                  &api::UsageRow::claimed_gib_hours, &api::UsageRow::used_gib_hours, &api::UsageRow::idle_gpu_hours}) {
                 (*row).*member += part.*member;
             }
         }
@@ -108,14 +112,16 @@ int usage(const Arguments& arguments) {
     std::ranges::stable_sort(rows, std::greater(), &api::UsageRow::gpu_hours);
     if (arguments.has("json")) return print(to_json(rows) + "\n"), 0;
     if (rows.empty()) return print(fmt::format("Nothing has run in the last {}.\n", format_duration(since))), 0;
-    Table table({{"USER"}, {"PROJECT", 8}, {"RUNS"}, {"GPU HOURS"}, {"CPU HOURS"}, {"VRAM CLAIMED"}, {"VRAM USED"}});
+    Table table(
+        {{"USER"}, {"PROJECT", 8}, {"RUNS"}, {"GPU HOURS"}, {"IDLE"}, {"CPU HOURS"}, {"VRAM CLAIMED"}, {"VRAM USED"}});
     for (const auto& row : rows) {
         const auto mean = [&](double gib_hours) {
             return row.measured_hours > 0 ? format_size(static_cast<Bytes>(gib_hours / row.measured_hours * gibibyte))
                                           : "-";
         };
         table.add({row.user, row.project, std::to_string(row.attempts), fmt::format("{:.2f}", row.gpu_hours),
-                   fmt::format("{:.2f}", row.cpu_hours), mean(row.claimed_gib_hours), mean(row.used_gib_hours)});
+                   fmt::format("{:.2f}", row.idle_gpu_hours), fmt::format("{:.2f}", row.cpu_hours),
+                   mean(row.claimed_gib_hours), mean(row.used_gib_hours)});
     }
     table.print();
     return 0;
@@ -142,7 +148,7 @@ Commands fleet_commands() {
          change_worker<WorkerAction::drain>},
         {"workers resume",
          "NAME",
-         "Give a drained worker jobs again",
+         "Give jobs again to a drained worker, and to its cards that are set aside",
          {},
          "berth workers resume laptop",
          change_worker<WorkerAction::resume>},
@@ -156,7 +162,7 @@ Commands fleet_commands() {
         {"pools resume", "NAME", "Clear a pool's back-off or pause", {}, "berth pools resume cluster", resume_pool},
         {"usage",
          "",
-         "Sum up GPU hours and memory use by user and project",
+         "Sum up GPU hours, idle ones and memory use by user and project",
          {{"since", "DURATION", "How far back (default 30d)"}, json_option()},
          "berth usage --since 7d",
          usage}};

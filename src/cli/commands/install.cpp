@@ -34,10 +34,11 @@ ExecStart={} server
 ExecReload=/bin/kill -HUP $MAINPID
 {}Restart=on-failure
 RestartSec=2
-# Jobs run in this unit's control group. They outlive its restart, and the kernel's killing one does not stop it.
+# The keepers of running jobs stay in this unit, and have to outlive its restart.
 KillMode=process
 OOMPolicy=continue
 TasksMax=infinity
+LimitMEMLOCK=infinity
 
 [Install]
 WantedBy=default.target

@@ -62,7 +62,12 @@ Commands tool_commands() {
          {},
          "source <(berth completion bash)",
          print_completion},
-        {"hold-gpu-memory", "SIZE", "", {}, "(`doctor --gpu` runs this)", hold_gpu_memory},
+        {"hold-gpu-memory",
+         "SIZE",
+         "",
+         {{"work", "", "Also keep the card at work"}},
+         "(`doctor --gpu` runs this)",
+         hold_gpu_memory},
         {"print-manual", "", "", {}, "(the build runs this)", print_manual},
         {"print-user-unit", "", "", {}, "(the build runs this)", print_user_unit}};
 }

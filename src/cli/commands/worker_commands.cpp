@@ -60,6 +60,10 @@ int keep(const Arguments& arguments) {
     return keeper::run_keeper(arguments.operands[0]);
 }
 
+int anchor(const Arguments& /*arguments*/) {
+    return worker::run_anchor();
+}
+
 int sample(const Arguments& /*arguments*/) {
     return gpu::run_sampler();
 }
@@ -77,6 +81,7 @@ Commands worker_commands() {
              work},
             {"pool-worker", "POOL NUMBER JOIN_FILE SCRATCH STARTED", "", {}, "(a pool runs this)", work_for_pool},
             {"keeper", "SOCKET", "", {}, "(a worker runs this)", keep},
+            {"anchor", "", "", {}, "(a worker runs this)", anchor},
             {"sampler", "", "", {}, "(a worker runs this)", sample}};
 }
 

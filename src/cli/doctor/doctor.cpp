@@ -5,8 +5,10 @@
 #include "client/autostart.h"
 #include "client/client.h"
 #include "os/files.h"
+#include "os/machine.h"
 #include "os/spawn.h"
 #include "pool/backends.h"
+#include "worker/job_scope.h"
 #include "worker/worker.h"
 
 namespace berth::cli {
@@ -56,7 +58,26 @@ void check_tokens(Client& client, const api::ServerStatus& status, Findings& fin
     }
 }
 
-void check_server(Findings& findings) {
+Finding finding_on_cgroups(const std::optional<std::string>& why_none) {
+    if (!why_none) return {"cgroups", Health::ok, "each job gets one, which protects its --mem and weighs its --cpus"};
+    return {"cgroups", Health::ok,
+            fmt::format("none, since {}; jobs are measured through /proc, and --cpus sets no weight", *why_none)};
+}
+
+void check_worker(const api::WorkerView& worker, Findings& findings) {
+    const std::string name = "worker " + worker.name;
+    if (worker.state == WorkerState::offline) return findings.add({name, Health::warning, "offline"});
+    if (worker.host == os::host_name() && (worker.cgroups || worker.why_no_cgroups))
+        findings.add(finding_on_cgroups(worker.why_no_cgroups));
+    for (const std::string& shortcoming : worker.shortcomings) findings.add({name, Health::warning, shortcoming});
+    for (const api::CardView& card : worker.cards) {
+        if (card.health == CardHealth::unhealthy)
+            findings.add(
+                {name, Health::problem, fmt::format("card {}: {}", card.index, card.health_detail.value_or(""))});
+    }
+}
+
+void check_server(bool wants_cgroups, Findings& findings) {
     Client client;
     if (const auto problem = client.try_connect()) {
         const bool starts_itself = client.may_start_server();
@@ -64,6 +85,9 @@ void check_server(Findings& findings) {
                       starts_itself ? "not running; the next command starts it" : *problem});
         if (const auto risk = starts_itself ? logout_risk() : std::nullopt)
             findings.add({"server", Health::warning, "started from here, " + *risk});
+        if (starts_itself)
+            findings.add(
+                finding_on_cgroups(wants_cgroups ? worker::JobScope::obstacle() : "the config has cgroups = false"));
         return;
     }
     const auto status = client.get<api::ServerStatus>("/v1/server");
@@ -76,9 +100,7 @@ void check_server(Findings& findings) {
         findings.add({"server", Health::warning, "the config has changed; run `berth server reload`"});
     if (status.storage_error) findings.add({"server", Health::problem, *status.storage_error});
     check_tokens(client, status, findings);
-    for (const auto& worker : client.get<std::vector<api::WorkerView>>("/v1/workers")) {
-        if (worker.state == WorkerState::offline) findings.add({"worker " + worker.name, Health::warning, "offline"});
-    }
+    for (const auto& worker : client.get<std::vector<api::WorkerView>>("/v1/workers")) check_worker(worker, findings);
     for (const auto& pool : client.get<std::vector<api::PoolView>>("/v1/pools")) {
         if (pool.error) findings.add({"pool " + pool.name, Health::problem, code_of(pool.state) + ": " + *pool.error});
     }
@@ -115,8 +137,9 @@ int doctor(const Arguments& arguments) {
         attempt("self-test", [&] { run_gpu_self_test(load_config(home.config).worker, findings); });
         return findings.finish();
     }
+    Config config;
     attempt("config", [&] {
-        const Config config = load_config(home.config);
+        config = load_config(home.config);
         findings.add(
             {"config", Health::ok,
              home.config.string() + (os::exists(home.config) ? "" : " does not exist, so the defaults apply")});
@@ -124,7 +147,7 @@ int doctor(const Arguments& arguments) {
         for (const PoolSettings& pool : config.pools) check_pool(pool, home, findings);
     });
     attempt("state", [&] { check_disk(home, findings); });
-    attempt("server", [&] { check_server(findings); });
+    attempt("server", [&] { check_server(config.worker.wants_cgroups, findings); });
     return findings.finish();
 }
 

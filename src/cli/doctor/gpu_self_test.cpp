@@ -28,6 +28,9 @@ constexpr Duration longest_load = 3min;
 
 constexpr std::string_view load_is_ready = "holding memory; CUDA shows: ";
 
+constexpr const char* list_allowed_cards =
+    R"(export LC_ALL=C; for file in /dev/nvidia[0-9]*; do (: <"$file") 2>&1 | grep -q "not permitted" || echo "$file"; done)";
+
 // A job of the user's own server may have been given a card, and not have allocated anything yet.
 class OwnServer {
 public:
@@ -63,8 +66,8 @@ std::optional<std::string> reason_to_skip(const api::CardView& card, const OwnSe
 // The checks of one card. Each adds one finding.
 class CardTest {
 public:
-    CardTest(Client& client, api::CardView idle, Findings& findings)
-        : client_(client), idle_(std::move(idle)), findings_(findings) {}
+    CardTest(Client& client, api::CardView idle, bool is_confined, Findings& findings)
+        : client_(client), idle_(std::move(idle)), is_confined_(is_confined), findings_(findings) {}
 
     void run() {
         const JobId job = submit({{"gpus", "1"}});
@@ -73,7 +76,10 @@ public:
             return add("other checks", Health::skipped, "they need a job that runs on this card");
         }
         check_attribution(job);
+        check_idleness(job);
         check_release(job);
+        check_utilization();
+        if (is_confined_) check_confinement();
         check_overuse();
         check_outside_use();
     }
@@ -110,6 +116,48 @@ private:
                   "work");
     }
 
+    bool can_check_work(const char* check) {
+        const bool is_measured = card().utilization.has_value();
+        if (!is_measured)
+            add(check, Health::skipped,
+                "the driver gives no utilization for this card, as for a MIG slice, so no job on it counts as idle");
+        return is_measured;
+    }
+
+    void check_idleness(JobId job) {
+        if (!can_check_work("idleness")) return;
+        const bool is_seen =
+            TrialServer::await(time_to_notice, [&] { return view_of(job).usage.gpu_utilization == 0; });
+        judge("idleness", is_seen, "a job that only held memory was seen to do nothing",
+              "a job that only held memory was not seen to do nothing, so --idle-timeout would not stop it");
+    }
+
+    void check_utilization() {
+        if (!can_check_work("utilization")) return;
+        Strings command = load_command();
+        command.emplace_back("--work");
+        const JobId job = submit({{"gpus", "1"}}, command);
+        await_output(job);
+        const bool is_seen =
+            TrialServer::await(time_to_notice, [&] { return view_of(job).usage.gpu_utilization >= 0.5; });
+        const api::JobView view = view_of(job);
+        const std::string seen =
+            view.usage.gpu_utilization ? fmt::format("{:.0f}%", 100 * *view.usage.gpu_utilization) : "nothing";
+        const std::string figures = "a job kept the card at work, and berth measured " + seen;
+        judge("utilization", is_seen, figures, view.last_line.value_or(figures + "; do not use --idle-timeout here"));
+        cancel(job);
+    }
+
+    // That CUDA still finds the right card has been seen under "placement".
+    void check_confinement() {
+        const JobId job = submit({{"gpus", "1"}}, {"/bin/sh", "-c", list_allowed_cards});
+        TrialServer::await(time_to_start, [&] { return has_ended(view_of(job).state); });
+        const Strings allowed = split(client_.get(job_path(job, "/log")), "\n");
+        const std::string seen =
+            "of the cards' device files, a job could open " + (allowed.empty() ? "none" : join(allowed, " and "));
+        judge("confinement", allowed.size() == 1, seen, seen);
+    }
+
     void check_release(JobId job) {
         const bool is_free = cancel(job);
         judge("release", is_free, "the card was free again after a cancel",
@@ -123,9 +171,7 @@ private:
         if (idle_.mode == CardMode::exclusive)
             return add("overuse", Health::skipped, "the card is in EXCLUSIVE_PROCESS mode");
         const JobId job = submit({{"vram", format_size(load_size / 2)}});
-        TrialServer::await(time_to_start, [&] {
-            return has_ended(view_of(job).state) || !client_.get(job_path(job, "/log")).empty();
-        });
+        await_output(job);
         const bool is_seen = TrialServer::await(time_to_notice, [&] { return view_of(job).overuse.has_value(); });
         const std::string deed =
             fmt::format("a job that claimed {} and took {}", format_size(load_size / 2), format_size(load_size));
@@ -148,9 +194,15 @@ private:
 
     static Strings load_command() { return {os::own_executable(), "hold-gpu-memory", format_size(load_size)}; }
 
-    JobId submit(Resources resources) {
+    void await_output(JobId job) {
+        TrialServer::await(time_to_start, [&] {
+            return has_ended(view_of(job).state) || !client_.get(job_path(job, "/log")).empty();
+        });
+    }
+
+    JobId submit(Resources resources, const Strings& command = load_command()) {
         api::Submission submission = submission_here("/");
-        for (std::string& word : load_command()) submission.command.push_back({std::move(word)});
+        for (const std::string& word : command) submission.command.push_back({word});
         submission.resources = std::move(resources);
         submission.resources.insert({{"devices", std::to_string(idle_.index)}, {"grace", "5s"}});
         return from_json<api::Submitted>(client_.post("/v1/jobs", to_compact_json(submission))).first_id.value();
@@ -187,6 +239,7 @@ private:
 
     Client& client_;
     api::CardView idle_;
+    bool is_confined_;
     Findings& findings_;
 };
 
@@ -212,10 +265,14 @@ void run_gpu_self_test(const WorkerSettings& settings, Findings& findings) {
     findings.add({"berth", Health::ok,
                   fmt::format("{}, on Linux {} ({})", BERTH_VERSION, os::kernel_release(), os::architecture())});
     const OwnServer own_server;
-    TrialServer server(settings.devices ? fmt::format("[worker]\ndevices = [{}]\n", fmt::join(*settings.devices, ", "))
-                                        : "");
+    std::string config =
+        fmt::format("[worker]\ncgroups = {}\nconfine_devices = {}\n", settings.wants_cgroups, settings.confine_devices);
+    if (settings.devices) config += fmt::format("devices = [{}]\n", fmt::join(*settings.devices, ", "));
+    TrialServer server(config);
     const auto worker = check_driver(server.client(), findings);
     if (!worker) return;
+    if (settings.confine_devices && !worker->confines_devices)
+        findings.add({"confinement", Health::skipped, "confine_devices is on, but testing it takes root and cgroups"});
     bool has_tested = false;
     for (size_t position = 0; position < worker->cards.size(); ++position) {
         // Someone may have taken it while the others were tested.
@@ -228,7 +285,7 @@ void run_gpu_self_test(const WorkerSettings& settings, Findings& findings) {
             findings.add({name, Health::skipped, facts + "; " + *reason});
         } else {
             findings.add({name, Health::ok, facts});
-            CardTest(server.client(), card, findings).run();
+            CardTest(server.client(), card, worker->confines_devices, findings).run();
             has_tested = true;
         }
     }
@@ -238,7 +295,7 @@ void run_gpu_self_test(const WorkerSettings& settings, Findings& findings) {
 int hold_gpu_memory(const Arguments& arguments) {
     const Strings uuids = gpu::take_memory_through_cuda(parse_size(arguments.operands.at(0)));
     print(fmt::format("{}{}\n", load_is_ready, join(uuids, " ")));
-    std::this_thread::sleep_for(longest_load);
+    arguments.has("work") ? gpu::work_through_cuda(longest_load) : std::this_thread::sleep_for(longest_load);
     return 0;
 }
 

@@ -11,7 +11,7 @@ namespace berth::cli {
 void run_gpu_self_test(const WorkerSettings& settings, Findings& findings);
 
 // The program of those jobs. It takes that much memory, prints one line with the UUIDs of the cards that CUDA shows
-// it, and holds the memory until it is stopped.
+// it, and holds the memory until it is stopped. With --work, it keeps the card at work meanwhile.
 int hold_gpu_memory(const Arguments& arguments);
 
 }  // namespace berth::cli

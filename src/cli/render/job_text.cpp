@@ -30,10 +30,14 @@ std::string where(const api::JobView& job) {
     return job.worker.value_or("") + (cards.empty() ? "" : ":" + join(cards, ","));
 }
 
+std::string whole_seconds(Duration duration) {
+    return format_duration(std::chrono::floor<std::chrono::seconds>(duration));
+}
+
 std::string elapsed(const api::JobView& job) {
     if (job.ended_at && !job.started_at) return "";
     const Duration time = job.ended_at.value_or(wall_clock()) - job.started_at.value_or(job.submitted_at);
-    return format_duration(std::chrono::floor<std::chrono::seconds>(time));
+    return whole_seconds(time);
 }
 
 Cell state_cell(const api::QueueRow& row) {
@@ -49,11 +53,25 @@ Cell state_cell(const api::QueueRow& row) {
     return cell;
 }
 
+std::string percent(double part) {
+    return fmt::format("{:.0f}%", 100 * part);
+}
+
+std::string place_and_silence(const api::JobView& job) {
+    constexpr Duration silence_worth_a_word = 1h;
+    const Duration silence = job.usage.silent_for.value_or(0s);
+    return "on " + where(job) +
+           (silence < silence_worth_a_word
+                ? ""
+                : ", silent for " + format_duration(std::chrono::floor<std::chrono::hours>(silence)));
+}
+
 std::string summary_for_list(const api::QueueRow& row) {
     const api::JobView& job = row.job;
     const bool is_batch = row.first_id != row.last_id;
     if (job.state == JobState::succeeded || (job.state == JobState::running && is_batch)) return "";
-    if (job.state == JobState::running) return job.stopping || job.worker_offline ? job.summary : "on " + where(job);
+    if (job.state == JobState::running)
+        return job.stopping || job.worker_offline ? job.summary : place_and_silence(job);
     // When berth itself ended the job, its last line would pass for the cause.
     const bool line_adds_something =
         job.last_line && (job.end_reason == EndReason::exit || job.end_reason == EndReason::signal);
@@ -93,6 +111,22 @@ std::string describe_gpus(const api::JobView& job) {
     return join(cards, ", ");
 }
 
+std::string describe_use(const api::JobView& job) {
+    const api::UsageView& usage = job.usage;
+    Strings parts;
+    if (usage.gpu_utilization) parts.push_back("GPU " + percent(*usage.gpu_utilization));
+    if (usage.cpus) parts.push_back(fmt::format("{:.1f} CPUs", *usage.cpus));
+    if (usage.mem_bytes) parts.push_back(format_size(*usage.mem_bytes) + " of memory");
+    if (usage.silent_for >= 1min) parts.push_back("no output for " + whole_seconds(*usage.silent_for));
+    return join(parts, ", ");
+}
+
+std::string as_flags(const Resources& resources) {
+    Strings words;
+    for (const auto& [key, value] : resources) words.push_back(fmt::format("--{} {}", key, value));
+    return join(words, " ");
+}
+
 std::string describe_commits(const api::JobView& job) {
     Strings parts;
     if (job.commit_at_submit) parts.push_back(job.commit_at_submit->substr(0, 12) + " at submit");
@@ -130,10 +164,20 @@ Cell card_bar(const api::CardView& card, size_t width) {
     return bar;
 }
 
+std::string card_load(const api::CardView& card) {
+    Strings parts;
+    if (card.utilization) parts.push_back(percent(*card.utilization));
+    if (card.power_watts) parts.push_back(fmt::format("{:.0f}W", *card.power_watts));
+    if (card.temperature) parts.push_back(fmt::format("{}C", *card.temperature));
+    return join(parts, " ");
+}
+
 std::string card_holders(const api::CardView& card) {
     Strings parts;
+    if (card.health != CardHealth::ok) parts.push_back(code_of(card.health));
     if (card.mode != CardMode::shareable) parts.push_back(code_of(card.mode));
-    if (!card.available && (card.mode == CardMode::shareable || card.mode == CardMode::exclusive))
+    if (!card.available && card.health != CardHealth::unhealthy &&
+        (card.mode == CardMode::shareable || card.mode == CardMode::exclusive))
         parts.push_back(card.switched_off ? "switched off (gpu = false)" : card.driver_trouble.value_or("offline"));
     std::vector<JobId> ids;
     for (const auto& job : card.jobs) ids.push_back(job.id);
@@ -199,6 +243,9 @@ std::string format_job(const api::JobView& job) {
     add("worker", job.worker.value_or("") + (job.pid ? fmt::format(", pid {}", *job.pid) : ""));
     add("gpus", describe_gpus(job));
     add("peak vram", job.gpus.empty() ? "" : job.peak_vram_bytes ? format_size(*job.peak_vram_bytes) : "not measured");
+    add("peak memory", job.usage.peak_mem_bytes ? format_size(*job.usage.peak_mem_bytes) : "");
+    add(job.ended_at ? "mean use" : "use now", describe_use(job));
+    add("next time", as_flags(job.suggested_request));
     add("commit", describe_commits(job));
     add("submitted", time(job.submitted_at));
     add("started", time(job.started_at));
@@ -239,12 +286,12 @@ Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users) {
 
 Table card_table(const std::vector<api::CardView>& cards, size_t screen_width) {
     const size_t bar_width = std::clamp<size_t>(screen_width / 4, 8, 40);
-    Table table({{"WORKER", 6}, {"CARD"}, {"MODEL", 8}, {"CLAIMED"}, {"FREE"}, {"HELD BY", 14}});
+    Table table({{"WORKER", 6}, {"CARD"}, {"MODEL", 8}, {"CLAIMED"}, {"FREE"}, {"LOAD", 4}, {"HELD BY", 14}});
     for (const api::CardView& card : cards) {
         table.add(
             {card.worker, std::to_string(card.index), card.model, card_bar(card, bar_width),
              fmt::format("{}/{}", format_size(card.available ? card.free_bytes : 0), format_size(card.vram_bytes)),
-             card_holders(card)});
+             card_load(card), card_holders(card)});
     }
     return table;
 }

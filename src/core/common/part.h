@@ -1,4 +1,4 @@
-// What the three parts of the core have in common. Each of them keeps the rest of its state to itself.
+// What the parts of the core have in common. Each of them keeps the rest of its state to itself.
 #pragma once
 
 #include "config/config.h"

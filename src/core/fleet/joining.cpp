@@ -123,7 +123,8 @@ void Roster::reconcile_attempts(const api::Hello& hello) {
         const Job job = jobs_.get(running.launch.job);
         const Attempt& attempt = job.attempts.back();
         if (hello.holds(running.launch)) {
-            if (attempt.stopping) tell(name, {.stop = api::Stop{running.launch, *attempt.stopping}});
+            if (attempt.stopping)
+                tell(name, {.stop = api::Stop{running.launch, api::as_told_to_workers(*attempt.stopping)}});
         } else if (attempt.epoch != hello.epoch() || attempt.pid || attempt.vacated) {
             finish_attempt(jobs_, job, {.ending = Ending::lost, .detail = why_it_is_gone(attempt, hello)});
         } else if (attempt.stopping ||
@@ -201,6 +202,7 @@ void Roster::note_cards(const std::string& name, const CardReport& report) {
 void Roster::take_readings(const std::string& name, const std::vector<CardReading>& readings) {
     shared().scheduler.set_readings(name, readings);
     take_memory_use(jobs_, name, readings);
+    quarantine_.take_readings(name, readings);
 }
 
 }  // namespace berth::core

@@ -89,6 +89,7 @@ void Roster::give_up_attempts(const std::string& name, const Outcome& outcome) {
 
 void Roster::remove(const std::string& name, const Outcome& outcome) {
     give_up_attempts(name, outcome);
+    quarantine_.forget(name);
     shared().scheduler.remove_worker(name);
     store().remove_record("worker", name);
     workers_.erase(name);
@@ -120,7 +121,10 @@ void Roster::change(const Caller& caller, const std::string& wanted, api::Worker
     } else {
         record.draining = action == api::WorkerAction::drain;
         save(name);
-        if (!record.draining) forgive_worker(jobs_, name);
+        if (!record.draining) {
+            forgive_worker(jobs_, name);
+            quarantine_.release(name);
+        }
     }
     record_event({caller.user, "worker_" + code_of(action), detail});
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/requests.h"
+#include "core/fleet/quarantine.h"
 #include "core/jobs/table.h"
 
 namespace berth::core {
@@ -32,14 +33,16 @@ struct WorkerEntry {
     bool leaving = false;
     std::optional<bool> cards_wanted;              // as it was last told
     std::map<LaunchId, api::InputProgress> input;  // of its jobs that are being fed
-    std::set<LaunchId> orphans;                    // launches that it still runs although their jobs have moved on
+    std::vector<CardUse> card_use;
+    std::set<LaunchId> orphans;  // launches that it still runs although their jobs have moved on
 };
 
 // The workers that the server knows: who may join, and which are online, silent, drained or forgotten.
 // It tells the scheduler of every change. Joining is in joining.cpp.
 class Roster : public Part {
 public:
-    Roster(Shared& shared, JobTable& jobs) : Part(shared), jobs_(jobs), heartbeat_at_(shared.now) {}
+    Roster(Shared& shared, JobTable& jobs, Quarantine& quarantine)
+        : Part(shared), jobs_(jobs), quarantine_(quarantine), heartbeat_at_(shared.now) {}
 
     void load();
 
@@ -58,6 +61,9 @@ public:
     void note_leaving(const std::string& name);
     void note_input(const std::string& name, LaunchId launch, api::InputProgress progress);
     void note_cards(const std::string& name, const CardReport& report);
+    void note_card_use(const std::string& name, std::vector<CardUse> use) {
+        workers_.at(name).card_use = std::move(use);
+    }
     void note_ended(const std::string& name, LaunchId launch);
 
     void set_rented_standing(const std::string& name, const RentedStanding& standing);
@@ -89,6 +95,7 @@ private:
     bool count_silence(const std::string& name);
 
     JobTable& jobs_;
+    Quarantine& quarantine_;
     std::map<std::string, WorkerEntry> workers_;
     Time heartbeat_at_;
 };

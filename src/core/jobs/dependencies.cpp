@@ -1,6 +1,7 @@
 #include "core/jobs/dependencies.h"
 
 #include "core/jobs/admission.h"
+#include "core/jobs/avoidance.h"
 
 namespace berth::core {
 namespace {
@@ -57,7 +58,7 @@ void cancel_if_dependency_failed(JobTable& table, const Job& jobs) {
 
 void requeue_from_scratch(JobTable& table, const Job& before, Job after, const EventNote& note) {
     const auto batch = table.batch(before.batch);
-    after = waiting(table, std::move(after), *batch);
+    after = steered_away(table, waiting(table, std::move(after), *batch), *batch);
     after.awaits_dependencies = has_unfinished_dependencies(table, *batch);
     table.update(before, after, note);
     cancel_if_dependency_failed(table, after);

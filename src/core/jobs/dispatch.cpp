@@ -81,7 +81,7 @@ void stop_attempt(JobTable& table, const Job& before, Job after, StopCause cause
     Attempt& attempt = after.attempts.back();
     if (!attempt.stopping) attempt.stopping = cause;
     table.update(before, after, note);
-    table.tell(attempt.worker, {.stop = api::Stop{after.current_launch(), cause}});
+    table.tell(attempt.worker, {.stop = api::Stop{after.current_launch(), api::as_told_to_workers(cause)}});
 }
 
 }  // namespace berth::core

@@ -1,5 +1,6 @@
 #include "core/jobs/explanation.h"
 
+#include "model/job_notes.h"
 #include "sched/describe.h"
 #include "sched/explain.h"
 
@@ -97,7 +98,7 @@ Why explain_job(const JobTable& table, const Job& job, const Batch& batch, sched
         Why why{.verdict = job.end ? Verdict::ended : Verdict::running,
                 .summary = job.end ? job.end->detail : running_summary(table, job),
                 .needs = needs};
-        for (JobNote& note : notes_of(job, batch)) why.hints.push_back(std::move(note.text));
+        for (JobNote& note : notes_of(table.with_latest_use(job), batch)) why.hints.push_back(std::move(note.text));
         return why;
     }
     const bool is_in_line = job.state == JobState::queued && !job.awaits_dependencies;

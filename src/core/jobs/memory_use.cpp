@@ -2,6 +2,7 @@
 
 #include "core/jobs/dispatch.h"
 #include "core/jobs/vram_auto.h"
+#include "model/job_notes.h"
 
 namespace berth::core {
 namespace {

@@ -1,9 +1,11 @@
 #include "core/jobs/outcomes.h"
 
 #include "core/jobs/admission.h"
+#include "core/jobs/avoidance.h"
 #include "core/jobs/dependencies.h"
 #include "core/jobs/explanation.h"
 #include "core/jobs/vram_auto.h"
+#include "model/job_notes.h"
 
 namespace berth::core {
 namespace {
@@ -34,11 +36,21 @@ bool deserves_another_allocation(const JobTable& table, const Job& job) {
     return !job.cut_off_before && (!usable || table.now() - attempt.started_at < *usable * 9 / 10);
 }
 
+bool was_measured_over_mem(const Attempt& attempt) {
+    return attempt.use && is_over_mem(attempt.claim, *attempt.use);
+}
+
 Ruling rule_on(const JobTable& table, const Job& job, const Batch& batch, const Outcome& outcome) {
     if (!outcome.stopped) {
         if (outcome.ending == Ending::launch_error) return {EndReason::launch_error};
         if (outcome.ending == Ending::lost) return rule_on_loss(job, batch);
         if (outcome.exit_code == 0) return {EndReason::exit};
+        // A job can grow so fast that the kernel stops it before berth does.
+        const Attempt& attempt = job.attempts.back();
+        const bool was_over =
+            attempt.claim.mem > 0 && (was_measured_over_mem(attempt) || outcome.peak_with_cache > attempt.claim.mem);
+        if (outcome.out_of_memory && was_over && table.node(attempt.worker).spec.mem_overuse == Overuse::stop)
+            return {EndReason::mem_exceeded};
         return retry_or_end(job, batch, outcome.ending == Ending::signalled ? EndReason::signal : EndReason::exit);
     }
     switch (*outcome.stopped) {
@@ -48,6 +60,10 @@ Ruling rule_on(const JobTable& table, const Job& job, const Batch& batch, const 
             return {EndReason::timeout};
         case StopCause::vram_exceeded:
             return {EndReason::vram_exceeded};
+        case StopCause::mem_exceeded:
+            return {EndReason::mem_exceeded};
+        case StopCause::idle:
+            return {EndReason::idle};
         case StopCause::preempted:
         case StopCause::vram_outgrown:
             return {};
@@ -111,10 +127,24 @@ void withdraw_attempt(JobTable& table, const Job& before, const Outcome& outcome
     fail_if_directory_is_gone(table, job, attempt, outcome);
 }
 
+std::string describe_oom_kill(const Attempt& attempt) {
+    const std::string killed = "killed because the machine ran out of memory";
+    const auto peak = attempt.outcome.value().peak_with_cache;
+    if (attempt.claim.mem == 0) return killed + "; it gave no --mem, so none was kept for it";
+    if (was_measured_over_mem(attempt)) return killed + "; " + describe_mem_overuse(attempt.claim, attempt.use.value());
+    if (!peak) return killed;
+    return fmt::format("{}; it held up to {}, cached files included, and its claim was {}", killed, format_size(*peak),
+                       format_size(attempt.claim.mem));
+}
+
 std::string describe_cause(const Attempt& attempt) {
     const Outcome& outcome = attempt.outcome.value();
     if (outcome.stopped == StopCause::timeout) return "it reached its --time limit";
     if (outcome.stopped == StopCause::preempted) return "it was preempted";
+    if (outcome.stopped == StopCause::idle) return "its cards did nothing for as long as its idle timeout";
+    if (outcome.stopped == StopCause::mem_exceeded)
+        return describe_mem_overuse(attempt.claim, attempt.use.value_or(UseSummary{}));
+    if (outcome.out_of_memory) return describe_oom_kill(attempt);
     if (outcome.stopped == StopCause::vram_exceeded || outcome.stopped == StopCause::vram_outgrown)
         return attempt.overuse.empty() && !attempt.strays.empty() ? describe_stray_use(attempt.strays.front())
                                                                   : attempt.overuse;
@@ -135,8 +165,10 @@ void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const s
         return;
     }
     const auto batch = table.batch(before.batch);
-    Job job = before;
+    Job job = table.with_latest_use(before);
     Attempt& attempt = job.attempts.back();
+    if (attempt.stopping && outcome.stopped == api::as_told_to_workers(*attempt.stopping))
+        outcome.stopped = attempt.stopping;
     // The worker's clock knows when a job ended during an outage, but it may be off.
     outcome.at = std::clamp(outcome.at.value_or(table.now()), std::min(attempt.started_at, table.now()), table.now());
     attempt.outcome = outcome;
@@ -157,7 +189,8 @@ void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const s
     }
     job.retries_used += ruling.costs_a_retry ? 1 : 0;
     job.cut_off_before = job.cut_off_before || ruling.uses_the_cut_off;
-    table.update(before, waiting(table, std::move(job), *batch), {.detail = "again, after: " + detail});
+    table.update(before, steered_away(table, waiting(table, std::move(job), *batch), *batch),
+                 {.detail = "again, after: " + detail});
 }
 
 void revive_attempt(JobTable& table, LaunchId launch, const api::Hello& hello) {

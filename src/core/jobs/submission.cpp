@@ -61,7 +61,8 @@ bool leaves_gpus_unused(const JobTable& table, const Request& request) {
 
 // These end only when somebody steps in, or a machine mends.
 bool is_standstill(std::optional<Reason> reason) {
-    return contains(std::array{Reason::draining, Reason::worker_offline, Reason::worker_fault, Reason::pool_paused},
+    return contains(std::array{Reason::draining, Reason::worker_offline, Reason::worker_fault, Reason::unhealthy,
+                               Reason::pool_paused},
                     reason);
 }
 

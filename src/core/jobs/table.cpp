@@ -1,6 +1,7 @@
 #include "core/jobs/table.h"
 
 #include "base/json_mapping.h"
+#include "model/job_notes.h"
 
 namespace berth::core {
 namespace {
@@ -30,6 +31,7 @@ void JobTable::index(const Job& job, const Batch& batch) {
     unfinished_by_user_[batch.request.user].add(job.ids);
     count_unfinished(job, batch, 1);
     if (is_ready(job)) enqueue(job, batch);
+    if (is_ready(job) && job.shuns_last_cards_until) shunning_deadlines_.emplace(*job.shuns_last_cards_until, job.id());
     if (job.approval) approval_deadlines_.emplace(job.approval->expires_at, job.ids);
     if (job.awaits_dependencies) {
         for (const auto* awaited : {&batch.after, &batch.after_any}) {
@@ -46,6 +48,7 @@ void JobTable::index(const Job& job, const Batch& batch) {
     auto running = sched::make_attempt(job.current_launch(), throttled_batch, request_of(job, batch),
                                        attempt.vacated ? Claim{} : attempt.claim, attempt.started_at);
     running.stopping = attempt.vacated;
+    note_card_attempt(job, attempt);
     shared().scheduler.occupy(attempt.worker, std::move(running));
     if (attempt.stopping) shared().scheduler.mark_stopping(attempt.worker, job.current_launch());
 }
@@ -63,6 +66,19 @@ void JobTable::vacate(const Job& job, const Batch& batch) {
         const std::string& user = batch.request.user;
         store().put_record("use", user, to_compact_json(shared().scheduler.accounts().past_use(user)));
     }
+}
+
+void JobTable::note_card_attempt(const Job& job, const Attempt& attempt) {
+    if (!attempt.claim.cards.empty()) card_attempts_.push_back({job.id(), batch(job.batch), attempt});
+}
+
+// A launch that was withdrawn is no longer among the job's attempts.
+void JobTable::close_attempt(const Job& before, const Job& after) {
+    if (const auto meter = meters_.extract(before.current_launch()))
+        store().put_samples(meter.key(), meter.mapped().history);
+    Attempt attempt = after.attempts.size() == before.attempts.size() ? after.attempts.back() : before.attempts.back();
+    if (!attempt.outcome) attempt.outcome = {.ending = Ending::withdrawn, .at = attempt.started_at};
+    note_card_attempt(after, attempt);
 }
 
 void JobTable::count_change(const Batch& batch, const Job& before, const Job& after) {
@@ -102,7 +118,13 @@ void JobTable::remember_noted_job(const Job& job) {
 }
 
 sched::Shape shape_of(const Job& job, const Batch& batch) {
-    return sched::Shape::in_batch(request_of(job, batch), batch.id(), batch.max_running, batch.refusals);
+    sched::Shape shape = sched::Shape::in_batch(request_of(job, batch), batch.id(), batch.max_running, batch.refusals);
+    if (!job.avoids_last_place) return shape;
+    sched::FailedOn failed_on{.worker = job.attempts.back().worker,
+                              .is_shunned = job.shuns_last_cards_until.has_value()};
+    for (const CardClaim& card : job.attempts.back().claim.cards) failed_on.cards.push_back(card.uuid);
+    shape.failed_on = std::move(failed_on);
+    return shape;
 }
 
 void JobTable::add_batch(const Batch& batch, const Context& context, const std::string& key,
@@ -129,8 +151,10 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
     if (before.state == JobState::running &&
         (after.state != JobState::running || after.attempts.back().vacated != before.attempts.back().vacated))
         vacate(before, *batch);
+    if (before.state == JobState::running && after.state != JobState::running) close_attempt(before, after);
     store().put_job(after);
     if (has_ended(after.state)) {
+        ends_[{after.state, after.end.value().reason}] += after.ids.size();
         unfinished_.remove(after.ids);
         unfinished_by_user_[batch->request.user].remove(after.ids);
         just_ended_.emplace_back(after.ids, after.state);
@@ -256,6 +280,10 @@ std::optional<JobId> JobTable::take_batch_to_forgive() {
     return take_if_due(fault_deadlines_, now());
 }
 
+std::optional<JobId> JobTable::take_shunning_job() {
+    return take_if_due(shunning_deadlines_, now());
+}
+
 std::optional<JobId> JobTable::take_settled_probe() {
     const auto due = std::ranges::find_if(probe_deadlines_, [&](const auto& entry) { return entry.second <= now(); });
     return due == probe_deadlines_.end() ? std::nullopt : std::optional(probe_deadlines_.extract(due).key());
@@ -264,7 +292,9 @@ std::optional<JobId> JobTable::take_settled_probe() {
 std::optional<Time> JobTable::next_deadline() const {
     Time next = Time::max();
     if (!approval_deadlines_.empty()) next = approval_deadlines_.begin()->first;
-    if (!fault_deadlines_.empty()) next = std::min(next, fault_deadlines_.begin()->first);
+    for (const auto* deadlines : {&fault_deadlines_, &shunning_deadlines_}) {
+        if (!deadlines->empty()) next = std::min(next, deadlines->begin()->first);
+    }
     for (const auto& [job, deadline] : probe_deadlines_) next = std::min(next, deadline);
     return next == Time::max() ? std::nullopt : std::optional(next);
 }

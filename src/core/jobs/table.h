@@ -7,11 +7,19 @@
 
 #include "core/common/part.h"
 #include "core/jobs/backlog.h"
+#include "core/jobs/meter.h"
 #include "core/jobs/watches.h"
 
 namespace berth::core {
 
 using Tally = std::array<int64_t, 6>;  // jobs by JobState
+
+// An attempt with cards that has just started or ended.
+struct CardAttempt {
+    JobId job = 0;
+    std::shared_ptr<const Batch> batch;
+    Attempt attempt;
+};
 
 // The jobs. They live in the store, and this keeps the indexes that the rules in this folder need.
 // A `Job` here may stand for a run: consecutive jobs of one batch that are alike, and are stored as one row.
@@ -55,6 +63,14 @@ public:
     // A deadline stays here after the decision, so these are only the places to look.
     const std::multimap<Time, IdRange>& approval_deadlines() const { return approval_deadlines_; }
 
+    // Those that have ended since this table was loaded.
+    const std::map<std::pair<JobState, EndReason>, int64_t>& ends() const { return ends_; }
+    // A running attempt has one from its first sample on.
+    const std::map<LaunchId, Meter>& meters() const { return meters_; }
+    std::map<LaunchId, Meter>& meters() { return meters_; }
+    // The same job, with what its meter has added up since that was stored.
+    Job with_latest_use(Job job) const;
+
     // `jobs` is all of the batch's jobs, and `lines` has a shell line for each, or none.
     void add_batch(const Batch& batch, const Context& context, const std::string& key,
                    const std::vector<std::string_view>& lines, const Job& jobs);
@@ -80,6 +96,8 @@ public:
     std::optional<JobId> take_settled_probe();
     void forgive_faults_at(Time time, JobId batch) { fault_deadlines_.emplace(time, batch); }
     std::optional<JobId> take_batch_to_forgive();
+    std::optional<JobId> take_shunning_job();
+    std::vector<CardAttempt> take_card_attempts() { return std::exchange(card_attempts_, {}); }
     std::optional<Time> next_deadline() const;
 
 private:
@@ -89,6 +107,8 @@ private:
     void count_unfinished(const Job& job, const Batch& batch, int sign);
     void load_batch(JobId id);
     void vacate(const Job& job, const Batch& batch);
+    void note_card_attempt(const Job& job, const Attempt& attempt);
+    void close_attempt(const Job& before, const Job& after);
     void count_change(const Batch& batch, const Job& before, const Job& after);
     void remember_noted_job(const Job& job);
     [[noreturn]] void fail_unknown(IdRange ids) const;
@@ -108,6 +128,11 @@ private:
     std::multimap<Time, IdRange> approval_deadlines_;
     std::map<JobId, Time> probe_deadlines_;
     std::multimap<Time, JobId> fault_deadlines_;
+    std::multimap<Time, JobId> shunning_deadlines_;
+    std::vector<CardAttempt> card_attempts_;
+
+    std::map<LaunchId, Meter> meters_;
+    std::map<std::pair<JobState, EndReason>, int64_t> ends_;
 
     mutable std::map<JobId, std::shared_ptr<const Batch>> batch_cache_;
     mutable Bytes cached_bytes_ = 0;

@@ -55,6 +55,12 @@ std::optional<Job> JobTable::running(LaunchId launch, const std::string& worker)
     return job->attempts.back().worker == worker ? std::move(job) : std::nullopt;
 }
 
+Job JobTable::with_latest_use(Job job) const {
+    const auto meter = job.state == JobState::running ? meters_.find(job.current_launch()) : meters_.end();
+    if (meter != meters_.end()) job.attempts.back().use = meter->second.summary;
+    return job;
+}
+
 Job JobTable::get(JobId id) const {
     auto job = find(id);
     if (!job) fail_unknown(IdRange::only(id));

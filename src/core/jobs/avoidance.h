@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/jobs/table.h"
+
+// A retry prefers another card and worker.
+namespace berth::core {
+
+// The same job, which is about to wait again, avoiding the place of its last attempt if it failed there.
+Job steered_away(const JobTable& table, Job job, const Batch& batch);
+// Lets jobs back onto the cards that they have shunned for long enough.
+void end_shunning(JobTable& table);
+
+}  // namespace berth::core

@@ -1,0 +1,94 @@
+#include "core/jobs/metering.h"
+
+#include <algorithm>
+
+#include "core/jobs/dispatch.h"
+#include "model/job_notes.h"
+
+namespace berth::core {
+namespace {
+
+constexpr Duration shortest_pause_between_saves = 5min;
+
+// After a restart, it goes on from what was stored.
+Meter& meter_for(JobTable& table, LaunchId launch) {
+    if (const auto known = table.meters().find(launch); known != table.meters().end()) return known->second;
+    const Job job = table.get(launch.job);
+    return table.meters()[launch] = {.summary = job.attempts.back().use.value_or(UseSummary{}),
+                                     .history = table.store().samples(launch).value_or(UseHistory{}),
+                                     .saved_at = table.now(),
+                                     .idle_timeout = request_of(job, *table.batch(job.batch)).idle_timeout};
+}
+
+// On a shared server, a job cannot give itself longer than the admin allows.
+std::optional<Duration> idle_timeout_of(const Meter& meter, const Policy& policy) {
+    if (policy.shared && meter.idle_timeout && policy.job_idle_timeout)
+        return std::min(meter.idle_timeout, policy.job_idle_timeout);
+    return meter.idle_timeout ? meter.idle_timeout : policy.job_idle_timeout;
+}
+
+std::optional<Bytes> vram_of(const sched::Node& node, LaunchId launch) {
+    std::optional<Bytes> total;
+    for (const CardReading& reading : node.readings) {
+        if (const auto used = sched::measured_use(&reading, launch)) total = total.value_or(0) + *used;
+    }
+    return total;
+}
+
+// The event for a note that is among `after` but not `before`.
+EventNote news_among(const std::vector<JobNote>& before, const std::vector<JobNote>& after) {
+    for (const JobNote& note : after) {
+        if (std::ranges::count(before, note.code, &JobNote::code) == 0)
+            return {.kind = note.code == code_of(NoteCode::idle) ? "idle" : "overuse", .detail = note.text};
+    }
+    return {};
+}
+
+void save(JobTable& table, LaunchId launch, const EventNote& note = {}, std::optional<StopCause> stop = {}) {
+    Meter& meter = table.meters().at(launch);
+    meter.saved_at = table.now();
+    table.store().put_samples(launch, meter.history);
+    const Job job = table.get(launch.job);
+    if (stop) {
+        stop_attempt(table, job, table.with_latest_use(job), *stop, note);
+    } else {
+        table.update(job, table.with_latest_use(job), note);
+    }
+}
+
+void take_sample(JobTable& table, const sched::Node& node, const sched::RunningAttempt& attempt, const JobUse& sample) {
+    Meter& meter = meter_for(table, sample.launch);
+    const Duration idle_timeout = idle_timeout_of(meter, table.config().policy).value_or(Duration::max());
+    const std::vector<JobNote> notes_before = notes_on_use(attempt.claim, meter.summary, false);
+    meter.latest = sample;
+    meter.sampled_at = table.now();
+    meter.summary.add(sample, std::min(node.spec.idle_after, idle_timeout));
+    meter.history.add(
+        {table.now(), sample.span, sample.gpu_utilization, sample.cpus, sample.mem, vram_of(node, sample.launch)});
+
+    std::optional<StopCause> stop;
+    if (sample.idle_for >= idle_timeout) stop = StopCause::idle;
+    if (node.spec.mem_overuse == Overuse::stop && is_over_mem(attempt.claim, meter.summary))
+        stop = StopCause::mem_exceeded;
+    const EventNote news = news_among(notes_before, notes_on_use(attempt.claim, meter.summary, false));
+    const Duration pause = std::max(shortest_pause_between_saves, 2 * meter.history.step);
+    if (stop || !news.kind.empty() || std::chrono::abs(table.now() - meter.saved_at) >= pause)
+        save(table, sample.launch, news, stop);
+}
+
+}  // namespace
+
+void take_samples(JobTable& table, const std::string& worker, const std::vector<JobUse>& samples) {
+    const sched::Node& node = table.node(worker);
+    for (const JobUse& sample : samples) {
+        // One that is stopping may be an orphan, whose job has moved on.
+        const sched::RunningAttempt* attempt = node.attempt(sample.launch);
+        if (attempt != nullptr && !attempt->stopping) take_sample(table, node, *attempt, sample);
+    }
+}
+
+void save_meters(JobTable& table) {
+    for (const auto& [launch, meter] : table.meters()) save(table, launch);
+}
+
+}  // namespace berth::core

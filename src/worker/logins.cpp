@@ -1,0 +1,58 @@
+#include "worker/logins.h"
+
+#include "base/log.h"
+#include "net/credentials.h"
+#include "os/spawn.h"
+
+namespace berth::worker {
+namespace {
+
+// So that the jobs of a sweep do not each log in afresh.
+constexpr Duration lingering_time = 30s;
+
+os::CommandResult run(const Strings& argv) {
+    return os::run_command(argv, os::own_environment(), "", 30s);
+}
+
+}  // namespace
+
+std::string Logins::unit_for(const std::string& user) const {
+    return fmt::format("berth-login-{:.12}.service", net::sha256_hex(scope_ + user));
+}
+
+// runuser-l is the PAM service that opens a login's session without asking for a password.
+void Logins::log_in(const std::string& user) {
+    const auto start = [user, unit = unit_for(user), scope = scope_] {
+        const auto result = run({"systemd-run", "--quiet", "--collect", "--unit=" + unit, "--uid=" + user,
+                                 "--description=Keeps " + user + " logged in for berth's jobs", "--service-type=exec",
+                                 "--property=PAMName=runuser-l", "--property=BindsTo=" + scope, "sleep", "infinity"});
+        if (!result.ok() && !run({"systemctl", "is-active", unit}).ok())
+            log::warn("cannot keep {} logged in, so a logout may remove their jobs' shared memory: {}", user,
+                      result.complaint());
+    };
+    calls_.add(start, [this, user] {
+        Login& login = logins_.at(user);
+        login.is_ready = true;
+        for (const net::Task& task : std::exchange(login.waiting, {})) task();
+    });
+}
+
+void Logins::hold(const std::string& user, net::Task then) {
+    Login& login = logins_.try_emplace(user, loop_).first->second;
+    ++login.jobs;
+    login.ending.cancel();
+    if (login.is_ready) return then();
+    login.waiting.push_back(std::move(then));
+    if (login.waiting.size() == 1) log_in(user);
+}
+
+void Logins::release(const std::string& user) {
+    Login& login = logins_.at(user);
+    if (--login.jobs > 0) return;
+    login.ending.start(lingering_time, [this, &login, unit = unit_for(user)] {
+        login.is_ready = false;
+        calls_.add([unit] { run({"systemctl", "stop", unit}); }, [] {});
+    });
+}
+
+}  // namespace berth::worker
