@@ -72,6 +72,9 @@ BOOST_DESCRIBE_STRUCT(Attempt, (),
                       (launch, worker, epoch, without_limits, claim, started_at, pid, commit, peak_vram, overuse,
                        strays, use, log_cut, stopping, vacated, outcome))
 
+// How much of the place where a job has failed it can do without.
+BOOST_DEFINE_ENUM_CLASS(Avoided, nothing, cards, worker)
+
 struct PendingApproval {
     std::string rule;
     Time expires_at;
@@ -103,8 +106,8 @@ struct Job {
     int retries_used = 0;
     bool cut_off_before = false;  // an allocation's end requeues a job only once
     bool cancel_requested = false;
-    bool avoids_last_place = false;  // it failed there, and could run elsewhere
-    std::optional<Time> shuns_last_cards_until;
+    std::optional<Avoided> avoids;    // of its last attempt
+    std::optional<Time> shuns_until;  // so long, it would rather wait than go there
     std::optional<JobEnd> end;
 
     JobId id() const { return ids.first; }
@@ -112,7 +115,7 @@ struct Job {
 };
 BOOST_DESCRIBE_STRUCT(Job, (),
                       (queued_at, on_hold, approval, approved, awaits_dependencies, request, launches, attempts,
-                       retries_used, cut_off_before, cancel_requested, avoids_last_place, shuns_last_cards_until, end))
+                       retries_used, cut_off_before, cancel_requested, avoids, shuns_until, end))
 
 // A job that has lasted this long has shown that its cards work.
 constexpr Duration proving_time = 1min;

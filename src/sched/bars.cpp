@@ -30,7 +30,16 @@ std::optional<Reason> bar_on(const Node& node, const Card& card, const Shape& sh
             return std::nullopt;
         return suspicion.health == CardHealth::unhealthy ? Reason::unhealthy : Reason::card_doubted;
     }
-    return has_failed_here && shape.failed_on.value().is_shunned ? std::optional(Reason::card_doubted) : std::nullopt;
+    const Avoided shunned = has_failed_on(node, shape) ? shape.failed_on.value().shunned : Avoided::nothing;
+    const bool is_shunned = shunned == Avoided::worker || (shunned == Avoided::cards && has_failed_here);
+    return is_shunned ? std::optional(Reason::card_doubted) : std::nullopt;
+}
+
+bool is_barred_from(const Node& node, const Claim& claim, const Shape& shape) {
+    return std::ranges::any_of(claim.cards, [&](const CardClaim& card) {
+        const auto position = node.position_of(card);
+        return position && bar_on(node, node.spec.cards[*position], shape);
+    });
 }
 
 Load with_bars(Load load, const Node& node, const Shape& shape) {

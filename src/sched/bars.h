@@ -11,6 +11,7 @@ namespace berth::sched {
 
 // `unhealthy` or `card_doubted`, if jobs of that shape are kept off the card.
 std::optional<Reason> bar_on(const Node& node, const Card& card, const Shape& shape);
+bool is_barred_from(const Node& node, const Claim& claim, const Shape& shape);
 // The same load, with those cards barred.
 Load with_bars(Load load, const Node& node, const Shape& shape);
 // The same load, with the cards barred on which the job has failed.

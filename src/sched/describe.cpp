@@ -54,18 +54,21 @@ std::string card_state(const Node& node, const Offer& offer, const Request& requ
 
 Strings barred_cards(const Node& node, const Ask& ask) {
     Strings parts;
+    std::vector<int> shunned;
     for (const Card& card : node.spec.cards) {
         if (card_objection(card, ask.request()) || !bar_on(node, card, ask.shape)) continue;
         const auto suspicion = node.suspicions.find(card.uuid);
         if (suspicion == node.suspicions.end() || !suspicion->second.holds_for(ask.request().user)) {
-            parts.push_back(
-                fmt::format("the job has just failed on card {}, and waits a little for another", card.index));
+            shunned.push_back(card.index);
         } else {
             parts.push_back(fmt::format(
                 "card {} is {}{}", card.index, describe_suspicion(suspicion->second, ask.now),
                 has_failed_on(node, card, ask.shape) ? ", but not one that has failed there, as this has" : ""));
         }
     }
+    if (!shunned.empty())
+        parts.push_back(fmt::format("the job has just failed here, so it waits a little for others than {}",
+                                    list_indices(shunned)));
     return parts;
 }
 

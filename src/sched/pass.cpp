@@ -3,6 +3,7 @@
 // of jobs of which not even the easiest has prospects is passed over whole, so a long queue costs little.
 #include <tuple>
 
+#include "sched/bars.h"
 #include "sched/prospects.h"
 #include "sched/room.h"
 #include "sched/scheduler.h"
@@ -77,7 +78,7 @@ private:
             const auto freeings_before = freeings();
             const int64_t version = scheduler_.version();
             const bool left_line = serve(*turn);
-            if (left_line) drop_reservations_over_quota();
+            if (left_line) drop_useless_reservations();
             if (freeings() != freeings_before || (met_claim_over_quota_ && scheduler_.version() != version))
                 return false;
             if (had_reservation) continue;
@@ -90,15 +91,18 @@ private:
         return true;
     }
 
-    // A start may have used up the quota of a job that has already had its turn.
-    void drop_reservations_over_quota() {
-        std::vector<JobId> over;
+    // A start may have used up the quota of a job that has already had its turn, or the one trial of its card.
+    void drop_useless_reservations() {
+        std::vector<JobId> useless;
         for (const auto& [job, reserved] : scheduler_.reserved_) {
-            const Share share = scheduler_.reservation_of(job).claim.total_share();
-            if (!reserved.preempts && scheduler_.limit_on(scheduler_.ask(reserved.shape, now_, job), share))
-                over.push_back(job);
+            const Claim& claim = scheduler_.reservation_of(job).claim;
+            const bool is_over_quota =
+                !reserved.preempts &&
+                scheduler_.limit_on(scheduler_.ask(reserved.shape, now_, job), claim.total_share());
+            if (is_over_quota || is_barred_from(scheduler_.fleet_.at(reserved.node), claim, reserved.shape))
+                useless.push_back(job);
         }
-        for (const JobId job : over) scheduler_.give_up_reservation(job);
+        for (const JobId job : useless) scheduler_.give_up_reservation(job);
     }
 
     bool is_worth_a_turn(const Crowd& crowd) {

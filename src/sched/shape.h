@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "model/job.h"
 #include "model/reason.h"
 #include "model/request.h"
 
@@ -10,8 +11,8 @@ namespace berth::sched {
 // Where a job's last attempt failed. It goes elsewhere if it can.
 struct FailedOn {
     std::string worker;
-    Strings cards;            // their UUIDs
-    bool is_shunned = false;  // it would rather wait than take one of those cards again
+    Strings cards;                       // their UUIDs
+    Avoided shunned = Avoided::nothing;  // it would rather wait than go there again
 
     auto operator<=>(const FailedOn&) const = default;
 };

@@ -31,6 +31,14 @@ def test_one_bad_worker_of_three_does_not_eat_the_queue(fleet, retries, most_fai
     assert health(berth) == ["ok", "ok", "unhealthy"]
 
 
+def test_a_retry_does_not_go_to_the_next_card_of_a_bad_worker(fleet):
+    berth = fleet.serve()
+    fleet.join("a", cards=2)
+    fleet.join("c", cards=4)
+    assert failures(sweep(berth, FAILS_ON_C, "--retries", 1, count=100)) == 0
+    assert health(berth) == ["ok"] * 2 + ["unhealthy"] * 4
+
+
 def test_a_card_that_is_set_aside_is_explained_outlasts_a_restart_and_comes_back_on_resume(berth):
     berth.configure(machine(3))
     assert failures(sweep(berth, FAILS_ON_CARD_1, count=60)) <= 10

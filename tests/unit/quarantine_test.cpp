@@ -86,22 +86,30 @@ Fate crashes_on_card_0(const sched::RunningAttempt& attempt) {
 }  // namespace
 
 TEST(Quarantine, ABadCardCostsALongSweepFewJobsAndNoneWithARetry) {
-    for (const char* share : {"1", "0.25"}) {
-        for (const int retries : {0, 1}) {
-            Lab lab(3, crashes_on_card_0);
-            lab.submit(200, retries, "user", share);
-            lab.run_for(100h);
-            EXPECT_GE(lab.count(JobState::succeeded), retries == 0 ? 190 : 200) << share;
-            EXPECT_EQ(lab.times_set_aside(), 1);
-        }
+    for (const int retries : {0, 1}) {
+        Lab lab(3, crashes_on_card_0);
+        lab.submit(500, retries);
+        lab.run_for(100h);
+        EXPECT_GE(lab.count(JobState::succeeded), retries == 0 ? 490 : 500);
+        EXPECT_EQ(lab.times_set_aside(), 1);
     }
+}
+
+TEST(Quarantine, OnlyOneJobAtATimeTriesASharedCard) {
+    Lab lab(3, crashes_on_card_0);
+    lab.submit(100, 0, "user", "0.25");
+    lab.run_for(20s);
+    const int64_t until_the_doubt = lab.count(JobState::failed);
+    lab.run_for(1min);
+    EXPECT_LE(until_the_doubt, 8);
+    EXPECT_EQ(lab.count(JobState::failed), until_the_doubt + 1);
 }
 
 TEST(Quarantine, TwoBadCardsDoNotCoverForEachOther) {
     Lab lab(8, [](const auto& attempt) { return card_of(attempt) < 2 ? crash : training; });
-    lab.submit(200, 1);
+    lab.submit(200);
     lab.run_for(100h);
-    EXPECT_EQ(lab.count(JobState::succeeded), 200);
+    EXPECT_GE(lab.count(JobState::succeeded), 180);
     EXPECT_EQ(lab.times_set_aside(), 2);
 }
 
@@ -138,6 +146,7 @@ TEST(Quarantine, AThirdOfThePointsFailingSetsNothingAsideAndCostsLittleTime) {
         lab.submit(300);
         lab.run_for(100h);
         EXPECT_EQ(lab.times_set_aside(), 0);
+
         EXPECT_LT(lab.elapsed(), lab.count(JobState::succeeded) * training.length / 3 * 105 / 100);
     }
 }

@@ -18,7 +18,7 @@ constexpr int proofs_until_set_aside = 2;
 // A doubted card is also tried once this many alike jobs have ended well elsewhere.
 constexpr int proofs_until_trial = 4;
 constexpr Duration first_pause = 30s;
-constexpr int pause_growth = 4;
+constexpr int pause_growth = 8;
 constexpr Duration longest_pause_in_doubt = 32min;
 constexpr Duration longest_pause = 24h;
 
@@ -136,9 +136,12 @@ void Quarantine::take_trial(const CardKey& card, const CardAttempt& news) {
     publish(card);
     if (suspicion.health == CardHealth::unhealthy) return;
     const Evidence evidence = evidence_.weigh(card, held.likeness, now());
-    if (held.failed_trials >= trials_until_set_aside && evidence.proofs >= proofs_until_set_aside &&
-        evidence.chance < chance_for_setting_aside)
-        set_aside(card, describe_failures(evidence, news));
+    if (held.failed_trials < trials_until_set_aside || evidence.proofs < proofs_until_set_aside ||
+        evidence.chance >= chance_for_setting_aside)
+        return;
+    // A card that has been failing for a long time is unlikely to mend soon.
+    if (suspicion.pause > first_pause) suspicion.pause *= pause_growth;
+    set_aside(card, describe_failures(evidence, news));
 }
 
 void Quarantine::review_doubt(const CardKey& card, const CardAttempt& news) {

@@ -12,41 +12,46 @@ namespace {
 constexpr Duration shortest_shunning = 10s;
 constexpr int failures_until_doubt = 6;
 
-bool could_run_elsewhere(const JobTable& table, const sched::Shape& shape) {
-    return std::ranges::any_of(table.scheduler().fleet().nodes(), [&](const auto& entry) {
-        const sched::Node& node = entry.second;
-        if (node.state != WorkerState::online || (sched::has_failed_on(node, shape) && !shape.request.wants_cards()))
-            return false;
+// `job` avoids the cards of its last attempt. The fault may be the whole machine's, so it avoids that if it can.
+std::optional<Avoided> most_to_avoid(const JobTable& table, const Job& job, const Batch& batch) {
+    const sched::Shape shape = shape_of(job, batch);
+    std::optional<Avoided> avoided;
+    for (const auto& [id, node] : table.scheduler().fleet().nodes()) {
         const sched::Load load =
             sched::without_failed_cards(sched::with_bars(node.empty_load(), node, shape), node, shape);
-        return sched::place(node.spec, load, shape.request, Packing::pack) &&
-               sched::assess(node, table.scheduler().ask(shape, table.now())).fit != Fit::never;
-    });
+        const bool could_run_it = node.state == WorkerState::online &&
+                                  sched::place(node.spec, load, shape.request, Packing::pack) &&
+                                  sched::assess(node, table.scheduler().ask(shape, table.now())).fit != Fit::never;
+        if (could_run_it && !sched::has_failed_on(node, shape)) return Avoided::worker;
+        if (could_run_it && shape.request.wants_cards()) avoided = Avoided::cards;
+    }
+    return avoided;
 }
 
 }  // namespace
 
 Job steered_away(const JobTable& table, Job job, const Batch& batch) {
-    job.shuns_last_cards_until.reset();
-    job.avoids_last_place = !job.attempts.empty() && has_failed(job.attempts.back());
-    job.avoids_last_place = job.avoids_last_place && could_run_elsewhere(table, shape_of(job, batch));
-    if (!job.avoids_last_place || !has_failed_quickly(job.attempts.back())) return job;
+    job.shuns_until.reset();
+    job.avoids.reset();
+    if (job.attempts.empty() || !has_failed(job.attempts.back())) return job;
+    job.avoids = Avoided::cards;
+    job.avoids = most_to_avoid(table, job, batch);
+    if (!job.avoids || !has_failed_quickly(job.attempts.back())) return job;
 
     const Attempt& attempt = job.attempts.back();
     const Time failed_at = attempt.outcome.value().at.value();
     const Duration for_others =
         table.scheduler().has_waiting_jobs() ? failures_until_doubt * (failed_at - attempt.started_at) : 0s;
-    if (const Time until = failed_at + shortest_shunning + for_others; until > table.now())
-        job.shuns_last_cards_until = until;
+    if (const Time until = failed_at + shortest_shunning + for_others; until > table.now()) job.shuns_until = until;
     return job;
 }
 
 void end_shunning(JobTable& table) {
     while (const auto id = table.take_shunning_job()) {
         const auto before = table.find(*id);
-        if (!before || before->end || before->shuns_last_cards_until.value_or(Time::max()) > table.now()) continue;
+        if (!before || before->end || before->shuns_until.value_or(Time::max()) > table.now()) continue;
         Job job = *before;
-        job.shuns_last_cards_until.reset();
+        job.shuns_until.reset();
         table.update(*before, job);
     }
 }

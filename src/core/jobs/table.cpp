@@ -31,7 +31,7 @@ void JobTable::index(const Job& job, const Batch& batch) {
     unfinished_by_user_[batch.request.user].add(job.ids);
     count_unfinished(job, batch, 1);
     if (is_ready(job)) enqueue(job, batch);
-    if (is_ready(job) && job.shuns_last_cards_until) shunning_deadlines_.emplace(*job.shuns_last_cards_until, job.id());
+    if (is_ready(job) && job.shuns_until) shunning_deadlines_.emplace(*job.shuns_until, job.id());
     if (job.approval) approval_deadlines_.emplace(job.approval->expires_at, job.ids);
     if (job.awaits_dependencies) {
         for (const auto* awaited : {&batch.after, &batch.after_any}) {
@@ -119,9 +119,9 @@ void JobTable::remember_noted_job(const Job& job) {
 
 sched::Shape shape_of(const Job& job, const Batch& batch) {
     sched::Shape shape = sched::Shape::in_batch(request_of(job, batch), batch.id(), batch.max_running, batch.refusals);
-    if (!job.avoids_last_place) return shape;
+    if (!job.avoids) return shape;
     sched::FailedOn failed_on{.worker = job.attempts.back().worker,
-                              .is_shunned = job.shuns_last_cards_until.has_value()};
+                              .shunned = job.shuns_until ? *job.avoids : Avoided::nothing};
     for (const CardClaim& card : job.attempts.back().claim.cards) failed_on.cards.push_back(card.uuid);
     shape.failed_on = std::move(failed_on);
     return shape;
