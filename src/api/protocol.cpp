@@ -79,7 +79,7 @@ void check_version(const json::Value& message) {
 }  // namespace
 
 StopCause as_told_to_workers(StopCause cause) {
-    return cause > StopCause::shutdown ? StopCause::timeout : cause;
+    return cause == StopCause::mem_exceeded || cause == StopCause::idle ? StopCause::timeout : cause;
 }
 
 std::string encode(const ToServer& message) {

@@ -90,6 +90,7 @@ struct JobView {
     int priority = 0;
     bool preemptible = false;
     std::optional<Duration> time_limit;
+    std::optional<Duration> idle_timeout;
     std::optional<Bytes> max_log_bytes;
     int retries_left = 0;
     std::string via;
@@ -110,9 +111,9 @@ struct JobView {
 BOOST_DESCRIBE_STRUCT(JobView, (),
                       (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
                        ended_at, verdict, summary, nearest_worker, stopping, worker_offline, name, command, shell, cwd,
-                       needs, request, project, priority, preemptible, time_limit, max_log_bytes, retries_left, via,
-                       batch, sweep, pid, peak_vram_bytes, overuse, usage, suggested_request, commit_at_submit,
-                       commit_at_start, code_changed, notes, last_line, history))
+                       needs, request, project, priority, preemptible, time_limit, idle_timeout, max_log_bytes,
+                       retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse, usage, suggested_request,
+                       commit_at_submit, commit_at_start, code_changed, notes, last_line, history))
 
 struct Samples {
     std::optional<int> attempt;  // from 1; none if the job has not run

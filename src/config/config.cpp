@@ -183,6 +183,22 @@ Quota read_quota(Section& section) {
     return quota;
 }
 
+std::vector<std::pair<const char*, Section::Read>> single_tables(Config& config) {
+    return {{"server", [&](Section& section) { read_server(section, config.server); }},
+            {"scheduler", [&](Section& section) { read_scheduler(section, config.policy); }},
+            {"defaults", [&](Section& section) { read_defaults(section, config.defaults); }},
+            {"worker", [&](Section& section) { read_worker(section, config.worker); }}};
+}
+
+std::string heading_for(const std::string& key) {
+    Config unused;
+    Strings headings;
+    for (const auto& [name, read] : single_tables(unused)) {
+        if (contains(Section::keys_of(read), key)) headings.push_back(fmt::format("[{}]", name));
+    }
+    return join(headings, " or ");
+}
+
 }  // namespace
 
 WorkerSpec WorkerSettings::applied_to(const WorkerSpec& machine) const {
@@ -199,16 +215,14 @@ WorkerSpec WorkerSettings::applied_to(const WorkerSpec& machine) const {
 
 Config parse_config(std::string_view text, const std::string& source) {
     Config config;
-    Section::parse(text, source, [&](Section& root) {
-        root.table("server", [&](Section& section) { read_server(section, config.server); });
-        root.table("scheduler", [&](Section& section) { read_scheduler(section, config.policy); });
-        root.table("defaults", [&](Section& section) { read_defaults(section, config.defaults); });
-        root.table("worker", [&](Section& section) { read_worker(section, config.worker); });
+    const auto read = [&](Section& root) {
+        for (const auto& [name, read_table] : single_tables(config)) root.table(name, read_table);
         root.tables("pool", [&](Section& section) { config.pools.push_back(read_pool(section, config)); });
         root.tables("approval",
                     [&](Section& section) { config.policy.approvals.push_back(read_approval(section, config)); });
         root.tables("quota", [&](Section& section) { config.policy.quotas.push_back(read_quota(section)); });
-    });
+    };
+    Section::parse(text, source, read, heading_for);
     return config;
 }
 

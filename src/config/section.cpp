@@ -38,6 +38,7 @@ Strings texts_of(const toml::node& node) {
 struct Section::Place {
     const toml::table& table;
     const std::string& source;
+    const std::function<std::string(const std::string&)>& home_of;
     std::string name;
     Strings known;
 
@@ -69,7 +70,8 @@ struct Section::Place {
     void check_for_unknown_keys() const {
         for (const auto& [written, node] : table) {
             if (contains(known, plain_key(written))) continue;
-            std::string hint = suggestion(written, known);
+            const std::string home = home_of(plain_key(written));
+            std::string hint = home.empty() ? suggestion(written, known) : "; it belongs under " + home;
             if (hint.empty()) hint = (name.empty() ? "; the sections are " : "; the keys are ") + join(known, ", ");
             fail_at(written.source(), fmt::format("unknown key '{}' {}{}", written.str(),
                                                   name.empty() ? "outside any section" : "in [" + name + "]", hint));
@@ -86,13 +88,23 @@ struct Section::Place {
 
     void visit_child(const char* key, const toml::node& node, const std::string& heading, const Read& read) const {
         if (!node.is_table()) fail_at(node.source(), fmt::format("'{}' is a section; write it as {}", key, heading));
-        Place{*node.as_table(), source, child_name(key)}.visit(read);
+        Place{*node.as_table(), source, home_of, child_name(key)}.visit(read);
     }
 };
 
-void Section::parse(std::string_view text, const std::string& source, const Read& read) {
+Strings Section::keys_of(const Read& read) {
+    const toml::table empty;
+    const std::string no_source;
+    const std::function<std::string(const std::string&)> no_homes;
+    Place place{empty, no_source, no_homes};
+    place.visit(read);
+    return place.known;
+}
+
+void Section::parse(std::string_view text, const std::string& source, const Read& read,
+                    const std::function<std::string(const std::string&)>& home_of) {
     toml::table root;
-    Place place{root, source};
+    Place place{root, source, home_of};
     try {
         root = toml::parse(text);
     } catch (const toml::parse_error& error) {

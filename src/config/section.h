@@ -14,7 +14,11 @@ public:
     using Read = std::function<void(Section&)>;
 
     // Each table, the top one included, ends with a check for keys that nobody asked for.
-    static void parse(std::string_view text, const std::string& source, const Read& read);
+    // `home_of` says for a key under which heading it belongs, in case it turns up under another.
+    static void parse(std::string_view text, const std::string& source, const Read& read,
+                      const std::function<std::string(const std::string&)>& home_of);
+    // The keys that `read` asks a table for.
+    static Strings keys_of(const Read& read);
 
     // Any single value, as text; a list, joined by commas.
     void value(const char* key, const std::function<void(std::string_view)>& take);

@@ -6,6 +6,8 @@ namespace berth::gpu::nvml {
 namespace {
 
 constexpr int most_events_at_once = 100;
+// A failing card reports error after error, of which the first says most.
+constexpr Duration span_of_one_failure = 1min;
 
 // The Xid errors after which a card needs a reset or repair. Most others, such as 13 and 31, are a program's own fault.
 const char* fatal_meaning_of(unsigned long long xid) {
@@ -31,8 +33,11 @@ void Telemetry::collect_errors() {
         if (library_.call_newest("nvmlEventSetWait", events_, &event, 0U) != success) return;
         const char* meaning = event.type == xid_event ? fatal_meaning_of(event.data) : nullptr;
         if (meaning == nullptr || !watched_.contains(event.device)) continue;
-        watched_.at(event.device).fatal_error =
-            fmt::format("Xid {}, {}, at {}", event.data, meaning, format_local_time(wall_clock()));
+        Watched& watched = watched_.at(event.device);
+        if (std::chrono::abs(wall_clock() - watched.failed_at) < span_of_one_failure) continue;
+        watched.failed_at = wall_clock();
+        watched.fatal_error =
+            fmt::format("Xid {}, {}, at {}", event.data, meaning, format_local_time(watched.failed_at));
     }
 }
 

@@ -20,6 +20,7 @@ private:
     struct Watched {
         unsigned long long last_seen = 0;  // the time of its newest sample of a process
         std::string fatal_error;
+        Time failed_at;
     };
 
     std::map<int, double> busy_processes(Device device, Watched& watched) const;

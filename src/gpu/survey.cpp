@@ -44,33 +44,33 @@ CardReading attribute(const Sample& sample, const std::vector<RunningJob>& jobs,
     return reading;
 }
 
-// Who works on one card. A process with no owner here may be any job's: under MPS, the server does its clients' work.
-struct Workers {
+// Whose processes are on one card. A process with no owner here may be any job's: under MPS, the server does its
+// clients' work.
+struct CardUsers {
     std::map<LaunchId, double> jobs;
     bool has_outsiders = false;
     bool has_unknowns = false;
 };
 
-Workers workers_on(const Sample& sample, const std::map<int, double>& processes, const std::vector<RunningJob>& jobs,
+CardUsers users_of(const Sample& sample, const std::map<int, double>& processes, const std::vector<RunningJob>& jobs,
                    os::ProcessTable& table) {
-    Workers workers;
+    CardUsers users;
     for (const auto& [pid, utilization] : processes) {
         const auto& process = table.find(pid);
         if (!process || process->name.starts_with("nvidia-cuda-mps")) {
-            workers.has_unknowns = true;
+            users.has_unknowns = true;
         } else if (const auto owner = owner_of(*process, jobs, table)) {
-            workers.jobs[*owner] += utilization;
+            users.jobs[*owner] += utilization;
         } else {
-            (may_be_a_jobs_container(*process, sample.card, jobs) ? workers.has_unknowns : workers.has_outsiders) =
-                true;
+            (may_be_a_jobs_container(*process, sample.card, jobs) ? users.has_unknowns : users.has_outsiders) = true;
         }
     }
-    return workers;
+    return users;
 }
 
 // `busy` are those that the driver has seen at work, and `present` all that have memory on the card.
-std::optional<double> utilization_by(LaunchId launch, const Sample& sample, const Workers& busy,
-                                     const Workers& present) {
+std::optional<double> utilization_by(LaunchId launch, const Sample& sample, const CardUsers& busy,
+                                     const CardUsers& present) {
     const std::optional<double> whole = sample.use.utilization;
     const bool is_alone =
         present.jobs.size() == 1 && present.jobs.contains(launch) && !present.has_outsiders && !present.has_unknowns;
@@ -88,8 +88,8 @@ std::vector<JobActivity> activity_of(const std::vector<RunningJob>& jobs, const 
     for (const Sample& sample : samples) {
         std::map<int, double> holders;
         for (const auto& [pid, used] : sample.processes) holders[pid] = 0;
-        const Workers busy = workers_on(sample, sample.busy_processes, jobs, table);
-        const Workers present = workers_on(sample, holders, jobs, table);
+        const CardUsers busy = users_of(sample, sample.busy_processes, jobs, table);
+        const CardUsers present = users_of(sample, holders, jobs, table);
         for (const RunningJob& job : jobs) {
             if (!contains(job.cards, sample.card.uuid)) continue;
             if (const auto utilization = utilization_by(job.launch, sample, busy, present))

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "keeper/card_filter.h"
 #include "os/files.h"
 
 namespace berth::keeper {
@@ -25,7 +26,7 @@ JobCgroup::JobCgroup(const Assignment& job) : Cgroup(job.record.cgroup.bytes) {
     // A job that loses one process to the kernel is of no use, and would only hang with its cards.
     if (!write("memory.low", std::to_string(claim.mem)) || !write("memory.oom.group", "1"))
         fail_errno("set up " + directory().string());
-    if (job.allowed_cards) allow_only_cards(*job.allowed_cards);
+    if (job.allowed_cards) allow_only_cards(*this, *job.allowed_cards);
 }
 
 JobCgroup::~JobCgroup() {

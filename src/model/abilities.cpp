@@ -24,7 +24,7 @@ Strings describe_lacks(const Abilities& abilities) {
 std::optional<Ability> missing_ability(const Abilities& abilities, const Request& request) {
     if (request.needs_input && !has_ability(abilities, Ability::input)) return Ability::input;
     if (request.max_log > 0 && !has_ability(abilities, Ability::max_log)) return Ability::max_log;
-    if (request.idle_timeout && !has_ability(abilities, Ability::measures)) return Ability::measures;
+    if (request.idle_timeout > 0s && !has_ability(abilities, Ability::measures)) return Ability::measures;
     return std::nullopt;
 }
 

@@ -18,7 +18,7 @@ bool is_over_cpus(const Mean& used, double claimed) {
 std::vector<JobNote> notes_on_use(const Claim& claim, const UseSummary& use, bool has_ended) {
     std::vector<JobNote> notes;
     if (use.idle_now > 0s && !has_ended) {
-        notes.emplace_back(NoteCode::idle, "idle: its cards have done nothing for " + format_duration(use.idle_now));
+        notes.emplace_back(NoteCode::idle, "its cards have been idle for " + format_duration(use.idle_now));
     } else if (use.idle > 0s && has_ended) {
         notes.emplace_back(NoteCode::idle, "its cards were idle for " + format_duration(use.idle));
     }

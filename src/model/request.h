@@ -35,7 +35,7 @@ struct Request {
     Bytes max_log = 0;         // 0: no limit
     Bytes bulk = 0;            // about the size of its command and environment, or 0 if they are small
     std::optional<Duration> time;
-    std::optional<Duration> idle_timeout;
+    std::optional<Duration> idle_timeout;  // 0: none, whatever the server's is
     Duration grace = 30s;
     int priority = 0;
     bool preemptible = false;

@@ -95,7 +95,7 @@ constexpr std::array flags{
                  "Time limit, such as 90s or 1h30m; with one, the job may use room that is reserved for later",
                  [](Request& r, Text v) { r.time = parse_time_limit(v); }},
     ResourceFlag{timing, "idle_timeout", "DURATION", "Stop it once its cards have done nothing for this long",
-                 [](Request& r, Text v) { r.idle_timeout = parse_time_limit(v); }},
+                 [](Request& r, Text v) { r.idle_timeout = parse_time_limit(v).value_or(0s); }},
     ResourceFlag{timing, "grace", "DURATION", "Time from SIGTERM to SIGKILL (default 30s)",
                  [](Request& r, Text v) { r.grace = parse_duration(v); }},
     ResourceFlag{timing, "priority", "N", "Higher runs first (default 0)",
@@ -156,7 +156,7 @@ Strings settle_request(Request& request) {
              "--devices, --prefer-devices and --gpu-model choose among cards, but the job asks for none; "
              "add --gpus or --vram");
     }
-    if (request.idle_timeout && !request.wants_cards())
+    if (request.idle_timeout > 0s && !request.wants_cards())
         return {"--idle-timeout watches a job's cards, and this one asks for none"};
     if (request.devices.empty() || std::ssize(request.devices) >= request.least_cards()) return {};
     const std::string warning = fmt::format("--devices names {} but the job needs {}, so it is taken as a preference",

@@ -1,13 +1,14 @@
 #include "os/cgroup.h"
 
 #include <fcntl.h>
-#include <linux/bpf.h>
 #include <linux/sched.h>
 #include <poll.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "base/error.h"
@@ -15,33 +16,6 @@
 
 namespace berth::os {
 namespace {
-
-constexpr int nvidia_major = 195;
-// The minor numbers from here on are /dev/nvidia-modeset and /dev/nvidiactl, which every card needs.
-constexpr int first_shared_minor = 254;
-
-// A program that the kernel runs whenever a device file is opened. It returns 1 to allow that.
-std::vector<bpf_insn> card_filter(const std::vector<int>& minors) {
-    std::vector<bpf_insn> program;
-    const auto load = [&](size_t offset) {
-        program.push_back({BPF_LDX | BPF_W | BPF_MEM, BPF_REG_2, BPF_REG_1, static_cast<int16_t>(offset), 0});
-    };
-    const auto finish_with = [&](int verdict) {
-        program.push_back({BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, verdict});
-        program.push_back({BPF_JMP | BPF_EXIT, 0, 0, 0, 0});
-    };
-    const auto allow_unless = [&](int comparison, int value) {
-        program.push_back({static_cast<uint8_t>(BPF_JMP | comparison | BPF_K), BPF_REG_2, 0, 2, value});
-        finish_with(1);
-    };
-    load(offsetof(bpf_cgroup_dev_ctx, major));
-    allow_unless(BPF_JEQ, nvidia_major);
-    load(offsetof(bpf_cgroup_dev_ctx, minor));
-    allow_unless(BPF_JLT, first_shared_minor);
-    for (const int minor : minors) allow_unless(BPF_JNE, minor);
-    finish_with(0);
-    return program;
-}
 
 Fd open_directory(const Path& directory) {
     return open_file(directory, O_RDONLY | O_DIRECTORY);
@@ -92,22 +66,16 @@ bool Cgroup::has_had_an_oom_kill() const {
     return read("memory.events", "oom_kill") > 0 || getxattr(directory_.c_str(), "user.oomd_kill", nullptr, 0) > 0;
 }
 
-void Cgroup::allow_only_cards(const std::vector<int>& minors) const {
-    const std::vector<bpf_insn> instructions = card_filter(minors);
-    bpf_attr loading{};
-    loading.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
-    loading.insn_cnt = static_cast<uint32_t>(instructions.size());
-    loading.insns = reinterpret_cast<uint64_t>(instructions.data());
-    loading.license = reinterpret_cast<uint64_t>("MIT");
-    const Fd program(static_cast<int>(syscall(SYS_bpf, BPF_PROG_LOAD, &loading, sizeof loading)));
-    if (!program) fail_errno("load a device filter");
-    const Fd group = open_directory(directory_);
-    bpf_attr attaching{};
-    attaching.target_fd = static_cast<uint32_t>(group.get());
-    attaching.attach_bpf_fd = static_cast<uint32_t>(program.get());
-    attaching.attach_type = BPF_CGROUP_DEVICE;
-    attaching.attach_flags = BPF_F_ALLOW_MULTI;  // so that the filters of the groups above still apply
-    if (syscall(SYS_bpf, BPF_PROG_ATTACH, &attaching, sizeof attaching) != 0) fail_errno("attach a device filter");
+bool Cgroup::has_limits() const {
+    const auto is_limited = [&](const char* file) {
+        const std::string limit = read_file(directory_ / file).value_or("");
+        return !trim(limit).empty() && !limit.starts_with("max");
+    };
+    return std::ranges::any_of(std::array{"memory.max", "memory.high", "cpu.max", "cpuset.cpus"}, is_limited);
+}
+
+bool Cgroup::can_be_forked_into() {
+    return syscall(SYS_clone3, nullptr, 0) < 0 && errno == EINVAL;
 }
 
 pid_t Cgroup::fork_into() const {

@@ -36,11 +36,13 @@ public:
     // Whether the kernel, or systemd-oomd, has killed a process in it for lack of memory.
     bool has_had_an_oom_kill() const;
 
-    // Keeps its processes from opening any NVIDIA card's device file but those with these minor numbers. It needs root.
-    void allow_only_cards(const std::vector<int>& minors) const;
+    // On memory or CPUs.
+    bool has_limits() const;
 
     // Like fork(), but the child is born in this group. Moving it there afterwards would take many milliseconds.
     pid_t fork_into() const;
+    // False under a filter on system calls that forbids it.
+    static bool can_be_forked_into();
 
     void wait_until_empty() const;
 

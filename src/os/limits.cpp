@@ -40,7 +40,9 @@ std::vector<LimitSetting> settings_for(const SoftLimits& wanted) {
         const auto soft = wanted.find(name);
         rlimit own{};
         if (soft == wanted.end() || getrlimit(resource, &own) != 0) continue;
-        const rlim_t allowed = std::min(static_cast<rlim_t>(soft->second), own.rlim_max);
+        // A login may lock only a few megabytes, which is too little for NCCL.
+        const rlim_t least = resource == RLIMIT_MEMLOCK ? own.rlim_cur : 0;
+        const rlim_t allowed = std::clamp(static_cast<rlim_t>(soft->second), least, own.rlim_max);
         if (allowed != own.rlim_cur) settings.push_back({resource, {allowed, own.rlim_max}});
     }
     return settings;

@@ -26,9 +26,11 @@ std::optional<int64_t> number_in(const Path& file, size_t word = 0) {
     return number > 0 ? number : std::nullopt;
 }
 
-// This process's cgroup and those above it, in version 2 and under version 1's `controller`.
-std::vector<Path> cgroups(const std::string& controller) {
+// This process's cgroup and those above it, in version 2 and under version 1's `controller`; and `other` with
+// those above that.
+std::vector<Path> cgroups(const std::string& controller, Path other) {
     std::vector<Path> directories;
+    for (; other.has_relative_path(); other = other.parent_path()) directories.push_back(other);
     for (const auto& line : split(read_file("/proc/self/cgroup").value_or(""), "\n")) {
         const size_t first = line.find(':');
         const size_t second = line.find(':', first + 1);
@@ -63,7 +65,7 @@ std::string boot_id() {
     return std::string(trim(*id));
 }
 
-Millicpus usable_cpus() {
+Millicpus usable_cpus(const Path& jobs) {
     cpu_set_t allowed{};
     const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
     Millicpus cpus = 1000 * (known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN));
@@ -71,16 +73,16 @@ Millicpus usable_cpus() {
         // Never below one CPU, or a job with the default request could not run at all.
         if (quota && period) cpus = std::min(cpus, std::max<Millicpus>(1000, 1000 * *quota / *period));
     };
-    for (const Path& group : cgroups("cpu")) {
+    for (const Path& group : cgroups("cpu", jobs)) {
         limit_to(number_in(group / "cpu.max"), number_in(group / "cpu.max", 1));
         limit_to(number_in(group / "cpu.cfs_quota_us"), number_in(group / "cpu.cfs_period_us"));
     }
     return cpus;
 }
 
-Bytes usable_memory() {
+Bytes usable_memory(const Path& jobs) {
     Bytes memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    for (const Path& group : cgroups("memory")) {
+    for (const Path& group : cgroups("memory", jobs)) {
         for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
             memory = std::min(memory, number_in(group / file).value_or(memory));
         }

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/units.h"
+#include "os/fd.h"
 
 namespace berth::os {
 
@@ -11,9 +12,9 @@ std::string architecture();
 std::string kernel_release();
 std::string boot_id();
 
-// Both within this process's affinity and cgroup limits.
-Millicpus usable_cpus();
-Bytes usable_memory();
+// Both within this process's affinity and cgroup limits, and the limits of the cgroups at and above `jobs`.
+Millicpus usable_cpus(const Path& jobs = {});
+Bytes usable_memory(const Path& jobs = {});
 
 Bytes swap_size();
 

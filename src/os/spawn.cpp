@@ -108,6 +108,7 @@ CommandResult run_command(const Strings& argv, const Environment& environment, s
     const int error =
         spawn(pid, argv.at(0).c_str(), argv, environment, {in.get(), out.write_end.get(), err.write_end.get()});
     if (error != 0) return {.exit_code = 127, .err = fmt::format("cannot run {}: {}", argv[0], errno_text(error))};
+    if (own_oom_adjustment() < 0) set_oom_adjustment(pid, 0);  // only berth itself is to be spared
     out.write_end = {};
     err.write_end = {};
     CommandResult result;

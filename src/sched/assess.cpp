@@ -157,7 +157,7 @@ std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<con
     if (gone.empty() && node.reservations.empty() && !may_have_bars(node, ask.shape)) return place_under(node.load);
     const Load load = load_after(node, ask, gone);
     auto elsewhere =
-        has_failed_on(node, ask.shape) ? place_under(without_failed_cards(load, node, ask.shape)) : std::nullopt;
+        may_have_bars(node, ask.shape) ? place_under(without_failed_cards(load, node, ask.shape)) : std::nullopt;
     return elsewhere ? elsewhere : place_under(load);
 }
 

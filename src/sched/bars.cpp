@@ -20,13 +20,13 @@ const RunningAttempt* trial_on(const Node& node, const std::string& uuid, const 
     return !suspicion.on_trial || trial == node.attempts.end() ? nullptr : &*trial;
 }
 
-// A job that has failed on a suspect card is not the one to try it out, or it would use up its retries there.
+// A retry is not the job to try a card out, or it would be used up there.
 std::optional<Reason> bar_on(const Node& node, const Card& card, const Shape& shape) {
     const bool has_failed_here = has_failed_on(node, card, shape);
     const auto found = node.suspicions.find(card.uuid);
     if (found != node.suspicions.end() && found->second.holds_for(shape.request.user)) {
         const Suspicion& suspicion = found->second;
-        if (suspicion.on_trial && !has_failed_here && trial_on(node, card.uuid, suspicion) == nullptr)
+        if (suspicion.on_trial && !shape.failed_on && trial_on(node, card.uuid, suspicion) == nullptr)
             return std::nullopt;
         return suspicion.health == CardHealth::unhealthy ? Reason::unhealthy : Reason::card_doubted;
     }
@@ -50,7 +50,11 @@ Load with_bars(Load load, const Node& node, const Shape& shape) {
 
 Load without_failed_cards(Load load, const Node& node, const Shape& shape) {
     for (size_t i = 0; i < load.cards.size(); ++i) {
-        if (has_failed_on(node, node.spec.cards[i], shape)) load.cards[i].is_barred = true;
+        const Card& card = node.spec.cards[i];
+        const auto suspicion = node.suspicions.find(card.uuid);
+        const bool fails_for_another =
+            suspicion != node.suspicions.end() && !suspicion->second.holds_for(shape.request.user);
+        if (fails_for_another || has_failed_on(node, card, shape)) load.cards[i].is_barred = true;
     }
     return load;
 }

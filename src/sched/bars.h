@@ -14,7 +14,7 @@ std::optional<Reason> bar_on(const Node& node, const Card& card, const Shape& sh
 bool is_barred_from(const Node& node, const Claim& claim, const Shape& shape);
 // The same load, with those cards barred.
 Load with_bars(Load load, const Node& node, const Shape& shape);
-// The same load, with the cards barred on which the job has failed.
+// The same load, with the cards barred on which the job, or another user's jobs, have failed.
 Load without_failed_cards(Load load, const Node& node, const Shape& shape);
 bool has_failed_on(const Node& node, const Shape& shape);
 bool has_failed_on(const Node& node, const Card& card, const Shape& shape);

@@ -61,9 +61,8 @@ Strings barred_cards(const Node& node, const Ask& ask) {
         if (suspicion == node.suspicions.end() || !suspicion->second.holds_for(ask.request().user)) {
             shunned.push_back(card.index);
         } else {
-            parts.push_back(fmt::format(
-                "card {} is {}{}", card.index, describe_suspicion(suspicion->second, ask.now),
-                has_failed_on(node, card, ask.shape) ? ", but not one that has failed there, as this has" : ""));
+            parts.push_back(fmt::format("card {} is {}{}", card.index, describe_suspicion(suspicion->second, ask.now),
+                                        ask.shape.failed_on ? ", but not a retry, which this is" : ""));
         }
     }
     if (!shunned.empty())

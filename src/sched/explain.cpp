@@ -171,11 +171,12 @@ void add_expected_start(Why& why, const std::vector<Finding>& findings, const As
 void suggest_resuming(Why& why, const std::vector<Finding>& findings, const Ask& ask) {
     for (const Finding& finding : findings) {
         const Node& node = *finding.node;
-        const auto is_set_aside = [&](const Card& card) { return bar_on(node, card, ask.shape) == Reason::unhealthy; };
+        const auto is_suspect = [&](const Card& card) {
+            return node.suspicions.contains(card.uuid) && bar_on(node, card, ask.shape);
+        };
         if (ask.request().wants_cards() && finding.assessment.fit == Fit::later &&
-            std::ranges::any_of(node.spec.cards, is_set_aside))
-            why.hints.push_back(
-                fmt::format("if its cards have been mended, run `berth workers resume {}`", node.spec.name));
+            std::ranges::any_of(node.spec.cards, is_suspect))
+            why.hints.push_back(fmt::format("if its cards are sound, run `berth workers resume {}`", node.spec.name));
     }
 }
 

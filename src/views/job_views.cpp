@@ -1,6 +1,7 @@
 #include "views/job_views.h"
 
 #include "core/jobs/explanation.h"
+#include "core/jobs/metering.h"
 #include "core/jobs/outcomes.h"
 #include "model/job_notes.h"
 #include "views/job_use.h"
@@ -68,6 +69,9 @@ api::JobView view_of(const core::State& state, const core::Caller& reader, const
                       .priority = request.priority,
                       .preemptible = request.preemptible,
                       .time_limit = request.time,
+                      .idle_timeout = request.wants_cards()
+                                          ? core::idle_timeout_under(state.config().policy, request.idle_timeout)
+                                          : std::nullopt,
                       .max_log_bytes = request.max_log > 0 ? std::optional(request.max_log) : std::nullopt,
                       .retries_left = batch.retries - job.retries_used,
                       .via = batch.via,

@@ -55,6 +55,20 @@ bool lies_in(const os::Cgroup& cgroup, const std::string& name) {
     return contains(cgroup.directory(), name);
 }
 
+std::string own_users_slice() {
+    return fmt::format("user-{}.slice", geteuid());
+}
+
+// An ordinary user's scope stays within that user's slice.
+std::optional<std::string> limited_group_that_jobs_would_leave(const os::Cgroup& own) {
+    for (os::Path group = own.directory(); os::exists(group.parent_path() / "cgroup.procs");
+         group = group.parent_path()) {
+        if (group.filename() == (is_root() ? "berth.slice" : own_users_slice())) break;
+        if (os::Cgroup(group).has_limits()) return group.filename();
+    }
+    return std::nullopt;
+}
+
 bool is_under_the_users_systemd(const os::Cgroup& cgroup) {
     return lies_in(cgroup, fmt::format("user@{}.service", geteuid()));
 }
@@ -74,8 +88,10 @@ std::optional<std::string> JobScope::obstacle() {
     if (kind != ".service" && kind != ".scope")
         return "berth runs in a cgroup that another program manages, such as Slurm";
     if (!os::exists(own->directory() / "cgroup.kill")) return "they need Linux 5.14 or later";
-    if (!is_root() && !lies_in(*own, fmt::format("user-{}.slice", geteuid())))
-        return "berth was not started from a login of its user's";
+    if (!is_root() && !lies_in(*own, own_users_slice())) return "berth was not started from a login of its user's";
+    if (const auto group = limited_group_that_jobs_would_leave(*own))
+        return *group + " has limits, which jobs would escape in a scope of their own";
+    if (!os::Cgroup::can_be_forked_into()) return "berth may not use the system call clone3";
     return std::nullopt;
 }
 

@@ -66,6 +66,7 @@ KeeperRunner::KeeperRunner(net::Loop& loop, const Spool& spool, const Place& pla
       log_path_(std::move(log_path)),
       own_checkpoints_(std::move(checkpoints)),
       scope_(std::move(scope)),
+      oom_steering_(os::usable_memory(scope_ ? scope_->directory() : "")),
       retirement_(loop),
       last_port_(static_cast<int>(std::random_device()() % port_count)) {
     if (scope_ && geteuid() == 0) logins_.emplace(loop, scope_->unit());
@@ -102,6 +103,7 @@ void KeeperRunner::launch(const api::Launch& launch) {
     hold_login(running, launch.user, [this, launch] { hand_to_keeper(launch); });
 }
 
+// It holds until the first sample, so it goes by claims.
 std::optional<int> KeeperRunner::oom_adjustment_for(const Claim& claim) const {
     Bytes largest = claim.mem;
     for (const auto& [id, running] : launches_)

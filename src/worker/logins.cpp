@@ -1,5 +1,6 @@
 #include "worker/logins.h"
 
+#include <thread>
 #include "base/log.h"
 #include "net/credentials.h"
 #include "os/spawn.h"
@@ -9,9 +10,20 @@ namespace {
 
 // So that the jobs of a sweep do not each log in afresh.
 constexpr Duration lingering_time = 30s;
+constexpr Duration time_to_log_in = 10s;
 
 os::CommandResult run(const Strings& argv) {
     return os::run_command(argv, os::own_environment(), "", 30s);
+}
+
+// systemd cannot be asked to wait for this: a unit with a login and Type=exec never counts as started.
+bool await_login(const std::string& user) {
+    const auto deadline = std::chrono::steady_clock::now() + time_to_log_in;
+    for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(20ms)) {
+        const auto state = run({"loginctl", "show-user", "--property=State", "--value", "--", user});
+        if (contains(Strings{"active", "online", "lingering"}, trim(state.out))) return true;
+    }
+    return false;
 }
 
 }  // namespace
@@ -24,11 +36,11 @@ std::string Logins::unit_for(const std::string& user) const {
 void Logins::log_in(const std::string& user) {
     const auto start = [user, unit = unit_for(user), scope = scope_] {
         const auto result = run({"systemd-run", "--quiet", "--collect", "--unit=" + unit, "--uid=" + user,
-                                 "--description=Keeps " + user + " logged in for berth's jobs", "--service-type=exec",
+                                 "--description=Keeps " + user + " logged in for berth's jobs",
                                  "--property=PAMName=runuser-l", "--property=BindsTo=" + scope, "sleep", "infinity"});
-        if (!result.ok() && !run({"systemctl", "is-active", unit}).ok())
+        if ((!result.ok() && !run({"systemctl", "is-active", unit}).ok()) || !await_login(user))
             log::warn("cannot keep {} logged in, so a logout may remove their jobs' shared memory: {}", user,
-                      result.complaint());
+                      result.ok() ? "logind does not show the login" : result.complaint());
     };
     calls_.add(start, [this, user] {
         Login& login = logins_.at(user);

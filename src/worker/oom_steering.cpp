@@ -7,13 +7,13 @@
 
 namespace berth::worker {
 
-OomSteering::OomSteering() : own_(os::own_oom_adjustment()), machine_(os::usable_memory() + os::swap_size()) {}
+OomSteering::OomSteering(Bytes memory) : own_(os::own_oom_adjustment()), machine_(memory + os::swap_size()) {}
 
-int OomSteering::adjustment_for(Bytes claim, Bytes largest_claim, Bytes elsewhere) const {
+int OomSteering::adjustment_for(Bytes claim, Bytes most_protected, Bytes elsewhere) const {
     const auto thousandths = [&](Bytes bytes) { return (1000 * std::min(bytes, machine_) + machine_ - 1) / machine_; };
-    const int64_t level = std::max<int64_t>(0, own_ + thousandths(largest_claim));
-    const int64_t correction = largest_claim > 0 ? scale(elsewhere, 1000, machine_) : 0;
-    return static_cast<int>(std::min<int64_t>(level - thousandths(claim) + correction, 1000));
+    const int64_t level = std::max<int64_t>(0, own_ + thousandths(most_protected));
+    const int64_t correction = most_protected > 0 ? scale(elsewhere, 1000, machine_) : 0;
+    return static_cast<int>(std::clamp<int64_t>(level - thousandths(claim) + correction, own_, 1000));
 }
 
 }  // namespace berth::worker

@@ -15,6 +15,11 @@ constexpr int pause_for_each_unit_of_work = 150;
 // A job that is younger is left for the next round, since CPU time is counted in ticks of 10 ms.
 constexpr Duration shortest_span = 200ms;
 
+// A job may have grown by the next sample.
+Bytes with_room_to_grow(Bytes memory) {
+    return memory + memory / 4;
+}
+
 std::chrono::nanoseconds cpu_time_of_this_thread() {
     timespec time{};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
@@ -39,14 +44,18 @@ void UseMeter::note_activity(const std::vector<gpu::JobActivity>& jobs) {
 }
 
 void UseMeter::take_readings(std::vector<Reading>& readings, const OomSteering& steering) {
-    Bytes largest_claim = 0;
-    for (const Reading& reading : readings) largest_claim = std::max(largest_claim, reading.job.mem);
+    Bytes most_protected = 0;
     for (Reading& reading : readings) {
-        const os::JobCost& cost = reading.cost = gpu::processes_of(reading.job)->measure();
+        reading.cost = gpu::processes_of(reading.job)->measure();
         reading.ticks = os::ticks_since_boot();
         reading.last_output = os::last_written(reading.log);
+        most_protected =
+            std::max(most_protected, std::min(reading.job.mem, with_room_to_grow(reading.cost.memory.value_or(0))));
+    }
+    for (Reading& reading : readings) {
+        const os::JobCost& cost = reading.cost;
         const Bytes elsewhere = std::max<Bytes>(0, cost.memory.value_or(0) - cost.largest_process);
-        const int adjustment = steering.adjustment_for(reading.job.mem, largest_claim, elsewhere);
+        const int adjustment = steering.adjustment_for(reading.job.mem, most_protected, elsewhere);
         if (std::exchange(reading.oom_adjustment, adjustment) == adjustment) continue;
         for (const pid_t pid : cost.pids) os::set_oom_adjustment(pid, adjustment);
     }

@@ -16,37 +16,38 @@ namespace {
 // Installing any library rewrites it.
 constexpr const char* library_index = "/etc/ld.so.cache";
 
-std::shared_ptr<JobScope> ask_for_cgroups(const WorkerSettings& settings, const os::Path& spool, WorkerSpec& spec) {
-    std::shared_ptr<JobScope> scope;
-    try {
-        if (!settings.wants_cgroups) fail(Fault::refused, "the config has cgroups = false");
-        scope = std::make_shared<JobScope>(spool);
-    } catch (const Error& error) {
-        spec.why_no_cgroups = error.what();
-    }
+void state_containment(const WorkerSettings& settings, const JobScope* scope, WorkerSpec& spec) {
     spec.has_cgroups = scope != nullptr;
-    spec.confines_devices = settings.confine_devices && scope && geteuid() == 0;
-    if (scope && !scope->has_cpu_weights())
+    spec.confines_devices = settings.confine_devices && scope != nullptr && geteuid() == 0;
+    if (scope != nullptr && !scope->has_cpu_weights())
         spec.shortcomings.emplace_back("systemd does not give it the CPU controller, so --cpus sets no weight");
     if (settings.confine_devices && !spec.confines_devices)
         spec.shortcomings.emplace_back("confine_devices has no effect, since it needs root and cgroups");
-    return scope;
 }
 
 }  // namespace
 
 Equipment detect_equipment(const WorkerSettings& settings, const std::optional<os::Path>& spool,
                            const std::optional<DeclaredCard>& granted) {
+    std::shared_ptr<JobScope> scope;
+    std::string why_no_cgroups = settings.wants_cgroups ? "" : "the config has cgroups = false";
+    try {
+        if (spool && settings.wants_cgroups) scope = std::make_shared<JobScope>(*spool);
+    } catch (const Error& error) {
+        why_no_cgroups = error.what();
+    }
+    const os::Path jobs = scope ? scope->directory() : "";
     const WorkerSpec machine{.name = os::host_name(),
                              .tags = {os::architecture()},
                              .host = os::host_name(),
                              .account = os::user_name(geteuid()),
-                             .millicpus = os::usable_cpus(),
-                             .mem = os::usable_memory()};
+                             .millicpus = os::usable_cpus(jobs),
+                             .mem = os::usable_memory(jobs)};
     Place place{.spec = settings.applied_to(machine), .environment = os::own_environment()};
     // Each job takes a descriptor, and a server needs the rest for its connections and files.
     place.spec.max_jobs = static_cast<int>(std::min<int64_t>(place.spec.max_jobs, os::file_limit() * 3 / 8));
-    const auto scope = spool ? ask_for_cgroups(settings, *spool, place.spec) : nullptr;
+    place.spec.why_no_cgroups = why_no_cgroups;
+    state_containment(settings, scope.get(), place.spec);
     place.mask = gpu::inherited_mask(place.environment);
     const auto inventory = std::make_shared<gpu::Inventory>(settings, place.mask, granted);
     const CardReport report = inventory->look(spool ? jobs_running_in(*spool) : std::vector<gpu::RunningJob>());

@@ -13,7 +13,7 @@ from vm import Machine
 pytestmark = pytest.mark.vm
 
 HOLD = "import sys, time; held = bytearray(b'x') * (int(sys.argv[1]) << 20); print('held'); time.sleep(900)"
-LEAK = "held = []\nwhile True: held.append(bytearray(b'x') * (8 << 20))"
+LEAK = "held = []\nwhile True: held.append(bytearray(b'x') * (100 << 20))"
 LEAK_IN_MANY_PROCESSES = f'for i in 1 2 3 4 5 6; do python3 -c "{LEAK}" & done; wait'
 BUSY = "for i in 1 2 3 4; do while :; do :; done & done; wait"
 SERVERS = ["shared", "personal", "user unit"]
@@ -123,7 +123,18 @@ def test_a_confined_job_can_open_only_its_own_cards(vm):
     assert next(finding["detail"] for finding in report if finding["check"] == "card 0 confinement").endswith("/dev/nvidia2")
 
 
-def test_a_job_may_lock_as_much_memory_as_its_submitter(vm):
+@pytest.mark.parametrize("unit, has_cgroups", [("berth.slice", True), ("berth.service", False)])
+def test_an_admins_limit_lowers_the_offer_and_is_not_escaped(vm, unit, has_cgroups):
+    vm.root.sh(f"systemctl set-property --runtime {unit} MemoryMax=512M")
+    try:
+        serve(vm, "shared")
+        assert (vm.ann.workers()["vm"]["mem_bytes"], vm.ann.workers()["vm"]["cgroups"]) == (GIB // 2, has_cgroups)
+        assert f"/{unit}" in vm.ann("run", "cat", "/proc/self/cgroup").stdout
+    finally:
+        vm.root.sh(f"systemctl set-property --runtime {unit} MemoryMax=infinity")
+
+
+def test_a_job_may_lock_memory_as_nccl_needs(vm):
     serve(vm, "shared")
     assert vm.ann("run", "grep", "locked", "/proc/self/limits").stdout.split()[-2] == "unlimited"
 

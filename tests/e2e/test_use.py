@@ -54,7 +54,7 @@ def test_an_idle_job_is_noted_stopped_and_counted_beside_a_busy_one(berth, drive
     stopped, _ = start_on_the_card(berth, driver, "--gpus", 0.25, "--idle-timeout", "10s", "--retries", 1)
 
     eventually(lambda: "idle" in berth.notes(noted))
-    assert "idle: its cards have done nothing" in berth("ls").stdout
+    assert "its cards have been idle" in berth("ls").stdout
     assert (usage(berth, busy)["gpu_utilization"], usage(berth, noted)["gpu_utilization"]) == (0.9, 0)
     berth("wait", stopped, code=125)
     assert (berth.show(stopped)["end_reason"], berth.show(stopped)["attempts"]) == ("idle", 1)
@@ -81,9 +81,14 @@ def test_the_note_goes_when_the_job_works_again(berth, driver):
 def test_the_servers_timeout_stops_only_jobs_with_cards(berth, driver):
     configure(berth, rest='[scheduler]\njob_idle_timeout = "2s"')
     driver.card(CARD)
-    without_cards, patient, plain = berth.occupy(), berth.occupy("--gpus", 0.5, "--idle-timeout", "1h"), berth.occupy("--gpus", 0.5)
-    assert berth.await_state(plain, "failed")["end_reason"] == "idle"
-    assert [berth.state(job) for job in (without_cards, patient)] == ["running"] * 2
+    spared = [berth.occupy(), *(berth.occupy("--gpus", 0.25, "--idle-timeout", own) for own in ("1h", "none"))]
+    assert berth.await_state(berth.occupy("--gpus", 0.25), "failed")["end_reason"] == "idle"
+    assert [(berth.state(job), berth.show(job)["idle_timeout"]) for job in spared] == [("running", limit) for limit in (None, 3600, None)]
+
+
+def test_a_key_in_the_wrong_section_is_sent_to_the_right_one(berth):
+    configure(berth, 'job_idle_timeout = "1h"')
+    assert "'job_idle_timeout' in [worker]; it belongs under [scheduler]" in berth("ls", code=1).stderr
 
 
 @pytest.mark.parametrize("cause", ["no figures", "none by process", "a process of unknown owner", "declared cards"])
@@ -116,7 +121,7 @@ def test_stop_ends_a_job_over_its_mem_and_counts_neither_cached_files_nor_shared
     reader = berth.submit("--mem", "100M", "sh", "-c", f'exec python3 -c "{read}" <data')
     forker = berth.submit("--mem", "300M", "python3", "-c", FORK)
     result = berth("run", "--mem", "50M", "--retries", 1, "python3", "-c", HOLD, 100, code=125)
-    assert "of memory, over its claim of 50M" in result.stderr and berth.show(3)["end_reason"] == "mem_exceeded"
+    assert result.stderr.count("of memory, over its claim of 50M") == 1 and berth.show(3)["end_reason"] == "mem_exceeded"
     await_samples(berth, forker, 4)
     assert berth("logs", reader).stdout == "read\n" and 200 * MIB < usage(berth, forker)["mem_bytes"] < 300 * MIB
     assert [berth.state(job) for job in (reader, forker)] == ["running"] * 2

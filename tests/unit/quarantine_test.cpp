@@ -162,14 +162,27 @@ TEST(Quarantine, OneUsersFailuresKeepOnlyThatUserOffACard) {
     EXPECT_EQ(lab.node().suspicions.at("desk-0").user, "ann");
 }
 
-TEST(Quarantine, ASecondUsersFailureKeepsEveryoneOff) {
-    Lab lab(3, crashes_on_card_0, true);
+TEST(Quarantine, ASecondUsersFailuresKeepEveryoneOffButOneSlipDoesNot) {
+    Lab lab(3, [](const auto& attempt) { return attempt.user == "cy" ? crash : crashes_on_card_0(attempt); }, true);
     lab.submit(100, 0, "ann");
     lab.run_for(1h);
+    lab.submit(1, 0, "cy");
+    lab.run_for(1min);
+    EXPECT_EQ(lab.node().suspicions.at("desk-0").user, "ann");
+    lab.run_for(100h);
     lab.submit(100, 0, "bob");
-    lab.run_for(20s);
-    EXPECT_EQ(lab.count(JobState::failed, {101, 200}), 1);
+    lab.run_for(1h);
+    EXPECT_LE(lab.count(JobState::failed, {102, 201}), 10);
     EXPECT_EQ(lab.node().suspicions.at("desk-0").user, "");
+}
+
+TEST(Quarantine, DebuggingAScriptBesideARunOfItRaisesNoDoubt) {
+    Lab lab(2, [](const auto& attempt) { return attempt.launch.job == 1 ? Fate{10h} : Fate{1s, 1}; });
+    for (int runs = 0; runs < 15; ++runs) {
+        lab.submit(1);
+        lab.run_for(3s);
+        EXPECT_TRUE(lab.node().suspicions.empty());
+    }
 }
 
 TEST(Quarantine, ARetryGoesBackToItsCardAtOnceIfThereIsNoOtherAndSoonIfThatIsBusy) {

@@ -112,8 +112,14 @@ int usage(const Arguments& arguments) {
     std::ranges::stable_sort(rows, std::greater(), &api::UsageRow::gpu_hours);
     if (arguments.has("json")) return print(to_json(rows) + "\n"), 0;
     if (rows.empty()) return print(fmt::format("Nothing has run in the last {}.\n", format_duration(since))), 0;
-    Table table(
-        {{"USER"}, {"PROJECT", 8}, {"RUNS"}, {"GPU HOURS"}, {"IDLE"}, {"CPU HOURS"}, {"VRAM CLAIMED"}, {"VRAM USED"}});
+    Table table({{"USER"},
+                 {"PROJECT", 8},
+                 {"RUNS"},
+                 {"GPU HOURS"},
+                 {"OF THOSE IDLE"},
+                 {"CPU HOURS"},
+                 {"VRAM CLAIMED"},
+                 {"VRAM USED"}});
     for (const auto& row : rows) {
         const auto mean = [&](double gib_hours) {
             return row.measured_hours > 0 ? format_size(static_cast<Bytes>(gib_hours / row.measured_hours * gibibyte))
@@ -162,7 +168,7 @@ Commands fleet_commands() {
         {"pools resume", "NAME", "Clear a pool's back-off or pause", {}, "berth pools resume cluster", resume_pool},
         {"usage",
          "",
-         "Sum up GPU hours, idle ones and memory use by user and project",
+         "Sum up the GPU and CPU hours that jobs held, and their GPU memory, by user and project",
          {{"since", "DURATION", "How far back (default 30d)"}, json_option()},
          "berth usage --since 7d",
          usage}};

@@ -152,8 +152,10 @@ void hint_at_unused_input() {
     if (is_redirected) confirm("this job reads /dev/null; add --input to give it what you have piped or redirected");
 }
 
-void say_notes(const api::JobView& job) {
-    for (const JobNote& note : job.notes) warn(fmt::format("job {}: {}", job.id, note.text));
+// How a single job has ended is said anyway.
+void say_notes(const api::JobView& job, bool is_single) {
+    for (const std::string& note : notes_beside(is_single ? job.summary : "", job.notes))
+        warn(fmt::format("job {}: {}", job.id, note));
 }
 
 int run(const Arguments& arguments) {
@@ -188,7 +190,7 @@ int run(const Arguments& arguments) {
         for (JobId id = ids.first; id <= ids.last; ++id) {
             pty ? attend_on_terminal(client, ids, *pty) : copy_log({client, id}, true, WaitingNotes(client, ids, id));
             job = client.get<api::JobView>(job_path(id));
-            say_notes(job);
+            say_notes(job, ids.size() == 1);
         }
     } catch (const OutputClosed&) {
         cancel_quietly(ids);

@@ -24,10 +24,10 @@ std::string headline(const Why& why) {
     return "has ended: " + why.summary;
 }
 
-std::string where(const api::JobView& job) {
+std::string where(const std::string& worker, const std::vector<api::CardShare>& gpus) {
     Strings cards;
-    for (const auto& card : job.gpus) cards.push_back(std::to_string(card.index));
-    return job.worker.value_or("") + (cards.empty() ? "" : ":" + join(cards, ","));
+    for (const auto& card : gpus) cards.push_back(std::to_string(card.index));
+    return worker + (cards.empty() ? "" : ":" + join(cards, ","));
 }
 
 std::string whole_seconds(Duration duration) {
@@ -60,7 +60,7 @@ std::string percent(double part) {
 std::string place_and_silence(const api::JobView& job) {
     constexpr Duration silence_worth_a_word = 1h;
     const Duration silence = job.usage.silent_for.value_or(0s);
-    return "on " + where(job) +
+    return "on " + where(job.worker.value_or(""), job.gpus) +
            (silence < silence_worth_a_word
                 ? ""
                 : ", silent for " + format_duration(std::chrono::floor<std::chrono::hours>(silence)));
@@ -87,8 +87,8 @@ Cell note_cell(const api::QueueRow& row) {
     if (job.verdict == Verdict::unschedulable) return {"unschedulable: " + job.summary, Colour::red};
     Cell cell = summary_for_list(row);
     if (!row.noted) return cell;
-    Strings texts;
-    for (const JobNote& note : row.noted->notes) texts.push_back(note.text);
+    const Strings texts = notes_beside(cell.spans.front().text, row.noted->notes);
+    if (texts.empty()) return cell;
     const std::string subject = row.first_id == row.last_id ? "" : fmt::format("job {}: ", row.noted->id);
     if (!cell.spans.front().text.empty()) cell.spans.push_back({"; "});
     cell.spans.push_back({subject + join(texts, "; "), Colour::yellow});
@@ -195,6 +195,14 @@ std::string card_holders(const api::CardView& card) {
 
 }  // namespace
 
+Strings notes_beside(std::string_view summary, const std::vector<JobNote>& notes) {
+    Strings texts;
+    for (const JobNote& note : notes) {
+        if (summary.find(note.text) == std::string_view::npos) texts.push_back(note.text);
+    }
+    return texts;
+}
+
 std::string format_why(const std::string& subject, const Why& why) {
     std::string text = subject + " " + printable(headline(why)) + "\n";
     size_t name_width = 0;
@@ -227,7 +235,7 @@ std::string format_job(const api::JobView& job) {
     if (job.verdict != Verdict::unschedulable) add(job.ended_at ? "result" : "why", job.summary);
     add("end reason", job.end_reason && job.end_reason != EndReason::exit ? code_of(*job.end_reason) : "");
     add("last line", job.end_reason == EndReason::launch_error ? "" : job.last_line.value_or(""));
-    for (const JobNote& note : job.notes) add("note", note.text);
+    for (const std::string& note : notes_beside(job.summary, job.notes)) add("note", note);
     add("name", job.name);
     add(job.shell ? "shell line" : "command", job.shell ? job.command.back() : join(words, " "));
     add("directory", job.cwd);
@@ -238,6 +246,7 @@ std::string format_job(const api::JobView& job) {
                         ? ""
                         : fmt::format("{}{}", job.priority, job.preemptible ? ", preemptible" : ""));
     add("time limit", job.time_limit ? format_duration(*job.time_limit) : "");
+    add("idle limit", job.idle_timeout ? format_duration(*job.idle_timeout) : "");
     add("max log", job.max_log_bytes ? format_size(*job.max_log_bytes) : "");
     add("retries", job.retries_left > 0 ? fmt::format("{} left", job.retries_left) : "");
     add("worker", job.worker.value_or("") + (job.pid ? fmt::format(", pid {}", *job.pid) : ""));
@@ -254,8 +263,8 @@ std::string format_job(const api::JobView& job) {
             (job.ended_at && job.started_at ? ", after " + format_duration(*job.ended_at - *job.started_at) : ""));
     for (size_t i = 0; i < job.history.size() && (job.history.size() > 1 || !job.worker); ++i) {
         const api::AttemptView& attempt = job.history[i];
-        add(fmt::format("attempt {}", i + 1),
-            fmt::format("{} on {}: {}", time(attempt.started_at), attempt.worker, attempt.outcome));
+        add(fmt::format("attempt {}", i + 1), fmt::format("{} on {}: {}", time(attempt.started_at),
+                                                          where(attempt.worker, attempt.gpus), attempt.outcome));
         for (const JobNote& note : i + 1 < job.history.size() ? attempt.notes : std::vector<JobNote>())
             add("", note.text);
     }

@@ -8,6 +8,8 @@ namespace berth::cli {
 
 constexpr const char* empty_queue_notice = "No unfinished or recent jobs. `berth submit -- COMMAND` queues one.";
 
+// The texts of the notes that the summary does not give already.
+Strings notes_beside(std::string_view summary, const std::vector<JobNote>& notes);
 // `subject` is "job 7".
 std::string format_why(const std::string& subject, const Why& why);
 

@@ -38,6 +38,7 @@ struct CardEvidence::Streak {
     Likeness likeness;
     std::vector<LaunchId> launches;
     Time began_at;
+    Time first_submitted_at;
     Duration longest{};
 
     // A job that still runs has got past the point at which these failed.
@@ -89,6 +90,7 @@ CardEvidence::Streak CardEvidence::streak_on(const CardKey& card, const Likeness
         if (stay.succeeded) break;
         streak.launches.push_back(stay.launch);
         streak.began_at = stay.started_at;
+        streak.first_submitted_at = stay.likeness.submitted_at;
         streak.longest = std::max(streak.longest, stay.length(now));
     }
     const auto runs_well = [&](const Stay& stay) {
@@ -128,6 +130,7 @@ Evidence CardEvidence::weigh(const CardKey& card, const Likeness& likeness, Time
     const Streak streak = streak_on(card, likeness, now);
     Evidence evidence{.failures = static_cast<int>(streak.launches.size())};
     if (evidence.failures < 2) return evidence;
+    evidence.pace = std::chrono::abs(likeness.submitted_at - streak.first_submitted_at) / (evidence.failures - 1);
     Witnesses all = ask_other_cards(card, streak, false, Time::min(), now);
     const bool on_same_worker = all.cards == 0;
     if (on_same_worker) all = ask_other_cards(card, streak, true, Time::min(), now);

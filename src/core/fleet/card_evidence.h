@@ -30,6 +30,7 @@ struct Likeness {
 struct Evidence {
     int failures = 0;   // the quick ones that it has had in a row
     double chance = 1;  // that a sound card would have as many, to judge by the other cards
+    Duration pace{};    // the mean time between their submissions
     int proofs = 0;     // attempts that have started on other cards meanwhile, and have shown that the jobs can work
 };
 

@@ -14,6 +14,7 @@ constexpr double chance_for_doubt = 1e-2;
 constexpr double chance_for_setting_aside = 1e-6;
 constexpr int trials_until_set_aside = 2;
 constexpr int proofs_until_set_aside = 2;
+constexpr Duration pace_of_a_script = 1s;
 
 // A doubted card is also tried once this many alike jobs have ended well elsewhere.
 constexpr int proofs_until_trial = 4;
@@ -80,10 +81,8 @@ void Quarantine::set_aside(const CardKey& card, std::string cause) {
 }
 
 void Quarantine::clear(const CardKey& card, const std::string& cause) {
-    if (cases_.at(card).suspicion.health == CardHealth::unhealthy) {
-        store().remove_record("suspicion", record_name(card));
-        record_event({.kind = "card_cleared", .detail = name_of(card) + ": " + cause});
-    }
+    store().remove_record("suspicion", record_name(card));
+    record_event({.kind = "card_cleared", .detail = name_of(card) + ": " + cause});
     cases_.erase(card);
     shared().scheduler.set_suspicion(card.worker, card.uuid, std::nullopt);
 }
@@ -100,26 +99,24 @@ void Quarantine::review() {
 }
 
 // On a shared server the fault may be one user's, such as a package that is missing on that machine, and no user may be
-// able to take a card from the others. So a suspicion holds for everyone only once another user's job fails there too.
+// able to take a card from the others. So a suspicion holds for everyone only once a second user's jobs have raised it
+// too.
 void Quarantine::take_ended(const CardKey& card, const CardAttempt& news) {
     const std::string& user = news.batch->request.user;
     const auto known = cases_.find(card);
-    if (known == cases_.end()) {
-        const Likeness likeness = Likeness::of(*news.batch);
-        const Evidence evidence =
-            has_failed_quickly(news.attempt) ? evidence_.weigh(card, likeness, now()) : Evidence{};
-        if (!is_doubtful(evidence)) return;
-        Case& opened = cases_[card];
-        opened.likeness = likeness;
-        opened.suspicion = {CardHealth::doubted, describe_failures(evidence, news), config().policy.shared ? user : "",
-                            now(), first_pause};
-        return publish(card);
-    }
-    Case& held = known->second;
-    if (held.suspicion.holds_for(user)) return take_trial(card, news);
-    held.works_for_others = held.works_for_others || has_proved_its_cards(news.attempt);
-    if (held.works_for_others || !has_failed_quickly(news.attempt)) return;
-    held.suspicion = {held.suspicion.health, held.suspicion.cause, "", now(), first_pause};
+    if (known != cases_.end() && known->second.suspicion.holds_for(user)) return take_trial(card, news);
+    if (!has_failed_quickly(news.attempt)) return;
+    const Likeness likeness = Likeness::of(*news.batch);
+    const Evidence evidence = evidence_.weigh(card, likeness, now());
+    // Someone who is debugging a script, one run after the other, has no queue that a card could eat.
+    if (!is_doubtful(evidence) || (!scheduler().has_waiting_jobs() && evidence.pace > pace_of_a_script)) return;
+
+    const bool is_for_one_user = config().policy.shared && known == cases_.end();
+    if (known != cases_.end()) store().remove_record("suspicion", record_name(card));
+    Case& opened = cases_[card] = {.likeness = likeness};
+    opened.suspicion = {CardHealth::doubted, describe_failures(evidence, news), is_for_one_user ? user : "", now(),
+                        first_pause};
+    record_event({.kind = "card_doubted", .detail = name_of(card) + ": " + opened.suspicion.cause});
     publish(card);
 }
 
@@ -147,7 +144,8 @@ void Quarantine::take_trial(const CardKey& card, const CardAttempt& news) {
 void Quarantine::review_doubt(const CardKey& card, const CardAttempt& news) {
     Case& held = cases_.at(card);
     if (held.suspicion.health != CardHealth::doubted || !held.likeness.is_like(Likeness::of(*news.batch))) return;
-    if (!is_doubtful(evidence_.weigh(card, held.likeness, now()))) return clear(card, "");
+    if (!is_doubtful(evidence_.weigh(card, held.likeness, now())))
+        return clear(card, "jobs like those fail on other cards too");
     if (held.suspicion.on_trial || !has_proved_its_cards(news.attempt) ||
         ++held.proofs_since_trial < proofs_until_trial)
         return;
@@ -166,7 +164,7 @@ void Quarantine::review_time(const CardKey& card) {
             clear(card, fmt::format("job {} runs on it", trial->launch.job));
         return;
     }
-    if (is_doubt && !scheduler().has_waiting_jobs() && suspicion.on_trial) return clear(card, "");
+    if (is_doubt && !scheduler().has_waiting_jobs() && suspicion.on_trial) return clear(card, "no job waits any more");
     suspicion.since = std::min(suspicion.since, now());  // the clock may have been set back
     if (!suspicion.on_trial && now() >= suspicion.since + suspicion.pause) {
         suspicion.on_trial = true;

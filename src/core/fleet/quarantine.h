@@ -35,7 +35,6 @@ private:
         Likeness likeness;  // of the jobs that failed
         int failed_trials = 0;
         int proofs_since_trial = 0;
-        bool works_for_others = false;
     };
 
     void take_ended(const CardKey& card, const CardAttempt& news);

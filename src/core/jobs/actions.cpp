@@ -1,6 +1,7 @@
 #include "core/jobs/actions.h"
 
 #include "core/jobs/admission.h"
+#include "core/jobs/avoidance.h"
 #include "core/jobs/dependencies.h"
 #include "core/jobs/dispatch.h"
 #include "core/jobs/explanation.h"
@@ -168,6 +169,7 @@ private:
                 break;
             case JobAction::edit:
                 job.request = edited_request(before, *batch);
+                job = steered_away(table_, std::move(job), *batch);
                 job.approved = false;
                 note = {caller_.user, "edited", describe_edit()};
                 break;

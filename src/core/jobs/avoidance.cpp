@@ -10,11 +10,10 @@ namespace {
 
 // A bad card is usually the only free one. A job keeps off it for as long as it takes other jobs to show it up.
 constexpr Duration shortest_shunning = 10s;
-constexpr int failures_until_doubt = 6;
+constexpr int failures_to_wait_for = 5;
 
-// `job` avoids the cards of its last attempt. The fault may be the whole machine's, so it avoids that if it can.
-std::optional<Avoided> most_to_avoid(const JobTable& table, const Job& job, const Batch& batch) {
-    const sched::Shape shape = shape_of(job, batch);
+// The fault may be the whole machine's, so the job avoids that if it can.
+std::optional<Avoided> most_to_avoid(const JobTable& table, const sched::Shape& shape) {
     std::optional<Avoided> avoided;
     for (const auto& [id, node] : table.scheduler().fleet().nodes()) {
         const sched::Load load =
@@ -34,14 +33,19 @@ Job steered_away(const JobTable& table, Job job, const Batch& batch) {
     job.shuns_until.reset();
     job.avoids.reset();
     if (job.attempts.empty() || !has_failed(job.attempts.back())) return job;
-    job.avoids = Avoided::cards;
-    job.avoids = most_to_avoid(table, job, batch);
-    if (!job.avoids || !has_failed_quickly(job.attempts.back())) return job;
+    sched::Shape shape = shape_of(job, batch);
+    shape.failed_on = place_of(job.attempts.back());
+    job.avoids = most_to_avoid(table, shape);
+    return job;
+}
 
+Job kept_away(const JobTable& table, Job job, const Batch& batch) {
+    job = steered_away(table, std::move(job), batch);
+    if (!job.avoids || !has_failed_quickly(job.attempts.back())) return job;
     const Attempt& attempt = job.attempts.back();
     const Time failed_at = attempt.outcome.value().at.value();
     const Duration for_others =
-        table.scheduler().has_waiting_jobs() ? failures_until_doubt * (failed_at - attempt.started_at) : 0s;
+        table.scheduler().has_waiting_jobs() ? failures_to_wait_for * (failed_at - attempt.started_at) : 0s;
     if (const Time until = failed_at + shortest_shunning + for_others; until > table.now()) job.shuns_until = until;
     return job;
 }
@@ -50,9 +54,8 @@ void end_shunning(JobTable& table) {
     while (const auto id = table.take_shunning_job()) {
         const auto before = table.find(*id);
         if (!before || before->end || before->shuns_until.value_or(Time::max()) > table.now()) continue;
-        Job job = *before;
-        job.shuns_until.reset();
-        table.update(*before, job);
+        if (before->state != JobState::running)
+            table.update(*before, steered_away(table, *before, *table.batch(before->batch)));
     }
 }
 

@@ -20,13 +20,6 @@ Meter& meter_for(JobTable& table, LaunchId launch) {
                                      .idle_timeout = request_of(job, *table.batch(job.batch)).idle_timeout};
 }
 
-// On a shared server, a job cannot give itself longer than the admin allows.
-std::optional<Duration> idle_timeout_of(const Meter& meter, const Policy& policy) {
-    if (policy.shared && meter.idle_timeout && policy.job_idle_timeout)
-        return std::min(meter.idle_timeout, policy.job_idle_timeout);
-    return meter.idle_timeout ? meter.idle_timeout : policy.job_idle_timeout;
-}
-
 std::optional<Bytes> vram_of(const sched::Node& node, LaunchId launch) {
     std::optional<Bytes> total;
     for (const CardReading& reading : node.readings) {
@@ -58,8 +51,11 @@ void save(JobTable& table, LaunchId launch, const EventNote& note = {}, std::opt
 
 void take_sample(JobTable& table, const sched::Node& node, const sched::RunningAttempt& attempt, const JobUse& sample) {
     Meter& meter = meter_for(table, sample.launch);
-    const Duration idle_timeout = idle_timeout_of(meter, table.config().policy).value_or(Duration::max());
+    const Duration idle_timeout =
+        idle_timeout_under(table.config().policy, meter.idle_timeout).value_or(Duration::max());
     const std::vector<JobNote> notes_before = notes_on_use(attempt.claim, meter.summary, false);
+    // One sample can be off, as when processes come and go while they are counted.
+    const bool stays_over_mem = attempt.claim.mem > 0 && std::min(meter.latest.mem, sample.mem) > attempt.claim.mem;
     meter.latest = sample;
     meter.sampled_at = table.now();
     meter.summary.add(sample, std::min(node.spec.idle_after, idle_timeout));
@@ -68,8 +64,7 @@ void take_sample(JobTable& table, const sched::Node& node, const sched::RunningA
 
     std::optional<StopCause> stop;
     if (sample.idle_for >= idle_timeout) stop = StopCause::idle;
-    if (node.spec.mem_overuse == Overuse::stop && is_over_mem(attempt.claim, meter.summary))
-        stop = StopCause::mem_exceeded;
+    if (node.spec.mem_overuse == Overuse::stop && stays_over_mem) stop = StopCause::mem_exceeded;
     const EventNote news = news_among(notes_before, notes_on_use(attempt.claim, meter.summary, false));
     const Duration pause = std::max(shortest_pause_between_saves, 2 * meter.history.step);
     if (stop || !news.kind.empty() || std::chrono::abs(table.now() - meter.saved_at) >= pause)
@@ -77,6 +72,13 @@ void take_sample(JobTable& table, const sched::Node& node, const sched::RunningA
 }
 
 }  // namespace
+
+// On a shared server, a job cannot give itself longer than the admin allows.
+std::optional<Duration> idle_timeout_under(const Policy& policy, std::optional<Duration> own) {
+    const bool is_bound = policy.shared && policy.job_idle_timeout && (own == 0s || own > policy.job_idle_timeout);
+    if (!own || is_bound) return policy.job_idle_timeout;
+    return own == 0s ? std::nullopt : own;
+}
 
 void take_samples(JobTable& table, const std::string& worker, const std::vector<JobUse>& samples) {
     const sched::Node& node = table.node(worker);

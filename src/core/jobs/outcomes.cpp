@@ -47,9 +47,8 @@ Ruling rule_on(const JobTable& table, const Job& job, const Batch& batch, const 
         if (outcome.exit_code == 0) return {EndReason::exit};
         // A job can grow so fast that the kernel stops it before berth does.
         const Attempt& attempt = job.attempts.back();
-        const bool was_over =
-            attempt.claim.mem > 0 && (was_measured_over_mem(attempt) || outcome.peak_with_cache > attempt.claim.mem);
-        if (outcome.out_of_memory && was_over && table.node(attempt.worker).spec.mem_overuse == Overuse::stop)
+        if (outcome.out_of_memory && was_measured_over_mem(attempt) &&
+            table.node(attempt.worker).spec.mem_overuse == Overuse::stop)
             return {EndReason::mem_exceeded};
         return retry_or_end(job, batch, outcome.ending == Ending::signalled ? EndReason::signal : EndReason::exit);
     }
@@ -141,7 +140,9 @@ std::string describe_cause(const Attempt& attempt) {
     const Outcome& outcome = attempt.outcome.value();
     if (outcome.stopped == StopCause::timeout) return "it reached its --time limit";
     if (outcome.stopped == StopCause::preempted) return "it was preempted";
-    if (outcome.stopped == StopCause::idle) return "its cards did nothing for as long as its idle timeout";
+    if (outcome.stopped == StopCause::idle)
+        return fmt::format("its cards were idle for {}, so --idle-timeout or job_idle_timeout stopped it",
+                           format_duration(attempt.use.value_or(UseSummary{}).idle_now));
     if (outcome.stopped == StopCause::mem_exceeded)
         return describe_mem_overuse(attempt.claim, attempt.use.value_or(UseSummary{}));
     if (outcome.out_of_memory) return describe_oom_kill(attempt);
@@ -189,7 +190,7 @@ void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const s
     }
     job.retries_used += ruling.costs_a_retry ? 1 : 0;
     job.cut_off_before = job.cut_off_before || ruling.uses_the_cut_off;
-    table.update(before, steered_away(table, waiting(table, std::move(job), *batch), *batch),
+    table.update(before, kept_away(table, waiting(table, std::move(job), *batch), *batch),
                  {.detail = "again, after: " + detail});
 }
 

@@ -120,11 +120,15 @@ void JobTable::remember_noted_job(const Job& job) {
 sched::Shape shape_of(const Job& job, const Batch& batch) {
     sched::Shape shape = sched::Shape::in_batch(request_of(job, batch), batch.id(), batch.max_running, batch.refusals);
     if (!job.avoids) return shape;
-    sched::FailedOn failed_on{.worker = job.attempts.back().worker,
-                              .shunned = job.shuns_until ? *job.avoids : Avoided::nothing};
-    for (const CardClaim& card : job.attempts.back().claim.cards) failed_on.cards.push_back(card.uuid);
-    shape.failed_on = std::move(failed_on);
+    shape.failed_on = place_of(job.attempts.back());
+    if (job.shuns_until) shape.failed_on->shunned = *job.avoids;
     return shape;
+}
+
+sched::FailedOn place_of(const Attempt& attempt) {
+    sched::FailedOn place{attempt.worker};
+    for (const CardClaim& card : attempt.claim.cards) place.cards.push_back(card.uuid);
+    return place;
 }
 
 void JobTable::add_batch(const Batch& batch, const Context& context, const std::string& key,

@@ -141,6 +141,7 @@ private:
 
 sched::Shape shape_of(const Job& job, const Batch& batch);
 
+sched::FailedOn place_of(const Attempt& attempt);
 std::map<std::string, int64_t> by_name(const Tally& tally);
 
 // The same job, ended.
