@@ -31,7 +31,7 @@ berth_layer(worker USES base model os config gpu net api keeper pool)
 
 berth_layer(core/common USES base config sched api store pool)
 berth_layer(core/jobs USES base model sched api core/common)
-berth_layer(core/fleet USES base model api core/jobs)
+berth_layer(core/fleet USES base model sched api core/jobs)
 berth_layer(core/pools USES base sched pool core/fleet)
 berth_layer(core USES base api core/jobs core/pools)
 berth_layer(views USES model sched api core/jobs core)

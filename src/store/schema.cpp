@@ -35,7 +35,7 @@ CREATE TABLE events (
 CREATE TABLE records (kind TEXT, name TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, name)) WITHOUT ROWID;
 )",
                            R"(
-    CREATE TABLE samples (job INTEGER, launch INTEGER, record TEXT NOT NULL, PRIMARY KEY (job, launch));
+CREATE TABLE samples (job INTEGER, launch INTEGER, record TEXT NOT NULL, PRIMARY KEY (job, launch));
 )"};
 
 int checked_format(SQLite::Database& database) {

@@ -1,6 +1,7 @@
 """Every later version opens the database of each released format whole.
 
-formats/N.db is what a server of format N left behind, and N.json what that server said of it. Neither is ever changed.
+formats/N.db is what a server of format N left behind, and N.json what that server said of it. Neither changes once
+that format has been released.
 """
 import json
 import shutil
@@ -37,6 +38,8 @@ def test_jobs_events_workers_and_tokens_are_all_there(berth, said):
     assert known_part(berth.json("events")[:len(said["events"])], said["events"]) == said["events"]
     assert known_part(berth.json("token", "list"), said["tokens"]) == said["tokens"]
     assert known_part(berth.workers()["laptop"], said["laptop"]) == said["laptop"]
+    for job, samples in said.get("samples", {}).items():
+        assert known_part(json.loads(berth.http("GET", f"/v1/jobs/{job}/samples")[1]), samples) == samples
     assert berth.submit("true") == said["running"] + 1
 
 

@@ -192,3 +192,14 @@ def test_every_printed_id_is_there_after_a_power_cut(vm):
     vm.await_server()
     assert {int(line) for line in printed} <= {job["id"] for job in vm.bob.json("ls")}
     assert vm.ann.await_state(running, "failed")["end_reason"] == "lost"
+
+
+def test_a_reboot_lets_a_job_save_and_it_goes_on_afterwards(vm):
+    serve(vm, "shared")
+    vm.root.sh("systemctl enable berth")
+    saves = 'cd "$BERTH_CHECKPOINT_DIR"; cat state && exit; trap "sleep 1; echo saved >state; exit 143" TERM; echo ready; sleep 900 & wait'
+    job = vm.ann.submit("--retries", 1, "sh", "-c", saves)
+    vm.ann.await_output(job, "ready")
+    vm.reboot()
+    vm.ann("wait", job)
+    assert vm.ann("logs", job).stdout.endswith("saved\n")

@@ -51,6 +51,15 @@ class Machine:
     def power(self, command):
         subprocess.run([ROOT / "tests/vm/local-vm", command, DIRECTORY], check=True)
 
+    def reboot(self):
+        def boot_id():
+            return subprocess.run([*self.root.ssh, "cat /proc/sys/kernel/random/boot_id"], capture_output=True).stdout
+
+        before = boot_id()
+        self.root.sh("systemd-run --quiet --on-active=1 systemctl reboot")
+        eventually(lambda: boot_id() not in (before, b""), timeout=300)
+        self.await_server()
+
     def install(self, deb):
         self.root.write("/tmp/berth.deb", deb.read_bytes())
         self.root.sh("dpkg -i /tmp/berth.deb; systemctl daemon-reload")

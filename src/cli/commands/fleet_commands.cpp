@@ -168,7 +168,7 @@ Commands fleet_commands() {
         {"pools resume", "NAME", "Clear a pool's back-off or pause", {}, "berth pools resume cluster", resume_pool},
         {"usage",
          "",
-         "Sum up the GPU and CPU hours that jobs held, and their GPU memory, by user and project",
+         "Sum up GPU hours, CPU hours and GPU memory by user and project",
          {{"since", "DURATION", "How far back (default 30d)"}, json_option()},
          "berth usage --since 7d",
          usage}};
