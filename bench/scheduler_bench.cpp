@@ -4,9 +4,9 @@
 #include <array>
 #include <random>
 
-#include "sched/scheduler.h"
 #include "base/json_mapping.h"
 #include "model/use.h"
+#include "sched/scheduler.h"
 
 namespace berth {
 namespace {
@@ -52,7 +52,8 @@ void sample_for_a_week(benchmark::State& state) {
         UseHistory history;
         for (Time at; at < Time(7 * 24h); at += 1s) {
             history.add({at, 1s, part(random), 64 * part(random), 500 * gibibyte, 640 * gibibyte});
-            if (at.time_since_epoch() % 10min == 0s) most_bytes = std::max(most_bytes, to_compact_json(rounded(history)).size());
+            if (at.time_since_epoch() % 10min == 0s)
+                most_bytes = std::max(most_bytes, to_compact_json(rounded(history)).size());
         }
     }
     state.counters["stored_bytes"] = static_cast<double>(most_bytes);

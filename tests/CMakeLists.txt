@@ -19,7 +19,6 @@ target_link_libraries(fuzzer PRIVATE berth_views berth_gpu berth_net berth_sim -
 
 add_library(failing_disk MODULE faults/failing_disk.cpp)
 target_link_libraries(failing_disk PRIVATE ${CMAKE_DL_LIBS})
-target_compile_options(failing_disk PRIVATE -U_FORTIFY_SOURCE)  # which would define pread64 itself
 set_target_properties(failing_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
 foreach(driver new old)

@@ -20,7 +20,8 @@ Allowance::Portion Allowance::take(const std::string& holder, int64_t amount) {
     by_holder_[holder] += amount;
     return {this, [self = shared_from_this(), holder, amount](void* /*allowance*/) {
                 self->held_ -= amount;
-                if ((self->by_holder_[holder] -= amount) == 0) self->by_holder_.erase(holder);
+                self->by_holder_[holder] -= amount;
+                if (self->held_by(holder) == 0) self->by_holder_.erase(holder);
             }};
 }
 

@@ -62,5 +62,5 @@ class Slurm:
 
 
 # Its backend takes every order, and none of them ever starts.
-IDLE_POOL = '[server]\nlisten = "127.0.0.1:0"\n' + pool(backend="command", tick="10s", submit_command=["echo", "1"],
-                                                      list_command=["true"], cancel_command=["true"])
+IDLE_POOL = '[server]\nlisten = "127.0.0.1:0"\n' + pool(
+    backend="command", tick="10s", submit_command=["echo", "1"], list_command=["true"], cancel_command=["true"])

@@ -2,6 +2,8 @@
 // - While the file that FAIL_SYNCS_WHILE names exists, each sync fails.
 // - While the one that LOSE_LOCKS_WHILE names exists, each descriptor that SQLite uses goes bad until it is closed, as
 //   fcntl(2) says of one whose lock NFS has lost.
+#undef _FORTIFY_SOURCE  // which would define pread64 itself
+
 #include <dlfcn.h>
 #include <unistd.h>
 

@@ -136,7 +136,7 @@ TEST(Quarantine, AThirdOfThePointsFailingSetsNothingAsideAndCostsLittleTime) {
     std::vector<std::function<bool(JobId)>> patterns{
         [](JobId id) { return id % 3 == 0; }, [](JobId id) { return id / 8 % 3 == 1; },
         [](JobId id) { return id > 100 && id <= 200; }, [](JobId id) { return id > 200; }};
-    for (int seed = 0; seed < 20; ++seed)
+    for (int64_t seed = 0; seed < 20; ++seed)
         patterns.emplace_back([seed](JobId id) { return std::mt19937_64(1000 * seed + id)() % 3 == 0; });
     for (const auto& is_bad : patterns) {
         // Real jobs do not all end in the same second.

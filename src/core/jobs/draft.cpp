@@ -13,7 +13,7 @@ constexpr size_t longest_label = 1024;
 constexpr size_t most_limits = 64;
 // A job's record holds each of its attempts.
 constexpr int most_retries = 10'000;
-constexpr size_t most_awaited_ranges = 100'000;
+constexpr size_t most_ranges_awaited_by_a_job = 100'000;
 
 void check_string(std::string_view text, const char* what) {
     if (contains(text, '\0')) fail(Fault::usage, "{} holds a NUL byte; if it is UTF-16 text, save it as UTF-8", what);
@@ -152,8 +152,8 @@ Bytes bulk_of(const api::Submission& submission, const std::vector<std::string_v
 
 IdRanges awaited_ids(const std::string& text) {
     IdRanges ids = text.empty() ? IdRanges() : parse_ids(text);
-    if (ids.size() > most_awaited_ranges)
-        fail(Fault::too_large, "a job can wait for at most {} ranges of ids", most_awaited_ranges);
+    if (ids.size() > most_ranges_awaited_by_a_job)
+        fail(Fault::too_large, "a job can wait for at most {} ranges of ids", most_ranges_awaited_by_a_job);
     return ids;
 }
 

@@ -127,7 +127,7 @@ void withdraw_attempt(JobTable& table, const Job& before, const Outcome& outcome
 }
 
 std::string describe_oom_kill(const Attempt& attempt) {
-    const std::string killed = "killed because the machine ran out of memory";
+    std::string killed = "killed because the machine ran out of memory";
     const auto peak = attempt.outcome.value().peak_with_cache;
     if (attempt.claim.mem == 0) return killed + "; it gave no --mem, so none was kept for it";
     if (was_measured_over_mem(attempt)) return killed + "; " + describe_mem_overuse(attempt.claim, attempt.use.value());
