@@ -158,12 +158,12 @@ private:
         }
         if (!makes_room_) return false;
         if (has_reservation && scheduler_.reserved_.at(turn.id()).preempts) {
-            renew_reservation(turn, ask, plan_preemption);
+            renew_reservation(turn, plan_preemption);
         } else if (preempt(turn, ask, ranking)) {
             return true;
         } else if (has_reservation) {
             met_job_short_of_room_ = true;
-            renew_reservation(turn, ask, plan_waiting);
+            renew_reservation(turn, plan_waiting);
         } else {
             reserve(turn, ask, ranking);
         }
@@ -233,12 +233,17 @@ private:
         return reservation;
     }
 
-    // Once a pass is enough, and keeps two reservations from redrawing each other for ever.
+    // Once a pass is enough, and keeps two reservations from redrawing each other for ever. It stays on its cards if it
+    // can, since other jobs were started, stopped or passed over because of where it is.
     template <class Planner>
-    void renew_reservation(const Turn& turn, const Ask& ask, const Planner& planner) {
+    void renew_reservation(const Turn& turn, const Planner& planner) {
         if (!renewed_.insert(turn.id()).second) return;
         const NodeId node = scheduler_.reserved_.at(turn.id()).node;
-        auto reservation = plan_on(node, ask, planner);
+        Shape staying = turn.shape;
+        staying.request.prefer_devices.clear();
+        for (const CardClaim& card : scheduler_.reservation_of(turn.id()).claim.cards)
+            staying.request.prefer_devices.push_back(card.index);
+        auto reservation = plan_on(node, scheduler_.ask(staying, now_, turn.id()), planner);
         if (!reservation) {
             scheduler_.give_up_reservation(turn.id());
         } else if (!same_room(*reservation, scheduler_.reservation_of(turn.id()))) {
