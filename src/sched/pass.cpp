@@ -188,7 +188,9 @@ private:
         auto plan = best_plan(ask, ranking, plan_preemption, [](const Node& node, const Reservation& reservation) {
             return victims_of(node, reservation).size();
         });
-        if (!plan) return false;
+        // Nothing is stopped for a job that would take the quota which another's reservation counts on.
+        if (!plan || scheduler_.limit_on(ask, plan->reservation.claim.total_share(), AsStarted::all_reservations))
+            return false;
         adopt(turn, std::move(*plan));
         return true;
     }
@@ -243,7 +245,11 @@ private:
         staying.request.prefer_devices.clear();
         for (const CardClaim& card : scheduler_.reservation_of(turn.id()).claim.cards)
             staying.request.prefer_devices.push_back(card.index);
-        auto reservation = plan_on(node, scheduler_.ask(staying, now_, turn.id()), planner);
+        const Ask ask = scheduler_.ask(staying, now_, turn.id());
+        // A better plan could take the room that victims are being stopped for, so it waits until they have gone.
+        const bool has_victims = std::ranges::any_of(scheduler_.fleet_.at(node).reservations, &Reservation::preempts);
+        auto reservation = has_victims ? plan_on(node, ask, plan_as_before) : std::nullopt;
+        if (!reservation) reservation = plan_on(node, ask, planner);
         if (!reservation) {
             scheduler_.give_up_reservation(turn.id());
         } else if (!same_room(*reservation, scheduler_.reservation_of(turn.id()))) {

@@ -136,6 +136,20 @@ std::optional<Reservation> plan_preemption(const Node& node, const Ask& ask) {
     return best;
 }
 
+std::optional<Reservation> plan_as_before(const Node& node, const Ask& ask) {
+    Node when_drawn = node;
+    auto& reservations = when_drawn.reservations;
+    const auto own = std::ranges::find(reservations, ask.job, &Reservation::job);
+    Reservation kept = *own;
+    // Later ones of its own priority were drawn around it.
+    const auto is_no_higher = [&](const Reservation& other) { return other.priority <= kept.priority; };
+    reservations.erase(std::remove_if(own, reservations.end(), is_no_higher), reservations.end());
+    auto claim = place_after(when_drawn, ask, kept.in_the_way);
+    if (!claim) return std::nullopt;
+    kept.claim = std::move(*claim);
+    return kept;
+}
+
 std::vector<LaunchId> victims_of(const Node& node, const Reservation& reservation) {
     Launches victims = reservation.in_the_way;
     std::erase_if(victims, [&](LaunchId launch) { return node.attempt(launch)->stopping; });

@@ -112,11 +112,12 @@ const Reservation& Scheduler::reservation_of(JobId job) const {
 
 // A job that waits for its victims counts as started. Otherwise a batch would evict for more jobs than it may run,
 // and a lesser job could take the quota that the eviction was for.
-std::optional<Limit> Scheduler::limit_on(const Ask& ask, Share share) const {
+std::optional<Limit> Scheduler::limit_on(const Ask& ask, Share share, AsStarted counted) const {
     std::optional<Accounts> with_reservations;
     for (const auto& [job, reserved] : reserved_) {
         const Request& request = reserved.shape.request;
-        if (job == ask.job || !reserved.preempts || request.priority < ask.request().priority) continue;
+        const bool counts = reserved.preempts || counted == AsStarted::all_reservations;
+        if (job == ask.job || !counts || request.priority < ask.request().priority) continue;
         if (!with_reservations) with_reservations = accounts_;
         with_reservations->open(
             make_attempt({job}, reserved.shape.throttled_batch, request, reservation_of(job).claim, ask.now));

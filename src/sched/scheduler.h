@@ -27,6 +27,9 @@ struct Decisions {
     std::vector<Preemption> preemptions;
 };
 
+// Which jobs that have only reserved room count against a quota, if their priority is no lower than the asking job's.
+enum class AsStarted { preemptors, all_reservations };
+
 // State and a time in, decisions out: it has no I/O and no clock, and a seed fixes its draws. A copy answers "what if".
 class Scheduler {
 public:
@@ -73,7 +76,7 @@ public:
     // The limit that holds the job back on every worker.
     std::optional<Limit> limit_on(const Ask& ask) const;
     // The same, for a claim of that share.
-    std::optional<Limit> limit_on(const Ask& ask, Share share) const;
+    std::optional<Limit> limit_on(const Ask& ask, Share share, AsStarted counted = AsStarted::preemptors) const;
 
     const std::vector<PoolOffer>& pool_offers() const { return pool_offers_; }
     std::vector<Vacancy> vacancies(Time now) const;

@@ -112,6 +112,33 @@ TEST(Preemption, KeepsItsPlaceInAQuotaFromLesserJobs) {
     EXPECT_TRUE(bench.running.contains(urgent));
 }
 
+TEST(Preemption, LeavesAReservationTheQuotaThatItCountsOn) {
+    Bench bench({.reserve_after = 0s, .quotas = {{.user = "late", .max_gpus = whole_card}}});
+    bench.add(worker("desk", 2));
+    const JobId fixed = bench.submit({{"devices", "0"}, {"gpus", "1"}});
+    bench.submit({{"gpus", "1"}, {"preemptible", "true"}});
+    const JobId first = bench.submit({{"devices", "0"}, {"gpus", "1"}, {"priority", "1"}}, "late");
+    bench.submit({{"gpus", "1"}, {"priority", "1"}}, "late");
+    EXPECT_TRUE(bench.victims.empty());
+    bench.finish(fixed);
+    EXPECT_TRUE(bench.running.contains(first));
+}
+
+TEST(Reservation, StaysOnItsCardWhenAnotherFallsFree) {
+    Bench bench({.gpu_packing = Packing::spread, .reserve_after = 0s});
+    bench.add(worker("desk", 2, 4));
+    const JobId small = bench.submit({{"devices", "0"}, {"gpus", "0.5"}, {"cpus", "0.5"}});
+    bench.submit({{"cpus", "1"}});
+    const JobId waiting = bench.submit({{"gpus", "0.25"}, {"cpus", "3.5"}});
+    const auto reserved_card = [&] {
+        return bench.scheduler.fleet().find("desk")->reservations.at(0).claim.cards.at(0).index;
+    };
+    ASSERT_TRUE(bench.scheduler.has_reservation(waiting));
+    ASSERT_EQ(reserved_card(), 1);
+    bench.finish(small);
+    EXPECT_EQ(reserved_card(), 1);
+}
+
 TEST(Quota, SteersAJobToTheCardOnWhichItIsWithinIt) {
     Bench bench({.quotas = {{.max_gpus = whole_card / 2}}});
     WorkerSpec spec = worker("desk", 2);
