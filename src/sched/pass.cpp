@@ -30,6 +30,13 @@ bool same_room(const Reservation& one, const Reservation& other) {
            std::ranges::equal(one.claim.cards, other.claim.cards, same_card);
 }
 
+// Room that victims are being stopped for is not taken by a job that could only wait in it. They would have stopped
+// for nothing, and could start and be stopped again without end.
+std::optional<Reservation> plan_new_wait(const Node& node, const Ask& ask) {
+    const auto would_be_displaced = [&](const Reservation& other) { return other.preempts && !binds(other, ask); };
+    return std::ranges::any_of(node.reservations, would_be_displaced) ? std::nullopt : plan_waiting(node, ask);
+}
+
 }  // namespace
 
 class Scheduler::Pass {
@@ -204,7 +211,7 @@ private:
             std::ranges::find(scheduler_.reserved_, false, [](const auto& entry) { return entry.second.preempts; });
         const bool taken = current != scheduler_.reserved_.end();
         if (taken && current->second.shape.request.priority >= ask.request().priority) return;
-        auto plan = best_plan(ask, ranking, plan_waiting, [](const Node& /*node*/, const Reservation& reservation) {
+        auto plan = best_plan(ask, ranking, plan_new_wait, [](const Node& /*node*/, const Reservation& reservation) {
             return std::pair(reservation.expected_start.value_or(Time::max()), reservation.in_the_way.size());
         });
         met_job_short_of_room_ = plan.has_value();

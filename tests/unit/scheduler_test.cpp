@@ -124,6 +124,20 @@ TEST(Preemption, LeavesAReservationTheQuotaThatItCountsOn) {
     EXPECT_TRUE(bench.running.contains(first));
 }
 
+TEST(Preemption, IsNotUndoneByAJobThatTheVictimsQuotaHadHeldBack) {
+    Bench bench({.reserve_after = 0s, .quotas = {{.user = "owner", .max_gpus = 2 * whole_card}}});
+    bench.add(worker("desk", 3));
+    bench.submit({{"devices", "0"}, {"gpus", "1"}});
+    bench.submit({{"devices", "1"}, {"gpus", "0.5"}});
+    const JobId victim = bench.submit({{"gpus", "1"}, {"preemptible", "true"}}, "owner");
+    bench.submit({{"devices", "0,1"}, {"gpus", "2"}, {"priority", "2"}}, "owner");
+    const JobId urgent = bench.submit({{"gpus", "1.5"}, {"priority", "1"}});
+    ASSERT_EQ(bench.victims, std::set{victim});
+    bench.finish(victim);
+    EXPECT_TRUE(bench.running.contains(urgent));
+    EXPECT_TRUE(bench.victims.empty());
+}
+
 TEST(Reservation, StaysOnItsCardWhenAnotherFallsFree) {
     Bench bench({.gpu_packing = Packing::spread, .reserve_after = 0s});
     bench.add(worker("desk", 2, 4));
