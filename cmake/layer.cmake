@@ -11,6 +11,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # GCC 12 and 13 report these falsely inside the standard library (GCC bugs 105651 and 80635).
     target_compile_options(berth_settings INTERFACE -Wno-restrict -Wno-maybe-uninitialized
         -Wno-stringop-overread -Wno-stringop-overflow)
+    # A unity build includes the sources, so GCC takes them for headers and objects to their private types.
+    target_compile_options(berth_settings INTERFACE -Wno-subobject-linkage)
 endif()
 target_link_libraries(berth_settings INTERFACE Boost::headers Threads::Threads)
 
