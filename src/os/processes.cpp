@@ -127,7 +127,8 @@ void signal_all(const std::vector<Process>& processes, int signal) {
 }
 
 void kill_with_groups(const std::vector<Process>& processes) {
-    std::set<pid_t> groups{0, 1, getpgrp()};  // these are never a job's
+    // These are never a job's. The kernel gives -1 as the group of a process that is being reaped.
+    std::set<pid_t> groups{-1, 0, 1, getpgrp()};
     for (const Process& process : processes) {
         if (groups.insert(process.group).second) kill(-process.group, SIGKILL);
         kill(process.pid, SIGKILL);
