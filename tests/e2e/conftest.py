@@ -1,6 +1,5 @@
 import pwd
 import shutil
-import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,10 +10,6 @@ from driver import Driver
 from fleet import Fleet
 from harness import Berth
 from slurm import Slurm
-
-# Under nohup or in a script's background these are ignored, which every process that a test signals would inherit.
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
-signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
