@@ -64,15 +64,11 @@ def test_a_config_as_people_type_it(berth):
 
 
 def test_every_help_has_an_example_and_starts_no_server(berth):
-    def listed(text):
-        return [line.split()[0] for line in text.partition("Commands:\n")[2].split("\n\n")[0].splitlines()]
-
-    commands = [[name] for name in listed(berth("--help").stdout)]
+    commands = list(reference.all_commands())
     assert len(commands) > 20
     for command in commands:
         text = berth(*command, "--help").stdout
         assert f"berth {command[0]}" in text.partition("Example:")[2]
-        commands += [[*command, name] for name in listed(text)]
     berth("server", "status", code=1)
 
 
