@@ -16,30 +16,33 @@ include(cmake/hardening.cmake)
 include(cmake/layer.cmake)
 
 # Each folder of src/ names the layers that it may include. tests/e2e/test_layers.py holds the code to this list.
-berth_layer(base LIBRARIES Boost::json)
+berth_layer(base LIBRARIES Boost::json OpenSSL::Crypto)
 berth_layer(model USES base)
 berth_layer(sched USES base model)
 berth_layer(os USES base)
+berth_layer(transfer USES base os)
+berth_layer(snapshot USES base model os transfer LIBRARIES ${ZSTD_LIBRARY})
 berth_layer(config USES base model os)
 berth_layer(gpu USES base model os config LIBRARIES ${CMAKE_DL_LIBS})
 berth_layer(net USES base os LIBRARIES Boost::url OpenSSL::SSL)
 berth_layer(api USES base model os)
-berth_layer(store USES base model os LIBRARIES ${SQLITECPP_LIBRARY} ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
-berth_layer(keeper USES base model os api)
+berth_layer(store USES base model os snapshot LIBRARIES ${SQLITECPP_LIBRARY} ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
+berth_layer(keeper USES base model os snapshot api)
 berth_layer(pool USES base model os api)
-berth_layer(worker USES base model os config gpu net api keeper pool)
+berth_layer(worker USES base model os transfer snapshot config gpu net api keeper pool)
 
 berth_layer(core/common USES base config sched api store pool)
-berth_layer(core/jobs USES base model sched api core/common)
+berth_layer(core/jobs USES base model sched transfer api store core/common)
 berth_layer(core/fleet USES base model sched api core/jobs)
 berth_layer(core/pools USES base sched pool core/fleet)
 berth_layer(core USES base api core/jobs core/pools)
 berth_layer(views USES model sched api core/jobs core)
-berth_layer(server USES base os config net api store pool worker core/common core/jobs core views)
+berth_layer(server USES base os transfer snapshot config net api store pool worker
+    core/common core/jobs core views)
 berth_layer(sim USES base model sched)
 
 berth_layer(terminal USES base model os)
-berth_layer(client USES base os config net api terminal)
+berth_layer(client USES base os transfer snapshot config net api terminal)
 berth_layer(cli/flags USES base os net api terminal)
 berth_layer(cli/render USES base api terminal client)
 berth_layer(cli/help USES base cli/flags)
@@ -47,7 +50,7 @@ berth_layer(cli/doctor USES base os config gpu pool worker terminal client cli/f
 berth_layer(top USES base os api terminal client cli/render)
 berth_layer(mcp USES base os client cli/flags)
 berth_layer(dashboard USES base os net api terminal client)
-berth_layer(cli/commands USES base model os config sched gpu keeper worker server sim terminal client
+berth_layer(cli/commands USES base model os transfer snapshot config sched gpu keeper worker server sim terminal client
     cli/flags cli/render cli/help cli/doctor top mcp dashboard)
 berth_layer(cli USES base os terminal cli/help cli/commands)
 
@@ -55,6 +58,7 @@ add_executable(berth src/main.cpp)
 target_link_libraries(berth PRIVATE berth_cli)
 target_link_options(berth PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed)
 
+include(cmake/python_redirect.cmake)
 include(cmake/web.cmake)
 include(cmake/install.cmake)
 

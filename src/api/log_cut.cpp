@@ -63,16 +63,12 @@ bool cut_down_to(const os::Path& log, Bytes keep) {
     return widen_cut(log, between_lines(log, {start_kept, size - (keep - start_kept)}));
 }
 
-Bytes least_free_space(const os::Disk& disk) {
-    return std::min(256 * mebibyte, disk.size / 8);
-}
-
 bool keep_within_bounds(const os::Path& log, Bytes max_log, Bytes added) {
     if (max_log > 0 && !cut_down_to(log, max_log)) return false;
     const auto disk = os::disk_of(log);
-    if (!disk || disk->available >= least_free_space(*disk)) return true;
+    if (!disk || disk->available >= os::least_free_space(*disk)) return true;
     const Bytes kept = kept_of(log);
-    return cut_down_to(log, kept > least_free_space(*disk) ? kept / 2 : kept - added);
+    return cut_down_to(log, kept > os::least_free_space(*disk) ? kept / 2 : kept - added);
 }
 
 // The cut is looked up after the bytes are read, since it may grow meanwhile.

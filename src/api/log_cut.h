@@ -30,9 +30,6 @@ bool widen_cut(const os::Path& log, LogCut wanted);
 // The same, so that about `keep` bytes are left.
 bool cut_down_to(const os::Path& log, Bytes keep);
 
-// With less than this free, logs give way to the database and to everything else on the disk.
-Bytes least_free_space(const os::Disk& disk);
-
 // Cuts a log that is over `max_log`, unless that is 0. On a disk that is nearly full it halves a large log, and takes
 // from any other what was just `added`. False if it could not.
 bool keep_within_bounds(const os::Path& log, Bytes max_log, Bytes added);

@@ -53,6 +53,7 @@ void check_hello(const Hello& hello) {
     check_range(spec.gpu_sharing_factor, 10'000, "gpu_sharing_factor");
     check_range(spec.gpus_per_group, 1024, "gpus_per_group");
     check_range(spec.foreign_tolerance, whole_card, "foreign_tolerance");
+    check_range(std::ssize(spec.workspaces.bytes), 2048, "the length of workspace_dir");
     check_cards(spec.cards, hello.readings);
     check_range(std::ssize(hello.launches), 50'000, "the number of launches");
     for (const HeldLaunch& launch : hello.launches) {

@@ -49,8 +49,9 @@ struct Started {
     LaunchId id;
     int pid = 0;
     std::string commit;
+    Strings changed_files;
 };
-BOOST_DESCRIBE_STRUCT(Started, (), (id, pid, commit))
+BOOST_DESCRIBE_STRUCT(Started, (), (id, pid, commit, changed_files))
 
 struct Ended {
     LaunchId id;
@@ -100,7 +101,7 @@ BOOST_DESCRIBE_STRUCT(UseReport, (), (cards, jobs))
 struct ToServer {
     std::optional<Hello> hello;
     std::optional<Started> started;
-    std::optional<LaunchId> vacated;  // it has ended, but `ended` waits until the server has its log
+    std::optional<LaunchId> vacated;  // it has ended, but `ended` waits until the server has its log and files
     std::optional<Ended> ended;
     std::optional<CardReport> cards;
     std::optional<UseReport> use;
@@ -137,11 +138,14 @@ struct Launch {
     std::string submit_host;
     bool in_git_checkout = false;
     RawText checkpoint_root;
+    JobId batch = 0;
+    std::optional<Workspace> workspace;  // `cwd` is in it
+    bool worker_env = false;             // the environment in `context` is to be the user's login environment there
 };
 BOOST_DESCRIBE_STRUCT(Launch, (),
                       (id, attempt, index, argv, shell, cwd, context, claim, time, grace, max_log, separate_stderr,
                        server_takes_switches, takes_input, sized_by_use, user, submit_host, in_git_checkout,
-                       checkpoint_root))
+                       checkpoint_root, batch, workspace, worker_env))
 
 struct Stop {
     LaunchId id;

@@ -16,6 +16,10 @@ struct Submission {
     bool shell = false;
     std::string name;
     RawText cwd;
+    std::optional<Snapshot> snapshot;  // one that the server has been sent
+    bool no_snapshot = false;          // whatever [defaults] say
+    bool can_snapshot = false;         // if [defaults] ask for one, the client wants to be told, and will make it
+    bool worker_env = false;
     Context context;
     Resources resources;
     std::optional<int64_t> count;
@@ -37,9 +41,9 @@ struct Submission {
     std::string key;  // a repeat with the same key gets the same ids
 };
 BOOST_DESCRIBE_STRUCT(Submission, (),
-                      (command, lines, shell, name, cwd, context, resources, count, sweep, max_running, retries, after,
-                       after_any, hold, now, dry_run, refuse_unschedulable, separate_stderr, input, cwd_missing, via,
-                       host, commit, key))
+                      (command, lines, shell, name, cwd, snapshot, no_snapshot, can_snapshot, worker_env, context,
+                       resources, count, sweep, max_running, retries, after, after_any, hold, now, dry_run,
+                       refuse_unschedulable, separate_stderr, input, cwd_missing, via, host, commit, key))
 
 BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject)
 

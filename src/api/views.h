@@ -84,6 +84,9 @@ struct JobView {
     Strings command;
     bool shell = false;  // the last word of `command` is a line for a shell
     std::string cwd;
+    std::optional<std::string> snapshot;  // only its owner sees these three
+    std::optional<RawText> checkout;      // the top of what was frozen, on its submitter's machine
+    std::optional<RawText> workspace;     // on the worker of its latest attempt
     std::string needs;
     RequestView request;
     std::string project;
@@ -111,9 +114,10 @@ struct JobView {
 BOOST_DESCRIBE_STRUCT(JobView, (),
                       (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
                        ended_at, verdict, summary, nearest_worker, stopping, worker_offline, name, command, shell, cwd,
-                       needs, request, project, priority, preemptible, time_limit, idle_timeout, max_log_bytes,
-                       retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse, usage, suggested_request,
-                       commit_at_submit, commit_at_start, code_changed, notes, last_line, history))
+                       snapshot, checkout, workspace, needs, request, project, priority, preemptible, time_limit,
+                       idle_timeout, max_log_bytes, retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse,
+                       usage, suggested_request, commit_at_submit, commit_at_start, code_changed, notes, last_line,
+                       history))
 
 struct Samples {
     std::optional<int> attempt;  // from 1; none if the job has not run
@@ -315,10 +319,12 @@ struct ServerStatus {
     bool read_only = false;
     int64_t running = 0;
     int64_t waiting = 0;
+    Bytes snapshot_file_limit_bytes = 0;
 };
 BOOST_DESCRIBE_STRUCT(ServerStatus, (),
                       (pid, version, abilities, host, started_at, shared, address, config, config_changed,
-                       state_directory, storage_error, user, admin, read_only, running, waiting))
+                       state_directory, storage_error, user, admin, read_only, running, waiting,
+                       snapshot_file_limit_bytes))
 
 // On a page of jobs or events: where the next page starts.
 constexpr const char* next_header = "berth-next";

@@ -12,7 +12,7 @@ namespace berth {
 // Decides an error's HTTP status and exit code. The names are the API's public codes, which docs/api.md lists.
 BOOST_DEFINE_ENUM_CLASS(Fault, usage, unauthorized, forbidden, not_found, no_such_job, no_such_worker, no_such_pool,
                         no_such_route, refused, unschedulable, cannot_start_now, key_reused, nothing_to_change,
-                        too_large, unavailable, busy, system, storage)
+                        snapshot_wanted, snapshot_missing, too_large, unavailable, busy, system, storage)
 
 // An error for a person to read: it names the cause and, where there is one, the fix.
 class Error : public std::runtime_error {

@@ -77,7 +77,7 @@ void start_server(const Home& home, bool take_over) {
     const os::Path installed = os::own_executable();
     os::Pipe news = os::make_pipe();
     const pid_t starter = os::spawn_daemon(os::exists(installed) ? installed : os::running_executable, arguments,
-                                           environment, news.write_end.get());
+                                           environment, {news.write_end.get()});
     news.write_end = {};
     std::string said;
     while (os::read_some(news.read_end.get(), said)) {

@@ -17,6 +17,7 @@ using Clock = std::chrono::steady_clock;
 
 // After `server stop`, a waiting client leaves this long for whoever stopped it to start the next one.
 constexpr Duration pause_after_stop = 2s;
+constexpr Duration patience_with_transfers = 3min;
 
 net::Invitation named_server(const std::string& text) {
     try {
@@ -126,6 +127,46 @@ void Client::each_page(const std::string& path, net::Fields query,
         if (next.empty() || next == query["from"]) return;
         query["from"] = next;
     }
+}
+
+void Client::each_job(const IdRanges& ids, const std::function<void(const api::JobView&)>& visit) {
+    if (count_ids(ids) == 1) return visit(get<api::JobView>(job_path(ids.front().first)));
+    for (const IdRange range : ids) {
+        each_page("/v1/jobs", {{"ids", format_ids({range})}}, [&](const std::string& page) {
+            for (const auto& job : from_json<std::vector<api::JobView>>(page)) visit(job);
+        });
+    }
+}
+
+void Client::converse(net::HttpRequest request, const std::function<void(transfer::Wire&)>& talk) {
+    request.headers["upgrade"] = net::stream_protocol;
+    bool has_begun = false;
+    for (auto last_progress = Clock::now();; std::this_thread::sleep_for(100ms)) {
+        try {
+            send(request);
+            const std::shared_ptr<net::HttpClient> stream = std::move(connection_);
+            const auto read = [&](std::span<char> into) {
+                const size_t count = stream->read(into);
+                if (count > 0) last_progress = Clock::now();
+                return count;
+            };
+            transfer::Wire wire(read, std::bind_front(&net::HttpClient::write, stream));
+            has_begun = true;
+            return talk(wire);
+        } catch (const Error& error) {
+            // A server or a worker that was there a moment ago is probably restarting.
+            const bool may_pass = error.fault() == Fault::busy || (has_begun && error.fault() == Fault::unavailable);
+            if (!may_pass || Clock::now() - last_progress > patience_with_transfers) throw;
+        }
+    }
+}
+
+api::ServerStatus Client::require(Ability ability) {
+    auto status = get<api::ServerStatus>("/v1/server");
+    if (has_ability(status.abilities, ability)) return status;
+    std::string flag = code_of(ability);
+    std::ranges::replace(flag, '_', '-');
+    fail(Fault::refused, "the server runs an older berth, which has no support for --{}; upgrade and restart it", flag);
 }
 
 void Client::be_patient() {

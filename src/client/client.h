@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "config/home.h"
 #include "net/http_client.h"
+#include "transfer/wire.h"
 
 namespace berth {
 
@@ -42,6 +43,15 @@ public:
     // Follows a paged list to its end.
     void each_page(const std::string& path, net::Fields query,
                    const std::function<void(const std::string& body)>& take);
+
+    // One id alone must exist. A range may have gaps where jobs were pruned.
+    void each_job(const IdRanges& ids, const std::function<void(const api::JobView&)>& visit);
+
+    // Has `talk` use the stream that answers the request. If that breaks, it starts again on a new one.
+    void converse(net::HttpRequest request, const std::function<void(transfer::Wire&)>& talk);
+
+    // An older server would ignore what it does not know, so this throws unless it has that ability.
+    api::ServerStatus require(Ability ability);
 
     // For commands that wait on jobs: an outage of the server may then last much longer before they give up.
     void be_patient();

@@ -47,6 +47,7 @@ void read_server(Section& section, ServerSettings& server) {
     section.set("admins", server.admins, parse_words);
     section.list("on_job_end", server.on_job_end);
     section.set("checkpoint_dir", server.checkpoint_dir, absolute_path);
+    section.set("snapshot_file_limit", server.snapshot_file_limit, parse_size);
 }
 
 void read_scheduler(Section& section, Policy& policy) {
@@ -56,13 +57,14 @@ void read_scheduler(Section& section, Policy& policy) {
     section.set("job_idle_timeout", policy.job_idle_timeout, positive_duration);
 }
 
-void read_defaults(Section& section, Resources& defaults) {
+void read_defaults(Section& section, Config& config) {
+    section.set("snapshot", config.snapshots_by_default, parse_switch);
     for (const ResourceFlag& flag : resource_flags()) {
         if (!contains(Strings{"cpus", "gpus", "max_log", "mem", "time"}, flag.key)) continue;
         section.value(flag.key, [&](std::string_view text) {
             Request trial;
             flag.apply(trial, text);
-            defaults[flag.key] = text;
+            config.defaults[flag.key] = text;
         });
     }
 }
@@ -100,6 +102,8 @@ void read_worker(Section& section, WorkerSettings& worker) {
     section.set("idle_after", spec.idle_after, positive_duration);
     section.set("cgroups", worker.wants_cgroups, parse_switch);
     section.set("confine_devices", worker.confine_devices, parse_switch);
+    section.set("workspace_dir", worker.workspace_dir, absolute_path);
+    section.set("snapshot_cache", worker.snapshot_cache, parse_size);
     section.set("idle_timeout", worker.idle_timeout, positive_duration);
     section.tables("card", [&](Section& card) { worker.cards.push_back(read_card(card)); });
 }
@@ -186,7 +190,7 @@ Quota read_quota(Section& section) {
 std::vector<std::pair<const char*, Section::Read>> single_tables(Config& config) {
     return {{"server", [&](Section& section) { read_server(section, config.server); }},
             {"scheduler", [&](Section& section) { read_scheduler(section, config.policy); }},
-            {"defaults", [&](Section& section) { read_defaults(section, config.defaults); }},
+            {"defaults", [&](Section& section) { read_defaults(section, config); }},
             {"worker", [&](Section& section) { read_worker(section, config.worker); }}};
 }
 

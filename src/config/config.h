@@ -21,6 +21,7 @@ struct ServerSettings {
     Strings admins;
     Strings on_job_end;
     std::string checkpoint_dir;
+    Bytes snapshot_file_limit = 10 * mebibyte;
 };
 
 struct DeclaredCard {
@@ -38,6 +39,8 @@ struct WorkerSettings {
     std::optional<Duration> idle_timeout;
     bool wants_cgroups = true;
     bool confine_devices = false;
+    std::string workspace_dir;
+    Bytes snapshot_cache = 2 * gibibyte;
     std::vector<DeclaredCard> cards;
 
     // What a worker with these settings offers on `machine`, which has its name, host, account, tags and size.
@@ -51,6 +54,7 @@ struct Config {
     ServerSettings server;
     Policy policy;
     Resources defaults;
+    bool snapshots_by_default = false;
     WorkerSettings worker;
     std::vector<PoolSettings> pools;
 };

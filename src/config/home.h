@@ -25,6 +25,12 @@ struct Home {
     os::Path state() const { return per_host / "state"; }
     os::Path database() const { return state() / "berth.db"; }
     os::Path logs() const { return state() / "logs"; }
+    os::Path snapshots() const { return state() / "snapshots"; }
+    os::Path handed_over() const { return state() / "handed-over"; }
+    // `label` tells a worker from the others of this home. `named` is the config's workspace_dir.
+    os::Path workspaces(const std::string& named, const std::string& label) const {
+        return (named.empty() ? per_host / "workspaces" : os::Path(named)) / label;
+    }
     os::Path server_log() const { return state() / "server.log"; }
     os::Path spool(const std::string& worker) const { return per_host / "workers" / worker; }
 };

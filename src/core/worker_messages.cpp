@@ -21,6 +21,7 @@ void on_started(JobTable& jobs, const std::string& worker, const api::Started& s
     Job job = *before;
     job.attempts.back().pid = started.pid;
     job.attempts.back().commit = started.commit;
+    job.attempts.back().changed_files = started.changed_files;
     jobs.update(*before, job);
 }
 

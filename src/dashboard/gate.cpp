@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "base/digest.h"
 #include "base/text.h"
-#include "net/credentials.h"
 
 namespace berth::dashboard {
 namespace {
@@ -33,7 +33,7 @@ std::string admit_to_dashboard(const net::HttpRequest& request, const std::strin
     // It is in the path, since a browser sends a cookie to every port of the host, whoever listens there.
     const size_t end = std::min(request.path.find('/', 1), request.path.size());
     // Comparing hashes lets the time taken say nothing about the secret.
-    if (net::sha256_hex(request.path.substr(0, end)) != net::sha256_hex("/" + secret)) {
+    if (sha256_hex(request.path.substr(0, end)) != sha256_hex("/" + secret)) {
         fail(Fault::unauthorized, "open the whole address that `berth web` printed; it is new at each start");
     }
     return request.path.substr(end);

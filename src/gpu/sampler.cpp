@@ -22,7 +22,7 @@ BOOST_DESCRIBE_STRUCT(SurveyRequest, (), (jobs, patience))
 
 Sampler::Sampler(Duration patience) : patience_(patience) {
     auto [ours, theirs] = os::socket_pair();
-    pid_ = os::spawn_daemon(os::running_executable, {"sampler"}, os::own_environment(), theirs.get());
+    pid_ = os::spawn_daemon(os::running_executable, {"sampler"}, os::own_environment(), {theirs.get()});
     channel_ = std::move(ours);
 }
 

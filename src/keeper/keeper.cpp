@@ -129,7 +129,8 @@ private:
             retiring_ = running_->leaves_daemons();
             finish(std::move(*outcome));
         } else if (running_->has_settled() && !std::exchange(start_reported_, true)) {
-            report({.started = api::Started{job_.id, running_->child().pid, running_->child().commit}});
+            const Child& child = running_->child();
+            report({.started = api::Started{job_.id, child.pid, child.commit, child.changed_files}});
         }
     }
 

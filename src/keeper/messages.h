@@ -53,12 +53,14 @@ struct Assignment {
     std::optional<Duration> time;
     std::optional<Terminal> terminal;
     bool in_git_checkout = false;
+    std::map<std::string, std::string> named_files;
+    std::optional<Workspace> workspace;
     bool stops_on_sigterm = false;  // in an allocation, SIGTERM is how Slurm ends everything
 };
 BOOST_DESCRIBE_STRUCT(Assignment, (),
                       (id, record, argv, shell, inherited, environment, cwd, marker, log, switch_log, err_log, max_log,
                        takes_input, allowed_cards, oom_adjustment, umask, limits, time, terminal, in_git_checkout,
-                       stops_on_sigterm))
+                       named_files, workspace, stops_on_sigterm))
 
 struct Order {
     std::optional<Assignment> assignment;

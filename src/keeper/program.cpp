@@ -7,6 +7,7 @@
 #include "api/variables.h"
 #include "keeper/scripts.h"
 #include "os/environment.h"
+#include "snapshot/relocation.h"
 
 namespace berth::keeper {
 namespace {
@@ -22,9 +23,12 @@ const std::vector<RawText>& shell() {
 }
 
 std::vector<RawText> words_of(const Assignment& job) {
-    if (!job.shell) return job.argv;
-    std::vector<RawText> words = shell();
-    words.insert(words.end(), {{"-c"}, job.argv.back()});
+    std::vector<RawText> words = job.shell ? shell() : job.argv;
+    if (job.shell) words.insert(words.end(), {{"-c"}, job.argv.back()});
+    for (size_t i = 0; job.workspace && i < words.size(); ++i) {
+        const bool is_shell_line = i > 0 && words[i - 1].bytes == "-c" && words[0].bytes.ends_with("sh");
+        words[i].bytes = snapshot::relocate(*job.workspace, words[i].bytes, is_shell_line);
+    }
     return words;
 }
 
@@ -61,9 +65,14 @@ std::vector<RawText> variables_for_accelerate(const Assignment& job) {
     return {{entry}, {fmt::format("{}={},{}", api::defaulted_variable, defaulted, entry)}};
 }
 
+std::string search_path_of(const Assignment& job) {
+    const std::string path = variable_of(job, "PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+    return job.workspace ? snapshot::relocate(*job.workspace, path) : path;
+}
+
 Strings paths_to_try(const std::string& program, const Assignment& job) {
     if (contains(program, '/')) return {program};
-    const std::string search_path = variable_of(job, "PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+    const std::string search_path = search_path_of(job);
     Strings paths;
     for (size_t start = 0; start <= search_path.size();) {
         const size_t end = std::min(search_path.find(':', start), search_path.size());
@@ -82,6 +91,11 @@ Program::Program(const Assignment& job)
         if (auto note = note_on_line_ends(script)) notes_.push_back(std::move(*note));
     }
     if (needs_port_for_accelerate(job, scripts)) further_variables_ = variables_for_accelerate(job);
+    if (job.workspace) {
+        const std::string python_path = variable_of(job, "PYTHONPATH").value_or("");
+        further_variables_.push_back({"PYTHONPATH=" + snapshot::python_path_in(*job.workspace, python_path)});
+        further_variables_.push_back({"PATH=" + search_path_of(job)});
+    }
     environment_ = merged({&further_variables_, &job.environment, &job.inherited.value()});
     // The null that ends the shell's words becomes the script's path.
     argv_as_script_ = os::c_strings(shell());

@@ -1,7 +1,6 @@
 #include "keeper/spawn_job.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -15,6 +14,7 @@
 #include "os/git.h"
 #include "os/processes.h"
 #include "os/users.h"
+#include "snapshot/named_files.h"
 
 namespace berth::keeper {
 namespace {
@@ -55,11 +55,7 @@ bool set_up_child(const Plan& plan) {
         os::write_all(file.get(), plan.oom_adjustment);
     }
     umask(static_cast<mode_t>(plan.job->umask.value_or(022)));
-    if (const auto& account = plan.account) {
-        const bool has_changed_user = setgroups(account->groups.size(), account->groups.data()) == 0 &&
-                                      setgid(account->gid) == 0 && setuid(account->uid) == 0;
-        if (!has_changed_user) return false;
-    }
+    if (plan.account && !os::become(*plan.account)) return false;
     for (const auto& [resource, value] : plan.limits) setrlimit(resource, &value);
     return true;
 }
@@ -107,19 +103,6 @@ void hand_over_pipes(const Plan& plan, const os::Account& owner) {
          ++fd) {
         if (fchown(stream_of(plan, fd), owner.uid, owner.gid) != 0) fail_errno("give the user a pipe");
     }
-}
-
-// Root works only where no other user could have planted a link. In the user's own directory it acts as the user.
-void make_checkpoint_directory(const os::Path& directory, const std::optional<os::Account>& owner) {
-    struct stat parent{};
-    if (!owner || (stat(directory.parent_path().c_str(), &parent) == 0 && parent.st_uid == owner->uid)) {
-        const os::BorrowedRights rights(owner);
-        return os::make_directory(directory);
-    }
-    if (const auto cause = os::why_not_roots_alone(directory.parent_path()))
-        fail(Fault::refused, "checkpoints cannot go to {}, since {}", directory.parent_path().string(), *cause);
-    os::make_directory(directory);
-    if (lchown(directory.c_str(), owner->uid, owner->gid) != 0) fail_errno("give the user " + directory.string());
 }
 
 Outcome refusal(Reason reason, std::string detail) {
@@ -181,12 +164,13 @@ std::variant<Child, Outcome> spawn_job(const Assignment& job) try {
     plan.in = job.terminal ? open_terminal(*job.terminal, plan.account) : open_input(job, plan.child);
     if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
     if (!job.terminal) plan.child.output.emplace(job);
-    make_checkpoint_directory(job.record.checkpoint_directory.bytes, plan.account);
+    os::make_directory_for(plan.account, job.record.checkpoint_directory.bytes);
     if (!job.record.cgroup.bytes.empty()) plan.child.cgroup = std::make_unique<JobCgroup>(job);
     if (plan.account) hand_over_pipes(plan, *plan.account);
     {
         const os::BorrowedRights rights(plan.account);
         if (job.in_git_checkout) plan.child.commit = os::checked_out_commit(job.cwd.bytes);
+        plan.child.changed_files = snapshot::changed_files(job.named_files, job.argv, job.cwd.bytes);
         plan.child.notes = plan.program.emplace(job).notes();
     }
     return start(plan);

@@ -12,6 +12,7 @@ namespace berth::keeper {
 struct Child {
     pid_t pid = 0;
     std::string commit;
+    Strings changed_files;
     std::vector<JobNote> notes;
     os::Fd terminal;               // watched for a hang-up
     std::optional<Output> output;  // none on a terminal

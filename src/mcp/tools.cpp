@@ -5,6 +5,7 @@
 #include "base/terminal_text.h"
 #include "cli/flags/submission.h"
 #include "client/follow.h"
+#include "client/submit.h"
 
 namespace berth::mcp {
 namespace {
@@ -36,7 +37,8 @@ template <bool DryRun>
 std::string submit_job(const Arguments& arguments, const std::stop_token& /*abandoned*/) {
     api::Submission submission = submission_in(arguments);
     submission.dry_run = DryRun;
-    return Client().post("/v1/jobs", to_compact_json(submission));
+    Client client;
+    return submit_to(client, std::move(submission));
 }
 
 std::string list_jobs(const Arguments& arguments, const std::stop_token& /*abandoned*/) {

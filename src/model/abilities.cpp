@@ -18,6 +18,7 @@ Strings describe_lacks(const Abilities& abilities) {
     if (!has_ability(abilities, Ability::notes)) lacks.emplace_back("notes on what a job left running");
     if (!has_ability(abilities, Ability::max_log)) lacks.emplace_back("--max-log");
     if (!has_ability(abilities, Ability::measures)) lacks.emplace_back("measuring what a job uses");
+    if (!has_ability(abilities, Ability::snapshot)) lacks.emplace_back("--snapshot, --worker-env and `pull`");
     return lacks;
 }
 
@@ -25,6 +26,8 @@ std::optional<Ability> missing_ability(const Abilities& abilities, const Request
     if (request.needs_input && !has_ability(abilities, Ability::input)) return Ability::input;
     if (request.max_log > 0 && !has_ability(abilities, Ability::max_log)) return Ability::max_log;
     if (request.idle_timeout > 0s && !has_ability(abilities, Ability::measures)) return Ability::measures;
+    if (request.needs_snapshot && !has_ability(abilities, Ability::snapshot)) return Ability::snapshot;
+    if (request.needs_worker_env && !has_ability(abilities, Ability::worker_env)) return Ability::worker_env;
     return std::nullopt;
 }
 

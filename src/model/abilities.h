@@ -14,6 +14,8 @@ BOOST_DEFINE_ENUM_CLASS(Ability,
                         notes,         // it reports what a job left running, and a failed job's last line
                         max_log,       // it keeps a job's log within a limit
                         measures,      // it measures what its jobs use
+                        snapshot,      // it unpacks snapshots, and sends the files of jobs
+                        worker_env,    // it starts a job from its user's login environment
                         token_rights)  // a server's: it makes tokens that are read-only, or for one user's jobs
 
 // They travel as text, so that one from a later version does no harm.

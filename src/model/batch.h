@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/job.h"
+#include "model/snapshot.h"
 
 namespace berth {
 
@@ -34,9 +35,10 @@ struct Context {
     std::map<std::string, int64_t> limits;  // the submitter's soft resource limits by name; -1 is unlimited
     std::optional<int> threads;             // from an explicit --cpus
     std::optional<Terminal> terminal;
+    std::map<std::string, std::string> named_files;  // see snapshot/named_files.h
     bool operator==(const Context&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Context, (), (environment, overrides, umask, limits, threads, terminal))
+BOOST_DESCRIBE_STRUCT(Context, (), (environment, overrides, umask, limits, threads, terminal, named_files))
 
 int threads_for(Millicpus cpus);
 
@@ -51,6 +53,7 @@ struct Batch {
     std::vector<SweepAxis> sweep;
     int64_t first_index = 0;  // above 0 for a rerun of jobs from the middle of a batch
     RawText cwd;
+    std::optional<Snapshot> snapshot;
     bool separate_stderr = false;
     int retries = 0;
     int max_running = 0;  // 0: no limit
@@ -72,9 +75,9 @@ struct Batch {
     int64_t index_of(JobId job) const { return first_index + job - id(); }
 };
 BOOST_DESCRIBE_STRUCT(Batch, (),
-                      (ids, request, name, command, shell, templated, sweep, first_index, cwd, separate_stderr, retries,
-                       max_running, after, after_any, via, submit_host, commit, is_rerun, submitted_at, refusals, tally,
-                       noted_job, size))
+                      (ids, request, name, command, shell, templated, sweep, first_index, cwd, snapshot,
+                       separate_stderr, retries, max_running, after, after_any, via, submit_host, commit, is_rerun,
+                       submitted_at, refusals, tally, noted_job, size))
 
 inline const Request& request_of(const Job& job, const Batch& batch) {
     return job.request ? *job.request : batch.request;

@@ -37,11 +37,12 @@ struct Outcome {
     bool out_of_memory = false;            // it is known to have been killed for lack of host memory
     std::optional<Bytes> peak_with_cache;  // then, the most that it had held
     std::vector<JobNote> notes;
+    Strings changed_files;  // as in Attempt, which takes them over
     std::string last_line;  // the one in its log that best says why it did not succeed
 };
 BOOST_DESCRIBE_STRUCT(Outcome, (),
                       (ending, exit_code, stopped, refusal, detail, at, outlasted_grace, out_of_memory, peak_with_cache,
-                       notes, last_line))
+                       notes, changed_files, last_line))
 
 // The most that an attempt has used of a card that it was not given.
 struct StrayUse {
@@ -59,6 +60,8 @@ struct Attempt {
     Time started_at;
     std::optional<int> pid;
     std::string commit;
+    Strings changed_files;  // those that its command names, and that were not as they were submitted
+    RawText workspace;      // its path on the worker, if the job has a snapshot
     std::optional<Bytes> peak_vram;
     std::string overuse;  // the figures, once it has used more than its claim
     std::vector<StrayUse> strays;
@@ -69,8 +72,8 @@ struct Attempt {
     std::optional<Outcome> outcome;
 };
 BOOST_DESCRIBE_STRUCT(Attempt, (),
-                      (launch, worker, epoch, without_limits, claim, started_at, pid, commit, peak_vram, overuse,
-                       strays, use, log_cut, stopping, vacated, outcome))
+                      (launch, worker, epoch, without_limits, claim, started_at, pid, commit, changed_files, workspace,
+                       peak_vram, overuse, strays, use, log_cut, stopping, vacated, outcome))
 
 // How much of the place where a job has failed it can do without.
 BOOST_DEFINE_ENUM_CLASS(Avoided, nothing, cards, worker)

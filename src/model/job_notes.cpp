@@ -51,7 +51,8 @@ JobNote note_on_cut_log(Bytes cut, Bytes max_log) {
 }
 
 bool code_has_changed(const Attempt& attempt, const Batch& batch) {
-    return !attempt.commit.empty() && !batch.is_rerun && attempt.commit != batch.commit;
+    return !attempt.changed_files.empty() ||
+           (!attempt.commit.empty() && !batch.is_rerun && attempt.commit != batch.commit);
 }
 
 std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch) {
@@ -70,7 +71,11 @@ std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch) {
                 "{} runs an older berth, which does not give a job your resource limits or say what it left running",
                 attempt.worker));
     }
-    if (code_has_changed(attempt, batch)) {
+    if (!attempt.changed_files.empty()) {
+        notes.emplace_back(NoteCode::code_changed,
+                           fmt::format("{} changed after it was submitted; --snapshot freezes a job's code",
+                                       join(attempt.changed_files, ", ")));
+    } else if (code_has_changed(attempt, batch)) {
         notes.push_back({NoteCode::code_changed,
                          fmt::format("the code changed after it was submitted, from commit {:.12} to {:.12}",
                                      batch.commit, attempt.commit)});

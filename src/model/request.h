@@ -32,8 +32,10 @@ struct Request {
     std::string pool;
     bool needs_terminal = false;
     bool needs_input = false;  // from a waiting `berth run --input`, which cannot give it a second time
-    Bytes max_log = 0;         // 0: no limit
-    Bytes bulk = 0;            // about the size of its command and environment, or 0 if they are small
+    bool needs_snapshot = false;
+    bool needs_worker_env = false;
+    Bytes max_log = 0;  // 0: no limit
+    Bytes bulk = 0;     // about the size of its command and environment, or 0 if they are small
     std::optional<Duration> time;
     std::optional<Duration> idle_timeout;  // 0: none, whatever the server's is
     Duration grace = 30s;
@@ -51,8 +53,8 @@ struct Request {
 };
 BOOST_DESCRIBE_STRUCT(Request, (),
                       (gpus, vram, sizing, probe, split, foreign_tolerance, devices, prefer_devices, gpu_models,
-                       millicpus, mem, host, tags, pool, needs_terminal, needs_input, max_log, bulk, time, idle_timeout,
-                       grace, priority, preemptible, user, project))
+                       millicpus, mem, host, tags, pool, needs_terminal, needs_input, needs_snapshot, needs_worker_env,
+                       max_log, bulk, time, idle_timeout, grace, priority, preemptible, user, project))
 
 struct CardClaim {
     int index = 0;

@@ -96,7 +96,8 @@ struct WorkerSpec {
     std::string why_no_cgroups;
     Strings shortcomings;  // what its config asks for, and it cannot do
     std::string pool;
-    Strings notes;  // how the cards were found and narrowed
+    RawText workspaces;  // the directory that it unpacks snapshots in
+    Strings notes;       // how the cards were found and narrowed
     std::string driver_version;
     std::string driver_trouble;  // why its cards cannot be read for now; they take no job meanwhile
 
@@ -119,7 +120,7 @@ BOOST_DESCRIBE_STRUCT(WorkerSpec, (),
                       (name, aliases, tags, abilities, host, account, local, only_for, jobs_as_root, max_jobs,
                        millicpus, mem, gpu, cards, gpu_sharing_factor, gpus_per_group, foreign_tolerance, vram_overuse,
                        mem_overuse, idle_after, confines_devices, has_cgroups, why_no_cgroups, shortcomings, pool,
-                       notes, driver_version, driver_trouble))
+                       workspaces, notes, driver_version, driver_trouble))
 
 // A worker as the server remembers it, also while it is offline.
 struct WorkerRecord {

@@ -21,6 +21,8 @@ public:
     virtual ~Channel() = default;
     virtual void start(Handlers handlers) = 0;
     virtual void send(std::string message) = 0;
+    // For bulk, which every message from send() overtakes.
+    virtual void send_behind(std::string message) = 0;
 
     // Sends what is queued, for a short while, and then closes. No handler is called afterwards.
     virtual void close() = 0;

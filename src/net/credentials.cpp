@@ -66,12 +66,6 @@ Invitation parse_invitation(std::string_view text) {
     return {parse_address(parts[0]), lower(parts[1]), lower(parts[2])};
 }
 
-std::string sha256_hex(std::string_view bytes) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-    SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
-    return to_hex({reinterpret_cast<const char*>(digest.data()), digest.size()});
-}
-
 std::string ensure_certificate(const os::Path& file) {
     if (!os::exists(file)) os::replace_file(file, new_key_and_certificate());
     const auto pem = owned<BIO_free>(BIO_new_file(file.c_str(), "re"));

@@ -19,8 +19,6 @@ struct Invitation {
 // Its errors never repeat the text, which holds a secret.
 Invitation parse_invitation(std::string_view text);
 
-std::string sha256_hex(std::string_view bytes);
-
 // Makes a key and a self-signed certificate in that file unless it exists. Returns the fingerprint.
 std::string ensure_certificate(const os::Path& file);
 

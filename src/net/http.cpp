@@ -31,6 +31,8 @@ constexpr auto statuses = std::to_array<std::pair<Fault, int>>({{Fault::usage, 4
                                                                 {Fault::cannot_start_now, 409},
                                                                 {Fault::key_reused, 409},
                                                                 {Fault::nothing_to_change, 409},
+                                                                {Fault::snapshot_wanted, 409},
+                                                                {Fault::snapshot_missing, 409},
                                                                 {Fault::too_large, 413},
                                                                 {Fault::unavailable, 503},
                                                                 {Fault::busy, 503},

@@ -4,15 +4,20 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
 
 #include "base/error.h"
+#include "os/fd.h"
 
 namespace berth::net {
 
 using Fields = std::map<std::string, std::string>;
+
+// The `upgrade` header of a request whose answer is a stream.
+constexpr const char* stream_protocol = "berth-stream";
 
 struct HttpRequest {
     std::string method = "GET";
@@ -35,6 +40,8 @@ struct HttpResponse {
 
     // If set, the body goes on: this is asked for the next piece after each one is sent, until a piece is empty.
     std::function<void(std::function<void(std::string)>)> more;
+    // If set, the connection stops being HTTP, and is joined to this socket. The pointer is kept until it ends.
+    std::shared_ptr<os::Fd> stream;
 
     std::string header(const std::string& name) const;
 };

@@ -58,6 +58,10 @@ std::string wire_form(const HttpRequest& request, const std::string& secret) {
     message.set(http::field::host, "berth");
     message.set(http::field::user_agent, "berth/" BERTH_VERSION);
     if (!secret.empty()) message.set(http::field::authorization, "Bearer " + secret);
+    if (const std::string protocol = request.header("upgrade"); !protocol.empty()) {
+        message.set(http::field::connection, "upgrade");
+        message.set(http::field::upgrade, protocol);
+    }
     message.prepare_payload();
     return (std::ostringstream() << message).str();
 }
@@ -89,7 +93,7 @@ struct HttpClient::Stream {
         const boost::asio::mutable_buffer into = *boost::asio::buffer_sequence_begin(buffers);
         return transfer(error, [&]() -> ssize_t {
             if (tls) return SSL_read(tls.get(), into.data(), static_cast<int>(into.size()));
-            return read(socket.get(), into.data(), into.size());
+            return ::read(socket.get(), into.data(), into.size());
         });
     }
 
@@ -97,7 +101,7 @@ struct HttpClient::Stream {
     template <class Buffers>
     size_t read_some(const Buffers& buffers);
 
-    void write(std::string_view bytes) {
+    bool write(std::string_view bytes) {
         for (beast::error_code error; !bytes.empty() && !error;) {
             bytes.remove_prefix(transfer(error, [&]() -> ssize_t {
                 const size_t size = std::min<size_t>(bytes.size(), mebibyte);
@@ -105,6 +109,7 @@ struct HttpClient::Stream {
                 return send(socket.get(), bytes.data(), size, MSG_NOSIGNAL);
             }));
         }
+        return bytes.empty();
     }
 };
 
@@ -143,6 +148,19 @@ HttpResponse HttpClient::exchange(const HttpRequest& request) {
                           .body = std::move(parser.get().body())};
     for (const auto& field : parser.get()) response.headers[lower(field.name_string())] = field.value();
     return response;
+}
+
+size_t HttpClient::read(std::span<char> into) {
+    const auto buffer = boost::asio::buffer(into.data(), into.size());
+    beast::error_code error;
+    if (stream_->inbox.size() == 0) return stream_->read_some(buffer, error);
+    const size_t count = boost::asio::buffer_copy(buffer, stream_->inbox.data());
+    stream_->inbox.consume(count);
+    return count;
+}
+
+bool HttpClient::write(std::string_view bytes) {
+    return stream_->write(bytes);
 }
 
 }  // namespace berth::net

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "base/units.h"
 #include "net/credentials.h"
@@ -27,6 +28,10 @@ public:
     ~HttpClient();
 
     HttpResponse exchange(const HttpRequest& request);
+
+    // For the stream that follows an answer with status 101. They give 0 and false once it has ended or broken.
+    size_t read(std::span<char> into);
+    bool write(std::string_view bytes);
 
 private:
     struct Stream;

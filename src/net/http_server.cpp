@@ -19,6 +19,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "net/allowance.h"
+#include "net/relay.h"
 #include "os/limits.h"
 #include "os/unix_socket.h"
 
@@ -211,6 +212,7 @@ private:
     void respond(HttpResponse response) {
         ErrorCode ignored;
         (void)stream_.lowest_layer().cancel(ignored);
+        if (response.stream) return switch_protocols(std::move(response.stream));
         try {
             take_room(std::ssize(response.body));
         } catch (const Error& refusal) {
@@ -225,6 +227,18 @@ private:
         if (!more_) response_.prepare_payload();
         drop_after(time_for_a_body);
         http::async_write(stream_, response_, then(&Connection::after_write));
+    }
+
+    void switch_protocols(std::shared_ptr<os::Fd> socket) {
+        joined_ = std::move(socket);
+        outgoing_ = fmt::format("HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: {}\r\n\r\n",
+                                stream_protocol);
+        asio::async_write(stream_, asio::buffer(outgoing_), then(&Connection::relay));
+    }
+
+    void relay() {
+        const std::vector<std::shared_ptr<void>> held{slot_, joined_};
+        std::make_shared<Relay<Stream>>(std::move(stream_), std::move(*joined_), held)->start();
     }
 
     void after_write() {
@@ -268,6 +282,7 @@ private:
     HttpRequest request_;
     http::response<http::string_body> response_;
     decltype(HttpResponse::more) more_;
+    std::shared_ptr<os::Fd> joined_;
     std::string outgoing_;
     bool keep_alive_ = false;
 };

@@ -1,6 +1,7 @@
 #include "net/websocket.h"
 
 #include <fcntl.h>
+#include <netinet/tcp.h>
 
 #include <boost/asio/connect.hpp>
 #include <boost/asio/ssl/error.hpp>
@@ -23,6 +24,8 @@ constexpr size_t largest_from_worker = 8 * mebibyte;
 constexpr size_t largest_from_server = 64 * mebibyte;
 // A peer that reads nothing is dropped once this much waits for it.
 constexpr size_t largest_backlog = 256 * mebibyte;
+// A message cannot overtake bulk that the kernel already has, so the kernel is given little of it at a time.
+constexpr int most_unsent = 128 * kibibyte;
 constexpr Duration opening_time = 10s;
 constexpr Duration closing_time = 2s;
 
@@ -49,21 +52,18 @@ public:
     void start(Handlers handlers) override {
         deadline_.cancel();
         handlers_ = std::move(handlers);
+        setsockopt(tcp().native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent, sizeof most_unsent);
         read();
     }
 
-    void send(std::string message) override {
-        if (closed_) return;
-        if (backlog_ > largest_backlog) return drop();
-        backlog_ += message.size();
-        outbox_.push_back(std::move(message));
-        if (outbox_.size() == 1) write();
-    }
+    void send(std::string message) override { queue(outbox_, std::move(message)); }
+    void send_behind(std::string message) override { queue(bulk_, std::move(message)); }
 
     void close() override {
         if (std::exchange(closed_, true)) return;
         drop_after(closing_time);
-        if (outbox_.empty()) stop_sending();
+        bulk_.clear();
+        if (!is_writing_) stop_sending();
     }
 
 private:
@@ -102,16 +102,24 @@ private:
         return hung_up ? "the connection was closed" : error.message();
     }
 
-    void write() {
-        socket_.async_write(asio::buffer(outbox_.front()), [self = shared_from_this()](ErrorCode error, size_t) {
+    void queue(std::deque<std::string>& line, std::string message) {
+        if (closed_) return;
+        if (backlog_ > largest_backlog) return drop();
+        backlog_ += message.size();
+        line.push_back(std::move(message));
+        if (!is_writing_) write_next();
+    }
+
+    void write_next() {
+        std::deque<std::string>& line = outbox_.empty() ? bulk_ : outbox_;
+        is_writing_ = !line.empty();
+        if (!is_writing_) return closed_ ? stop_sending() : void();
+        outgoing_ = std::move(line.front());
+        line.pop_front();
+        socket_.async_write(asio::buffer(outgoing_), [self = shared_from_this()](ErrorCode error, size_t) {
             if (error) return;  // the pending read reports it
-            self->backlog_ -= self->outbox_.front().size();
-            self->outbox_.pop_front();
-            if (!self->outbox_.empty()) {
-                self->write();
-            } else if (self->closed_) {
-                self->stop_sending();
-            }
+            self->backlog_ -= std::exchange(self->outgoing_, {}).size();
+            self->write_next();
         });
     }
 
@@ -121,7 +129,10 @@ private:
     Handlers handlers_;
     boost::beast::flat_buffer inbox_;
     std::deque<std::string> outbox_;
+    std::deque<std::string> bulk_;
+    std::string outgoing_;
     size_t backlog_ = 0;
+    bool is_writing_ = false;
     bool closed_ = false;
 };
 

@@ -36,6 +36,12 @@ Environment environment_from(const std::vector<RawText>& entries) {
     return environment;
 }
 
+Environment environment_from_listing(const std::string& listing) {
+    std::vector<RawText> entries;
+    for (size_t at = 0; at < listing.size(); at += entries.back().bytes.size() + 1) entries.push_back({&listing[at]});
+    return environment_from(entries);
+}
+
 std::vector<RawText> entries_of(const Environment& environment) {
     std::vector<RawText> entries;
     entries.reserve(environment.size());

@@ -16,6 +16,8 @@ std::string variable(const char* name);
 
 Environment own_environment();
 Environment environment_from(const std::vector<RawText>& entries);
+// From the output of `env -0`.
+Environment environment_from_listing(const std::string& listing);
 std::vector<RawText> entries_of(const Environment& environment);
 std::optional<std::string> lookup(const Environment& environment, const std::string& name);
 

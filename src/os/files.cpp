@@ -9,7 +9,6 @@
 #include <cerrno>
 
 #include "base/error.h"
-#include "os/users.h"
 
 namespace berth::os {
 
@@ -58,6 +57,16 @@ std::optional<Disk> disk_of(const Path& path) {
                 static_cast<Bytes>(status.f_bavail * status.f_frsize)};
 }
 
+Bytes least_free_space(const Disk& disk) {
+    return std::min(256 * mebibyte, disk.size / 8);
+}
+
+void require_room(const Path& directory, Bytes size) {
+    const auto disk = disk_of(directory);
+    if (!disk || disk->available - size >= least_free_space(*disk)) return;
+    fail(Fault::system, "the disk of {} is too full for {} more", directory.string(), format_size(size));
+}
+
 std::optional<std::string> why_not_roots_alone(const Path& directory) {
     for (Path step = directory;; step = step.parent_path()) {
         struct stat status{};
@@ -96,6 +105,23 @@ void make_directory(const Path& path, mode_t mode) {
         if (mkdir(path.c_str(), mode) == 0 || errno == EEXIST) return;
     }
     fail_errno("create the directory " + path.string());
+}
+
+void make_directory_for(const std::optional<Account>& owner, const Path& directory) {
+    struct stat parent{};
+    if (!owner || (stat(directory.parent_path().c_str(), &parent) == 0 && parent.st_uid == owner->uid)) {
+        const BorrowedRights rights(owner);
+        return make_directory(directory);
+    }
+    if (const auto cause = why_not_roots_alone(directory.parent_path()))
+        fail(Fault::refused, "a user's files cannot go to {}, since {}", directory.parent_path().string(), *cause);
+    make_directory(directory);
+    if (lchown(directory.c_str(), owner->uid, owner->gid) != 0) fail_errno("give the user " + directory.string());
+}
+
+// Some network file systems cannot, and have no need to.
+void sync_directory(const Path& directory) {
+    fsync(open_file(directory, O_RDONLY | O_DIRECTORY).get());
 }
 
 bool exists(const Path& path) {

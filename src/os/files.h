@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "os/fd.h"
+#include "os/users.h"
 
 namespace berth::os {
 
@@ -30,6 +31,10 @@ struct Disk {
 
 // The file system that `path` is on, if it can be asked and states a size.
 std::optional<Disk> disk_of(const Path& path);
+// With less than this free, logs and snapshots give way to the database and to everything else on the disk.
+Bytes least_free_space(const Disk& disk);
+// Throws if writing that much into the directory would leave less.
+void require_room(const Path& directory, Bytes size);
 
 // Why a user other than root could put something of their own at `directory` or into it, if one could. Root must then
 // not work there, since it might follow a link that the user has planted.
@@ -40,6 +45,12 @@ void replace_file(const Path& path, std::string_view content, mode_t mode = 0600
 
 // Makes missing parents too. An existing directory keeps its mode.
 void make_directory(const Path& path, mode_t mode = 0700);
+
+// Makes a private directory for that user. Root works only where no other user could have planted a link, and in the
+// user's own directory it acts as the user.
+void make_directory_for(const std::optional<Account>& owner, const Path& directory);
+// Makes the names in it durable.
+void sync_directory(const Path& directory);
 
 bool exists(const Path& path);
 

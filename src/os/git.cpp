@@ -1,8 +1,8 @@
 #include "os/git.h"
 
-#include <sys/stat.h>
-
+#include "base/error.h"
 #include "os/files.h"
+#include "os/spawn.h"
 
 namespace berth::os {
 namespace {
@@ -19,14 +19,13 @@ struct Repository {
 };
 
 // In a linked work tree or a submodule, .git is a file that names the real directory.
-std::optional<Repository> repository_around(Path directory) {
+std::optional<Repository> repository_around(const Path& start) {
     constexpr std::string_view pointer = "gitdir: ";
-    struct stat status{};
-    for (; stat((directory.native() + "/.git").c_str(), &status) != 0; directory = directory.parent_path()) {
-        if (!directory.has_relative_path()) return std::nullopt;
-    }
+    const auto top = top_of_checkout(start);
+    if (!top) return std::nullopt;
+    const Path& directory = *top;
     const std::string git = directory.native() + "/.git";
-    if (S_ISDIR(status.st_mode)) return Repository{git, git};
+    if (std::error_code error; std::filesystem::is_directory(git, error)) return Repository{git, git};
     const std::string line = first_line(git);
     if (!line.starts_with(pointer)) return std::nullopt;
     const Path own = directory / line.substr(pointer.size());
@@ -51,6 +50,33 @@ std::string checked_out_commit(const Path& directory) {
     std::string head = first_line(repository->own + "/HEAD");
     if (head.starts_with(symbolic)) head = resolve(repository->common, head.substr(symbolic.size()));
     return (head.size() == 40 || head.size() == 64) && from_hex(head) ? head : "";
+}
+
+std::optional<Path> top_of_checkout(Path directory) {
+    for (; !os::exists(directory.native() + "/.git"); directory = directory.parent_path()) {
+        if (!directory.has_relative_path()) return std::nullopt;
+    }
+    return directory;
+}
+
+Strings files_of_checkout(const Path& top, const Path& ignore_file) {
+    Strings argv{"git", "-C", top, "ls-files", "-z", "--cached", "--others", "--exclude-standard"};
+    if (os::exists(top / ignore_file)) argv.push_back("--exclude-from=" + ignore_file.string());
+    // A git hook has these, and they would lead to another checkout.
+    Environment environment = own_environment();
+    remove_matching(environment, {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"});
+    const CommandResult result = run_command(argv, environment, "", 10min);
+    if (result.timed_out)
+        fail(Fault::too_large, "git finds too many files in {}; list the folders that are not code in {} there",
+             top.string(), ignore_file.string());
+    if (!result.ok()) fail(Fault::refused, "git cannot list {}: {}", top.string(), result.complaint());
+    Strings paths;
+    for (size_t at = 0; at < result.out.size();) {
+        std::string& path = paths.emplace_back(&result.out[at]);
+        at += path.size() + 1;
+        if (path.ends_with('/')) path.pop_back();
+    }
+    return paths;
 }
 
 }  // namespace berth::os

@@ -67,13 +67,16 @@ bool collect(const Pipe& out, const Pipe& err, Duration timeout, CommandResult& 
 
 }  // namespace
 
-pid_t spawn_daemon(const Path& executable, const Strings& arguments, Environment environment, int channel) {
+pid_t spawn_daemon(const Path& executable, const Strings& arguments, Environment environment,
+                   const std::vector<int>& channels) {
     environment[daemon_variable] = "1";
     Strings argv{"berth"};
     std::ranges::copy(arguments, std::back_inserter(argv));
     const Fd nothing = open_file("/dev/null", O_RDWR);
     pid_t pid = 0;
-    errno = spawn(pid, executable.c_str(), argv, environment, {nothing.get(), nothing.get(), nothing.get(), channel});
+    std::vector<int> descriptors(daemon_channel, nothing.get());
+    std::ranges::copy(channels, std::back_inserter(descriptors));
+    errno = spawn(pid, executable.c_str(), argv, environment, descriptors);
     if (errno != 0) fail_errno("start berth " + arguments.front());
     return pid;
 }

@@ -17,9 +17,10 @@ constexpr const char* running_executable = "/proc/self/exe";
 // Marks a server or keeper. On a personal server, one that a job happened to start is no part of that job.
 constexpr const char* daemon_variable = "BERTH_DAEMON";
 
-// Runs berth as a daemon in a session of its own. `channel` becomes its descriptor 3, and its standard ones are
-// /dev/null.
-pid_t spawn_daemon(const Path& executable, const Strings& arguments, Environment environment, int channel);
+// Runs berth as a daemon in a session of its own. `channels` become its descriptors from 3 on, and its standard ones
+// are /dev/null.
+pid_t spawn_daemon(const Path& executable, const Strings& arguments, Environment environment,
+                   const std::vector<int>& channels);
 
 constexpr int daemon_channel = 3;
 

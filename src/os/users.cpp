@@ -21,7 +21,7 @@ std::optional<Account> find_account(const std::string& name) {
     passwd entry{};
     passwd* found = nullptr;
     if (getpwnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found) != 0 || found == nullptr) return {};
-    Account account{.uid = entry.pw_uid, .gid = entry.pw_gid, .home = entry.pw_dir};
+    Account account{.uid = entry.pw_uid, .gid = entry.pw_gid, .home = entry.pw_dir, .shell = entry.pw_shell};
     int count = 0;
     while (getgrouplist(name.c_str(), account.gid, account.groups.data(), &count) < 0) {
         account.groups.resize(static_cast<size_t>(count));
@@ -35,6 +35,11 @@ std::string user_name(uid_t uid) {
     passwd* found = nullptr;
     getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
     return found == nullptr ? std::to_string(uid) : entry.pw_name;
+}
+
+bool become(const Account& account) {
+    return setgroups(account.groups.size(), account.groups.data()) == 0 && setgid(account.gid) == 0 &&
+           setuid(account.uid) == 0;
 }
 
 BorrowedRights::BorrowedRights(const std::optional<Account>& account) : borrowed_(account.has_value()) {

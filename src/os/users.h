@@ -13,12 +13,16 @@ struct Account {
     gid_t gid = 0;
     std::vector<gid_t> groups;
     std::string home;
+    std::string shell;
 };
 
 std::optional<Account> find_account(const std::string& name);
 
 // The number as text, if the user has no name.
 std::string user_name(uid_t uid);
+
+// Gives up root for good. It allocates nothing, and leaves the cause of a failure in errno.
+bool become(const Account& account);
 
 // Until it is destroyed, root opens files with that account's rights. For a process with one thread.
 class BorrowedRights {

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "core/tokens.h"
-#include "net/credentials.h"
 
 namespace berth::server {
 namespace {
@@ -12,7 +12,7 @@ api::TokenView token_of(const core::State& state, const net::HttpRequest& reques
     const std::string secret = request.bearer_token();
     const char* source = role == api::Role::worker ? "berth join-token" : "berth token create";
     if (secret.empty()) fail(Fault::unauthorized, "this needs a secret; get one with `{}` on the server", source);
-    const auto token = core::find_token(state, net::sha256_hex(secret));
+    const auto token = core::find_token(state, sha256_hex(secret));
     if (!token)
         fail(Fault::unauthorized, "the secret is wrong or has been revoked; get a new one with `{}` on the server",
              source);

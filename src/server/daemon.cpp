@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "core/jobs/restore.h"
+#include "net/allowance.h"
 #include "os/files.h"
 #include "os/limits.h"
 #include "os/machine.h"
@@ -21,6 +22,7 @@
 #include "server/home_lock.h"
 #include "server/hook.h"
 #include "server/identity.h"
+#include "server/job_files.h"
 #include "server/log_guard.h"
 #include "server/pool_runner.h"
 #include "server/router.h"
@@ -49,8 +51,10 @@ public:
 
     void run(const std::function<void()>& on_ready) {
         if (store_.record("server", store::backup_mark)) {
+            snapshots_.restore_from_backup(store_);
             core_.transact([&](core::State& state) { core::note_restore(state.jobs, logs_.last_possible_job()); });
         }
+        gateway_.on_stream = std::bind_front(&JobFiles::serve, &job_files_);
         listener_.open(core_.config().server);
         listener_.announce();
         if (core_.config().server.local_worker)
@@ -84,6 +88,7 @@ public:
         polls_.wake_for(outbox);
         log_guard_.keep_watch();
         hook_.add(outbox.ended_jobs);
+        job_files_.tidy_after(outbox);
         if (outbox.pruned_launches.empty()) return;
         const auto remove_files = [logs = logs_, launches = std::move(outbox.pruned_launches),
                                    checkpoints = os::Path(core_.state().identity().checkpoint_root)] {
@@ -112,11 +117,20 @@ public:
                 .config = home_.config,
                 .config_changed = os::read_file(home_.config) != config_text_,
                 .state_directory = home_.state(),
-                .storage_error = core_.storage_error() ? core_.storage_error() : store_.lack_of_room()};
+                .storage_error = core_.storage_error() ? core_.storage_error() : store_.lack_of_room(),
+                .snapshot_file_limit_bytes = core_.config().server.snapshot_file_limit};
     }
 
     void cancel_unrecorded(const std::vector<LaunchId>& launches) override { gateway_.cancel_unrecorded(launches); }
     const LogFiles& logs() const override { return logs_; }
+    Snapshots& snapshots() override { return snapshots_; }
+    JobFiles& job_files() override { return job_files_; }
+
+    std::shared_ptr<void> take_transfer_turn(const std::string& user) override {
+        if (auto turn = transfers_->take(user, 1)) return turn;
+        fail(Fault::busy, "you are at your limit of {} transfers of files at once", transfers_->limit_for(user));
+    }
+
     void revoke_sessions(const std::string& token) override { gateway_.revoke(token); }
     net::Invitation invitation() const override { return listener_.invitation(); }
     void stop(const core::Caller& caller, bool kill) override { shutdown_.begin(caller, kill); }
@@ -143,7 +157,7 @@ public:
     }
 
     void back_up(const os::Path& file, net::Respond respond) override {
-        take_backup(loop_, store_, file, std::move(respond));
+        take_backup(loop_, store_, snapshots_.contents(), file, std::move(respond));
     }
 
 private:
@@ -175,10 +189,17 @@ private:
 
     os::Path local_spool() const { return home_.state() / "worker"; }
 
+    os::Path own_workspaces() const {
+        return home_.workspaces(core_.config().worker.workspace_dir, core_.state().identity().id);
+    }
+
     void start_local_worker(worker::Equipment equipment) {
         equipment.place.spec.local = true;
+        equipment.place.spec.workspaces = {own_workspaces()};
+        equipment.snapshot_cache = 0;  // the server's copy is on the same disk
         local_worker_.emplace(loop_, std::move(equipment), local_spool(), home_.checkpoints(),
                               std::bind_front(&LogFiles::path, logs_));
+        local_worker_->reach_server_by(std::bind_front(&Gateway::open_from_local_worker, &gateway_));
         gateway_.set_local_agent(&local_worker_->agent());
     }
 
@@ -229,6 +250,10 @@ private:
     net::WorkQueue removals_{loop_, 1};
     Polls polls_{loop_};
     Gateway gateway_{loop_, core_, logs_, std::bind_front(&Polls::note_output, &polls_)};
+    Snapshots snapshots_{loop_, core_, home_.snapshots()};
+    JobFiles job_files_{loop_, core_, gateway_, snapshots_, home_.handed_over()};
+    std::shared_ptr<net::Allowance> transfers_ =
+        std::make_shared<net::Allowance>(net::Allowance::Limits{.total = 256, .each = 8, .assured = 2});
     PoolRunner pools_{loop_, core_, home_};
     Hook hook_{loop_, core_};
     UserNames user_names_{loop_};

@@ -1,9 +1,17 @@
 #include "server/gateway.h"
 
+#include "base/json.h"
 #include "base/log.h"
 #include "core/tokens.h"
+#include "os/unix_socket.h"
 
 namespace berth::server {
+
+namespace {
+
+constexpr size_t most_streams_from_a_worker = 32;
+
+}  // namespace
 
 Gateway::Gateway(net::Loop& loop, core::Core& core, LogFiles logs, std::function<void(JobId)> on_output)
     : loop_(loop), core_(core), logs_(std::move(logs)), on_output_(std::move(on_output)), local_reconnection_(loop) {}
@@ -15,6 +23,11 @@ void Gateway::accept(const std::shared_ptr<net::Channel>& channel, const api::To
                      token.name,
                      {.pool = is_rented ? token.name.substr(core::pool_token_prefix.size()) : "",
                       .only_for = token.takes_jobs_of.value_or("")}};
+    const auto on_open = [this, id](std::string_view purpose, os::Fd stream) {
+        pass_on_stream(id, from_json<api::StreamToServer>(purpose), std::move(stream));
+    };
+    sessions_[id].streams = std::make_shared<net::Streams>(loop_, channel, net::Streams::Side::acceptor,
+                                                           net::Streams::Handlers{on_open, most_streams_from_a_worker});
     channel->start({lifetime_.guard(std::bind_front(&Gateway::on_wire, this, id)),
                     lifetime_.guard(std::bind_front(&Gateway::drop, this, id))});
 }
@@ -41,12 +54,43 @@ void Gateway::connect_local_agent() {
 void Gateway::on_wire(core::SessionId id, std::string_view wire) {
     api::ToServer message;
     try {
+        if (net::Streams::is_frame(wire)) return on_frame(id, wire);
         message = api::decode_to_server(wire);
     } catch (const Error& error) {
         return turn_away(id, error.what());
     }
     on_message(id, message);
     if (message.log && sessions_.contains(id)) store_log(id, std::move(message));
+}
+
+// On a slow link a heartbeat can be far behind what the kernel already holds, so a frame is a sign of life too.
+void Gateway::on_frame(core::SessionId id, std::string_view frame) {
+    const auto session = sessions_.find(id);
+    if (session == sessions_.end()) return;
+    const auto now = std::chrono::steady_clock::now();
+    const bool is_due = now - session->second.last_frame_noted > 100ms;
+    if (is_due) session->second.last_frame_noted = now;
+    // The copy outlasts the session, which a new stream can end by way of the core.
+    std::shared_ptr(session->second.streams)->take(frame);
+    if (is_due) on_message(id, {});
+}
+
+void Gateway::pass_on_stream(core::SessionId id, const api::StreamToServer& purpose, os::Fd stream) const {
+    if (const auto worker = core_.state().sessions().worker_on(id)) on_stream(*worker, purpose, std::move(stream));
+}
+
+os::Fd Gateway::open_stream(core::SessionId id, const api::StreamToWorker& purpose) {
+    const auto session = sessions_.find(id);
+    return session == sessions_.end() ? os::Fd() : session->second.streams->open(to_compact_json(purpose));
+}
+
+os::Fd Gateway::open_from_local_worker(const api::StreamToServer& purpose) {
+    auto [ours, theirs] = os::socket_pair();
+    // Posted, like all that the agent says.
+    loop_.post(lifetime_.guard([this, purpose, end = std::make_shared<os::Fd>(std::move(ours))] {
+        pass_on_stream(local_session_, purpose, std::move(*end));
+    }));
+    return std::move(theirs);
 }
 
 void Gateway::on_message(core::SessionId id, const api::ToServer& message) {

@@ -3,10 +3,11 @@
 #include <map>
 #include <memory>
 
+#include "api/streams.h"
 #include "api/views.h"
 #include "core/core.h"
 #include "core/worker_messages.h"
-#include "net/channel.h"
+#include "net/streams.h"
 #include "server/log_files.h"
 #include "worker/agent.h"
 
@@ -16,6 +17,13 @@ namespace berth::server {
 class Gateway {
 public:
     Gateway(net::Loop& loop, core::Core& core, LogFiles logs, std::function<void(JobId)> on_output);
+
+    // Hears of each stream that a worker opens, with that worker's name.
+    std::function<void(const std::string&, const api::StreamToServer&, os::Fd)> on_stream;
+    // The result is empty if the session has ended. The server's own worker takes none.
+    os::Fd open_stream(core::SessionId id, const api::StreamToWorker& purpose);
+    // How the server's own worker opens one.
+    os::Fd open_from_local_worker(const api::StreamToServer& purpose);
 
     void accept(const std::shared_ptr<net::Channel>& channel, const api::TokenView& token);
 
@@ -38,10 +46,14 @@ private:
         std::string token;
         core::Credential credential;
         bool storing_log = false;
+        std::shared_ptr<net::Streams> streams;
+        std::chrono::steady_clock::time_point last_frame_noted;
     };
 
     void connect_local_agent();
     void on_wire(core::SessionId id, std::string_view wire);
+    void on_frame(core::SessionId id, std::string_view frame);
+    void pass_on_stream(core::SessionId id, const api::StreamToServer& purpose, os::Fd stream) const;
     void on_message(core::SessionId id, const api::ToServer& message);
     void tell_of_cancels(core::SessionId id, const api::Hello& hello);
     void store_log(core::SessionId id, api::ToServer message);

@@ -31,7 +31,7 @@ void refuse_while_old_jobs_run(const Home& home) {
 
 // A new database is a new server: nothing that an earlier one left may pass for its own.
 void set_leftovers_aside(const Home& home) {
-    for (const char* leftover : {"tls.pem", "worker", "pools", "logs"}) {
+    for (const char* leftover : {"tls.pem", "worker", "pools", "logs", "snapshots", "handed-over"}) {
         if (os::exists(home.state() / leftover))
             std::filesystem::rename(home.state() / leftover,
                                     home.state() / fmt::format("{}.{}.old", leftover, os::random_hex(2)));

@@ -6,6 +6,7 @@
 #include "core/jobs/submission.h"
 #include "os/environment.h"
 #include "server/routes.h"
+#include "server/snapshots.h"
 #include "views/job_use.h"
 #include "views/job_views.h"
 
@@ -26,9 +27,14 @@ views::Selection selection_of(const Call& call) {
 }
 
 Reply submit(const Call& call, core::State& state) {
+    const auto submission = call.body<api::Submission>();
+    const bool takes_snapshot = submission.snapshot && !submission.dry_run;
+    if (takes_snapshot) call.controls.snapshots().require(call.caller.user, submission.snapshot->digest);
     Reply reply;
-    reply.after_pass = [acceptance = core::submit(state.jobs, call.caller, call.body<api::Submission>())](
-                           const core::State& after) { return json(core::answer_to(after.jobs, acceptance)); };
+    reply.after_pass = [acceptance = core::submit(state.jobs, call.caller, submission)](const core::State& after) {
+        return json(core::answer_to(after.jobs, acceptance));
+    };
+    if (takes_snapshot) call.controls.snapshots().note_taken(call.caller.user, submission.snapshot->digest);
     return reply;
 }
 

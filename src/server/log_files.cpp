@@ -146,7 +146,7 @@ Bytes LogFiles::store(const api::LogPosition& position, std::string_view bytes, 
 
 std::map<LaunchId, Bytes> LogFiles::make_room() const {
     const auto disk = os::disk_of(directory_);
-    if (!disk || disk->available >= api::least_free_space(*disk)) return {};
+    if (!disk || disk->available >= os::least_free_space(*disk)) return {};
     std::multimap<Bytes, os::Path, std::greater<>> logs;
     Bytes could_be_free = disk->available;
     for (const auto& folder : os::list_directory(directory_)) {
@@ -159,10 +159,10 @@ std::map<LaunchId, Bytes> LogFiles::make_room() const {
         }
     }
     std::map<LaunchId, Bytes> cuts;
-    if (could_be_free < api::least_free_space(*disk)) return cuts;
+    if (could_be_free < os::least_free_space(*disk)) return cuts;
     // The largest is halved, again and again, so that a log loses nothing while another is over twice its size.
     for (Bytes free = disk->available;
-         !logs.empty() && free < std::min(could_be_free, 2 * api::least_free_space(*disk));) {
+         !logs.empty() && free < std::min(could_be_free, 2 * os::least_free_space(*disk));) {
         const auto largest = logs.extract(logs.begin());
         const os::Path& log = largest.mapped();
         if (!api::cut_down_to(log, std::min(largest.key(), api::kept_of(log)) / 2)) continue;

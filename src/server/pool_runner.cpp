@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "api/variables.h"
+#include "base/digest.h"
 #include "core/tokens.h"
 #include "os/files.h"
 #include "os/machine.h"
@@ -34,9 +35,9 @@ pool::Site site_for(const Home& home, const std::string& server_id, const std::s
 
 std::string keep_own_secret(core::State& state, const std::string& known_invitation, const api::TokenView& token) {
     std::string secret(trim(known_invitation.substr(known_invitation.rfind('/') + 1)));
-    if (core::find_token(state, net::sha256_hex(secret))) return secret;
+    if (core::find_token(state, sha256_hex(secret))) return secret;
     secret = os::random_hex(24);
-    core::set_own_token(state, token, net::sha256_hex(secret));
+    core::set_own_token(state, token, sha256_hex(secret));
     return secret;
 }
 

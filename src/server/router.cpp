@@ -71,8 +71,8 @@ struct Router::Exchange {
 
 Router::Router(net::Loop& loop, core::Core& core, Controls& controls, Polls& polls)
     : loop_(loop), core_(core), controls_(controls), polls_(polls), routes_(job_routes()) {
-    for (const auto& more :
-         {stream_routes(), fleet_routes(), history_routes(), token_routes(), server_routes(), monitoring_routes()})
+    for (const auto& more : {stream_routes(), file_routes(), fleet_routes(), history_routes(), token_routes(),
+                             server_routes(), monitoring_routes()})
         std::ranges::copy(more, std::back_inserter(routes_));
 }
 

@@ -14,6 +14,9 @@
 
 namespace berth::server {
 
+class JobFiles;
+class Snapshots;
+
 // What only the running daemon can do for a route.
 class Controls {
 public:
@@ -21,6 +24,10 @@ public:
     virtual api::ServerStatus status() = 0;
     virtual const LogFiles& logs() const = 0;
 
+    virtual Snapshots& snapshots() = 0;
+    virtual JobFiles& job_files() = 0;
+    // Keep the result for as long as the transfer runs. Throws if the user has too many.
+    virtual std::shared_ptr<void> take_transfer_turn(const std::string& user) = 0;
     // Without a secret. Throws unless the server listens.
     virtual net::Invitation invitation() const = 0;
 
@@ -92,6 +99,7 @@ struct Route {
 
 std::vector<Route> job_routes();
 std::vector<Route> stream_routes();
+std::vector<Route> file_routes();
 std::vector<Route> fleet_routes();
 std::vector<Route> history_routes();
 std::vector<Route> token_routes();

@@ -1,3 +1,4 @@
+#include "base/digest.h"
 #include "core/tokens.h"
 #include "os/machine.h"
 #include "server/routes.h"
@@ -14,7 +15,7 @@ Reply create_token(const Call& call, core::State& state) {
     net::Invitation invitation = call.controls.invitation();
     invitation.secret = os::random_hex(24);
     const auto token =
-        core::add_token(state, call.caller, call.body<api::TokenRequest>(), net::sha256_hex(invitation.secret));
+        core::add_token(state, call.caller, call.body<api::TokenRequest>(), sha256_hex(invitation.secret));
     Strings warnings;
     if (token.role == api::Role::worker && !token.takes_jobs_of && state.config().policy.shared)
         warnings.emplace_back(

@@ -300,4 +300,16 @@ std::function<bool()> Store::start_backup(const os::Path& file) {
     };
 }
 
+void Store::each_backed_up_content(
+    const std::function<void(const std::string&, const std::string&, std::string)>& visit) {
+    if (!db_->integer("SELECT 1 FROM sqlite_schema WHERE name = 'backed_up_contents'")) return;
+    db_->query("SELECT * FROM backed_up_contents", [&](Row& row) {
+        visit(row.getColumn(0).getString(), row.getColumn(1).getString(), row.getColumn(2).getString());
+    });
+}
+
+void Store::drop_backed_up_contents() {
+    db_->change("DROP TABLE IF EXISTS backed_up_contents");
+}
+
 }  // namespace berth::store

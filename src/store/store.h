@@ -102,6 +102,10 @@ public:
     // Copies some pages to `file` at each call of the result, which says when it is done. Call it between
     // transactions; changes made meanwhile are carried along.
     std::function<bool()> start_backup(const os::Path& file);
+    // The snapshots that a backup has brought along, as store/contents.h put them there.
+    void each_backed_up_content(
+        const std::function<void(const std::string& user, const std::string& digest, std::string compressed)>& visit);
+    void drop_backed_up_contents();
 
 private:
     // The row with exactly these ids, if it was written lately.

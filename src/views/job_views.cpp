@@ -80,6 +80,11 @@ api::JobView view_of(const core::State& state, const core::Caller& reader, const
                       .commit_at_submit = unless_empty(batch.commit_at_submit())};
     for (RawText& word : state.jobs.command_of(batch, id)) view.command.push_back(std::move(word.bytes));
     add_attempts(view, state, state.jobs.with_latest_use(job), batch);
+    if (batch.snapshot && reader.user == request.user && !reader.read_only) {
+        view.snapshot = batch.snapshot->digest;
+        view.checkout = batch.snapshot->top;
+        if (!job.attempts.empty()) view.workspace = job.attempts.back().workspace;
+    }
     if (job.state == JobState::running) {
         view.stopping = job.attempts.back().stopping.has_value();
         view.worker_offline = !state.roster.is_connected(job.attempts.back().worker);

@@ -8,7 +8,8 @@ Agent::Agent(api::Hello introduction, Runner& runner)
     introduction_.version = BERTH_VERSION;
     introduction_.spec.abilities = own_abilities();
     const Runner::Listener listener{std::bind_front(&Agent::on_started, this), std::bind_front(&Agent::on_ended, this),
-                                    [this](const api::InputTaken& taken) { tell({.input_taken = taken}); }};
+                                    [this](const api::InputTaken& taken) { tell({.input_taken = taken}); },
+                                    std::bind_front(&Agent::on_vacated, this)};
     for (const auto& [id, claim] : runner_.recover(listener)) hold(id, claim);
 }
 
@@ -62,6 +63,7 @@ void Agent::welcome(const api::Welcome& welcome) {
         held.end_sent = false;
         held.receipt.reset();
         if (held.started && !held.ended) tell({.started = held.started});
+        if (held.is_vacated && !held.ended) tell({.vacated = id});
     }
     flush();
 }
@@ -86,6 +88,13 @@ void Agent::take_receipt(const api::Receipt& receipt) {
 void Agent::on_started(const api::Started& started) {
     held_.at(started.id).started = started;
     tell({.started = started});
+}
+
+void Agent::on_vacated(LaunchId id) {
+    Held& held = held_.at(id);
+    held.is_vacated = true;
+    if (!held.claim.cards.empty()) on_cards_freed();
+    if (welcomed_) tell({.vacated = id});
 }
 
 void Agent::on_ended(const api::Ended& ended) {

@@ -141,6 +141,7 @@ os::Environment added_environment(const api::Launch& launch, const Place& place,
     environment["BERTH_INDEX"] = std::to_string(launch.index);
     environment["BERTH_PORT"] = std::to_string(allotment.port);
     environment["BERTH_CHECKPOINT_DIR"] = allotment.checkpoint_directory;
+    if (launch.workspace) environment["BERTH_WORKSPACE"] = launch.workspace->path.bytes;
     environment[keeper::marker_variable] = allotment.marker;
     return environment;
 }

@@ -6,8 +6,8 @@
 #include <csignal>
 #include <thread>
 
+#include "base/digest.h"
 #include "base/error.h"
-#include "net/credentials.h"
 #include "os/files.h"
 #include "os/spawn.h"
 
@@ -75,7 +75,7 @@ bool is_under_the_users_systemd(const os::Cgroup& cgroup) {
 
 }  // namespace
 
-JobScope::JobScope(const os::Path& spool) : unit_(fmt::format("berth-{:.12}.scope", net::sha256_hex(spool.native()))) {
+JobScope::JobScope(const os::Path& spool) : unit_(fmt::format("berth-{:.12}.scope", sha256_hex(spool.native()))) {
     acquire();
 }
 
@@ -105,7 +105,7 @@ std::optional<os::Path> JobScope::scope_around(pid_t pid) const {
 
 pid_t JobScope::start_anchor() {
     os::Pipe pipe = os::make_pipe();
-    const pid_t pid = os::spawn_daemon(os::running_executable, {"anchor"}, {}, pipe.read_end.get());
+    const pid_t pid = os::spawn_daemon(os::running_executable, {"anchor"}, {}, {pipe.read_end.get()});
     os::reap_in_background(pid);
     anchor_ = std::move(pipe.write_end);
     return pid;

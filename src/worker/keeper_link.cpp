@@ -12,7 +12,7 @@ std::unique_ptr<KeeperLink> KeeperLink::spawn(net::Loop& loop, const os::Path& s
     std::erase_if(environment, [](const auto& entry) {
         return entry.first != "LD_LIBRARY_PATH" && !entry.first.ends_with("SAN_OPTIONS");
     });
-    const pid_t pid = os::spawn_daemon(os::running_executable, {"keeper", socket}, environment, theirs.get());
+    const pid_t pid = os::spawn_daemon(os::running_executable, {"keeper", socket}, environment, {theirs.get()});
     return std::make_unique<KeeperLink>(loop, std::move(ours), socket.filename(), pid);
 }
 

@@ -140,7 +140,7 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
                       .port = free_port(),
                       .grace = launch.grace,
                       .ends_daemons = !launch.user.empty(),
-                      .checkpoint_directory = {checkpoint_directory_for(launch)},
+                      .checkpoint_directory = {checkpoint_directory(launch.checkpoint_root.bytes, launch.id.job)},
                       .cgroup = {cgroup},
                       .user = launch.user,
                       .assigned_ticks = os::ticks_since_boot()};
@@ -171,17 +171,18 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
             .time = launch.time,
             .terminal = launch.context.terminal,
             .in_git_checkout = launch.in_git_checkout,
+            .named_files = launch.context.named_files,
+            .workspace = launch.workspace,
             .stops_on_sigterm = !place_.spec.pool.empty()};
 }
 
 // The keeper makes the directory itself.
-os::Path KeeperRunner::checkpoint_directory_for(const api::Launch& launch) const {
-    os::Path root = launch.checkpoint_root.bytes;
+os::Path KeeperRunner::checkpoint_directory(os::Path root, JobId job) const {
     if (access(root.c_str(), W_OK) != 0) {
         root = own_checkpoints_ / root.filename();
         os::make_directory(root, 0711);
     }
-    return root / std::to_string(launch.id.job);
+    return root / std::to_string(job);
 }
 
 int KeeperRunner::free_port() {

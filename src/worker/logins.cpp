@@ -1,8 +1,8 @@
 #include "worker/logins.h"
 
 #include <thread>
+#include "base/digest.h"
 #include "base/log.h"
-#include "net/credentials.h"
 #include "os/spawn.h"
 
 namespace berth::worker {
@@ -29,7 +29,7 @@ bool await_login(const std::string& user) {
 }  // namespace
 
 std::string Logins::unit_for(const std::string& user) const {
-    return fmt::format("berth-login-{:.12}.service", net::sha256_hex(scope_ + user));
+    return fmt::format("berth-login-{:.12}.service", sha256_hex(scope_ + user));
 }
 
 // runuser-l is the PAM service that opens a login's session without asking for a password.

@@ -2,7 +2,9 @@
 
 #include <csignal>
 
+#include "base/json.h"
 #include "base/log.h"
+#include "net/streams.h"
 
 namespace berth::worker {
 namespace {
@@ -12,12 +14,13 @@ using Clock = std::chrono::steady_clock;
 constexpr Duration first_backoff = 50ms;
 constexpr Duration log_interval = 100ms;
 constexpr int heartbeats_until_redial = 3;
+constexpr size_t most_streams_from_server = 512;
 
 class Remote {
 public:
-    Remote(net::Loop& loop, Agent& agent, const net::Invitation& invitation,
+    Remote(net::Loop& loop, Worker& worker, const net::Invitation& invitation,
            const std::optional<AllocationLimits>& limits)
-        : loop_(loop), agent_(agent), invitation_(invitation), limits_(limits) {}
+        : loop_(loop), worker_(worker), agent_(worker.agent()), invitation_(invitation), limits_(limits) {}
 
     int run() {
         loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int) { on_signal(); });
@@ -55,6 +58,8 @@ private:
     void on_open(std::shared_ptr<net::Channel> channel) {
         channel_ = std::move(channel);
         channel_->start({std::bind_front(&Remote::on_message, this), std::bind_front(&Remote::on_close, this)});
+        streams_.emplace(loop_, channel_, net::Streams::Side::dialler,
+                         net::Streams::Handlers{std::bind_front(&Remote::on_stream, this), most_streams_from_server});
         silent_beats_ = 0;
         std::optional<Duration> time_left;
         if (jobs_end_at_) time_left = std::chrono::floor<Duration>(*jobs_end_at_ - Clock::now());
@@ -65,6 +70,8 @@ private:
     void on_close(const std::string& cause) {
         log::warn("lost the server: {}; jobs keep running", cause);
         std::exchange(channel_, nullptr)->close();
+        worker_.reach_server_by(nullptr);
+        streams_.reset();
         agent_.disconnect();
         needed_at_ = Clock::now();
         redial_later();
@@ -74,6 +81,7 @@ private:
         silent_beats_ = 0;
         api::ToWorker message;
         try {
+            if (net::Streams::is_frame(wire)) return streams_->take(wire);
             message = api::decode_to_worker(wire);
         } catch (const Error& error) {
             return on_close(fmt::format("its message cannot be read ({})", error.what()));
@@ -82,12 +90,22 @@ private:
             log::info("joined the server at {}", invitation_.address.text());
             heartbeat_ = message.welcome->heartbeat;
             backoff_ = first_backoff;
+            worker_.reach_server_by(
+                [this](const api::StreamToServer& purpose) { return streams_->open(to_compact_json(purpose)); });
             beat_later();
         }
         agent_.receive(message);
         if (message.dismissal) on_dismissal(*message.dismissal);
         if (leaving_ && !agent_.holds_launches()) loop_.stop();
         if (!logs_.is_pending()) ship_logs_later();
+    }
+
+    void on_stream(std::string_view purpose, const os::Fd& stream) {
+        try {
+            worker_.serve(from_json<api::StreamToWorker>(purpose), stream);
+        } catch (const Error& error) {
+            log::warn("{}", error.what());
+        }
     }
 
     void on_dismissal(const api::Dismissal& dismissal) {
@@ -133,10 +151,12 @@ private:
     }
 
     net::Loop& loop_;
+    Worker& worker_;
     Agent& agent_;
     const net::Invitation& invitation_;
     std::optional<AllocationLimits> limits_;
     std::shared_ptr<net::Channel> channel_;
+    std::optional<net::Streams> streams_;
     net::Timer pulse_{loop_};  // the next heartbeat, or the next dial
     net::Timer logs_{loop_};
     net::Timer ending_{loop_};
@@ -151,9 +171,9 @@ private:
 
 }  // namespace
 
-int serve_remotely(net::Loop& loop, Agent& agent, const net::Invitation& invitation,
+int serve_remotely(net::Loop& loop, Worker& worker, const net::Invitation& invitation,
                    const std::optional<AllocationLimits>& limits) {
-    return Remote(loop, agent, invitation, limits).run();
+    return Remote(loop, worker, invitation, limits).run();
 }
 
 }  // namespace berth::worker

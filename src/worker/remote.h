@@ -15,7 +15,7 @@ struct AllocationLimits {
 };
 
 // Keeps a worker connected to its server until it is dismissed or told to stop. Returns the exit code.
-int serve_remotely(net::Loop& loop, Agent& agent, const net::Invitation& invitation,
+int serve_remotely(net::Loop& loop, Worker& worker, const net::Invitation& invitation,
                    const std::optional<AllocationLimits>& limits);
 
 }  // namespace berth::worker

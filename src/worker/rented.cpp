@@ -32,13 +32,10 @@ int serve_as_rented_worker(const RentedStart& start) {
     os::raise_file_limit();
     const os::Environment after_setup = os::own_environment();
     Equipment equipment = rented_equipment(pool, grant, pool.name + "-" + number);
-    std::vector<RawText> before_setup;
-    const std::string listed = os::read_file(scratch / "environment").value_or("");
-    for (size_t at = 0; at < listed.size(); at += before_setup.back().bytes.size() + 1)
-        before_setup.push_back({&listed[at]});
     equipment.place.environment = after_setup;
     equipment.place.spec.why_no_cgroups = "it runs in an allocation";
-    equipment.place.before_setup = os::environment_from(before_setup);
+    equipment.place.before_setup = os::environment_from_listing(os::read_file(scratch / "environment").value_or(""));
+    equipment.place.spec.workspaces = {scratch / "workspaces"};
 
     net::Loop loop;
     std::filesystem::permissions(
@@ -46,7 +43,7 @@ int serve_as_rented_worker(const RentedStart& start) {
         geteuid() == 0 ? std::filesystem::perm_options::add : std::filesystem::perm_options::remove);
     Worker worker(loop, std::move(equipment), scratch / "spool", scratch / "checkpoints");
     if (ends_at != Time::max()) limits.time_left = ends_at - limits.wind_down - wall_clock();
-    return serve_remotely(loop, worker.agent(), invitation, limits);
+    return serve_remotely(loop, worker, invitation, limits);
 }
 
 }  // namespace berth::worker

@@ -52,7 +52,7 @@ Equipment detect_equipment(const WorkerSettings& settings, const std::optional<o
     const auto inventory = std::make_shared<gpu::Inventory>(settings, place.mask, granted);
     const CardReport report = inventory->look(spool ? jobs_running_in(*spool) : std::vector<gpu::RunningJob>());
     place.spec.take_cards_from(report);
-    return {std::move(place), inventory, report.readings, settings.idle_timeout, scope};
+    return {std::move(place), inventory, report.readings, settings.idle_timeout, scope, settings.snapshot_cache};
 }
 
 Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, const os::Path& checkpoints,
@@ -62,7 +62,8 @@ Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, cons
       spool_(spool),
       runner_(loop, spool_, equipment_.place, log_path ? std::move(log_path) : std::bind_front(&Spool::log, &spool_),
               checkpoints, equipment_.scope),
-      agent_(introduction(), runner_),
+      staging_(loop, runner_, !equipment_.place.spec.pool.empty(), equipment_.snapshot_cache),
+      agent_(introduction(), staging_),
       meter_(loop, runner_, [this](std::vector<JobUse> jobs) { agent_.report_use({.jobs = std::move(jobs)}); }),
       next_sample_(loop),
       installations_(loop, [this](int /*watch*/) { next_sample_.start(1s, [this] { sample_cards(); }); }) {
@@ -73,6 +74,16 @@ Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, cons
     agent_.on_cards_freed = [this] { sample_cards(); };
     agent_.on_cards_wanted_or_not = [this] { sample_cards(); };
     plan_next_sample();
+}
+
+void Worker::serve(api::StreamToWorker purpose, const os::Fd& stream) const {
+    if (!purpose.files) return;
+    if (auto& offer = purpose.files->offer; offer && offer->set == api::FileSet::checkpoints) {
+        const os::Path named = offer->directory.bytes;
+        offer->directory = {runner_.checkpoint_directory(
+            named.parent_path(), parse_integer(named.filename().native(), 1, last_possible_id))};
+    }
+    start_file_helper(*purpose.files, stream);
 }
 
 api::Hello Worker::introduction() {

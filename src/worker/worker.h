@@ -5,7 +5,7 @@
 #include "gpu/inventory.h"
 #include "net/file_watch.h"
 #include "worker/agent.h"
-#include "worker/keeper_runner.h"
+#include "worker/staging_runner.h"
 #include "worker/use_meter.h"
 
 namespace berth::worker {
@@ -17,6 +17,7 @@ struct Equipment {
     std::vector<CardReading> readings;
     std::optional<Duration> idle_timeout;
     std::shared_ptr<JobScope> scope;  // null if jobs get no cgroups
+    Bytes snapshot_cache = 0;
 };
 
 // It asks the driver, so it may take a few seconds. `spool` tells it of the jobs that an earlier worker left running.
@@ -32,6 +33,10 @@ public:
            KeeperRunner::LogPath log_path = nullptr);
 
     Agent& agent() { return agent_; }
+    // Null while there is no link.
+    void reach_server_by(OpenStream open_stream) { staging_.open_stream = std::move(open_stream); }
+    // Answers a stream that the server has opened.
+    void serve(api::StreamToWorker purpose, const os::Fd& stream) const;
     const Spool& spool() const { return spool_; }
 
     // Asks the driver now, rather than when the next sample is due.
@@ -47,6 +52,7 @@ private:
     Equipment equipment_;
     Spool spool_;
     KeeperRunner runner_;
+    StagingRunner staging_;
     Agent agent_;
     UseMeter meter_;
     net::Timer next_sample_;

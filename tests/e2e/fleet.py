@@ -28,6 +28,9 @@ class Proxy:
         self.passing = threading.Event()
         self.passing.set()
         self.pause = 0  # after each piece, for a slow link
+        self.carried = 0
+        self.stalls_at = None
+        self.connections = []
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -38,18 +41,35 @@ class Proxy:
     def _forward(self, client):
         self.passing.wait()
         with contextlib.suppress(OSError), client, socket.create_connection(self.target) as server:
+            self.connections += [client, server]
             while True:
                 for source in select.select([client, server], [], [])[0]:
                     self.passing.wait()
                     if not (data := source.recv(65536)):
                         return
                     (server if source is client else client).sendall(data)
+                    self.carried += len(data)
+                    if self.stalls_at and self.carried >= self.stalls_at:
+                        self.cut()
                     time.sleep(self.pause)
 
     def cut(self):
         self.passing.clear()
 
+    def stall_after(self, size):
+        self.stalls_at = self.carried + size
+
+    def await_stall(self):
+        eventually(lambda: not self.passing.is_set())
+
+    def sever(self):
+        """Closes the connections that it carries."""
+        for connection in self.connections:
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
     def mend(self):
+        self.stalls_at = None
         self.passing.set()
 
     def close(self):

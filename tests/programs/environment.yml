@@ -1,4 +1,4 @@
-# The programs that berth's users run. `./dev programs` installs these and runs tests/e2e/test_programs.py.
+# The programs that berth's users run. `./dev programs` installs these and runs the tests that are marked `programs`.
 channels:
   - conda-forge
 dependencies:

@@ -22,23 +22,13 @@ private:
     bool is_open_ = false;
 };
 
-// One id alone must exist. A range may have gaps where jobs were pruned.
-void each_job(Client& client, const IdRanges& ids, const std::function<void(const api::JobView&)>& visit) {
-    if (count_ids(ids) == 1) return visit(client.get<api::JobView>(job_path(ids.front().first)));
-    for (const IdRange range : ids) {
-        client.each_page("/v1/jobs", {{"ids", format_ids({range})}}, [&](const std::string& page) {
-            for (const auto& job : from_json<std::vector<api::JobView>>(page)) visit(job);
-        });
-    }
-}
-
 // One job gives a JSON object, and several an array.
 int print_each(const Arguments& arguments, const std::function<std::string(Client&, const api::JobView&)>& render) {
     const IdRanges ids = arguments.ids();
     const bool as_array = arguments.has("json") && count_ids(ids) > 1;
     Client client;
     JsonArray array;
-    each_job(client, ids, [&](const api::JobView& job) {
+    client.each_job(ids, [&](const api::JobView& job) {
         const std::string text = render(client, job);
         if (as_array) return array.add(text);
         print(arguments.has("json") ? text + "\n" : (job.id == ids.front().first ? "" : "\n") + text);
@@ -113,7 +103,7 @@ int logs(const Arguments& arguments) {
     const IdRanges ids = arguments.ids();
     const auto tail = arguments.integer("tail", 0, INT64_MAX);
     Client client;
-    each_job(client, ids, [&](const api::JobView& job) {
+    client.each_job(ids, [&](const api::JobView& job) {
         if (count_ids(ids) > 1) say(fmt::format("job {}:", job.id));
         if (job.attempts == 0) say(fmt::format("job {} has not run: {}", job.id, job.summary));
         if (arguments.has("follow")) client.be_patient();

@@ -11,6 +11,8 @@
 #include "cli/render/job_output.h"
 #include "cli/render/job_text.h"
 #include "client/input.h"
+#include "client/pull.h"
+#include "client/submit.h"
 
 namespace berth::cli {
 namespace {
@@ -36,7 +38,8 @@ int print_verdict(const api::Submitted& submitted) {
 
 int submit(const Arguments& arguments) {
     const api::Submission submission = submission_from(arguments);
-    const std::string body = Client().post("/v1/jobs", to_compact_json(submission));
+    Client client;
+    const std::string body = submit_to(client, submission);
     const auto submitted = from_json<api::Submitted>(body);
     give_notices(submitted);
     if (arguments.has("json")) return print(body + "\n"), 0;
@@ -65,6 +68,9 @@ public:
         if (pty_ || (passes_input && !is_under_nohup)) sigaddset(&signals_, SIGHUP);
         pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
     }
+
+    // While there is no job to cancel, they can end this process as usual.
+    void let_through(bool lets) const { pthread_sigmask(lets ? SIG_UNBLOCK : SIG_BLOCK, &signals_, nullptr); }
 
     void watch_over(IdRange ids) const {
         std::thread([*this, ids] {
@@ -139,13 +145,6 @@ void pass_input_in_background(JobId job) {
     }).detach();
 }
 
-// An older server would ignore the flag, and run the job without its input.
-void require_input_support(Client& client) {
-    if (!has_ability(client.get<api::ServerStatus>("/v1/server").abilities, Ability::input))
-        fail(Fault::refused,
-             "the server runs an older berth, which has no support for --input; upgrade and restart it");
-}
-
 void hint_at_unused_input() {
     struct stat input{};
     const bool is_redirected = fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode));
@@ -158,6 +157,15 @@ void say_notes(const api::JobView& job, bool is_single) {
         warn(fmt::format("job {}: {}", job.id, note));
 }
 
+// Without a snapshot those files would be right here.
+void point_to_pull(Client& client, const api::JobView& job, IdRange ids) {
+    try {
+        if (count_changes(client, job) == 0) return;
+        say(fmt::format("there are new files in its workspace; `berth pull {}` copies them here", format_ids({ids})));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a hint must not cost the job's exit code
+    }
+}
+
 int run(const Arguments& arguments) {
     if (arguments.has("input") && arguments.has("stdin"))
         fail(Fault::usage, "--input and --stdin both want the standard input; give only one of them");
@@ -165,9 +173,9 @@ int run(const Arguments& arguments) {
     submission.input = arguments.has("input") && !arguments.has("pty");
     Client client;
     client.connect();
-    if (submission.input) require_input_support(client);
+    if (submission.input) client.require(Ability::input);
     if (submission.dry_run) {
-        const auto submitted = from_json<api::Submitted>(client.post("/v1/jobs", to_compact_json(submission)));
+        const auto submitted = from_json<api::Submitted>(submit_to(client, submission));
         give_notices(submitted);
         return print_verdict(submitted);
     }
@@ -178,7 +186,8 @@ int run(const Arguments& arguments) {
     submission.separate_stderr = true;
 
     const Interrupts interrupts(pty, submission.input);
-    const auto submitted = from_json<api::Submitted>(client.post("/v1/jobs", to_compact_json(submission)));
+    const auto submitted = from_json<api::Submitted>(
+        submit_to(client, submission, [&](bool is_freezing) { interrupts.let_through(is_freezing); }));
     const IdRange ids = ids_of(submitted);
     interrupts.watch_over(ids);
     client.be_patient();
@@ -196,6 +205,7 @@ int run(const Arguments& arguments) {
         cancel_quietly(ids);
         return 125;
     }
+    if (job.workspace) point_to_pull(client, job, ids);
     api::Progress end = await_jobs(client, {ids}, 50s, [](const api::Progress&) {});
     // Like the program itself, `run` adds nothing to a plain exit code, nor to a launch error that is in the log.
     const bool speaks_for_itself = end.total == 1 && job.exit_code &&

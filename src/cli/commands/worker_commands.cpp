@@ -42,9 +42,10 @@ int work(const Arguments& arguments) {
     const std::string name = settings.spec.name.empty() ? os::host_name() : settings.spec.name;
     const os::Path spool = home.spool(name + "-" + invitation.fingerprint.substr(0, 8));
     worker::Equipment equipment = worker::detect_equipment(settings, spool);
+    equipment.place.spec.workspaces = {home.workspaces(settings.workspace_dir, spool.filename())};
     net::Loop loop;
     worker::Worker worker(loop, std::move(equipment), spool, home.checkpoints());
-    return worker::serve_remotely(loop, worker.agent(), invitation, std::nullopt);
+    return worker::serve_remotely(loop, worker, invitation, std::nullopt);
 }
 
 int work_for_pool(const Arguments& arguments) {
@@ -58,6 +59,10 @@ int work_for_pool(const Arguments& arguments) {
 
 int keep(const Arguments& arguments) {
     return keeper::run_keeper(arguments.operands[0]);
+}
+
+int help_with_files(const Arguments& /*arguments*/) {
+    return worker::run_file_helper();
 }
 
 int anchor(const Arguments& /*arguments*/) {
@@ -81,6 +86,7 @@ Commands worker_commands() {
              work},
             {"pool-worker", "POOL NUMBER JOIN_FILE SCRATCH STARTED", "", {}, "(a pool runs this)", work_for_pool},
             {"keeper", "SOCKET", "", {}, "(a worker runs this)", keep},
+            {"file-helper", "", "", {}, "(a worker runs this)", help_with_files},
             {"anchor", "", "", {}, "(a worker runs this)", anchor},
             {"sampler", "", "", {}, "(a worker runs this)", sample}};
 }

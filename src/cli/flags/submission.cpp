@@ -80,6 +80,9 @@ std::vector<Option> submission_options() {
                 {{"name", "TEXT", "What `ls` calls it"},
                  {"cwd", "DIR", "Its directory (default: this one)"},
                  {"env", "K=V", "Set a variable on top of this environment; may be repeated"},
+                 {"snapshot", "", "Run the code as it is now, on any worker; `berth pull` gets new files back"},
+                 {"no-snapshot", "", "Run the live code, although the config has snapshot = true"},
+                 {"worker-env", "", "Start from your login environment on the worker, not from this one"},
                  {"shell", "", "Run the command as a line for bash"},
                  {"retries", "N", "Run it again up to N times if it fails or its worker is lost"}});
     return options;
@@ -122,6 +125,15 @@ api::Submission submission_from(const Arguments& arguments) {
     submission.resources = resources_from(arguments);
     if (const auto cpus = arguments.parsed("cpus", parse_cpus)) {
         submission.context.threads = threads_for(*cpus);
+    }
+    if (arguments.has("snapshot") && arguments.has("no-snapshot"))
+        fail(Fault::usage, "--snapshot and --no-snapshot contradict each other");
+    if (arguments.has("snapshot")) submission.snapshot.emplace();
+    submission.no_snapshot = arguments.has("no-snapshot");
+    submission.worker_env = arguments.has("worker-env");
+    if (submission.worker_env) {
+        submission.context.environment.clear();
+        submission.context.limits.clear();
     }
     submission.shell = arguments.has("shell");
     submission.name = arguments.value("name").value_or("");

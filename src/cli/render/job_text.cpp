@@ -71,7 +71,7 @@ std::string summary_for_list(const api::QueueRow& row) {
     const bool is_batch = row.first_id != row.last_id;
     if (job.state == JobState::succeeded || (job.state == JobState::running && is_batch)) return "";
     if (job.state == JobState::running)
-        return job.stopping || job.worker_offline ? job.summary : place_and_silence(job);
+        return job.stopping || job.worker_offline || job.reason ? job.summary : place_and_silence(job);
     // When berth itself ended the job, its last line would pass for the cause.
     const bool line_adds_something =
         job.last_line && (job.end_reason == EndReason::exit || job.end_reason == EndReason::signal);
@@ -239,6 +239,8 @@ std::string format_job(const api::JobView& job) {
     add("name", job.name);
     add(job.shell ? "shell line" : "command", job.shell ? job.command.back() : join(words, " "));
     add("directory", job.cwd);
+    add("snapshot", job.snapshot.value_or("").substr(0, 12));
+    add("workspace", job.workspace.value_or(RawText{}).bytes);
     add("user", job.user + (job.via.empty() ? "" : ", via " + job.via));
     add("project", job.project);
     add("needs", job.needs);

@@ -5,6 +5,8 @@
 #include "core/common/sessions.h"
 #include "pool/planner.h"
 
+#include <set>
+
 namespace berth::core {
 
 struct PoolCall {
@@ -23,6 +25,8 @@ struct Outbox {
     IdSet changed_jobs;  // or their input
     IdRanges ended_jobs;
     std::vector<LaunchId> pruned_launches;
+    std::map<JobId, std::string> pruned_snapshots;                      // the batches that had one, with their users
+    std::set<std::string> workers_to_tidy;                              // they may have workspaces of pruned batches
     std::vector<std::pair<std::string, int64_t>> departed_allocations;  // by pool and number
 };
 

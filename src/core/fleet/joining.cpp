@@ -182,6 +182,7 @@ void Roster::join(SessionId session, const Credential& credential, const api::He
     reconcile_attempts(hello);
     stop_orphans(hello, credential);
     forgive_worker(jobs_, name);
+    shared().outbox.workers_to_tidy.insert(name);
     take_readings(name, hello.readings);
 }
 

@@ -2,18 +2,20 @@
 
 #include "core/jobs/vram_auto.h"
 #include "sched/describe.h"
+#include "transfer/folder.h"
 
 namespace berth::core {
 namespace {
 
-// Empty if the job runs as whoever runs the worker. That is root only for root's own jobs, or where the worker's config
-// or the owner's own pool has it so.
-std::string account_for(const JobTable& table, const Request& request, const std::string& worker) {
-    if (table.config().policy.shared) return request.user;
-    const WorkerSpec& spec = table.node(worker).spec;
-    if (spec.account != "root" || request.user == "root") return "";
-    const bool is_owners = request.user == table.identity().machine.account;
-    return is_owners && (spec.jobs_as_root || !spec.pool.empty()) ? "" : request.user;
+// The layout is that of snapshot/workspace.h.
+RawText workspace_on(const WorkerSpec& worker, const Batch& batch) {
+    if (!batch.snapshot) return {};
+    const std::string& user = batch.request.user;
+    const std::string name = os::Path(batch.snapshot->real_top.bytes).filename();
+    // A colon would split PYTHONPATH.
+    const bool can_keep_name = transfer::is_plain_name(name) && name != ".berth" && !contains(name, ':');
+    return {fmt::format("{}/{}/{}/{}", worker.workspaces.bytes, transfer::is_plain_name(user) ? user : to_hex(user),
+                        batch.id(), can_keep_name ? name : "code")};
 }
 
 Job start_attempt(JobTable& table, const sched::Start& start) {
@@ -28,13 +30,22 @@ Job start_attempt(JobTable& table, const sched::Start& start) {
                             .epoch = table.sessions().of(start.worker)->epoch,
                             .without_limits = !has_ability(table.node(start.worker).spec.abilities, Ability::limits),
                             .claim = start.claim,
-                            .started_at = table.now()});
+                            .started_at = table.now(),
+                            .workspace = workspace_on(table.node(start.worker).spec, *table.batch(job.batch))});
     table.update(before, job, {.detail = "on " + start.worker + sched::describe_cards(start.claim, ", ")});
     send_launch(table, job);
     return job;
 }
 
 }  // namespace
+
+std::string account_for(const JobTable& table, const std::string& user, const std::string& worker) {
+    if (table.config().policy.shared) return user;
+    const WorkerSpec& spec = table.node(worker).spec;
+    if (spec.account != "root" || user == "root") return "";
+    const bool is_owners = user == table.identity().machine.account;
+    return is_owners && (spec.jobs_as_root || !spec.pool.empty()) ? "" : user;
+}
 
 void carry_out(JobTable& table, const sched::Decisions& decisions) {
     std::vector<Job> started;
@@ -56,12 +67,19 @@ void send_launch(JobTable& table, const Job& job) {
     std::vector<RawText> argv = table.command_of(*batch, job.id());
     if (batch->shell && !has_ability(table.node(attempt.worker).spec.abilities, Ability::bash))
         argv = command_that_prefers_bash(argv.back());
+    RawText cwd = batch->cwd;
+    std::optional<Workspace> workspace;
+    if (batch->snapshot) {
+        workspace = {*batch->snapshot, attempt.workspace};
+        const std::string& start = batch->snapshot->start.bytes;
+        cwd = {attempt.workspace.bytes + (start.empty() ? "" : "/") + start};
+    }
     table.tell(attempt.worker, {.launch = api::Launch{.id = job.current_launch(),
                                                       .attempt = static_cast<int>(job.attempts.size()),
                                                       .index = batch->index_of(job.id()),
                                                       .argv = std::move(argv),
                                                       .shell = batch->shell,
-                                                      .cwd = batch->cwd,
+                                                      .cwd = std::move(cwd),
                                                       .context = std::move(context),
                                                       .claim = attempt.claim,
                                                       .time = request.time,
@@ -71,10 +89,13 @@ void send_launch(JobTable& table, const Job& job) {
                                                       .server_takes_switches = true,
                                                       .takes_input = request.needs_input,
                                                       .sized_by_use = request.sizing != Sizing::given,
-                                                      .user = account_for(table, request, attempt.worker),
+                                                      .user = account_for(table, request.user, attempt.worker),
                                                       .submit_host = batch->submit_host,
-                                                      .in_git_checkout = !batch->commit.empty(),
-                                                      .checkpoint_root = {table.identity().checkpoint_root}}});
+                                                      .in_git_checkout = !batch->commit.empty() && !batch->snapshot,
+                                                      .checkpoint_root = {table.identity().checkpoint_root},
+                                                      .batch = batch->id(),
+                                                      .workspace = std::move(workspace),
+                                                      .worker_env = request.needs_worker_env}});
 }
 
 void stop_attempt(JobTable& table, const Job& before, Job after, StopCause cause, const EventNote& note) {

@@ -4,6 +4,10 @@
 
 namespace berth::core {
 
+// Empty if the user's job runs as whoever runs the worker. That is root only for root's own jobs, or where the worker's
+// config or the owner's own pool has it so.
+std::string account_for(const JobTable& table, const std::string& user, const std::string& worker);
+
 // Records the starts and preemptions that a pass has decided on, and tells the workers.
 void carry_out(JobTable& table, const sched::Decisions& decisions);
 

@@ -1,6 +1,8 @@
 #include "core/jobs/draft.h"
 
+#include "base/digest.h"
 #include "base/units.h"
+#include "transfer/folder.h"
 
 namespace berth::core {
 namespace {
@@ -33,6 +35,9 @@ void check_context(const Context& context) {
     check_list(context.environment, "an environment variable", "the environment");
     check_list(context.overrides, "an --env value", "--env");
     if (context.limits.size() > most_limits) fail(Fault::too_large, "there are over {} resource limits", most_limits);
+    Bytes named = 0;
+    for (const auto& [name, fingerprint] : context.named_files) named += std::ssize(name) + std::ssize(fingerprint) + 1;
+    if (named > 3 * longest_string) fail(Fault::too_large, "named_files is over the limit of 384K");
     for (const RawText& entry : context.overrides) {
         const size_t equals = entry.bytes.find('=');
         if (equals == 0 || equals == std::string::npos)
@@ -157,6 +162,16 @@ IdRanges awaited_ids(const std::string& text) {
     return ids;
 }
 
+void check_snapshot(const Snapshot& snapshot) {
+    if (!is_digest(snapshot.digest)) fail(Fault::usage, "snapshot: digest must be a SHA-256 digest, in lower case");
+    for (const RawText& top : {snapshot.top, snapshot.real_top}) {
+        if (!top.bytes.starts_with('/') || !transfer::is_plain_path(top.bytes.substr(1)))
+            fail(Fault::usage, "a snapshot's top must be an absolute path, and cannot be / itself");
+    }
+    if (!snapshot.start.bytes.empty() && !transfer::is_plain_path(snapshot.start.bytes))
+        fail(Fault::usage, "snapshot: start must be a path within it");
+}
+
 void check_options(const api::Submission& submission) {
     if (submission.lines && (!submission.command.empty() || submission.count || !submission.sweep.empty())) {
         fail(Fault::usage,
@@ -178,6 +193,7 @@ void check_options(const api::Submission& submission) {
     check_string(submission.cwd.bytes, "the directory");
     check_list(submission.command, "an argument", "the command");
     check_context(submission.context);
+    if (submission.snapshot) check_snapshot(*submission.snapshot);
 }
 
 }  // namespace
@@ -200,6 +216,7 @@ Draft draft_batch(const api::Submission& submission, JobId first_id) {
                    .templated = submission.count || submission.lines || !submission.sweep.empty(),
                    .sweep = submission.sweep,
                    .cwd = submission.cwd,
+                   .snapshot = submission.snapshot,
                    .separate_stderr = submission.separate_stderr,
                    .retries = std::min(submission.retries, most_retries),
                    .max_running = submission.max_running,
@@ -210,6 +227,8 @@ Draft draft_batch(const api::Submission& submission, JobId first_id) {
                    .commit = submission.commit};
     draft.batch.request = {.needs_terminal = submission.context.terminal.has_value(),
                            .needs_input = submission.input,
+                           .needs_snapshot = submission.snapshot.has_value(),
+                           .needs_worker_env = submission.worker_env,
                            .bulk = bulk_of(submission, draft.lines)};
     draft.batch.size = record_size(draft.batch) + size_of(submission.context.environment) +
                        size_of(submission.context.overrides) +

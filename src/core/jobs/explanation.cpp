@@ -10,11 +10,23 @@ namespace {
 constexpr size_t most_blockers_listed = 1000;
 constexpr int64_t most_dependencies_examined = 8;
 
-std::string running_summary(const JobTable& table, const Job& job) {
+// A worker reports a start a moment after its keeper has made it.
+bool is_being_prepared(const Job& job, const Batch& batch) {
+    const Attempt& attempt = job.attempts.back();
+    return (batch.snapshot || batch.request.needs_worker_env) && !attempt.pid && !attempt.vacated;
+}
+
+std::string running_summary(const JobTable& table, const Job& job, const Batch& batch) {
     const Attempt& attempt = job.attempts.back();
     std::string summary = "on " + attempt.worker + sched::describe_cards(attempt.claim, ", ");
     if (table.sessions().of(attempt.worker) == nullptr) summary += "; the worker is offline";
-    if (attempt.vacated) return summary + "; it has ended, and its log is on its way to the server";
+    if (attempt.vacated) {
+        const bool is_rented = !table.node(attempt.worker).spec.pool.empty();
+        return fmt::format("{}; it has ended, and its log {} way to the server", summary,
+                           is_rented ? "and files are on their" : "is on its");
+    }
+    if (is_being_prepared(job, batch))
+        summary += batch.snapshot ? "; it waits for its files" : "; it waits for its login environment";
     if (attempt.stopping) summary += job.cancel_requested ? "; being cancelled" : "; being stopped";
     return summary;
 }
@@ -96,8 +108,9 @@ Why explain_job(const JobTable& table, const Job& job, const Batch& batch, sched
     const std::string needs = sched::describe_needs(request_of(job, batch));
     if (job.end || job.state == JobState::running) {
         Why why{.verdict = job.end ? Verdict::ended : Verdict::running,
-                .summary = job.end ? job.end->detail : running_summary(table, job),
+                .summary = job.end ? job.end->detail : running_summary(table, job, batch),
                 .needs = needs};
+        if (!job.end && is_being_prepared(job, batch)) why.reason = Reason::fetching_files;
         for (JobNote& note : notes_of(table.with_latest_use(job), batch)) why.hints.push_back(std::move(note.text));
         return why;
     }

@@ -172,6 +172,7 @@ void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const s
         outcome.stopped = attempt.stopping;
     // The worker's clock knows when a job ended during an outage, but it may be off.
     outcome.at = std::clamp(outcome.at.value_or(table.now()), std::min(attempt.started_at, table.now()), table.now());
+    if (!outcome.changed_files.empty()) attempt.changed_files = std::exchange(outcome.changed_files, {});
     attempt.outcome = outcome;
     if (!commit.empty()) attempt.commit = commit;
     // A cancel reaches the worker even when it cannot be recorded.

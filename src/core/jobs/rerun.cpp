@@ -80,7 +80,9 @@ Job queue_again(JobTable& table, const Caller& caller, const Slice& slice, const
     for (JobId id = slice.ids.first; batch.command.empty() && id <= slice.ids.last; ++id)
         lines.push_back(table.store().line(id));
     const Job jobs = waiting(table, {.ids = batch.ids, .batch = batch.id(), .queued_at = table.now()}, batch);
-    accept(table, caller, batch, table.store().context(slice.batch), key, {lines.begin(), lines.end()}, jobs);
+    Context context = table.store().context(slice.batch);
+    context.named_files.clear();  // a rerun is meant to run them as they are now
+    accept(table, caller, batch, context, key, {lines.begin(), lines.end()}, jobs);
     return jobs;
 }
 

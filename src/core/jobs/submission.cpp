@@ -126,6 +126,11 @@ Acceptance submit(JobTable& table, const Caller& caller, const api::Submission& 
         std::back_inserter(warnings));
     table.require_known(batch.after);
     table.require_known(batch.after_any);
+    if (table.config().snapshots_by_default && !submission.snapshot && !submission.no_snapshot) {
+        if (submission.can_snapshot) fail(Fault::snapshot_wanted, "[defaults] has snapshot = true, so send one first");
+        warnings.emplace_back(
+            "[defaults] has snapshot = true, but this client sent none, so the job runs the live code");
+    }
     if (submission.cwd_missing && has_only_its_own_machine(table)) {
         fail(Fault::refused, "the directory {} does not exist; create it, or give another --cwd", batch.cwd.bytes);
     }

@@ -2,6 +2,7 @@
 
 #include "base/json_mapping.h"
 #include "model/job_notes.h"
+#include "store/snapshot_records.h"
 
 namespace berth::core {
 namespace {
@@ -134,6 +135,7 @@ sched::FailedOn place_of(const Attempt& attempt) {
 void JobTable::add_batch(const Batch& batch, const Context& context, const std::string& key,
                          const std::vector<std::string_view>& lines, const Job& jobs) {
     store().add_batch(batch, context, key);
+    store::count_snapshot_use(store(), batch, 1);
     for (size_t i = 0; i < lines.size(); ++i) store().add_line(batch.id() + static_cast<JobId>(i), lines[i]);
     store().put_job(jobs);
     last_id_ = batch.ids.last;
@@ -251,19 +253,32 @@ void JobTable::skip_ids_up_to(JobId id) {
     store().skip_ids_up_to(id);
 }
 
+void JobTable::give_up_workspace(const Attempt& attempt, const Batch& batch) {
+    const bool is_known = scheduler().fleet().id_of(attempt.worker).has_value();
+    const bool is_fixed = is_known && !node(attempt.worker).spec.local && node(attempt.worker).spec.pool.empty();
+    const std::string worker = is_fixed ? attempt.worker : store::no_fixed_worker;
+    store::add_stale_workspace(store(), {worker, batch.request.user, attempt.workspace});
+    shared().outbox.workers_to_tidy.insert(worker);
+}
+
 int64_t JobTable::remove_ended(JobId batch_id, int64_t most_runs) {
-    const IdRange ids = batch(batch_id)->ids;
+    const auto batch = this->batch(batch_id);
+    const IdRange ids = batch->ids;
     constexpr int64_t lines_worth_a_run = 20;
     if (const int64_t lines = store().remove_lines(ids, most_runs * lines_worth_a_run); lines > 0)
         return lines / lines_worth_a_run;
     const auto runs = store().jobs(ids, most_runs);
     for (const Job& job : runs) {
-        for (const Attempt& attempt : job.attempts)
+        for (const Attempt& attempt : job.attempts) {
             shared().outbox.pruned_launches.push_back({job.id(), attempt.launch});
+            if (batch->snapshot) give_up_workspace(attempt, *batch);
+        }
     }
     if (!runs.empty()) store().remove_jobs({ids.first, runs.back().ids.last});
     if (runs.empty() || runs.back().ids.last == ids.last) {
         store().remove_batch(batch_id);
+        store::count_snapshot_use(store(), *batch, -1);
+        if (batch->snapshot) shared().outbox.pruned_snapshots[batch_id] = batch->request.user;
         batch_cache_.erase(batch_id);
     }
     return std::ssize(runs);

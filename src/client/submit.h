@@ -1,0 +1,16 @@
+#pragma once
+
+#include "client/client.h"
+#include "snapshot/frozen_code.h"
+
+namespace berth {
+
+// Freezes that directory as a submit to this server would. Throws if the server is too old for snapshots.
+snapshot::FrozenCode freeze(Client& client, const os::Path& directory);
+
+// Returns the server's answer as JSON. It first sends a snapshot, if the submission has one with no digest yet or the
+// server's [defaults] ask for one. `on_freezing` hears when that work, which may be long, begins and ends.
+std::string submit_to(
+    Client& client, api::Submission submission, const std::function<void(bool)>& on_freezing = [](bool) {});
+
+}  // namespace berth

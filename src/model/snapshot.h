@@ -1,0 +1,26 @@
+#pragma once
+
+#include <boost/describe/class.hpp>
+#include <string>
+
+#include "base/text.h"
+
+namespace berth {
+
+// The frozen code of a submission.
+struct Snapshot {
+    std::string digest;  // of the listing of its top folder
+    RawText top;         // where that folder was, by the symbolic links that its submitter came through
+    RawText real_top;    // and without them
+    RawText start;       // the jobs' directory within it; empty for the top
+};
+BOOST_DESCRIBE_STRUCT(Snapshot, (), (digest, top, real_top, start))
+
+// A snapshot as it is unpacked on one worker.
+struct Workspace {
+    Snapshot snapshot;
+    RawText path;  // of its top folder
+};
+BOOST_DESCRIBE_STRUCT(Workspace, (), (snapshot, path))
+
+}  // namespace berth

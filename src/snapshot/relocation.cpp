@@ -1,0 +1,77 @@
+#include "snapshot/relocation.h"
+
+#include "snapshot/workspace.h"
+
+namespace berth::snapshot {
+
+namespace {
+
+constexpr std::string_view separators = " \t\n'\"=:,;&|<>()[]`@";
+
+// What was left out is reached through a link, and is better named by its real path.
+bool is_frozen(const Workspace& workspace, std::string_view rest) {
+    std::error_code error;
+    const std::string top = std::filesystem::canonical(workspace.path.bytes, error).native() + '/';
+    const os::Path found = std::filesystem::canonical(workspace.path.bytes + std::string(rest), error);
+    return !error && (found.native() + '/').starts_with(top);
+}
+
+// `rest` follows the top. A name may hold blanks, so the whole of it is tried before the part up to a separator.
+bool begins_with_frozen_path(const Workspace& workspace, std::string_view rest) {
+    const std::string_view word = rest.substr(0, rest.find_first_of(separators));
+    if (!word.empty() && !word.starts_with('/')) return false;
+    // Only the job's shell or program knows what a variable or a pattern stands for, so its folder decides.
+    const size_t open_end = word.find_first_of("$*?{");
+    if (open_end != std::string_view::npos) return is_frozen(workspace, word.substr(0, word.rfind('/', open_end)));
+    return is_frozen(workspace, word) || is_frozen(workspace, rest.substr(0, rest.find_first_of("'\":")));
+}
+
+// The path as it must be written after `before`, which may have opened a quote.
+std::string quoted_after(std::string_view before, const std::string& path) {
+    std::string quote;
+    for (size_t i = 0; i < before.size(); ++i) {
+        if (before[i] == '\\' && quote != "'") {
+            ++i;
+        } else if (quote.empty() ? before[i] == '\'' || before[i] == '"' : before[i] == quote[0]) {
+            quote = quote.empty() ? before.substr(i, 1) : "";
+        }
+    }
+    const std::string word = shell_quote(path);
+    return word == path ? path : quote + word + quote;
+}
+
+}  // namespace
+
+std::optional<std::string> path_within(const Snapshot& snapshot, const os::Path& path) {
+    for (const RawText& top : {snapshot.top, snapshot.real_top}) {
+        if ((path.native() + '/').starts_with(top.bytes + '/')) return path.native().substr(top.bytes.size());
+    }
+    return std::nullopt;
+}
+
+std::string relocate(const Workspace& workspace, std::string_view text, bool is_shell_line) {
+    std::string result;
+    for (size_t at = 0; at < text.size();) {
+        const auto names_frozen_path = [&](const RawText* top) {
+            return text.substr(at).starts_with(top->bytes) &&
+                   begins_with_frozen_path(workspace, text.substr(at + top->bytes.size()));
+        };
+        const std::array tops{&workspace.snapshot.top, &workspace.snapshot.real_top};
+        const bool begins_a_word = at == 0 || contains(separators, text[at - 1]);
+        const auto* top = begins_a_word ? std::ranges::find_if(tops, names_frozen_path) : tops.end();
+        if (top == tops.end()) {
+            result += text[at++];
+        } else {
+            result += is_shell_line ? quoted_after(text.substr(0, at), workspace.path.bytes) : workspace.path.bytes;
+            at += (*top)->bytes.size();
+        }
+    }
+    return result;
+}
+
+std::string python_path_in(const Workspace& workspace, std::string_view python_path) {
+    return Layout(workspace.path.bytes).python().native() + (python_path.empty() ? "" : ":") +
+           relocate(workspace, python_path);
+}
+
+}  // namespace berth::snapshot

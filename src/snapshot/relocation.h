@@ -1,0 +1,19 @@
+// Points absolute paths into the original checkout at its frozen copy. Call these with the rights of the job's user.
+#pragma once
+
+#include "model/snapshot.h"
+#include "os/fd.h"
+
+namespace berth::snapshot {
+
+// What follows the top in an absolute path that is within it, with its leading slash.
+std::optional<std::string> path_within(const Snapshot& snapshot, const os::Path& path);
+
+// Replaces each path in `text` that names something frozen. The text is an argument, a list such as PYTHONPATH, or a
+// line for a shell.
+std::string relocate(const Workspace& workspace, std::string_view text, bool is_shell_line = false);
+
+// PYTHONPATH with that done, and with the module that does the same for editable packages.
+std::string python_path_in(const Workspace& workspace, std::string_view python_path);
+
+}  // namespace berth::snapshot

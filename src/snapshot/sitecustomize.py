@@ -1,0 +1,75 @@
+"""Makes Python import a job's frozen code in place of the checkout that it was frozen from.
+
+berth puts this folder first on PYTHONPATH, so that Python runs this file once it has read its .pth files.
+"""
+import os
+import sys
+from importlib import machinery
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+with open(os.path.join(HERE, "places"), "rb") as places:
+    WORKSPACE, *ORIGINALS = map(os.fsdecode, places.read().split(b"\0"))
+
+
+def frozen(path: str) -> str:
+    """Gives the frozen copy of a folder or module, or the path itself if it has none."""
+    for original in ORIGINALS:
+        if (path + "/").startswith(original + "/"):
+            copy = WORKSPACE + path[len(original):]
+            # What was left out, such as .venv, is only a link to the original.
+            is_inside = (os.path.realpath(copy) + "/").startswith(os.path.realpath(WORKSPACE) + "/")
+            if is_inside and (os.path.exists(copy) or os.path.exists(copy + ".py")):
+                return copy
+    return path
+
+
+def redirect_search_path() -> None:
+    sys.path[:] = map(frozen, sys.path)
+    # Python has passed over each line of a .pth file whose folder has been deleted since.
+    for folder in [folder for folder in sys.path if folder.endswith("-packages") and os.path.isdir(folder)]:
+        for name in sorted(name for name in os.listdir(folder) if name.endswith(".pth")):
+            try:
+                with open(os.path.join(folder, name), "rb") as lines:
+                    paths = [os.fsdecode(line.rstrip()) for line in lines]
+            except OSError:
+                continue
+            sys.path.extend(frozen(path) for path in paths if frozen(path) not in (path, *sys.path))
+
+
+def redirect_finders() -> None:
+    """Some editable installs have a finder with a table of paths: those of setuptools, and of `editables`."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):
+            for package, path in getattr(module, "MAPPING", {}).items():
+                module.MAPPING[package] = frozen(path)
+            for paths in getattr(module, "NAMESPACES", {}).values():
+                paths[:] = map(frozen, paths)
+    for finder in sys.meta_path:
+        for package, path in getattr(finder, "_redirections", {}).items():
+            finder._redirections[package] = frozen(path)
+
+
+def find_in_frozen_copy(path: str) -> machinery.FileFinder:
+    """Serves an entry that a script adds to sys.path later."""
+    if frozen(path) == path or not os.path.isdir(frozen(path)):
+        raise ImportError("the path has no frozen copy")
+    return machinery.FileFinder(frozen(path), (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+                                (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES))
+
+
+def run_hidden_sitecustomize() -> None:
+    sys.path[:] = [path for path in sys.path if os.path.abspath(path) != HERE]
+    own = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", own)
+
+
+redirect_search_path()
+redirect_finders()
+sys.path_hooks.insert(0, find_in_frozen_copy)
+run_hidden_sitecustomize()

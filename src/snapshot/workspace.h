@@ -1,0 +1,50 @@
+// A snapshot on a worker's disk. Call all of this as the job's user.
+//
+//     USER/cache/           see snapshot/cache.h
+//     USER/BATCH/NAME/      the workspace, which is named like the original
+//     USER/BATCH/.berth/    the record of what was unpacked, and the module that redirects Python
+//     USER/BATCH/OTHER      a link to each neighbour of the original, so that ../data is found
+#pragma once
+
+#include <unordered_set>
+
+#include "model/snapshot.h"
+#include "snapshot/contents.h"
+#include "transfer/directory_source.h"
+
+namespace berth::snapshot {
+
+// The folders around the workspace with that path.
+struct Layout {
+    explicit Layout(const os::Path& workspace) : batch(workspace.parent_path()), user(batch.parent_path()) {}
+
+    os::Path cache() const { return user / "cache"; }
+    os::Path record() const { return batch / ".berth" / "unpacked"; }
+    os::Path python() const { return batch / ".berth" / "python"; }
+
+    os::Path batch;
+    os::Path user;
+};
+
+// The workspace appears whole and on disk, or not at all. One that is there already is left as its jobs have made it.
+void unpack(const Workspace& workspace, Receiver& receiver);
+
+// With the user's last workspace goes the cache.
+void remove_workspace(const os::Path& workspace);
+
+// What jobs have created or changed in a workspace.
+class Changes : public transfer::Source {
+public:
+    explicit Changes(const os::Path& workspace);
+
+    void each(const std::function<void(transfer::Item)>& visit) override;
+    os::Fd open(const transfer::Item& item) override { return files_.open(item); }
+
+private:
+    os::Path workspace_;
+    transfer::DirectorySource files_;
+    std::unordered_set<std::string> unpacked_;
+    int64_t unpacked_at_ns_ = 0;  // the time that each of those was given
+};
+
+}  // namespace berth::snapshot

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "transfer/files.h"
+#include "transfer/folder.h"
+
+namespace berth::transfer {
+
+BOOST_DEFINE_ENUM_CLASS(Arrival, copied, same, differs, failed)
+
+// Puts files into a user's directory. Each gets its name only once it is whole.
+class DirectorySink : public Sink {
+public:
+    // It hears of every file and link. `cause` is for one that has failed.
+    using Listener = std::function<void(const os::Path& path, Arrival arrival, const std::string& cause)>;
+
+    DirectorySink(os::Path top, bool may_overwrite, Listener listener)
+        : folder_(std::move(top)), may_overwrite_(may_overwrite), listener_(std::move(listener)) {}
+
+    std::optional<Bytes> consider(const Item& item) override;
+    os::Fd open_part(const Item& item, Bytes offset) override;
+    void finish(const Item& item, os::Fd part) override;
+
+private:
+    std::optional<Bytes> consider_at(const Folder::Place& place, const Item& item);
+    Arrival put_link(const Folder::Place& place, const Item& item) const;
+    Arrival put_in_place(const Folder::Place& place, const std::string& part, const Item& item) const;
+    void tell(const Item& item, Arrival arrival, const std::string& cause = "") const;
+
+    Folder folder_;
+    bool may_overwrite_;
+    Listener listener_;
+};
+
+}  // namespace berth::transfer

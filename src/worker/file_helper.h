@@ -1,0 +1,41 @@
+// A worker may be root, and a user's disk may hang. So all work on a user's files is done by a process of its own,
+// which has become that user and talks to the server over a stream.
+#pragma once
+
+#include "api/streams.h"
+#include "net/line_link.h"
+
+namespace berth::worker {
+
+// The result is empty while the worker has no link.
+using OpenStream = std::function<os::Fd(const api::StreamToServer&)>;
+
+struct TaskResult {
+    std::optional<Fault> fault;  // `unavailable` is worth another try
+    std::string error;
+    std::vector<RawText> environment;  // the login's, if that was asked for
+};
+BOOST_DESCRIBE_STRUCT(TaskResult, (), (fault, error, environment))
+
+// The worker's hold on a helper. Destroying it kills the helper.
+class FileHelper {
+public:
+    // `on_done` may destroy this.
+    FileHelper(net::Loop& loop, const api::FileTask& task, const os::Fd& stream,
+               const std::function<void(TaskResult)>& on_done);
+    FileHelper(const FileHelper&) = delete;
+    FileHelper& operator=(const FileHelper&) = delete;
+    ~FileHelper();
+
+private:
+    pid_t pid_ = 0;
+    std::optional<net::LineLink> link_;
+};
+
+// For a task whose result only the other end of the stream needs. The helper ends with the stream.
+void start_file_helper(const api::FileTask& task, const os::Fd& stream);
+
+// The helper's side. Returns its exit code.
+int run_file_helper();
+
+}  // namespace berth::worker

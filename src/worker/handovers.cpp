@@ -1,0 +1,67 @@
+#include "worker/handovers.h"
+
+#include "base/log.h"
+
+namespace berth::worker {
+
+namespace {
+
+constexpr int64_t most_handovers_at_once = 4;
+constexpr Duration pause_between_handovers = 300ms;
+
+}  // namespace
+
+void Handovers::add(const api::Ended& ended, const std::string& user, const std::vector<api::FileOffer>& offers) {
+    ends_[ended.id] = {ended, offers.size()};
+    for (const api::FileOffer& offer : offers) {
+        Directory& directory = directories_[offer.directory.bytes];
+        directory.task = {.user = user, .offer = offer};
+        directory.waiting.push_back(ended.id);
+    }
+    start_helpers();
+}
+
+void Handovers::start_helpers() {
+    auto under_way =
+        std::ranges::count_if(directories_, [](const auto& entry) { return entry.second.helper != nullptr; });
+    for (auto& [path, directory] : directories_) {
+        if (directory.helper || under_way++ >= most_handovers_at_once) continue;
+        try {
+            const api::Handover handover{directory.waiting.back(), directory.task.offer.value().set};
+            if (const os::Fd stream = open_stream_ ? open_stream_({.handover = handover}) : os::Fd()) {
+                directory.helper = std::make_unique<FileHelper>(loop_, directory.task, stream,
+                                                                std::bind_front(&Handovers::finish, this, path));
+                directory.served = std::exchange(directory.waiting, {});
+                continue;
+            }
+        } catch (const Error& error) {
+            log::warn("{}", error.what());
+        }
+        return next_try_.start(pause_between_handovers, [this] { start_helpers(); });
+    }
+}
+
+void Handovers::finish(const std::string& path, const TaskResult& result) {
+    Directory& directory = directories_.at(path);
+    directory.helper.reset();
+    const std::vector<LaunchId> served = std::exchange(directory.served, {});
+    if (result.fault == Fault::unavailable) {
+        directory.waiting.insert(directory.waiting.begin(), served.begin(), served.end());
+        return next_try_.start(pause_between_handovers, [this] { start_helpers(); });
+    }
+    const std::string what = code_of(directory.task.offer.value().set);
+    if (directory.waiting.empty()) directories_.erase(path);
+    for (const LaunchId id : served) {
+        HeldEnd& held = ends_.at(id);
+        if (result.fault) {
+            held.ended.outcome.notes.emplace_back(
+                NoteCode::handover_failed,
+                fmt::format("its {} could not be handed over, so pull from there before its rented worker leaves: {}",
+                            what, result.error));
+        }
+        if (--held.directories_left == 0) on_done_(ends_.extract(id).mapped().ended);
+    }
+    start_helpers();
+}
+
+}  // namespace berth::worker
