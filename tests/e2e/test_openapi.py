@@ -86,6 +86,11 @@ def test_every_route_answers_as_described(berth, driver):
     assert api("POST", "/v1/jobs/17/input?last=true") == api("GET", "/v1/jobs/17/input") == {"taken": 0, "closed": False}
     api("GET", "/v1/jobs/99", status=404)
     api("GET", "/v1/jobs?limit=0", status=400)
+    (berth.dir / "code").mkdir()
+    berth("run", "--snapshot", "true", cwd=berth.dir / "code")
+    snapshot = {"digest": api("GET", "/v1/jobs/18")["snapshot"], "top": "/code", "real_top": "/code"}
+    assert api("POST", "/v1/jobs", {**submission, "snapshot": snapshot, "worker_env": True})["first_id"] == 19
+    assert "Upgrade: berth-stream" in api("GET", "/v1/jobs/18/workspace", status=400)["error"]
     token = api("POST", "/v1/tokens", {"role": "client", "name": "laptop"})
 
     # An empty list would match any description.
@@ -101,7 +106,8 @@ def test_every_route_answers_as_described(berth, driver):
     api("POST", "/v1/server/reload")
     api("POST", "/v1/server/backup", {"file": str(berth.dir / "copy.db")})
     api("POST", "/v1/server/stop", {"kill": True})
-    assert not set(OPERATIONS) - api.answered, "call these routes in this test"
+    streams = {route for route, operation in OPERATIONS.items() if "101" in operation["responses"]}  # test_snapshot_guards.py has them
+    assert not set(OPERATIONS) - streams - api.answered, "call these routes in this test"
 
 
 def test_an_error_has_a_stable_code_that_the_manual_lists(berth):

@@ -97,6 +97,22 @@ def test_its_fixed_worker_keeps_its_job_and_takes_new_ones(old, fleet, file_repl
     assert_whole(old, running, 4)
 
 
+def test_frozen_code_is_never_run_live_by_its_server_or_its_worker(old, fleet):
+    fleet.serve()
+    install(fleet.host("box"), RELEASE)
+    fleet.join("box")
+    client = Berth(old.dir / "client", home=old.home)
+    for flag in ("--snapshot", "--worker-env"):
+        assert f"no support for {flag}" in client("submit", flag, "true", code=1).stderr
+    upgrade(old)
+    jobs = [client.submit(flag, "true") for flag in ("--snapshot", "--worker-env")]
+    assert [client.why(job)["reason"] for job in jobs] == ["missing_ability"] * 2
+    fleet.kill("box")
+    install(fleet.host("box"), BINARY)
+    fleet.join("box")
+    client("wait", *jobs)
+
+
 def test_a_worker_is_upgraded_under_its_running_job_before_its_server(old, fleet):
     fleet.serve()
     install(fleet.host("box"), RELEASE)

@@ -13,6 +13,7 @@
 #include "pool/slurm_output.h"
 #include "sim/trace.h"
 #include "worker_messages.h"
+#include "unpacker.h"
 
 namespace berth::testing {
 namespace {
@@ -91,7 +92,7 @@ Target chosen_target() {
                                                 {"shares", shares},       {"ids", ids},
                                                 {"templates", templates}, {"joins", joins},
                                                 {"masks", masks},         {"slurm", slurm},
-                                                {"traces", traces},       {"messages", feed_worker_messages}};
+                                                {"traces", traces},       {"messages", feed_worker_messages}, {"snapshots", feed_unpacker}};
     if (const auto chosen = targets.find(os::variable("FUZZ_TARGET")); chosen != targets.end()) return chosen->second;
     for (const auto& [name, target] : targets) fmt::print("{}\n", name);
     std::exit(0);
