@@ -45,6 +45,7 @@ void Snapshots::receive(const std::string& user, const std::string& digest, os::
     const auto is_whole = std::make_shared<bool>();
     const auto take_in = [wire, is_whole, digest, contents = databases_->of(user)] {
         *is_whole = !wire->report_failure_of([&] {
+            contents->notice_removal();
             snapshot::Receiver receiver(*wire, contents.get());
             receiver.keep_files(receiver.read_tree(digest));
             receiver.finish();

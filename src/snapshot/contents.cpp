@@ -46,18 +46,21 @@ private:
 }  // namespace
 
 std::string compress(std::string_view content) {
+    thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
     std::string compressed(ZSTD_compressBound(content.size()), '\0');
-    const size_t size = ZSTD_compress(compressed.data(), compressed.size(), content.data(), content.size(), 1);
+    const size_t size =
+        ZSTD_compressCCtx(context.get(), compressed.data(), compressed.size(), content.data(), content.size(), 1);
     if (ZSTD_isError(size) != 0) fail(Fault::system, "cannot compress: {}", ZSTD_getErrorName(size));
     compressed.resize(size);
     return compressed;
 }
 
 std::string expand(std::string_view compressed, const std::string& digest, Bytes most) {
+    thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
     const auto size = ZSTD_getFrameContentSize(compressed.data(), compressed.size());
     if (std::cmp_less_equal(size, most) && compressed.size() <= ZSTD_compressBound(size)) {
         std::string content(size, '\0');
-        if (ZSTD_decompress(content.data(), size, compressed.data(), compressed.size()) == size &&
+        if (ZSTD_decompressDCtx(context.get(), content.data(), size, compressed.data(), compressed.size()) == size &&
             sha256_hex(content) == digest)
             return content;
     }

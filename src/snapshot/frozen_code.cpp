@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <future>
 #include <thread>
 
 #include "base/digest.h"
@@ -17,6 +19,7 @@ namespace {
 // A file that has not changed for this long is taken to be whole. It is above a tick of the kernel's clock for files.
 constexpr Duration quiet_time = 25ms;
 constexpr int most_reads = 8;
+constexpr size_t reading_threads = 4;
 
 std::chrono::sys_time<std::chrono::nanoseconds> changed_at(const struct stat& status) {
     return std::chrono::sys_seconds(std::chrono::seconds(status.st_ctim.tv_sec)) +
@@ -45,6 +48,31 @@ bool digest_if_quiet(const os::Path& path, Bytes file_limit, Entry& entry) {
     return fstat(file.get(), &after) == 0 && changed_at(after) == changed_at(before) && after.st_size == entry.size;
 }
 
+using Files = std::vector<std::pair<std::string, Entry*>>;  // with their full paths
+
+void add_files(const std::string& path, Scanned& folder, Files& files) {
+    for (Scanned& child : folder.children) {
+        const std::string child_path = path + '/' + child.entry.name.bytes;
+        add_files(child_path, child, files);
+        if (child.entry.kind == Kind::file) files.emplace_back(child_path, &child.entry);
+    }
+}
+
+// Reading and digesting is most of a submit's time, and on a network file system most of that is waiting.
+void digest_in_parallel(const Files& files, Bytes file_limit) {
+    std::atomic<size_t> next = 0;
+    const auto digest_some = [&] {
+        for (size_t i = 0; (i = next++) < files.size();) {
+            for (int reads = 1; !digest_if_quiet(files[i].first, file_limit, *files[i].second); ++reads) {
+                if (reads == most_reads) throw FileChanged(files[i].first);
+            }
+        }
+    };
+    std::array<std::future<void>, reading_threads> threads;
+    for (auto& thread : threads) thread = std::async(digest_some);
+    for (auto& thread : threads) thread.get();
+}
+
 void add_nodes(const std::string& path, const Scanned& folder, Tree& tree) {
     for (const Scanned& child : folder.children) {
         const std::string child_path = transfer::path_in(path, child.entry.name.bytes);
@@ -62,27 +90,24 @@ FileChanged::FileChanged(const os::Path& file)
                         file.string())) {}
 
 FrozenCode::FrozenCode(const os::Path& directory, Bytes file_limit, const os::Path& passed_over)
-    : snapshot_(locate(directory)), file_limit_(file_limit), scan_(scan(snapshot_, file_limit, passed_over)) {
-    digest_folder("", scan_.top);
+    : snapshot_(locate(directory)), scan_(scan(snapshot_, file_limit, passed_over)) {
+    Files files;
+    add_files(snapshot_.real_top.bytes, scan_.top, files);
+    digest_in_parallel(files, file_limit);
+    for (const auto& [path, entry] : files) {
+        for (size_t i = 0; i < entry->digests.size(); ++i)
+            chunks_.try_emplace(entry->digests[i],
+                                Chunk{path, static_cast<Bytes>(i) * chunk_size, entry->size_of_chunk(i)});
+    }
+    digest_folder(scan_.top);
     snapshot_.digest = scan_.top.entry.digests.front();
 }
 
-void FrozenCode::digest_folder(const std::string& path, Scanned& folder) {
+void FrozenCode::digest_folder(Scanned& folder) {
     Listing listing;
     for (Scanned& child : folder.children) {
-        Entry& entry = child.entry;
-        const std::string child_path = transfer::path_in(path, entry.name.bytes);
-        if (entry.has_listing()) digest_folder(child_path, child);
-        if (entry.kind == Kind::file) {
-            const os::Path file = snapshot_.real_top.bytes + '/' + child_path;
-            for (int reads = 1; !digest_if_quiet(file, file_limit_, entry); ++reads) {
-                if (reads == most_reads) throw FileChanged(file);
-            }
-            for (size_t i = 0; i < entry.digests.size(); ++i)
-                chunks_.try_emplace(entry.digests[i],
-                                    Chunk{child_path, static_cast<Bytes>(i) * chunk_size, entry.size_of_chunk(i)});
-        }
-        listing.push_back(entry);
+        if (child.entry.has_listing()) digest_folder(child);
+        listing.push_back(child.entry);
     }
     std::string text = write_listing(listing);
     folder.entry.digests = {sha256_hex(text)};
@@ -99,7 +124,7 @@ std::string FrozenCode::content(const std::string& digest) const {
     if (const auto listing = listings_.find(digest); listing != listings_.end()) return listing->second;
     const auto chunk = chunks_.find(digest);
     if (chunk == chunks_.end()) fail(Fault::usage, "the server asked for something that is not in the snapshot");
-    const os::Path file = os::Path(snapshot_.real_top.bytes) / chunk->second.path;
+    const os::Path file = chunk->second.path;
     std::string content = os::read_part(file, chunk->second.offset, chunk->second.size);
     if (sha256_hex(content) != digest) throw FileChanged(file);
     return content;

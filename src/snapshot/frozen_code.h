@@ -32,10 +32,9 @@ private:
         Bytes size = 0;
     };
 
-    void digest_folder(const std::string& path, Scanned& folder);
+    void digest_folder(Scanned& folder);
 
     Snapshot snapshot_;
-    Bytes file_limit_;
     Scan scan_;
     std::unordered_map<std::string, std::string> listings_;
     std::unordered_map<std::string, Chunk> chunks_;

@@ -26,9 +26,7 @@ template <class Action>
 auto Contents::with_database(const Action& action) {
     const std::lock_guard lock(mutex_);
     try {
-        if (!look_up_ || !os::exists(file_)) {
-            look_up_.reset();
-            database_.reset();
+        if (!look_up_) {
             os::make_directory(file_.parent_path());
             os::sync_directory(file_.parent_path().parent_path());
             database_ = std::make_unique<SQLite::Database>(
@@ -44,6 +42,13 @@ auto Contents::with_database(const Action& action) {
     } catch (const SQLite::Exception& error) {
         fail(Fault::system, "cannot use the snapshots in {}: {}", file_.string(), error.what());
     }
+}
+
+void Contents::notice_removal() {
+    const std::lock_guard lock(mutex_);
+    if (os::exists(file_)) return;
+    look_up_.reset();
+    database_.reset();
 }
 
 bool Contents::has(const std::string& digest) {

@@ -22,6 +22,9 @@ public:
     Contents& operator=(const Contents&) = delete;
     ~Contents() override;
 
+    // SQLite would go on writing to a file that has been removed, and all of that would vanish with the server.
+    void notice_removal();
+
     bool has(const std::string& digest) override;
     std::string get(const std::string& digest) override;
     // They are on disk when it returns.
