@@ -32,7 +32,7 @@ berth_layer(pool USES base model os api)
 berth_layer(worker USES base model os transfer snapshot config gpu net api keeper pool)
 
 berth_layer(core/common USES base config sched api store pool)
-berth_layer(core/jobs USES base model sched transfer api store core/common)
+berth_layer(core/jobs USES base model sched transfer snapshot api store core/common)
 berth_layer(core/fleet USES base model sched api core/jobs)
 berth_layer(core/pools USES base sched pool core/fleet)
 berth_layer(core USES base api core/jobs core/pools)

@@ -50,15 +50,17 @@ struct Started {
     int pid = 0;
     std::string commit;
     Strings changed_files;
+    RawText own_checkpoints;
 };
-BOOST_DESCRIBE_STRUCT(Started, (), (id, pid, commit, changed_files))
+BOOST_DESCRIBE_STRUCT(Started, (), (id, pid, commit, changed_files, own_checkpoints))
 
 struct Ended {
     LaunchId id;
     Outcome outcome;
-    std::string commit;
+    std::string commit;  // for a server of release 1.0.0, which knows no `start`
+    std::optional<Started> start;
 };
-BOOST_DESCRIBE_STRUCT(Ended, (), (id, outcome, commit))
+BOOST_DESCRIBE_STRUCT(Ended, (), (id, outcome, commit, start))
 
 // A piece of a job's standard input. Sending one again is harmless, since it says where it belongs.
 struct InputPiece {
@@ -101,7 +103,8 @@ BOOST_DESCRIBE_STRUCT(UseReport, (), (cards, jobs))
 struct ToServer {
     std::optional<Hello> hello;
     std::optional<Started> started;
-    std::optional<LaunchId> vacated;  // it has ended, but `ended` waits until the server has its log and files
+    std::optional<LaunchId> vacated;       // it has ended, but `ended` waits until the server has its log and files
+    std::optional<Outcome> outcome_ahead;  // may come with that
     std::optional<Ended> ended;
     std::optional<CardReport> cards;
     std::optional<UseReport> use;
@@ -110,7 +113,8 @@ struct ToServer {
     std::optional<std::string> leaving;  // why it takes no more jobs
     std::string bytes;                   // follows the JSON on the wire
 };
-BOOST_DESCRIBE_STRUCT(ToServer, (), (hello, started, vacated, ended, cards, use, input_taken, log, leaving))
+BOOST_DESCRIBE_STRUCT(ToServer, (),
+                      (hello, started, vacated, outcome_ahead, ended, cards, use, input_taken, log, leaving))
 
 struct Welcome {
     Duration heartbeat{};

@@ -103,6 +103,8 @@ private:
     [[gnu::noinline]] void write_member(const char* name, const T& value) {
         if constexpr (requires { value.empty(); }) {
             if (omit_ != Omit::nothing && value.empty()) return;
+        } else if constexpr (std::is_same_v<T, RawText>) {
+            if (omit_ != Omit::nothing && value.bytes.empty()) return;
         } else if constexpr (requires { value.has_value(); }) {
             if (omit_ != Omit::nothing && !value.has_value()) return;
         }

@@ -44,6 +44,16 @@ snapshot::Fingerprints fingerprints_for(const api::Submission& submission) {
     return fingerprints;
 }
 
+Strings warnings_on(const api::Submission& submission, const snapshot::FrozenCode& code) {
+    Strings warnings = code.warnings();
+    for (const auto& [name, fingerprint] : fingerprints_for(submission)) {
+        const bool is_code = contains(std::array{".py", ".sh", ".yaml", ".yml", ".toml"}, os::Path(name).extension());
+        if (is_code && !code.has(os::Path(submission.cwd.bytes) / name))
+            warnings.push_back(name + " is not frozen, since it is ignored or outside the checkout");
+    }
+    return warnings;
+}
+
 std::string with_warnings(std::string answer, const Strings& warnings) {
     if (warnings.empty()) return answer;
     auto submitted = from_json<api::Submitted>(answer);
@@ -71,6 +81,8 @@ std::string submit_to(Client& client, api::Submission submission, const std::fun
         }
         submission.context.named_files.clear();
     }
+    if (!submission.after.empty() || !submission.after_any.empty())
+        confirm("it gets a workspace of its own, so it will not see what earlier jobs write in theirs");
     for (int freezes = 1;; ++freezes) {
         try {
             on_freezing(true);
@@ -78,7 +90,7 @@ std::string submit_to(Client& client, api::Submission submission, const std::fun
             if (!submission.dry_run) send_snapshot(client, code);
             on_freezing(false);
             submission.snapshot = code.snapshot();
-            return with_warnings(client.post("/v1/jobs", to_compact_json(submission)), code.warnings());
+            return with_warnings(client.post("/v1/jobs", to_compact_json(submission)), warnings_on(submission, code));
         } catch (const snapshot::FileChanged&) {
             if (freezes == most_freezes) throw;
         } catch (const Error& error) {

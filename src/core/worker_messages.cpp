@@ -19,17 +19,16 @@ void on_started(JobTable& jobs, const std::string& worker, const api::Started& s
     const auto before = jobs.running(started.id, worker);
     if (!before || before->attempts.back().pid == started.pid) return;
     Job job = *before;
-    job.attempts.back().pid = started.pid;
-    job.attempts.back().commit = started.commit;
-    job.attempts.back().changed_files = started.changed_files;
+    take_start(job.attempts.back(), started);
     jobs.update(*before, job);
 }
 
-void on_vacated(JobTable& jobs, const std::string& worker, LaunchId launch) {
+void on_vacated(JobTable& jobs, const std::string& worker, LaunchId launch, const std::optional<Outcome>& outcome) {
     const auto before = jobs.running(launch, worker);
     if (!before || before->attempts.back().vacated) return;
     Job job = *before;
     job.attempts.back().vacated = true;
+    job.attempts.back().outcome_ahead = outcome;
     jobs.update(*before, job);
 }
 
@@ -41,7 +40,8 @@ void on_ended(State& state, const std::string& worker, api::Ended ended) {
             ended.outcome.detail = state.pools.describe_host(worker) + " was shut down or cancelled";
         if (stopped == StopCause::allocation_end)
             ended.outcome.detail = state.pools.describe_host(worker) + " reached its time limit";
-        finish_attempt(state.jobs, *job, std::move(ended.outcome), ended.commit);
+        finish_attempt(state.jobs, *job, std::move(ended.outcome),
+                       ended.start.value_or(api::Started{.commit = ended.commit}));
     }
     const bool job_has_ended = !state.jobs.unfinished().overlaps(IdRange::only(ended.id.job));
     state.tell(worker, {.receipt = api::Receipt{ended.id, job_has_ended}});
@@ -57,7 +57,7 @@ void receive(State& state, SessionId session, const Credential& credential, cons
     if (!worker) return state.roster.hang_up(session);
     state.roster.note_heard(*worker);
     if (message.started) on_started(state.jobs, *worker, *message.started);
-    if (message.vacated) on_vacated(state.jobs, *worker, *message.vacated);
+    if (message.vacated) on_vacated(state.jobs, *worker, *message.vacated, message.outcome_ahead);
     if (message.ended) on_ended(state, *worker, *message.ended);
     if (const auto& taken = message.input_taken) state.roster.note_input(*worker, taken->id, taken->progress);
     if (message.cards) state.roster.note_cards(*worker, *message.cards);

@@ -129,14 +129,20 @@ private:
             retiring_ = running_->leaves_daemons();
             finish(std::move(*outcome));
         } else if (running_->has_settled() && !std::exchange(start_reported_, true)) {
-            const Child& child = running_->child();
-            report({.started = api::Started{job_.id, child.pid, child.commit, child.changed_files}});
+            report({.started = start()});
         }
+    }
+
+    api::Started start() {
+        const Child& child = running_->child();
+        return {job_.id, child.pid, child.commit, child.changed_files,
+                job_.has_own_checkpoints ? job_.record.checkpoint_directory : RawText{}};
     }
 
     void finish(Outcome outcome) {
         outcome.at = wall_clock();
-        const api::Ended ended{job_.id, std::move(outcome), running_ ? running_->child().commit : ""};
+        const api::Ended ended{job_.id, std::move(outcome), running_ ? running_->child().commit : "",
+                               running_ ? std::optional(start()) : std::nullopt};
         running_.reset();
         close_marker(std::exchange(marker_, {}), job_, ended);
         report({.ended = ended, .retiring = retiring_});

@@ -52,6 +52,7 @@ struct Assignment {
     os::SoftLimits limits;
     std::optional<Duration> time;
     std::optional<Terminal> terminal;
+    bool has_own_checkpoints = false;  // they are not in the server's directory
     bool in_git_checkout = false;
     std::map<std::string, std::string> named_files;
     std::optional<Workspace> workspace;
@@ -59,8 +60,8 @@ struct Assignment {
 };
 BOOST_DESCRIBE_STRUCT(Assignment, (),
                       (id, record, argv, shell, inherited, environment, cwd, marker, log, switch_log, err_log, max_log,
-                       takes_input, allowed_cards, oom_adjustment, umask, limits, time, terminal, in_git_checkout,
-                       named_files, workspace, stops_on_sigterm))
+                       takes_input, allowed_cards, oom_adjustment, umask, limits, time, terminal, has_own_checkpoints,
+                       in_git_checkout, named_files, workspace, stops_on_sigterm))
 
 struct Order {
     std::optional<Assignment> assignment;

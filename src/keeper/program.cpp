@@ -22,16 +22,6 @@ const std::vector<RawText>& shell() {
     return words;
 }
 
-std::vector<RawText> words_of(const Assignment& job) {
-    std::vector<RawText> words = job.shell ? shell() : job.argv;
-    if (job.shell) words.insert(words.end(), {{"-c"}, job.argv.back()});
-    for (size_t i = 0; job.workspace && i < words.size(); ++i) {
-        const bool is_shell_line = i > 0 && words[i - 1].bytes == "-c" && words[0].bytes.ends_with("sh");
-        words[i].bytes = snapshot::relocate(*job.workspace, words[i].bytes, is_shell_line);
-    }
-    return words;
-}
-
 // Where a name is in several of the lists, the one from the earliest counts.
 std::vector<char*> merged(std::initializer_list<const std::vector<RawText>*> lists) {
     std::set<std::string_view> names;
@@ -56,6 +46,18 @@ std::optional<std::string> variable_of(const Assignment& job, const std::string&
     return std::nullopt;
 }
 
+std::vector<RawText> words_of(const Assignment& job) {
+    std::vector<RawText> words = job.shell ? shell() : job.argv;
+    if (job.shell) words.insert(words.end(), {{"-c"}, job.argv.back()});
+    for (size_t i = 0; job.workspace && i < words.size(); ++i) {
+        const bool is_shell_line = i > 0 && words[i - 1].bytes == "-c" && words[0].bytes.ends_with("sh");
+        words[i].bytes =
+            snapshot::relocate(*job.workspace, words[i].bytes,
+                               is_shell_line ? std::optional(variable_of(job, "HOME").value_or("/")) : std::nullopt);
+    }
+    return words;
+}
+
 // accelerate starts torchrun, which lets this variable override the port that accelerate gives it. No other job gets
 // the variable, since it would also override the addresses that a user gives to torchrun.
 std::vector<RawText> variables_for_accelerate(const Assignment& job) {
@@ -68,6 +70,15 @@ std::vector<RawText> variables_for_accelerate(const Assignment& job) {
 std::string search_path_of(const Assignment& job) {
     const std::string path = variable_of(job, "PATH").value_or("/usr/local/bin:/usr/bin:/bin");
     return job.workspace ? snapshot::relocate(*job.workspace, path) : path;
+}
+
+// Of the submitter's variables only the search paths are looked into, but all of those from --env are.
+std::vector<RawText> variables_in_workspace(const Assignment& job) {
+    const std::string python_path = variable_of(job, "PYTHONPATH").value_or("");
+    std::vector<RawText> entries{{"PYTHONPATH=" + snapshot::python_path_in(job.workspace.value(), python_path)},
+                                 {"PATH=" + search_path_of(job)}};
+    for (const RawText& entry : job.environment) entries.push_back({snapshot::relocate(*job.workspace, entry.bytes)});
+    return entries;
 }
 
 Strings paths_to_try(const std::string& program, const Assignment& job) {
@@ -92,9 +103,8 @@ Program::Program(const Assignment& job)
     }
     if (needs_port_for_accelerate(job, scripts)) further_variables_ = variables_for_accelerate(job);
     if (job.workspace) {
-        const std::string python_path = variable_of(job, "PYTHONPATH").value_or("");
-        further_variables_.push_back({"PYTHONPATH=" + snapshot::python_path_in(*job.workspace, python_path)});
-        further_variables_.push_back({"PATH=" + search_path_of(job)});
+        std::ranges::move(variables_in_workspace(job), std::back_inserter(further_variables_));
+        if (auto note = note_on_python_path(job, scripts)) notes_.push_back(std::move(*note));
     }
     environment_ = merged({&further_variables_, &job.environment, &job.inherited.value()});
     // The null that ends the shell's words becomes the script's path.

@@ -73,6 +73,26 @@ std::optional<JobNote> note_on_line_ends(const Script& script) {
                                shell_quote(script.name))};
 }
 
+std::optional<JobNote> note_on_python_path(const Assignment& job, const std::vector<Script>& scripts) {
+    constexpr std::string_view assignment = "PYTHONPATH=";
+    const os::Path top = job.workspace.value().path.bytes;
+    if (!os::exists(top / "src") || (!os::exists(top / "pyproject.toml") && !os::exists(top / "setup.py"))) return {};
+    std::string text;
+    for (const RawText& word : job.argv) text += word.bytes + ' ';
+    for (const Script& script : scripts) text += script.text + '\n';
+    for (const std::string& word : split(text, " \t\n;&|(")) {
+        if (!word.starts_with(assignment) || word.find("PYTHONPATH", 1) != std::string::npos ||
+            word.find("src") != std::string::npos)
+            continue;
+        return JobNote{
+            NoteCode::live_code,
+            fmt::format(
+                "it sets {0}, so a package that is installed editable from src/ is not frozen; write {0}:$PYTHONPATH",
+                word)};
+    }
+    return std::nullopt;
+}
+
 std::string interpreter_of(const Script& script) {
     const Strings words = script.text.starts_with("#!") ? split(first_line(script).substr(2), " \t") : Strings();
     return words.empty() ? "" : words.front();

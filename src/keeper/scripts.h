@@ -21,6 +21,9 @@ std::vector<Script> scripts_run_by(const Assignment& job);
 // A shell takes the carriage return of a Windows line end for a part of each line's last word.
 std::optional<JobNote> note_on_line_ends(const Script& script);
 
+// A job with a snapshot that replaces PYTHONPATH loses the module that redirects an editable package under src/.
+std::optional<JobNote> note_on_python_path(const Assignment& job, const std::vector<Script>& scripts);
+
 // The program that its #! line names, or nothing.
 std::string interpreter_of(const Script& script);
 

@@ -155,8 +155,7 @@ Outcome Supervision::outcome() const {
                     .exit_code = os::exit_code_from(status),
                     .stopped = stopped_,
                     .outlasted_grace = stopped_ && termination_ && termination_->has_killed(),
-                    .notes = child_.notes,
-                    .changed_files = child_.changed_files};
+                    .notes = child_.notes};
     if (WIFSIGNALED(status)) {
         outcome.detail = fmt::format("killed by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
     }

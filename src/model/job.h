@@ -37,12 +37,11 @@ struct Outcome {
     bool out_of_memory = false;            // it is known to have been killed for lack of host memory
     std::optional<Bytes> peak_with_cache;  // then, the most that it had held
     std::vector<JobNote> notes;
-    Strings changed_files;  // as in Attempt, which takes them over
     std::string last_line;  // the one in its log that best says why it did not succeed
 };
 BOOST_DESCRIBE_STRUCT(Outcome, (),
                       (ending, exit_code, stopped, refusal, detail, at, outlasted_grace, out_of_memory, peak_with_cache,
-                       notes, changed_files, last_line))
+                       notes, last_line))
 
 // The most that an attempt has used of a card that it was not given.
 struct StrayUse {
@@ -54,14 +53,17 @@ BOOST_DESCRIBE_STRUCT(StrayUse, (), (card, vram))
 struct Attempt {
     int launch = 0;
     std::string worker;
+    std::string pool;             // if that was a rented one
     std::string epoch;            // the worker's boot and spool: within one, a launch with no marker never ran
     bool without_limits = false;  // its worker was too old to apply them
     Claim claim;
     Time started_at;
     std::optional<int> pid;
     std::string commit;
-    Strings changed_files;  // those that its command names, and that were not as they were submitted
-    RawText workspace;      // its path on the worker, if the job has a snapshot
+    Strings changed_files;             // those that its command names, and that were not as they were submitted
+    RawText workspace;                 // its path on the worker, if the job has a snapshot
+    bool has_local_workspace = false;  // that is on the server's machine
+    RawText own_checkpoints;           // its checkpoint directory, if its worker could not use the server's
     std::optional<Bytes> peak_vram;
     std::string overuse;  // the figures, once it has used more than its claim
     std::vector<StrayUse> strays;
@@ -69,11 +71,14 @@ struct Attempt {
     Bytes log_cut = 0;              // what the server has cut from its copy of the log
     std::optional<StopCause> stopping;
     bool vacated = false;  // its processes are gone and its room is free, but its log is still on its way
+    std::optional<Outcome>
+        outcome_ahead;  // then, how it has ended, in case its worker goes before its files are through
     std::optional<Outcome> outcome;
 };
 BOOST_DESCRIBE_STRUCT(Attempt, (),
-                      (launch, worker, epoch, without_limits, claim, started_at, pid, commit, changed_files, workspace,
-                       peak_vram, overuse, strays, use, log_cut, stopping, vacated, outcome))
+                      (launch, worker, pool, epoch, without_limits, claim, started_at, pid, commit, changed_files,
+                       workspace, has_local_workspace, own_checkpoints, peak_vram, overuse, strays, use, log_cut,
+                       stopping, vacated, outcome_ahead, outcome))
 
 // How much of the place where a job has failed it can do without.
 BOOST_DEFINE_ENUM_CLASS(Avoided, nothing, cards, worker)

@@ -7,6 +7,7 @@
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/endian/conversion.hpp>
 
+#include "base/log.h"
 #include "os/unix_socket.h"
 
 namespace berth::net {
@@ -155,7 +156,13 @@ void Streams::accept(uint64_t id, std::string_view purpose) {
     const auto is_peers = [&](uint64_t number) { return number % 2 != next_id_ % 2; };
     if (!is_peers(id) || streams_.contains(id)) fail(Fault::usage, "a stream's number is taken");
     const auto open_now = std::ranges::count_if(streams_, [&](const auto& entry) { return is_peers(entry.first); });
-    if (std::cmp_less(open_now, handlers_.most_opened_by_peer)) return handlers_.on_open(purpose, add(id));
+    os::Fd end;
+    try {
+        if (std::cmp_less(open_now, handlers_.most_opened_by_peer)) end = add(id);
+    } catch (const Error& error) {
+        log::warn("{}", error.what());
+    }
+    if (end) return handlers_.on_open(purpose, std::move(end));
     for (const FrameKind kind : {FrameKind::refusal, FrameKind::end}) channel_->send_behind(frame_of(kind, id));
 }
 

@@ -63,7 +63,7 @@ Bytes least_free_space(const Disk& disk) {
 
 void require_room(const Path& directory, Bytes size) {
     const auto disk = disk_of(directory);
-    if (!disk || disk->available - size >= least_free_space(*disk)) return;
+    if (!disk || disk->available - size >= 2 * least_free_space(*disk)) return;
     fail(Fault::system, "the disk of {} is too full for {} more", directory.string(), format_size(size));
 }
 

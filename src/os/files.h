@@ -31,9 +31,9 @@ struct Disk {
 
 // The file system that `path` is on, if it can be asked and states a size.
 std::optional<Disk> disk_of(const Path& path);
-// With less than this free, logs and snapshots give way to the database and to everything else on the disk.
+// With less than this free, logs give way to the database and to everything else on the disk.
 Bytes least_free_space(const Disk& disk);
-// Throws if writing that much into the directory would leave less.
+// Throws if writing that much into the directory would leave less than twice as much, so that no log is cut for it.
 void require_room(const Path& directory, Bytes size);
 
 // Why a user other than root could put something of their own at `directory` or into it, if one could. Root must then

@@ -13,6 +13,13 @@ std::string first_line(const std::string& file) {
     return std::string(trim(content.substr(0, content.find('\n'))));
 }
 
+std::optional<Path> top_of_checkout(Path directory) {
+    for (; !os::exists(directory.native() + "/.git"); directory = directory.parent_path()) {
+        if (!directory.has_relative_path()) return std::nullopt;
+    }
+    return directory;
+}
+
 struct Repository {
     std::string own;     // where HEAD is
     std::string common;  // where the references are
@@ -52,11 +59,16 @@ std::string checked_out_commit(const Path& directory) {
     return (head.size() == 40 || head.size() == 64) && from_hex(head) ? head : "";
 }
 
-std::optional<Path> top_of_checkout(Path directory) {
-    for (; !os::exists(directory.native() + "/.git"); directory = directory.parent_path()) {
-        if (!directory.has_relative_path()) return std::nullopt;
-    }
-    return directory;
+std::optional<Path> top_of_superproject(const Path& directory) {
+    const auto top = top_of_checkout(directory);
+    if (!top) return std::nullopt;
+    // A submodule's repository is kept within its superproject's, as modules/NAME.
+    const std::string own = repository_around(*top).value_or(Repository{}).own;
+    const bool is_submodule =
+        own != top->native() + "/.git" && own.find("/modules/") != std::string::npos && !os::exists(own + "/commondir");
+    const auto outer =
+        is_submodule && top->has_relative_path() ? top_of_superproject(top->parent_path()) : std::nullopt;
+    return outer ? outer : top;
 }
 
 Strings files_of_checkout(const Path& top, const Path& ignore_file) {

@@ -18,6 +18,7 @@
 #include "os/users.h"
 #include "server/access.h"
 #include "server/backup.h"
+#include "server/file_removals.h"
 #include "server/gateway.h"
 #include "server/home_lock.h"
 #include "server/hook.h"
@@ -88,16 +89,7 @@ public:
         polls_.wake_for(outbox);
         log_guard_.keep_watch();
         hook_.add(outbox.ended_jobs);
-        job_files_.tidy_after(outbox);
-        if (outbox.pruned_launches.empty()) return;
-        const auto remove_files = [logs = logs_, launches = std::move(outbox.pruned_launches),
-                                   checkpoints = os::Path(core_.state().identity().checkpoint_root)] {
-            for (const LaunchId launch : launches) {
-                logs.remove(launch);
-                os::remove_quietly(checkpoints / std::to_string(launch.job));
-            }
-        };
-        removals_.add(remove_files, [] {});
+        removals_.deliver(outbox);
     }
 
     void start_over() override {
@@ -247,11 +239,11 @@ private:
     core::Core core_;
     LogFiles logs_{home_.logs()};
     LogGuard log_guard_{loop_, core_, logs_};
-    net::WorkQueue removals_{loop_, 1};
     Polls polls_{loop_};
     Gateway gateway_{loop_, core_, logs_, std::bind_front(&Polls::note_output, &polls_)};
     Snapshots snapshots_{loop_, core_, home_.snapshots()};
     JobFiles job_files_{loop_, core_, gateway_, snapshots_, home_.handed_over()};
+    FileRemovals removals_{loop_, core_, gateway_, snapshots_, home_};
     std::shared_ptr<net::Allowance> transfers_ =
         std::make_shared<net::Allowance>(net::Allowance::Limits{.total = 256, .each = 8, .assured = 2});
     PoolRunner pools_{loop_, core_, home_};

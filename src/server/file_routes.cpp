@@ -60,8 +60,9 @@ Reply send_files(const Call& call) {
     if (job.attempts.empty()) fail(Fault::refused, "job {} has not run", job.id());
     const int64_t attempts = std::ssize(job.attempts);
     const auto attempt = static_cast<size_t>(call.number("attempt", 1, attempts).value_or(attempts) - 1);
-    return stream_from(call, [&files = call.controls.job_files(), job = job, batch = batch,
-                              attempt](const auto& /*turn*/) { return files.open(job, *batch, attempt, Set); });
+    return stream_from(call, [&files = call.controls.job_files(), job = job, attempt](const auto& /*turn*/) {
+        return files.open(job, job.attempts.at(attempt), Set);
+    });
 }
 
 }  // namespace

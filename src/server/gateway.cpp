@@ -9,7 +9,7 @@ namespace berth::server {
 
 namespace {
 
-constexpr size_t most_streams_from_a_worker = 32;
+constexpr size_t most_streams_from_a_worker = 128;
 
 }  // namespace
 

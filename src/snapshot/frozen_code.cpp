@@ -114,6 +114,18 @@ void FrozenCode::digest_folder(Scanned& folder) {
     listings_.try_emplace(folder.entry.digests.front(), std::move(text));
 }
 
+bool FrozenCode::has(const os::Path& file) const {
+    std::error_code error;
+    const Scanned* reached = &scan_.top;
+    for (const os::Path& step : std::filesystem::canonical(file, error).lexically_relative(snapshot_.real_top.bytes)) {
+        const auto child = std::ranges::find(reached->children, step.native(),
+                                             [](const Scanned& each) { return each.entry.name.bytes; });
+        if (child == reached->children.end()) return false;
+        reached = &*child;
+    }
+    return reached->entry.kind == Kind::file;
+}
+
 Tree FrozenCode::tree() const {
     Tree tree;
     add_nodes("", scan_.top, tree);

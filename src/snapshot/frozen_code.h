@@ -21,6 +21,7 @@ public:
 
     const Snapshot& snapshot() const { return snapshot_; }
     const Strings& warnings() const { return scan_.warnings; }
+    bool has(const os::Path& file) const;
     Tree tree() const;
     // Throws if the file no longer has that content.
     std::string content(const std::string& digest) const;

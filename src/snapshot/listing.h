@@ -4,6 +4,7 @@
 #pragma once
 
 #include <vector>
+#include <boost/describe/class.hpp>
 
 #include "base/enums.h"
 #include "base/units.h"

@@ -49,21 +49,23 @@ std::optional<std::string> path_within(const Snapshot& snapshot, const os::Path&
     return std::nullopt;
 }
 
-std::string relocate(const Workspace& workspace, std::string_view text, bool is_shell_line) {
+std::string relocate(const Workspace& workspace, std::string_view text, const std::optional<std::string>& shells_home) {
+    Strings tops{workspace.snapshot.top.bytes, workspace.snapshot.real_top.bytes};
+    if (shells_home && tops[0].starts_with(*shells_home + '/')) {
+        for (const char* home : {"~", "$HOME", "${HOME}"}) tops.push_back(home + tops[0].substr(shells_home->size()));
+    }
     std::string result;
     for (size_t at = 0; at < text.size();) {
-        const auto names_frozen_path = [&](const RawText* top) {
-            return text.substr(at).starts_with(top->bytes) &&
-                   begins_with_frozen_path(workspace, text.substr(at + top->bytes.size()));
+        const auto names_frozen_path = [&](const std::string& top) {
+            return text.substr(at).starts_with(top) && begins_with_frozen_path(workspace, text.substr(at + top.size()));
         };
-        const std::array tops{&workspace.snapshot.top, &workspace.snapshot.real_top};
         const bool begins_a_word = at == 0 || contains(separators, text[at - 1]);
-        const auto* top = begins_a_word ? std::ranges::find_if(tops, names_frozen_path) : tops.end();
+        const auto top = begins_a_word ? std::ranges::find_if(tops, names_frozen_path) : tops.end();
         if (top == tops.end()) {
             result += text[at++];
         } else {
-            result += is_shell_line ? quoted_after(text.substr(0, at), workspace.path.bytes) : workspace.path.bytes;
-            at += (*top)->bytes.size();
+            result += shells_home ? quoted_after(text.substr(0, at), workspace.path.bytes) : workspace.path.bytes;
+            at += top->size();
         }
     }
     return result;

@@ -10,8 +10,9 @@ namespace berth::snapshot {
 std::optional<std::string> path_within(const Snapshot& snapshot, const os::Path& path);
 
 // Replaces each path in `text` that names something frozen. The text is an argument, a list such as PYTHONPATH, or a
-// line for a shell.
-std::string relocate(const Workspace& workspace, std::string_view text, bool is_shell_line = false);
+// line for a shell, if that shell's $HOME is given.
+std::string relocate(const Workspace& workspace, std::string_view text,
+                     const std::optional<std::string>& shells_home = {});
 
 // PYTHONPATH with that done, and with the module that does the same for editable packages.
 std::string python_path_in(const Workspace& workspace, std::string_view python_path);

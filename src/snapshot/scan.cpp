@@ -198,7 +198,7 @@ Snapshot locate(const os::Path& directory) {
     std::error_code error;
     const os::Path real = std::filesystem::canonical(directory, error);
     if (error) fail(Fault::refused, "a snapshot needs the directory {} here: {}", directory.string(), error.message());
-    const os::Path real_top = os::top_of_checkout(real).value_or(real);
+    const os::Path real_top = os::top_of_superproject(real).value_or(real);
     const os::Path start = real == real_top ? "" : real.lexically_relative(real_top);
     os::Path top = directory;
     for (auto steps = std::ranges::distance(start); steps > 0; --steps) top = top.parent_path();

@@ -5,10 +5,16 @@ berth puts this folder first on PYTHONPATH, so that Python runs this file once i
 import os
 import sys
 from importlib import machinery
+from types import ModuleType
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 with open(os.path.join(HERE, "places"), "rb") as places:
     WORKSPACE, *ORIGINALS = map(os.fsdecode, places.read().split(b"\0"))
+
+
+def is_in_workspace(path: str) -> bool:
+    """What was left out, such as .venv, is only a link to the original."""
+    return (os.path.realpath(path) + "/").startswith(os.path.realpath(WORKSPACE) + "/")
 
 
 def frozen(path: str) -> str:
@@ -16,9 +22,7 @@ def frozen(path: str) -> str:
     for original in ORIGINALS:
         if (path + "/").startswith(original + "/"):
             copy = WORKSPACE + path[len(original):]
-            # What was left out, such as .venv, is only a link to the original.
-            is_inside = (os.path.realpath(copy) + "/").startswith(os.path.realpath(WORKSPACE) + "/")
-            if is_inside and (os.path.exists(copy) or os.path.exists(copy + ".py")):
+            if is_in_workspace(copy) and (os.path.exists(copy) or os.path.exists(copy + ".py")):
                 return copy
     return path
 
@@ -57,6 +61,29 @@ def find_in_frozen_copy(path: str) -> machinery.FileFinder:
                                 (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES))
 
 
+class LiveCodeWatch:
+    """Says so if a module of the project comes from elsewhere: it is ignored, or installed from another checkout."""
+
+    def __init__(self) -> None:
+        self.folders = [folder for folder in (WORKSPACE + "/src", WORKSPACE) if os.path.isdir(folder)]
+        self.names = {os.path.splitext(name)[0] for folder in self.folders for name in os.listdir(folder)}
+
+    def find_spec(self, name: str, path: object = None, target: "ModuleType | None" = None) -> "machinery.ModuleSpec | None":
+        if name.split(".")[0] not in self.names:
+            return None
+        others = (finder for finder in sys.meta_path[sys.meta_path.index(self) + 1:] if hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and str(spec.origin).endswith(".py") and not is_in_workspace(spec.origin) and self.is_own(name, spec.origin):
+            self.names.discard(name.split(".")[0])
+            sys.stderr.write("berth: warning: %s is not frozen; it comes from %s\n" % (name, os.path.realpath(spec.origin)))
+        return spec
+
+    def is_own(self, name: str, origin: str) -> bool:
+        """A folder such as datasets/ may only share its name with a library."""
+        folders = [WORKSPACE + "/src"] if "-packages/" in origin else self.folders
+        return origin.startswith(WORKSPACE + "/") or any(os.path.exists(os.path.join(folder, name, "__init__.py")) for folder in folders)
+
+
 def run_hidden_sitecustomize() -> None:
     sys.path[:] = [path for path in sys.path if os.path.abspath(path) != HERE]
     own = sys.modules.pop("sitecustomize")
@@ -72,4 +99,5 @@ def run_hidden_sitecustomize() -> None:
 redirect_search_path()
 redirect_finders()
 sys.path_hooks.insert(0, find_in_frozen_copy)
+sys.meta_path.insert(0, LiveCodeWatch())
 run_hidden_sitecustomize()

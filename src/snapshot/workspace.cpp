@@ -6,6 +6,7 @@
 
 #include "os/files.h"
 #include "snapshot/unpacker.h"
+#include "transfer/folder.h"
 
 namespace berth::snapshot {
 
@@ -27,6 +28,14 @@ void remove_thoroughly(const os::Path& top) {
 }
 
 }  // namespace
+
+os::Path workspace_path(const os::Path& root, const std::string& user, JobId batch, const Snapshot& snapshot) {
+    const std::string name = os::Path(snapshot.real_top.bytes).filename();
+    // A colon would split PYTHONPATH.
+    const bool can_keep_name = transfer::is_plain_name(name) && name != ".berth" && !contains(name, ':');
+    return root / (transfer::is_plain_name(user) ? user : to_hex(user)) / std::to_string(batch) /
+           (can_keep_name ? name : "code");
+}
 
 void unpack(const Workspace& workspace, Receiver& receiver) {
     const Layout layout(workspace.path.bytes);
@@ -70,13 +79,26 @@ void Changes::each(const std::function<void(transfer::Item)>& visit) {
     files_.each([&](transfer::Item item) {
         const bool is_as_unpacked = unpacked_.contains(item.path.bytes) &&
                                     (item.kind == transfer::ItemKind::directory || item.modified_ns == unpacked_at_ns_);
+        // The copy of a link into the workspace must outlast that.
+        if (item.target.bytes.starts_with(workspace_.native() + '/'))
+            item.target = {
+                os::Path(item.target.bytes).lexically_relative((workspace_ / item.path.bytes).parent_path())};
         if (!is_as_unpacked) visit(std::move(item));
     });
     const Layout layout(workspace_);
+    const auto tell_of = [&](const char* way_up, const os::Path& path) {
+        visit({.path = {way_up + path.filename().native()},
+               .trouble = "a job wrote it outside its workspace, at " + path.string()});
+    };
     for (const std::string& name : os::list_directory(layout.batch)) {
-        const os::Path beside = layout.batch / name;
-        if (beside != workspace_ && beside != layout.record().parent_path() && !std::filesystem::is_symlink(beside))
-            visit({.path = {"../" + name}, .trouble = "a job wrote it outside its workspace, at " + beside.string()});
+        const os::Path path = layout.batch / name;
+        if (path != workspace_ && path != layout.record().parent_path() && !std::filesystem::is_symlink(path))
+            tell_of("../", path);
+    }
+    for (const std::string& name : os::list_directory(layout.user)) {
+        const os::Path path = layout.user / name;
+        const bool is_berths = path == layout.cache() || to_integer(path.stem().native());
+        if (!is_berths && os::last_written(path) > os::last_written(layout.record())) tell_of("../../", path);
     }
 }
 

@@ -8,11 +8,15 @@
 
 #include <unordered_set>
 
+#include "base/ids.h"
 #include "model/snapshot.h"
 #include "snapshot/contents.h"
 #include "transfer/directory_source.h"
 
 namespace berth::snapshot {
+
+// `root` is the worker's directory for workspaces.
+os::Path workspace_path(const os::Path& root, const std::string& user, JobId batch, const Snapshot& snapshot);
 
 // The folders around the workspace with that path.
 struct Layout {

@@ -12,6 +12,14 @@ std::string uses_of(const std::string& user) {
     return "snapshots of " + user;
 }
 
+std::string workspaces_of(JobId batch) {
+    return fmt::format("workspaces of {}", batch);
+}
+
+std::string name_of(const UnpackedWorkspace& workspace) {
+    return sha256_hex(workspace.worker + '/' + workspace.path.bytes);
+}
+
 std::string stale_on(const std::string& worker) {
     return "stale workspaces on " + worker;
 }
@@ -36,18 +44,27 @@ Strings snapshots_used_by(const Store& store, const std::string& user) {
     return digests;
 }
 
-void add_stale_workspace(Store& store, const StaleWorkspace& workspace) {
-    store.put_record(stale_on(workspace.worker), sha256_hex(workspace.path.bytes), to_compact_json(workspace));
+void add_workspace(Store& store, JobId batch, const UnpackedWorkspace& workspace) {
+    store.put_record(workspaces_of(batch), name_of(workspace), to_compact_json(workspace));
 }
 
-void forget_stale_workspace(Store& store, const StaleWorkspace& workspace) {
-    store.remove_record(stale_on(workspace.worker), sha256_hex(workspace.path.bytes));
+Strings give_up_workspaces(Store& store, JobId batch) {
+    Strings workers;
+    for (const auto& [name, text] : store.records(workspaces_of(batch))) {
+        store.put_record(stale_on(workers.emplace_back(from_json<UnpackedWorkspace>(text).worker)), name, text);
+        store.remove_record(workspaces_of(batch), name);
+    }
+    return workers;
 }
 
-std::vector<StaleWorkspace> stale_workspaces_on(const Store& store, const std::string& worker) {
-    std::vector<StaleWorkspace> workspaces;
+void forget_stale_workspace(Store& store, const UnpackedWorkspace& workspace) {
+    store.remove_record(stale_on(workspace.worker), name_of(workspace));
+}
+
+std::vector<UnpackedWorkspace> stale_workspaces_on(const Store& store, const std::string& worker) {
+    std::vector<UnpackedWorkspace> workspaces;
     for (const auto& [name, text] : store.records(stale_on(worker)))
-        workspaces.push_back(from_json<StaleWorkspace>(text));
+        workspaces.push_back(from_json<UnpackedWorkspace>(text));
     return workspaces;
 }
 

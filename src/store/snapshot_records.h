@@ -10,19 +10,22 @@ void count_snapshot_use(Store& store, const Batch& batch, int sign);
 bool uses_snapshot(const Store& store, const std::string& user, const std::string& digest);
 Strings snapshots_used_by(const Store& store, const std::string& user);
 
-// In place of a worker that is the server's own, was rented, or has been forgotten.
-constexpr const char* no_fixed_worker = "";
+// In place of the name of the server's own worker, which may change.
+constexpr const char* servers_machine = "";
 
-// A workspace whose jobs have been removed. It is remembered until its worker, which may be offline, has removed it.
-struct StaleWorkspace {
+// A workspace that a worker has been told to unpack, whether or not a job came to run there.
+struct UnpackedWorkspace {
     std::string worker;
     std::string user;
     RawText path;
 };
-BOOST_DESCRIBE_STRUCT(StaleWorkspace, (), (worker, user, path))
+BOOST_DESCRIBE_STRUCT(UnpackedWorkspace, (), (worker, user, path))
 
-void add_stale_workspace(Store& store, const StaleWorkspace& workspace);
-void forget_stale_workspace(Store& store, const StaleWorkspace& workspace);
-std::vector<StaleWorkspace> stale_workspaces_on(const Store& store, const std::string& worker);
+void add_workspace(Store& store, JobId batch, const UnpackedWorkspace& workspace);
+// They are then remembered as stale until their workers, which may be offline, have removed them. Returns those
+// workers.
+Strings give_up_workspaces(Store& store, JobId batch);
+std::vector<UnpackedWorkspace> stale_workspaces_on(const Store& store, const std::string& worker);
+void forget_stale_workspace(Store& store, const UnpackedWorkspace& workspace);
 
 }  // namespace berth::store

@@ -35,14 +35,19 @@ timespec as_timespec(int64_t nanoseconds) {
 }  // namespace
 
 void DirectorySink::tell(const Item& item, Arrival arrival, const std::string& cause) const {
-    listener_(folder_.top().native() + '/' + item.path.bytes, arrival, cause);
+    listener_(path_of(item), arrival, cause);
+}
+
+os::Path DirectorySink::path_of(const Item& item) const {
+    return os::Path(folder_.top().native() + '/' + item.path.bytes).lexically_normal();
 }
 
 std::optional<Bytes> DirectorySink::consider(const Item& item) {
     try {
         if (!item.trouble.empty()) throw Error(Fault::refused, item.trouble);
         // Git runs what it finds in there.
-        if (lower(item.path.bytes + '/').starts_with(".git/")) fail(Fault::refused, "nothing is copied into .git");
+        if (lower('/' + item.path.bytes + '/').find("/.git/") != std::string::npos)
+            fail(Fault::refused, "nothing is copied into .git");
         return consider_at(folder_.place_of(item.path.bytes), item);
     } catch (const Error& error) {
         tell(item, Arrival::failed, error.what());
@@ -61,7 +66,7 @@ std::optional<Bytes> DirectorySink::consider_at(const Folder::Place& place, cons
         // A file keeps its time when it is copied, so this is one from an earlier copy.
         if (may_be_same && modified_ns_of(*existing) == item.modified_ns)
             return tell(item, Arrival::same), std::nullopt;
-        if (!may_be_same && !may_overwrite_) return tell(item, Arrival::differs), std::nullopt;
+        if (!may_be_same && !may_overwrite(item)) return tell(item, Arrival::differs), std::nullopt;
     }
     const auto part = status_at(place.directory, part_name_of(item));
     return part && S_ISREG(part->st_mode) ? std::min(part->st_size, item.size) : 0;
@@ -71,7 +76,7 @@ Arrival DirectorySink::put_link(const Folder::Place& place, const Item& item) co
     std::string target(PATH_MAX, '\0');
     const ssize_t length = readlinkat(place.directory, place.name.c_str(), target.data(), target.size());
     if (length >= 0 && target.substr(0, static_cast<size_t>(length)) == item.target.bytes) return Arrival::same;
-    if (status_at(place.directory, place.name) && !may_overwrite_) return Arrival::differs;
+    if (status_at(place.directory, place.name) && !may_overwrite(item)) return Arrival::differs;
     unlinkat(place.directory, place.name.c_str(), 0);
     if (symlinkat(item.target.bytes.c_str(), place.directory, place.name.c_str()) != 0) fail_errno("make the link");
     return Arrival::copied;
@@ -89,7 +94,7 @@ Arrival DirectorySink::put_in_place(const Folder::Place& place, const std::strin
     const os::Fd file(openat(place.directory, part.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
     if (status_at(place.directory, place.name)) {
         if (has_same_bytes(file, place)) return Arrival::same;
-        if (!may_overwrite_) return Arrival::differs;
+        if (!may_overwrite(item)) return Arrival::differs;
     }
     const std::array times{timespec{.tv_nsec = UTIME_OMIT}, as_timespec(item.modified_ns)};
     // Some file systems, such as Windows shares, have neither.

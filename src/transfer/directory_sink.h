@@ -13,8 +13,8 @@ public:
     // It hears of every file and link. `cause` is for one that has failed.
     using Listener = std::function<void(const os::Path& path, Arrival arrival, const std::string& cause)>;
 
-    DirectorySink(os::Path top, bool may_overwrite, Listener listener)
-        : folder_(std::move(top)), may_overwrite_(may_overwrite), listener_(std::move(listener)) {}
+    DirectorySink(os::Path top, std::function<bool(const os::Path&)> may_overwrite, Listener listener)
+        : folder_(std::move(top)), may_overwrite_(std::move(may_overwrite)), listener_(std::move(listener)) {}
 
     std::optional<Bytes> consider(const Item& item) override;
     os::Fd open_part(const Item& item, Bytes offset) override;
@@ -24,10 +24,12 @@ private:
     std::optional<Bytes> consider_at(const Folder::Place& place, const Item& item);
     Arrival put_link(const Folder::Place& place, const Item& item) const;
     Arrival put_in_place(const Folder::Place& place, const std::string& part, const Item& item) const;
+    os::Path path_of(const Item& item) const;
+    bool may_overwrite(const Item& item) const { return may_overwrite_(path_of(item)); }
     void tell(const Item& item, Arrival arrival, const std::string& cause = "") const;
 
     Folder folder_;
-    bool may_overwrite_;
+    std::function<bool(const os::Path&)> may_overwrite_;
     Listener listener_;
 };
 

@@ -33,7 +33,7 @@ void DirectorySource::walk(const std::string& folder, const std::function<void(I
             continue;  // a socket or a pipe has nothing to copy
         }
         if (!error) visit(std::move(item));
-        if (S_ISDIR(status.st_mode)) walk(path, visit);
+        if (S_ISDIR(status.st_mode) && name != ".git") walk(path, visit);  // no receiver takes what is in there
     }
 }
 

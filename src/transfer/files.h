@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <optional>
+#include <boost/describe/class.hpp>
 
 #include "base/enums.h"
 #include "transfer/wire.h"

@@ -13,6 +13,7 @@ namespace {
 
 constexpr Bytes longest_heading = 64 * kibibyte;
 constexpr size_t most_items = 1'000'000;
+constexpr const char* unfinished_mark = "unfinished";
 
 std::string heading_of(const Item& item) {
     return to_compact_json(item) + '\n';
@@ -40,16 +41,24 @@ void Stash::update_from(Wire& wire) {
     // An update over a link that has just broken may not have noticed yet.
     const os::Fd lock = os::open_file(directory_ / "lock", O_RDWR | O_CREAT);
     if (!lock || flock(lock.get(), LOCK_EX) != 0) fail_errno("lock " + directory_.string());
-    listed_ = {"lock"};
+    os::replace_file(directory_ / unfinished_mark, "");
+    listed_ = {"lock", unfinished_mark};
     receive_files(wire, *this);
     for (const std::string& name : os::list_directory(directory_)) {
-        if (!listed_.contains(name)) unlink((directory_ / name).c_str());
+        // What is in a folder that could not be read has not been listed, but may well be there.
+        if (!listed_.contains(name) && !(has_met_trouble_ && is_digest(name))) unlink((directory_ / name).c_str());
     }
+    unlink((directory_ / unfinished_mark).c_str());
     for (const os::Path& directory : {directory_, directory_.parent_path()}) os::sync_directory(directory);
     wire.confirm();
 }
 
+bool Stash::was_interrupted() const {
+    return os::exists(directory_ / unfinished_mark);
+}
+
 void Stash::each(const std::function<void(Item)>& visit) {
+    if (!trouble_.empty()) visit({.path = {"the rest"}, .trouble = trouble_});
     for (const std::string& name : os::list_directory(directory_)) {
         if (!is_digest(name)) continue;
         if (auto item = read_heading(os::open_file(directory_ / name, O_RDONLY))) visit(std::move(*item));
@@ -64,6 +73,7 @@ os::Fd Stash::open(const Item& item) {
 std::optional<Bytes> Stash::consider(const Item& item) {
     const std::string heading = heading_of(item);
     listed_.insert(file_of(item).filename());
+    has_met_trouble_ = has_met_trouble_ || !item.trouble.empty();
     if (listed_.size() > most_items) fail(Fault::too_large, "there are over {} files", most_items);
     if (std::ssize(heading) > longest_heading) fail(Fault::too_large, "a file's name is too long");
     if (open(item)) return std::nullopt;

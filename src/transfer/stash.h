@@ -15,6 +15,9 @@ public:
 
     // Makes it a durable copy of what the other end has now.
     void update_from(Wire& wire);
+    bool was_interrupted() const;
+    // Tells whoever it is sent to that more is missing.
+    void add_trouble(std::string trouble) { trouble_ = std::move(trouble); }
 
     void each(const std::function<void(Item)>& visit) override;
     os::Fd open(const Item& item) override;
@@ -28,6 +31,8 @@ private:
 
     os::Path directory_;
     std::set<std::string> listed_;  // the names of the files that this update has had items for
+    bool has_met_trouble_ = false;
+    std::string trouble_;
 };
 
 }  // namespace berth::transfer

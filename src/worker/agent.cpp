@@ -63,7 +63,7 @@ void Agent::welcome(const api::Welcome& welcome) {
         held.end_sent = false;
         held.receipt.reset();
         if (held.started && !held.ended) tell({.started = held.started});
-        if (held.is_vacated && !held.ended) tell({.vacated = id});
+        if (held.outcome_ahead && !held.ended) tell({.vacated = id, .outcome_ahead = held.outcome_ahead});
     }
     flush();
 }
@@ -90,11 +90,11 @@ void Agent::on_started(const api::Started& started) {
     tell({.started = started});
 }
 
-void Agent::on_vacated(LaunchId id) {
-    Held& held = held_.at(id);
-    held.is_vacated = true;
+void Agent::on_vacated(const api::Ended& ended) {
+    Held& held = held_.at(ended.id);
+    held.outcome_ahead = ended.outcome;
     if (!held.claim.cards.empty()) on_cards_freed();
-    if (welcomed_) tell({.vacated = id});
+    if (welcomed_) tell({.vacated = ended.id, .outcome_ahead = ended.outcome});
 }
 
 void Agent::on_ended(const api::Ended& ended) {

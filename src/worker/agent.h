@@ -48,7 +48,7 @@ private:
         Claim claim;
         std::optional<api::Started> started;
         std::optional<api::Ended> ended;
-        bool is_vacated = false;
+        std::optional<Outcome> outcome_ahead;
         bool vacancy_sent = false;
         bool end_sent = false;
         std::optional<api::Receipt> receipt;
@@ -62,7 +62,7 @@ private:
     void report_ends();
     void report_end(LaunchId id);
     void on_started(const api::Started& started);
-    void on_vacated(LaunchId id);
+    void on_vacated(const api::Ended& ended);
     void on_ended(const api::Ended& ended);
     void tell(api::ToServer message) const;
 

@@ -6,7 +6,8 @@ namespace berth::worker {
 
 namespace {
 
-constexpr int64_t most_handovers_at_once = 4;
+// It counts for each user, since one user's helpers may hang.
+constexpr int most_handovers_at_once = 4;
 constexpr Duration pause_between_handovers = 300ms;
 
 }  // namespace
@@ -22,10 +23,10 @@ void Handovers::add(const api::Ended& ended, const std::string& user, const std:
 }
 
 void Handovers::start_helpers() {
-    auto under_way =
-        std::ranges::count_if(directories_, [](const auto& entry) { return entry.second.helper != nullptr; });
+    std::map<std::string, int> under_way;
+    for (const auto& [path, directory] : directories_) under_way[directory.task.user] += directory.helper ? 1 : 0;
     for (auto& [path, directory] : directories_) {
-        if (directory.helper || under_way++ >= most_handovers_at_once) continue;
+        if (directory.helper || under_way[directory.task.user]++ >= most_handovers_at_once) continue;
         try {
             const api::Handover handover{directory.waiting.back(), directory.task.offer.value().set};
             if (const os::Fd stream = open_stream_ ? open_stream_({.handover = handover}) : os::Fd()) {
@@ -44,7 +45,12 @@ void Handovers::start_helpers() {
 void Handovers::finish(const std::string& path, const TaskResult& result) {
     Directory& directory = directories_.at(path);
     directory.helper.reset();
-    const std::vector<LaunchId> served = std::exchange(directory.served, {});
+    std::vector<LaunchId> served = std::exchange(directory.served, {});
+    // The server has given up the one launch that the copy was made in the name of.
+    if (result.fault == Fault::no_such_job) {
+        directory.waiting.insert(directory.waiting.begin(), served.begin(), served.end() - 1);
+        served = {served.back()};
+    }
     if (result.fault == Fault::unavailable) {
         directory.waiting.insert(directory.waiting.begin(), served.begin(), served.end());
         return next_try_.start(pause_between_handovers, [this] { start_helpers(); });

@@ -140,7 +140,7 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
                       .port = free_port(),
                       .grace = launch.grace,
                       .ends_daemons = !launch.user.empty(),
-                      .checkpoint_directory = {checkpoint_directory(launch.checkpoint_root.bytes, launch.id.job)},
+                      .checkpoint_directory = {checkpoint_directory_for(launch)},
                       .cgroup = {cgroup},
                       .user = launch.user,
                       .assigned_ticks = os::ticks_since_boot()};
@@ -170,6 +170,7 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
             .limits = launch.context.limits.empty() ? os::limits_before_raising() : launch.context.limits,
             .time = launch.time,
             .terminal = launch.context.terminal,
+            .has_own_checkpoints = !running.record.checkpoint_directory.bytes.starts_with(launch.checkpoint_root.bytes),
             .in_git_checkout = launch.in_git_checkout,
             .named_files = launch.context.named_files,
             .workspace = launch.workspace,
@@ -177,12 +178,13 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
 }
 
 // The keeper makes the directory itself.
-os::Path KeeperRunner::checkpoint_directory(os::Path root, JobId job) const {
+os::Path KeeperRunner::checkpoint_directory_for(const api::Launch& launch) const {
+    os::Path root = launch.checkpoint_root.bytes;
     if (access(root.c_str(), W_OK) != 0) {
         root = own_checkpoints_ / root.filename();
         os::make_directory(root, 0711);
     }
-    return root / std::to_string(job);
+    return root / std::to_string(launch.id.job);
 }
 
 int KeeperRunner::free_port() {

@@ -32,8 +32,6 @@ public:
 
     std::vector<gpu::RunningJob> running_jobs() const;
     os::Path log_of(LaunchId id) const { return log_path_(id, api::Stream::out); }
-    // `root` is the server's directory for them.
-    os::Path checkpoint_directory(os::Path root, JobId job) const;
     const OomSteering& oom_steering() const { return oom_steering_; }
 
     std::function<void()> on_launch = [] {};
@@ -52,6 +50,7 @@ private:
     void hand_to_keeper(const api::Launch& launch);
     std::optional<int> oom_adjustment_for(const Claim& claim) const;
     keeper::Assignment assign(const api::Launch& launch, Running& running);
+    os::Path checkpoint_directory_for(const api::Launch& launch) const;
     int free_port();
     std::unique_ptr<KeeperLink> take_keeper();
     void rest(std::unique_ptr<KeeperLink> keeper);

@@ -45,7 +45,7 @@ os::Environment login_environment(bool is_workers_own_user) {
     os::Environment environment = os::environment_from_listing(os::read_file(file).value_or(""));
     unlink(file.c_str());
     if (environment.empty()) {
-        fail(Fault::system, "for --worker-env, `{} -l -c env` has to work for {} there, within {}", shell,
+        fail(Fault::usage, "for --worker-env, `{} -l -c env` has to work for {} there, within {}", shell,
              before.at("USER"), format_duration(time_for_a_login));
     }
     os::remove_matching(environment, {"PWD", "OLDPWD", "SHLVL", "PS1", "_"});

@@ -6,12 +6,13 @@ namespace berth::worker {
 
 namespace {
 
-constexpr int64_t most_preparations_at_once = 8;
+// It counts for each user, since one user's helpers may hang.
+constexpr int most_preparations_at_once = 4;
 constexpr Duration pause_between_tries = 300ms;
 // A launch that comes later than this after the last one has the workspace checked, and the login read, again.
 constexpr Duration preparation_lifetime = 1min;
 
-// No other worker could run a job whose snapshot is gone or malformed. Anything else is this worker's trouble.
+// A snapshot that is gone or malformed, or a login that fails, will not mend by itself. Anything else may.
 Outcome outcome_of_failed(const TaskResult& result) {
     if (result.fault == Fault::forbidden)
         return {.ending = Ending::refused, .refusal = Reason::no_user, .detail = result.error};
@@ -24,18 +25,18 @@ Outcome outcome_of_failed(const TaskResult& result) {
 
 void Preparations::add(const api::Launch& launch) {
     std::erase_if(batches_, [now = std::chrono::steady_clock::now()](const auto& entry) {
-        return entry.second.login && now - entry.second.used_at > preparation_lifetime;
+        return entry.second.is_ready && now - entry.second.used_at > preparation_lifetime;
     });
     Preparation& preparation = batches_[launch.batch];
-    preparation.was_reused = preparation.login.has_value();
-    if (preparation.login) return release(launch, preparation);
+    preparation.was_reused = preparation.is_ready;
+    if (preparation.is_ready) return release(launch, preparation);
     preparation.waiting.push_back(launch);
     start_helpers();
 }
 
 void Preparations::release(api::Launch launch, Preparation& preparation) const {
     preparation.used_at = std::chrono::steady_clock::now();
-    if (launch.worker_env) launch.context.environment = preparation.login.value();
+    if (launch.worker_env) launch.context.environment = preparation.login;
     handlers_.on_ready(launch);
 }
 
@@ -50,16 +51,20 @@ bool Preparations::withdraw(LaunchId id) {
     return false;
 }
 
-bool Preparations::forget(JobId batch) {
+bool Preparations::forget_if_reused(JobId batch) {
     const auto found = batches_.find(batch);
-    if (found == batches_.end() || !found->second.login) return true;
+    if (found == batches_.end() || !found->second.is_ready) return true;  // a sibling's refusal has just done it
     return batches_.extract(found).mapped().was_reused;
 }
 
 void Preparations::start_helpers() {
-    auto under_way = std::ranges::count_if(batches_, [](const auto& entry) { return entry.second.helper != nullptr; });
+    std::map<std::string, int> under_way;
+    for (const auto& [batch, preparation] : batches_) {
+        if (preparation.helper) ++under_way[preparation.waiting.back().user];
+    }
     for (auto& [batch, preparation] : batches_) {
-        if (preparation.waiting.empty() || preparation.helper || under_way++ >= most_preparations_at_once) continue;
+        if (preparation.waiting.empty() || preparation.helper) continue;
+        if (under_way[preparation.waiting.back().user]++ >= most_preparations_at_once) continue;
         const api::Launch& launch = preparation.waiting.back();
         const auto on_done = std::bind_front(&Preparations::finish, this, batch);
         try {
@@ -76,7 +81,7 @@ void Preparations::start_helpers() {
 
 void Preparations::finish(JobId batch, TaskResult result) {
     const auto found = batches_.find(batch);
-    if (found == batches_.end() || found->second.login) return;
+    if (found == batches_.end() || found->second.is_ready) return;
     Preparation& preparation = found->second;
     preparation.helper.reset();
     if (result.fault == Fault::unavailable) return next_try_.start(pause_between_tries, [this] { start_helpers(); });
@@ -85,6 +90,7 @@ void Preparations::finish(JobId batch, TaskResult result) {
         batches_.erase(found);
         for (const api::Launch& launch : launches) handlers_.on_failed({launch.id, outcome_of_failed(result)});
     } else {
+        preparation.is_ready = true;
         preparation.login = std::move(result.environment);
         for (const api::Launch& launch : launches) release(launch, preparation);
     }

@@ -22,14 +22,16 @@ public:
     void add(const api::Launch& launch);
     // False if the launch does not wait here.
     bool withdraw(LaunchId id);
-    // Has the batch prepared again. It says whether a launch has had an earlier launch's preparation.
-    bool forget(JobId batch);
+    // For a launch that did not find its directory. True if that may be because the workspace was removed since it was
+    // unpacked, which the next launch then does again.
+    bool forget_if_reused(JobId batch);
 
 private:
     struct Preparation {
         std::vector<api::Launch> waiting;
         std::unique_ptr<FileHelper> helper;
-        std::optional<std::vector<RawText>> login;  // set once it is ready, also if none was asked for
+        bool is_ready = false;
+        std::vector<RawText> login;
         std::chrono::steady_clock::time_point used_at;
         bool was_reused = false;
     };

@@ -59,7 +59,7 @@ private:
         channel_ = std::move(channel);
         channel_->start({std::bind_front(&Remote::on_message, this), std::bind_front(&Remote::on_close, this)});
         streams_.emplace(loop_, channel_, net::Streams::Side::dialler,
-                         net::Streams::Handlers{std::bind_front(&Remote::on_stream, this), most_streams_from_server});
+                         net::Streams::Handlers{on_stream, most_streams_from_server});
         silent_beats_ = 0;
         std::optional<Duration> time_left;
         if (jobs_end_at_) time_left = std::chrono::floor<Duration>(*jobs_end_at_ - Clock::now());
@@ -100,9 +100,9 @@ private:
         if (!logs_.is_pending()) ship_logs_later();
     }
 
-    void on_stream(std::string_view purpose, const os::Fd& stream) {
+    static void on_stream(std::string_view purpose, const os::Fd& stream) {
         try {
-            worker_.serve(from_json<api::StreamToWorker>(purpose), stream);
+            if (const auto task = from_json<api::StreamToWorker>(purpose).files) start_file_helper(*task, stream);
         } catch (const Error& error) {
             log::warn("{}", error.what());
         }

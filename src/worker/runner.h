@@ -15,7 +15,7 @@ public:
         std::function<void(const api::Started&)> on_started;
         std::function<void(const api::Ended&)> on_ended;  // once a launch's last process is gone
         std::function<void(const api::InputTaken&)> on_input_taken;
-        std::function<void(LaunchId)> on_vacated;  // its processes are gone, but its end will take a while
+        std::function<void(const api::Ended&)> on_vacated;  // the same, if `on_ended` has to wait for its files
     };
 
     virtual ~Runner() = default;

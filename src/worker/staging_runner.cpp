@@ -4,6 +4,19 @@
 
 namespace berth::worker {
 
+namespace {
+
+// Checkpoints that went to the server's own directory are there already.
+std::vector<api::FileOffer> files_left_by(const api::Started& start, const std::optional<Workspace>& workspace) {
+    std::vector<api::FileOffer> offers;
+    if (workspace) offers.push_back({api::FileSet::workspace, workspace->path});
+    if (!os::list_directory(start.own_checkpoints.bytes).empty())
+        offers.push_back({api::FileSet::checkpoints, start.own_checkpoints});
+    return offers;
+}
+
+}  // namespace
+
 StagingRunner::StagingRunner(net::Loop& loop, KeeperRunner& keepers, bool is_rented, Bytes cache_size)
     : loop_(loop),
       keepers_(keepers),
@@ -26,7 +39,7 @@ void StagingRunner::launch(const api::Launch& launch) {
 void StagingRunner::hand_to_keeper(const api::Launch& launch) {
     // A server of release 1.0.0 names no batch, and takes no files.
     if (launch.workspace || (is_rented_ && launch.batch != 0))
-        staged_[launch.id] = {launch.batch, launch.user, launch.workspace, launch.checkpoint_root};
+        staged_[launch.id] = {launch.batch, launch.user, launch.workspace};
     keepers_.launch(launch);
 }
 
@@ -40,24 +53,14 @@ void StagingRunner::on_ended(api::Ended ended) {
     if (!staged) return listener_.on_ended(ended);
     // The workspace may have been removed by hand since an earlier launch unpacked it.
     if (ended.outcome.refusal == Reason::no_directory && staged.mapped().workspace &&
-        preparations_.forget(staged.mapped().batch))
+        preparations_.forget_if_reused(staged.mapped().batch))
         ended.outcome = {.ending = Ending::withdrawn};
-    const bool has_run = ended.outcome.ending != Ending::refused && ended.outcome.ending != Ending::withdrawn;
-    const auto offers =
-        is_rented_ && has_run ? files_left_by(ended.id, staged.mapped()) : std::vector<api::FileOffer>();
+    const auto offers = is_rented_ && ended.start ? files_left_by(*ended.start, staged.mapped().workspace)
+                                                  : std::vector<api::FileOffer>();
     if (offers.empty()) return listener_.on_ended(ended);
-    listener_.on_vacated(ended.id);
+    listener_.on_started(*ended.start);
+    listener_.on_vacated(ended);
     handovers_.add(ended, staged.mapped().user, offers);
-}
-
-std::vector<api::FileOffer> StagingRunner::files_left_by(LaunchId id, const Staged& staged) const {
-    std::vector<api::FileOffer> offers;
-    if (staged.workspace) offers.push_back({api::FileSet::workspace, staged.workspace->path});
-    // Those that went to the server's own directory are there already.
-    const os::Path checkpoints = keepers_.checkpoint_directory(staged.checkpoint_root.bytes, id.job);
-    if (checkpoints.parent_path() != staged.checkpoint_root.bytes && !os::list_directory(checkpoints).empty())
-        offers.push_back({api::FileSet::checkpoints, {checkpoints}});
-    return offers;
 }
 
 }  // namespace berth::worker

@@ -29,12 +29,10 @@ private:
         JobId batch = 0;
         std::string user;
         std::optional<Workspace> workspace;
-        RawText checkpoint_root;
     };
 
     void hand_to_keeper(const api::Launch& launch);
     void on_ended(api::Ended ended);
-    std::vector<api::FileOffer> files_left_by(LaunchId id, const Staged& staged) const;
 
     net::Loop& loop_;
     KeeperRunner& keepers_;

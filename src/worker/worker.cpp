@@ -76,16 +76,6 @@ Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, cons
     plan_next_sample();
 }
 
-void Worker::serve(api::StreamToWorker purpose, const os::Fd& stream) const {
-    if (!purpose.files) return;
-    if (auto& offer = purpose.files->offer; offer && offer->set == api::FileSet::checkpoints) {
-        const os::Path named = offer->directory.bytes;
-        offer->directory = {runner_.checkpoint_directory(
-            named.parent_path(), parse_integer(named.filename().native(), 1, last_possible_id))};
-    }
-    start_file_helper(*purpose.files, stream);
-}
-
 api::Hello Worker::introduction() {
     return {.spec = equipment_.place.spec,
             .spool_id = spool_.id(),

@@ -35,8 +35,6 @@ public:
     Agent& agent() { return agent_; }
     // Null while there is no link.
     void reach_server_by(OpenStream open_stream) { staging_.open_stream = std::move(open_stream); }
-    // Answers a stream that the server has opened.
-    void serve(api::StreamToWorker purpose, const os::Fd& stream) const;
     const Spool& spool() const { return spool_; }
 
     // Asks the driver now, rather than when the next sample is due.

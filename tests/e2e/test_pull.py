@@ -16,8 +16,8 @@ def project(berth, scratch):
 
 def test_it_copies_what_was_created_or_changed_and_nothing_else(berth, project, scratch):
     line = r"""mkdir -p out/empty __pycache__; touch __pycache__/a.pyc out/none data/new; echo 1 > $'out/caf\xe9 au lait'; chmod 700 out/none
-               cp -p train.py copy.py; echo lr = 2 > sub/config; ln -s none out/last; mkfifo pipe"""
-    assert "`berth pull 1` copies them here" in berth("run", "--snapshot", "--shell", line, cwd=project.top).stderr
+               cp -p train.py copy.py; echo lr = 2 > sub/config; ln -s $PWD/out/none out/last; mkfifo pipe"""
+    assert "see `berth pull 1`" in berth("run", "--snapshot", "--shell", line, cwd=project.top).stderr
     berth("pull", 1, "--to", scratch / "new/place", text=False)
     assert files_in(scratch / "new/place") == {"out/none": b"", os.fsdecode(b"out/caf\xe9 au lait"): b"1\n", "copy.py": b"one\ntwo\n",
                                                "sub/config": b"lr = 2\n", "out/last": "-> none"}
@@ -55,8 +55,22 @@ def test_checkpoints_come_by_job_with_or_without_a_snapshot(berth, project):
 
 
 def test_what_a_job_wrote_beside_its_workspace_is_named(berth, project):
-    berth("run", "--snapshot", "touch", "../model.pt", cwd=project.top)
-    assert "../model.pt was not copied: a job wrote it outside its workspace" in berth("pull", 1, code=1).stderr
+    berth("run", "--snapshot", "touch", "../model.pt", "../../far.pt", cwd=project.top)
+    complaint = berth("pull", 1, code=1).stderr
+    assert all(f"{path} was not copied: a job wrote it outside its workspace" in complaint for path in ("../model.pt", "../../far.pt"))
+
+
+def test_of_two_versions_the_newer_stays_also_by_force(fleet, project):
+    berth = fleet.serve()
+    for name in ("one", "two"):
+        fleet.join(name)
+    berth("run", "--snapshot", "--retries", 1, "--shell", "echo $BERTH_ATTEMPT | tee model $BERTH_WORKER; ((BERTH_ATTEMPT > 1))",
+          cwd=project.top)
+    berth("pull", 1, "--force", "--to", "retried")
+    assert sorted(files_in(berth.dir / "retried").values()) == [b"1\n", b"2\n", b"2\n"]
+    berth("run", "--snapshot", "--shell", "echo later > model", cwd=project.top)
+    assert "has another than job 2" in berth("pull", "1-2", "--force", "--to", "both", code=1).stderr
+    assert (berth.dir / "both/model").read_text() == "later\n"
 
 
 def test_it_gathers_from_every_worker_and_names_one_that_is_offline(fleet, project):

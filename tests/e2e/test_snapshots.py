@@ -79,7 +79,8 @@ def test_an_ignored_directory_still_leads_up_to_the_frozen_code(berth, project):
 
 @pytest.mark.parametrize("command", [
     ["sh", "{top}/run.sh"], ["--shell", "cd '{top}' && sh run.sh"], ["--shell", 'sh "{top}/"r*.sh'], ["bash", "-c", "sh '{link}/run.sh'"],
-    ["sh", "-c", '. "${{0#*=}}"', "--config={top}/run.sh"], ["--env", "PATH={top}:/bin", "run.sh"], ["{link}/run.sh"]])
+    ["sh", "-c", '. "${{0#*=}}"', "--config={top}/run.sh"], ["--env", "PATH={top}:/bin", "run.sh"], ["{link}/run.sh"],
+    ["--env", "SCRIPT={top}/run.sh", "--shell", 'sh "$SCRIPT"'], ["--env", "HOME={top.parent}", "--shell", "sh ~/link/run.sh"]])
 def test_absolute_paths_lead_to_the_frozen_copy(berth, scratch, command):
     berth.configure(machine(0, f'workspace_dir = "{scratch}/some where"'))
     project = Checkout(scratch / "my project", {"run.sh": "echo submitted\n"})
@@ -101,6 +102,24 @@ def test_python_imports_the_frozen_copy_and_still_runs_its_own_sitecustomize(ber
     edit = {"lib/one.py": "", "extra/two.py": ""}
     assert output_after(berth, lambda: project.write(edit), sys.executable, "main.py", cwd=project.top,
                         env={"PYTHONPATH": f"{project.top}/lib:{scratch}/work/site"}).split() == ["own", "one", "two"]
+
+
+def test_code_that_is_not_frozen_is_named(berth, project, scratch):
+    project.write({".gitignore": "local.py\nwandb/\n", "local.py": "", "wandb/run": "", "src/lab/__init__.py": "", "setup.py": "",
+                   "../clone/src/lab/__init__.py": "", "../site-packages/wandb.py": ""})
+    assert "local.py is not frozen" in berth("submit", "--snapshot", "echo", "run.sh", "local.py", cwd=project.top).stderr
+    said = berth("run", "--snapshot", sys.executable, "-c", "import local, lab, wandb", cwd=project.top,
+                 env={"PYTHONPATH": f"{scratch}/work/clone/src:{scratch}/work/site-packages"}).stderr
+    assert said.splitlines() == [f"berth: warning: local is not frozen; it comes from {project / 'local.py'}",
+                                 f"berth: warning: lab is not frozen; it comes from {scratch}/work/clone/src/lab/__init__.py"]
+    for value, is_noted in {".": True, ".:$PYTHONPATH": False, "src": False}.items():
+        said = berth("run", "--snapshot", "--shell", f"PYTHONPATH={value} true", cwd=project.top).stderr
+        assert ("write PYTHONPATH=.:$PYTHONPATH" in said) == is_noted
+
+
+def test_within_a_submodule_it_freezes_the_superproject(berth, project, scratch):
+    project.git("submodule", "add", Checkout(scratch / "library", {"a": ""}).top, "library")
+    assert output_after(berth, lambda: project.write({"run.sh": ""}), "sh", "../run.sh", cwd=project / "library") == "submitted\n"
 
 
 def test_outside_git_it_freezes_the_directory_but_not_berths_home(berth):

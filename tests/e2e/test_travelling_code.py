@@ -154,6 +154,8 @@ def test_a_slow_download_starves_neither_heartbeats_nor_other_jobs_nor_a_cancel(
     berth("cancel", job)
     assert berth.await_state(job, "cancelled")["attempts"] == 0
     assert [event["kind"] for event in berth.json("events") if event["kind"].startswith("worker")] == ["worker_joined"]
+    berth.configure((berth.home / "config.toml").read_text().replace("[server]", '[server]\nkeep_for = "1s"'))("server", "reload")
+    eventually(lambda: not list(fleet.host("box").home.glob("workspaces/*/*/*")))
 
 
 def test_a_client_that_stops_reading_piles_nothing_up_in_the_server(lab):
@@ -198,6 +200,25 @@ def test_worker_env_has_what_an_interactive_login_sets_up(fleet):
     environment = berth.environment_of("--worker-env", "--env", "A=mine", env={"ONLY_HERE": "1"})
     assert (environment["CONDA"], environment["A"], environment["HOME"]) == ("base", "mine", str(fleet.host("box").dir))
     assert not {"ONLY_HERE", "BERTH_JOIN"} & set(environment) and b"ONLY_HERE" not in berth.http("GET", "/v1/jobs/1/environment")[1]
+
+
+def test_a_login_that_fails_ends_the_job_with_the_cause(fleet):
+    berth = fleet.serve()
+    (fleet.host("box").dir / ".profile").write_text("exit")
+    fleet.join("box", env={"SHELL": "/bin/sh"})
+    assert "`/bin/sh -l -c env` has to work" in berth("wait", berth.submit("--worker-env", "true"), code=126).stderr
+
+
+def test_a_job_whose_rented_worker_goes_during_the_handover_keeps_its_outcome(berth, slurm, scratch):
+    berth.configure(SERVER + pool())
+    line = "echo $(ps -o ppid= $PPID); truncate --size 8G zeros; touch a; exit 3"
+    berth.submit("--snapshot", "--shell", line, cwd=Checkout(scratch / "project", {}).top)
+    eventually(lambda: list(berth.home.glob("state/handed-over/*/*/.berth-*.part")) and berth("logs", 1).stdout)
+    kill_and_wait(int(berth("logs", 1).stdout))
+    berth("wait", 1, code=3)
+    assert "handover_failed" in berth.notes(1)
+    result = berth("pull", 1, code=1)
+    assert result.stdout == "a\n" and "left before it had handed everything over" in result.stderr
 
 
 def test_a_rented_worker_hands_its_files_over_before_it_leaves(berth, slurm, scratch):

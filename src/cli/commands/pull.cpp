@@ -27,11 +27,13 @@ public:
     int run() {
         client_.each_job(arguments_.ids(), [&](const api::JobView& job) { plan_for(job); });
         if (sources_.empty()) fail(Fault::refused, "there is nothing to pull: {}", why_nothing_);
+        // Where several have the same file, the newest goes first, and stays.
+        std::ranges::stable_sort(sources_, std::greater(), &Source::ended_at);
         for (const Source& source : sources_) copy(source);
         if (arguments_.has("json")) print(to_json(files_) + "\n");
         const auto count = [&](Arrival result) { return std::ranges::count(files_, result, &PulledFile::result); };
         if (const auto differing = count(Arrival::differs); differing > 0)
-            say(fmt::format("kept {} of yours; --force overwrites, and --to pulls elsewhere",
+            say(fmt::format("did not replace {}; --force overwrites, and --to pulls elsewhere",
                             counted(differing, "file")));
         if (count(Arrival::same) == std::ssize(files_) && !has_missed_some_ && !arguments_.has("json"))
             say(files_.empty() ? "the jobs have created or changed no files" : "everything is here already");
@@ -40,9 +42,12 @@ public:
 
 private:
     struct Source {
-        JobId job = 0;
-        size_t attempt = 0;
         api::FileSet set = api::FileSet::workspace;
+        JobId job = 0;
+        JobId batch = 0;
+        size_t attempt = 0;
+        std::string worker;
+        Time ended_at;
         os::Path to;
     };
 
@@ -60,43 +65,61 @@ private:
         if (user_.empty()) user_ = client_.require(Ability::snapshot).user;
         if (job.user != user_)
             fail(Fault::forbidden, "job {} belongs to {}; only its owner reads its files", job.id, job.user);
-        why_nothing_ =
-            fmt::format(job.history.empty() ? fmt::runtime("job {} has not run")
-                                            : fmt::runtime("job {} has no snapshot, so it wrote its files in "
-                                                           "place; --checkpoints copies its checkpoint directory"),
-                        job.id);
-        std::set<std::string> workers;
+        why_nothing_ = fmt::format(
+            "job {} {}", job.id,
+            job.history.empty()
+                ? "has not run"
+                : "has no snapshot, so it wrote its files in place; --checkpoints copies its checkpoint directory");
+        const os::Path to = destination_for(job);
         for (size_t attempt = job.history.size(); attempt > 0; --attempt) {
-            const std::string& worker = job.history[attempt - 1].worker;
-            if (job.snapshot && workspaces_.emplace(job.batch, worker).second)
-                sources_.push_back({job.id, attempt, api::FileSet::workspace, destination_for(job)});
-            if (arguments_.has("checkpoints") && workers.insert(worker).second) {
-                sources_.push_back({job.id, attempt, api::FileSet::checkpoints,
-                                    destination_for(job) / "checkpoints" / std::to_string(job.id)});
-            }
+            const api::AttemptView& view = job.history[attempt - 1];
+            Source source{api::FileSet::workspace,
+                          job.id,
+                          job.batch,
+                          attempt,
+                          view.worker,
+                          view.ended_at.value_or(Time::max()),
+                          to};
+            if (job.snapshot) sources_.push_back(source);
+            source.set = api::FileSet::checkpoints;
+            source.to /= fmt::format("checkpoints/{}", job.id);
+            if (arguments_.has("checkpoints")) sources_.push_back(source);
         }
     }
 
     void copy(const Source& source) {
+        const bool is_workspace = source.set == api::FileSet::workspace;
+        if (!visited_.emplace(source.set, is_workspace ? source.batch : source.job, source.worker).second) return;
         // A job's checkpoints are those of its latest attempt that left any.
-        const bool is_for_checkpoints = source.set == api::FileSet::checkpoints;
-        if (is_for_checkpoints && has_checkpoints_.contains(source.job)) return;
-        std::set<os::Path> told;
-        transfer::DirectorySink sink(source.to, arguments_.has("force"),
-                                     [&](const os::Path& path, Arrival arrival, const std::string& cause) {
-                                         if (told.insert(path).second)
-                                             report({{path.lexically_normal()}, arrival, unless_empty(cause)});
-                                     });
+        if (!is_workspace && has_checkpoints_.contains(source.job)) return;
+        const auto may_overwrite = [&](const os::Path& path) {
+            return arguments_.has("force") && !givers_.contains(path);
+        };
+        const size_t files_before = files_.size();
+        transfer::DirectorySink sink(source.to, may_overwrite,
+                                     std::bind_front(&Pull::take_note, this, std::cref(source)));
         try {
             fetch_files(client_, source.job, source.attempt, source.set, sink);
         } catch (const Error& error) {
             say(error.what());
             has_missed_some_ = true;
         }
-        if (is_for_checkpoints && !told.empty()) has_checkpoints_.insert(source.job);
+        if (!is_workspace && files_.size() > files_before) has_checkpoints_.insert(source.job);
     }
 
-    void report(PulledFile file) {
+    void take_note(const Source& source, const os::Path& path, Arrival arrival, const std::string& cause) {
+        const auto [entry, is_first] = givers_.try_emplace(path, &source);
+        const Source& giver = *entry->second;
+        // The same source tells of it again after an interruption.
+        if (!is_first && (&giver == &source || arrival == Arrival::same)) return;
+        PulledFile file{{path}, arrival, unless_empty(cause)};
+        if (!is_first && arrival == Arrival::differs) {
+            if (giver.job == source.job) return;  // it is from an earlier attempt
+            file = {{path},
+                    Arrival::failed,
+                    fmt::format("job {} on {} has another than job {} on {}; pull them apart with --to", source.job,
+                                source.worker, giver.job, giver.worker)};
+        }
         if (file.result == Arrival::copied && !arguments_.has("json")) print(printable(file.path.bytes) + "\n");
         if (file.result == Arrival::differs) say(file.path.bytes + " is here already, and differs");
         if (file.error) say(fmt::format("{} was not copied: {}", file.path.bytes, *file.error));
@@ -107,9 +130,10 @@ private:
     Client client_;
     std::string user_;
     std::vector<Source> sources_;
-    std::set<std::pair<JobId, std::string>> workspaces_;  // by batch and worker
-    std::set<JobId> has_checkpoints_;
     std::string why_nothing_;
+    std::set<std::tuple<api::FileSet, JobId, std::string>> visited_;
+    std::set<JobId> has_checkpoints_;
+    std::map<os::Path, const Source*> givers_;  // the first source that had each path
     std::vector<PulledFile> files_;
     bool has_missed_some_ = false;
 };

@@ -161,7 +161,7 @@ void say_notes(const api::JobView& job, bool is_single) {
 void point_to_pull(Client& client, const api::JobView& job, IdRange ids) {
     try {
         if (count_changes(client, job) == 0) return;
-        say(fmt::format("there are new files in its workspace; `berth pull {}` copies them here", format_ids({ids})));
+        say(fmt::format("there are new files in or beside its workspace; see `berth pull {}`", format_ids({ids})));
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a hint must not cost the job's exit code
     }
 }

@@ -2,20 +2,20 @@
 
 #include "core/jobs/vram_auto.h"
 #include "sched/describe.h"
-#include "transfer/folder.h"
+#include "snapshot/workspace.h"
+#include "store/snapshot_records.h"
 
 namespace berth::core {
 namespace {
 
-// The layout is that of snapshot/workspace.h.
-RawText workspace_on(const WorkerSpec& worker, const Batch& batch) {
-    if (!batch.snapshot) return {};
+void place_workspace(JobTable& table, const Batch& batch, Attempt& attempt) {
+    const WorkerSpec& worker = table.node(attempt.worker).spec;
     const std::string& user = batch.request.user;
-    const std::string name = os::Path(batch.snapshot->real_top.bytes).filename();
-    // A colon would split PYTHONPATH.
-    const bool can_keep_name = transfer::is_plain_name(name) && name != ".berth" && !contains(name, ':');
-    return {fmt::format("{}/{}/{}/{}", worker.workspaces.bytes, transfer::is_plain_name(user) ? user : to_hex(user),
-                        batch.id(), can_keep_name ? name : "code")};
+    attempt.workspace = {snapshot::workspace_path(worker.workspaces.bytes, user, batch.id(), batch.snapshot.value())};
+    attempt.has_local_workspace = worker.local;
+    if (!worker.pool.empty()) return;  // it goes with the allocation
+    store::add_workspace(table.store(), batch.id(),
+                         {worker.local ? store::servers_machine : worker.name, user, attempt.workspace});
 }
 
 Job start_attempt(JobTable& table, const sched::Start& start) {
@@ -27,11 +27,12 @@ Job start_attempt(JobTable& table, const sched::Start& start) {
     job.launches = start.launch.number;
     job.attempts.push_back({.launch = start.launch.number,
                             .worker = start.worker,
+                            .pool = table.node(start.worker).spec.pool,
                             .epoch = table.sessions().of(start.worker)->epoch,
                             .without_limits = !has_ability(table.node(start.worker).spec.abilities, Ability::limits),
                             .claim = start.claim,
-                            .started_at = table.now(),
-                            .workspace = workspace_on(table.node(start.worker).spec, *table.batch(job.batch))});
+                            .started_at = table.now()});
+    if (const auto batch = table.batch(job.batch); batch->snapshot) place_workspace(table, *batch, job.attempts.back());
     table.update(before, job, {.detail = "on " + start.worker + sched::describe_cards(start.claim, ", ")});
     send_launch(table, job);
     return job;
@@ -45,6 +46,11 @@ std::string account_for(const JobTable& table, const std::string& user, const st
     if (spec.account != "root" || user == "root") return "";
     const bool is_owners = user == table.identity().machine.account;
     return is_owners && (spec.jobs_as_root || !spec.pool.empty()) ? "" : user;
+}
+
+RawText checkpoint_directory_of(const JobTable& table, JobId job, const Attempt& attempt) {
+    if (!attempt.own_checkpoints.bytes.empty()) return attempt.own_checkpoints;
+    return {fmt::format("{}/{}", table.identity().checkpoint_root, job)};
 }
 
 void carry_out(JobTable& table, const sched::Decisions& decisions) {

@@ -8,6 +8,9 @@ namespace berth::core {
 // config or the owner's own pool has it so.
 std::string account_for(const JobTable& table, const std::string& user, const std::string& worker);
 
+// Its path on the attempt's worker.
+RawText checkpoint_directory_of(const JobTable& table, JobId job, const Attempt& attempt);
+
 // Records the starts and preemptions that a pass has decided on, and tells the workers.
 void carry_out(JobTable& table, const sched::Decisions& decisions);
 

@@ -160,7 +160,15 @@ std::string describe_outcome(const Attempt& attempt) {
     return describe_cause(attempt) + (was_killed ? "; it outlasted its --grace, and was killed" : "");
 }
 
-void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const std::string& commit) {
+void take_start(Attempt& attempt, const api::Started& start) {
+    if (!start.commit.empty()) attempt.commit = start.commit;
+    if (start.pid == 0) return;
+    attempt.pid = start.pid;
+    attempt.changed_files = start.changed_files;
+    attempt.own_checkpoints = start.own_checkpoints;
+}
+
+void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const api::Started& start) {
     if (outcome.ending == Ending::refused || outcome.ending == Ending::withdrawn) {
         withdraw_attempt(table, before, outcome);
         return;
@@ -168,13 +176,17 @@ void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const s
     const auto batch = table.batch(before.batch);
     Job job = table.with_latest_use(before);
     Attempt& attempt = job.attempts.back();
+    if (const auto ahead = std::exchange(attempt.outcome_ahead, {}); ahead && outcome.ending == Ending::lost) {
+        outcome = *ahead;
+        outcome.notes.emplace_back(NoteCode::handover_failed,
+                                   "its rented worker went before all of its files were through");
+    }
     if (attempt.stopping && outcome.stopped == api::as_told_to_workers(*attempt.stopping))
         outcome.stopped = attempt.stopping;
     // The worker's clock knows when a job ended during an outage, but it may be off.
     outcome.at = std::clamp(outcome.at.value_or(table.now()), std::min(attempt.started_at, table.now()), table.now());
-    if (!outcome.changed_files.empty()) attempt.changed_files = std::exchange(outcome.changed_files, {});
     attempt.outcome = outcome;
-    if (!commit.empty()) attempt.commit = commit;
+    take_start(attempt, start);
     // A cancel reaches the worker even when it cannot be recorded.
     if (outcome.stopped == StopCause::cancel && !attempt.stopping && !batch->request.needs_terminal)
         attempt.stopping = StopCause::cancel;

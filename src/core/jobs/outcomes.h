@@ -6,7 +6,7 @@
 namespace berth::core {
 
 // `job` is running, and `outcome` is that of its current launch.
-void finish_attempt(JobTable& table, const Job& job, Outcome outcome, const std::string& commit = "");
+void finish_attempt(JobTable& table, const Job& job, Outcome outcome, const api::Started& start = {});
 
 // Makes an attempt that was given up as lost run again, if the worker that is back can account for it and its
 // job has not moved on.
@@ -19,5 +19,8 @@ void forgive_worker_faults(JobTable& table);
 
 // "exit code 3", "preempted".
 std::string describe_outcome(const Attempt& attempt);
+
+// Notes what the attempt's keeper has said of its start.
+void take_start(Attempt& attempt, const api::Started& start);
 
 }  // namespace berth::core

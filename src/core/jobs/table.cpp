@@ -253,12 +253,11 @@ void JobTable::skip_ids_up_to(JobId id) {
     store().skip_ids_up_to(id);
 }
 
-void JobTable::give_up_workspace(const Attempt& attempt, const Batch& batch) {
-    const bool is_known = scheduler().fleet().id_of(attempt.worker).has_value();
-    const bool is_fixed = is_known && !node(attempt.worker).spec.local && node(attempt.worker).spec.pool.empty();
-    const std::string worker = is_fixed ? attempt.worker : store::no_fixed_worker;
-    store::add_stale_workspace(store(), {worker, batch.request.user, attempt.workspace});
-    shared().outbox.workers_to_tidy.insert(worker);
+void JobTable::give_up_snapshot(const Batch& batch) {
+    store::count_snapshot_use(store(), batch, -1);
+    shared().outbox.pruned_snapshots[batch.id()] = batch.request.user;
+    for (const std::string& worker : store::give_up_workspaces(store(), batch.id()))
+        shared().outbox.workers_to_tidy.insert(worker);
 }
 
 int64_t JobTable::remove_ended(JobId batch_id, int64_t most_runs) {
@@ -269,16 +268,13 @@ int64_t JobTable::remove_ended(JobId batch_id, int64_t most_runs) {
         return lines / lines_worth_a_run;
     const auto runs = store().jobs(ids, most_runs);
     for (const Job& job : runs) {
-        for (const Attempt& attempt : job.attempts) {
+        for (const Attempt& attempt : job.attempts)
             shared().outbox.pruned_launches.push_back({job.id(), attempt.launch});
-            if (batch->snapshot) give_up_workspace(attempt, *batch);
-        }
     }
     if (!runs.empty()) store().remove_jobs({ids.first, runs.back().ids.last});
     if (runs.empty() || runs.back().ids.last == ids.last) {
         store().remove_batch(batch_id);
-        store::count_snapshot_use(store(), *batch, -1);
-        if (batch->snapshot) shared().outbox.pruned_snapshots[batch_id] = batch->request.user;
+        if (batch->snapshot) give_up_snapshot(*batch);
         batch_cache_.erase(batch_id);
     }
     return std::ssize(runs);

@@ -110,7 +110,7 @@ private:
     void note_card_attempt(const Job& job, const Attempt& attempt);
     void close_attempt(const Job& before, const Job& after);
     void count_change(const Batch& batch, const Job& before, const Job& after);
-    void give_up_workspace(const Attempt& attempt, const Batch& batch);
+    void give_up_snapshot(const Batch& batch);
     void remember_noted_job(const Job& job);
     [[noreturn]] void fail_unknown(IdRange ids) const;
 

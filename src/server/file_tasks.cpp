@@ -1,0 +1,30 @@
+#include "server/file_tasks.h"
+
+#include "core/jobs/dispatch.h"
+#include "os/unix_socket.h"
+#include "worker/file_helper.h"
+
+namespace berth::server {
+
+os::Fd start_task_here(const core::State& state, const std::string& user, api::FileTask task) {
+    if (state.config().policy.shared) task.user = user;
+    auto [ours, theirs] = os::socket_pair();
+    worker::start_file_helper(task, theirs);
+    return std::move(ours);
+}
+
+os::Fd start_task_on(const core::State& state, Gateway& gateway, const std::string& worker, const std::string& user,
+                     api::FileTask task) {
+    const core::Session* session = state.sessions().of(worker);
+    if (session == nullptr) return {};
+    const WorkerSpec& spec = state.node(worker).spec;
+    if (spec.local) return start_task_here(state, user, std::move(task));
+    // Another user's worker may have taken the name of one that has gone.
+    if (state.config().policy.shared && spec.sole_user().value_or(user) != user) return {};
+    if (!has_ability(spec.abilities, Ability::snapshot))
+        fail(Fault::refused, "{} runs an older berth, which cannot send files; upgrade it", worker);
+    task.user = core::account_for(state.jobs, user, worker);
+    return gateway.open_stream(session->id, {.files = std::move(task)});
+}
+
+}  // namespace berth::server
