@@ -51,6 +51,21 @@ def times_for(count: int, from_list: bool) -> list[float]:
         return [submit, timed(lambda: berth("why", 2)), timed(lambda: berth("cancel", f"2-{count + 1}")), peak]
 
 
+def run_after_each() -> None:
+    with private_berth(ONE_CARD) as berth:
+        fill_the_card(berth)
+        sweep = ("--gpus", 1, "--sweep", f"a={','.join(map(str, range(1000)))}", "--sweep", f"b={','.join(map(str, range(100)))}")
+        parents = berth("submit", *sweep, "/bin/true", "{a}", "{b}").strip()
+
+        def submit_and_cancel(*flags: object) -> float:
+            seconds = timed(lambda: berth("submit", *flags, "/bin/true", "{a}", "{b}"))
+            berth("cancel", "last")
+            return seconds
+
+        compare("A submit of 100,000 jobs", 51, {"plain": partial(submit_and_cancel, *sweep),
+                                                 "--after-each": partial(submit_and_cancel, "--gpus", 1, "--after-each", parents)})
+
+
 def run() -> None:
     compare_with_an_empty_queue()
     for from_list in (False, True):

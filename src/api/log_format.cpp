@@ -6,6 +6,10 @@ std::string log_name(LaunchId id, Stream stream) {
     return fmt::format("{}.{}.{}", id.job, id.number, code_of(stream));
 }
 
+std::string log_path(const std::string& directory, LaunchId id, Stream stream) {
+    return fmt::format("{}/{}/{}", directory, id.job / jobs_per_log_directory, log_name(id, stream));
+}
+
 std::string encode_offset(Bytes offset) {
     return fmt::format("{:{}}\n", offset, offset_size - 1);
 }

@@ -19,6 +19,10 @@ inline constexpr std::array<Stream, 3> all_streams{Stream::out, Stream::err, Str
 // "7.1.out"
 std::string log_name(LaunchId id, Stream stream);
 
+constexpr JobId jobs_per_log_directory = 1000;
+// Its place under the server's directory of logs.
+std::string log_path(const std::string& directory, LaunchId id, Stream stream);
+
 // In a list of offsets, each takes this many bytes, so that a reader can find one by bisection.
 constexpr Bytes offset_size = 16;
 

@@ -51,16 +51,25 @@ struct Started {
     std::string commit;
     Strings changed_files;
     RawText own_checkpoints;
+    std::optional<int> port;
 };
-BOOST_DESCRIBE_STRUCT(Started, (), (id, pid, commit, changed_files, own_checkpoints))
+BOOST_DESCRIBE_STRUCT(Started, (), (id, pid, commit, changed_files, own_checkpoints, port))
 
 struct Ended {
     LaunchId id;
     Outcome outcome;
     std::string commit;  // for a server of release 1.0.0, which knows no `start`
     std::optional<Started> start;
+    std::string results;  // as in NewResults
 };
-BOOST_DESCRIBE_STRUCT(Ended, (), (id, outcome, commit, start))
+BOOST_DESCRIBE_STRUCT(Ended, (), (id, outcome, commit, start, results))
+
+// All that a running job has in $BERTH_RESULTS now.
+struct NewResults {
+    LaunchId id;
+    std::string json;
+};
+BOOST_DESCRIBE_STRUCT(NewResults, (), (id, json))
 
 // A piece of a job's standard input. Sending one again is harmless, since it says where it belongs.
 struct InputPiece {
@@ -108,19 +117,33 @@ struct ToServer {
     std::optional<Ended> ended;
     std::optional<CardReport> cards;
     std::optional<UseReport> use;
+    std::optional<NewResults> results;
     std::optional<InputTaken> input_taken;
     std::optional<LogPosition> log;      // where `bytes` go
     std::optional<std::string> leaving;  // why it takes no more jobs
     std::string bytes;                   // follows the JSON on the wire
 };
 BOOST_DESCRIBE_STRUCT(ToServer, (),
-                      (hello, started, vacated, outcome_ahead, ended, cards, use, input_taken, log, leaving))
+                      (hello, started, vacated, outcome_ahead, ended, cards, use, results, input_taken, log, leaving))
 
 struct Welcome {
     Duration heartbeat{};
     std::vector<LogPosition> logs;  // how much of each the server has
 };
 BOOST_DESCRIBE_STRUCT(Welcome, (), (heartbeat, logs))
+
+struct CheckpointSource {
+    std::string worker;  // empty if they are in the server's directory
+    RawText directory;
+};
+BOOST_DESCRIBE_STRUCT(CheckpointSource, (), (worker, directory))
+
+struct OutputCopy {
+    RawText path;
+    RawText directory;  // that a relative path starts from, if the worker has it; otherwise the job's
+    bool appends = false;
+};
+BOOST_DESCRIBE_STRUCT(OutputCopy, (), (path, directory, appends))
 
 struct Launch {
     LaunchId id;
@@ -143,13 +166,16 @@ struct Launch {
     bool in_git_checkout = false;
     RawText checkpoint_root;
     JobId batch = 0;
-    std::optional<Workspace> workspace;  // `cwd` is in it
-    bool worker_env = false;             // the environment in `context` is to be the user's login environment there
+    std::optional<Workspace> workspace;      // `cwd` is in it
+    bool worker_env = false;                 // the environment in `context` is to be the user's login environment there
+    std::optional<CheckpointSource> parent;  // for {parent_dir}
+    std::optional<CheckpointSource> earlier_slice;  // the job's own, to go on from
+    std::optional<OutputCopy> output;
 };
 BOOST_DESCRIBE_STRUCT(Launch, (),
                       (id, attempt, index, argv, shell, cwd, context, claim, time, grace, max_log, separate_stderr,
                        server_takes_switches, takes_input, sized_by_use, user, submit_host, in_git_checkout,
-                       checkpoint_root, batch, workspace, worker_env))
+                       checkpoint_root, batch, workspace, worker_env, parent, earlier_slice, output))
 
 struct Stop {
     LaunchId id;
@@ -160,6 +186,13 @@ BOOST_DESCRIBE_STRUCT(Stop, (), (id, cause))
 // A keeper only repeats the cause in its outcome, and one of release 1.0.0 fails on a cause that it does not know. So
 // the later ones travel as `timeout`, and the server keeps the true one.
 StopCause as_told_to_workers(StopCause cause);
+
+// It takes the place of the one that a launch was given.
+struct TimeLimit {
+    LaunchId id;
+    std::optional<Duration> time;
+};
+BOOST_DESCRIBE_STRUCT(TimeLimit, (), (id, time))
 
 // A launch's end is on disk.
 struct Receipt {
@@ -184,8 +217,10 @@ struct ToWorker {
     std::optional<bool> log_stored;
     std::optional<bool> cards_wanted;  // false while it is drained or switched off, so that it lets go of the driver
     std::optional<Dismissal> dismissal;
+    std::optional<TimeLimit> time_limit;
 };
-BOOST_DESCRIBE_STRUCT(ToWorker, (), (welcome, launch, stop, receipt, input, log_stored, cards_wanted, dismissal))
+BOOST_DESCRIBE_STRUCT(ToWorker, (),
+                      (welcome, launch, stop, receipt, input, log_stored, cards_wanted, dismissal, time_limit))
 
 std::string encode(const ToServer& message);
 std::string encode(const ToWorker& message);

@@ -39,34 +39,50 @@ struct Submission {
     std::string host;
     std::string commit;
     std::string key;  // a repeat with the same key gets the same ids
+    std::string after_each;
+    std::string begin;  // a time as in replies, or + and a duration
+    // These four have defaults in the config, which an empty value or 0 turns down.
+    std::optional<RawText> output;
+    std::optional<RawText> on_end;
+    std::optional<RawText> on_fail;
+    std::optional<int> max_failures;
 };
 BOOST_DESCRIBE_STRUCT(Submission, (),
                       (command, lines, shell, name, cwd, snapshot, no_snapshot, can_snapshot, worker_env, context,
                        resources, count, sweep, max_running, retries, after, after_any, hold, now, dry_run,
-                       refuse_unschedulable, separate_stderr, input, cwd_missing, via, host, commit, key))
+                       refuse_unschedulable, separate_stderr, input, cwd_missing, via, host, commit, key, after_each,
+                       begin, output, on_end, on_fail, max_failures))
 
-BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject)
+BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject, rm, keep, unkeep)
 
 struct JobChange {
-    std::string ids;      // or "mine": all of the caller's
-    std::string reason;   // for reject
-    Resources resources;  // for edit and retry
+    std::string ids;                  // or "mine": all of the caller's
+    std::string reason;               // for reject
+    Resources resources;              // for edit and retry; for approve, the longer time of a running job
+    std::optional<std::string> name;  // for edit
+    std::optional<int> max_running;   // likewise; 0 is no limit
+    bool dependants = false;          // for retry
+    std::optional<Duration> older;    // for rm: only those that ended longer ago
 };
-BOOST_DESCRIBE_STRUCT(JobChange, (), (ids, reason, resources))
+BOOST_DESCRIBE_STRUCT(JobChange, (), (ids, reason, resources, name, max_running, dependants, older))
 
 struct RerunRequest {
     std::string ids;
-    Resources resources;  // on top of what each job asked for
-    std::string key;      // a repeat with the same key gets the same ids
+    Resources resources;                 // on top of what each job asked for
+    std::string key;                     // a repeat with the same key gets the same ids
+    std::map<std::string, RawText> set;  // sweep values
+    std::vector<RawText> arguments;      // to append to the command
+    std::optional<std::string> name;
 };
-BOOST_DESCRIBE_STRUCT(RerunRequest, (), (ids, resources, key))
+BOOST_DESCRIBE_STRUCT(RerunRequest, (), (ids, resources, key, set, arguments, name))
 
 BOOST_DEFINE_ENUM_CLASS(WorkerAction, set, drain, resume, forget)
 
 struct WorkerChange {
     std::optional<bool> gpu;
+    std::string reason;  // for drain
 };
-BOOST_DESCRIBE_STRUCT(WorkerChange, (), (gpu))
+BOOST_DESCRIBE_STRUCT(WorkerChange, (), (gpu, reason))
 
 BOOST_DEFINE_ENUM_CLASS(Role, client, worker)
 

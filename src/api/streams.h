@@ -14,18 +14,21 @@ namespace berth::api {
 // What `berth pull` copies.
 BOOST_DEFINE_ENUM_CLASS(FileSet, workspace, checkpoints)
 
-// A rented worker sends the server what a launch has left, since its disk goes with its allocation.
-struct Handover {
-    LaunchId launch;
-    FileSet set = FileSet::workspace;
-};
-BOOST_DESCRIBE_STRUCT(Handover, (), (launch, set))
+BOOST_DEFINE_ENUM_CLASS(Download, snapshot, parent, earlier_slice)
 
+// The launch must be one that runs on that worker.
 struct StreamToServer {
-    std::optional<LaunchId> snapshot_for;
-    std::optional<Handover> handover;
+    LaunchId launch;
+    std::optional<Download> download;
+    std::optional<FileSet> handover;  // a rented worker sends what the launch has left, since its disk goes with it
 };
-BOOST_DESCRIBE_STRUCT(StreamToServer, (), (snapshot_for, handover))
+BOOST_DESCRIBE_STRUCT(StreamToServer, (), (launch, download, handover))
+
+struct Fetch {
+    RawText directory;
+    bool must_be_whole = false;
+};
+BOOST_DESCRIBE_STRUCT(Fetch, (), (directory, must_be_whole))
 
 struct FileOffer {
     FileSet set = FileSet::workspace;
@@ -35,14 +38,19 @@ BOOST_DESCRIBE_STRUCT(FileOffer, (), (set, directory))
 
 // Work on a user's files, which a helper process does with that user's rights.
 struct FileTask {
-    std::string user;  // empty for the worker's own
+    std::string user;       // empty for the worker's own
+    RawText own_directory;  // it is first made, for that user alone
     std::optional<Workspace> unpack;
     Bytes cache_size = 0;
     bool reads_login = false;
     std::optional<FileOffer> offer;
     std::optional<RawText> remove_workspace;
+    std::optional<RawText> remove_directory;
+    std::optional<Fetch> fetch;
 };
-BOOST_DESCRIBE_STRUCT(FileTask, (), (user, unpack, cache_size, reads_login, offer, remove_workspace))
+BOOST_DESCRIBE_STRUCT(FileTask, (),
+                      (user, own_directory, unpack, cache_size, reads_login, offer, remove_workspace, remove_directory,
+                       fetch))
 
 struct StreamToWorker {
     std::optional<FileTask> files;

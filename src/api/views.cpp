@@ -3,6 +3,28 @@
 #include "api/protocol.h"
 #include "base/json_mapping.h"
 
+namespace berth::api {
+
+const char* past_tense(JobAction action) {
+    constexpr std::array words{"cancelled", "held",     "released", "queued again", "edited",
+                               "approved",  "rejected", "removed",  "kept",         "no longer kept"};
+    return words.at(static_cast<size_t>(action));
+}
+
+QueueRow row_of(const JobView& job) {
+    std::vector<RawText> argv;
+    for (const std::string& word : job.command) argv.push_back({word});
+    std::string title = title_of(job.name, argv);
+    // A name would hide which of a sweep's jobs this is.
+    for (const auto& [key, value] : job.sweep) {
+        if (!job.name.empty() && job.name.find(value) == std::string::npos) title += fmt::format(" {}={}", key, value);
+    }
+    return {job.id, job.id, {},
+            title,  job,    job.notes.empty() ? std::nullopt : std::optional(NotedJob{job.id, job.notes})};
+}
+
+}  // namespace berth::api
+
 BERTH_JSON(berth::Why);
 BERTH_JSON(berth::Event);
 BERTH_JSON(berth::Strings);
@@ -24,3 +46,4 @@ BERTH_JSON(berth::api::NewToken);
 BERTH_JSON(std::vector<berth::api::UsageRow>);
 BERTH_JSON(berth::api::History);
 BERTH_JSON(berth::api::ServerStatus);
+BERTH_JSON(berth::api::SelectedIds);

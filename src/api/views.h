@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "api/requests.h"
+#include "base/json.h"
 #include "model/event.h"
 #include "model/pool.h"
 #include "model/resources.h"
@@ -23,8 +24,9 @@ struct Submitted {
     Strings warnings;
     Why why;
     bool leaves_gpus_unused = false;
+    Strings commands;  // for a dry run, those of the first few jobs
 };
-BOOST_DESCRIBE_STRUCT(Submitted, (), (first_id, last_id, count, warnings, why, leaves_gpus_unused))
+BOOST_DESCRIBE_STRUCT(Submitted, (), (first_id, last_id, count, warnings, why, leaves_gpus_unused, commands))
 
 struct CardShare {
     int index = 0;
@@ -61,7 +63,8 @@ struct UsageView {
 };
 BOOST_DESCRIBE_STRUCT(UsageView, (), (gpu_utilization, cpus, mem_bytes, peak_mem_bytes, silent_for))
 
-struct JobView {
+// The first members of a job's view. They are apart because Boost.Describe takes only 52 for one struct.
+struct JobStatus {
     JobId id = 0;
     JobState state = JobState::queued;
     std::optional<Reason> reason;
@@ -74,7 +77,12 @@ struct JobView {
     Time submitted_at;
     std::optional<Time> started_at;
     std::optional<Time> ended_at;
+};
+BOOST_DESCRIBE_STRUCT(JobStatus, (),
+                      (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
+                       ended_at))
 
+struct JobView : JobStatus {
     Verdict verdict = Verdict::waiting;
     std::string summary;
     std::optional<std::string> nearest_worker;  // whose answer `reason` is
@@ -110,14 +118,25 @@ struct JobView {
     std::vector<JobNote> notes;  // of its latest attempt
     std::optional<std::string> last_line;
     std::vector<AttemptView> history;
+    std::optional<RawJson> results;       // for those who may read its log
+    std::string checkpoint_dir;           // on the worker of its latest attempt
+    std::optional<std::string> log_path;  // of that attempt, on the server
+    std::optional<int> port;
+    std::optional<std::string> slurm_job_id;
+    std::optional<std::string> node;
+    std::optional<JobId> parent;
+    std::optional<Time> begins_at;
+    std::optional<std::string> output;
+    int slices_left = 0;  // after this one
+    bool kept = false;
 };
-BOOST_DESCRIBE_STRUCT(JobView, (),
-                      (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
-                       ended_at, verdict, summary, nearest_worker, stopping, worker_offline, name, command, shell, cwd,
-                       snapshot, checkout, workspace, needs, request, project, priority, preemptible, time_limit,
-                       idle_timeout, max_log_bytes, retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse,
-                       usage, suggested_request, commit_at_submit, commit_at_start, code_changed, notes, last_line,
-                       history))
+BOOST_DESCRIBE_STRUCT(JobView, (JobStatus),
+                      (verdict, summary, nearest_worker, stopping, worker_offline, name, command, shell, cwd, snapshot,
+                       checkout, workspace, needs, request, project, priority, preemptible, time_limit, idle_timeout,
+                       max_log_bytes, retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse, usage,
+                       suggested_request, commit_at_submit, commit_at_start, code_changed, notes, last_line, history,
+                       results, checkpoint_dir, log_path, port, slurm_job_id, node, parent, begins_at, output,
+                       slices_left, kept))
 
 struct Samples {
     std::optional<int> attempt;  // from 1; none if the job has not run
@@ -143,12 +162,24 @@ struct QueueRow {
 };
 BOOST_DESCRIBE_STRUCT(QueueRow, (), (first_id, last_id, states, title, job, noted))
 
+// What was done to the jobs, such as "cancelled".
+const char* past_tense(JobAction action);
+
+// The row of one job by itself.
+QueueRow row_of(const JobView& job);
+
 struct QueueView {
     std::vector<QueueRow> rows;
     std::optional<JobId> next;  // pass it as `from` for the rows that follow
     bool shared = false;
+    bool hides_older = false;  // there are ended jobs that only `all` lists
 };
-BOOST_DESCRIBE_STRUCT(QueueView, (), (rows, next, shared))
+BOOST_DESCRIBE_STRUCT(QueueView, (), (rows, next, shared, hides_older))
+
+struct SelectedIds {
+    std::string ids;  // empty if there are none
+};
+BOOST_DESCRIBE_STRUCT(SelectedIds, (), (ids))
 
 struct Progress {
     int64_t total = 0;
@@ -224,11 +255,12 @@ struct WorkerView {
     std::optional<std::string> why_no_cgroups;
     bool confines_devices = false;
     Strings shortcomings;  // they are among the notes too
+    std::optional<std::string> drain_reason;
 };
 BOOST_DESCRIBE_STRUCT(WorkerView, (),
                       (name, state, pool, gpu, cards, host, aliases, tags, cpus, cpus_claimed, mem_bytes,
                        mem_claimed_bytes, jobs, notes, driver_version, driver_trouble, last_seen, ends_at, cgroups,
-                       why_no_cgroups, confines_devices, shortcomings))
+                       why_no_cgroups, confines_devices, shortcomings, drain_reason))
 
 BOOST_DEFINE_ENUM_CLASS(PoolState, ok, backoff, paused)
 
@@ -250,8 +282,12 @@ struct PoolView {
     std::string backend;  // as text, since a later server may have more kinds
     int max_workers = 0;
     std::vector<AllocationView> allocations;
+    std::optional<std::string> limited_by;  // cpus or mem, if that takes more workers than the cards would
+    std::optional<std::string> limit_detail;
 };
-BOOST_DESCRIBE_STRUCT(PoolView, (), (name, state, demand, pending, running, error, backend, max_workers, allocations))
+BOOST_DESCRIBE_STRUCT(PoolView, (),
+                      (name, state, demand, pending, running, error, backend, max_workers, allocations, limited_by,
+                       limit_detail))
 
 struct TokenView {
     std::string name;

@@ -23,6 +23,7 @@ struct IdRange {
     int64_t size() const { return last - first + 1; }
     bool overlaps(IdRange other) const { return first <= other.last && other.first <= last; }
     IdRange within(IdRange other) const { return {std::max(first, other.first), std::min(last, other.last)}; }
+    IdRange moved_by(int64_t distance) const { return {first + distance, last + distance}; }
     bool operator==(const IdRange&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(IdRange, (), (first, last))

@@ -5,6 +5,11 @@
 
 namespace berth {
 
+// A value of any form, as its text.
+struct RawJson {
+    std::string text = "null";
+};
+
 // What a writer leaves out. A reader restores both kinds from the defaults.
 enum class Omit { nothing, empty, empty_and_zero };
 

@@ -1,7 +1,5 @@
 #include "base/json_mapping.h"
 
-#include <boost/json/monotonic_resource.hpp>
-#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <cmath>
 
@@ -23,13 +21,6 @@ bool is_plain(std::string_view text) {
 
 }  // namespace
 
-Value parse(std::string_view text) {
-    boost::json::error_code error;
-    Value value = boost::json::parse(text, error, boost::json::make_shared_resource<boost::json::monotonic_resource>());
-    if (error) fail(Fault::usage, "malformed JSON: {}", error.message());
-    return value;
-}
-
 void fail_expecting(const char* kind) {
     fail(Fault::usage, "expected {}", kind);
 }
@@ -46,6 +37,10 @@ void Writer::write(int64_t value) {
 void Writer::write(double value) {
     text_ += fmt::format("{}", value);
 }
+void Writer::write(const RawJson& value) {
+    text_ += value.text;
+}
+
 void Writer::write(Duration value) {
     write(as_seconds(value));
 }
@@ -112,6 +107,10 @@ void Reader::read(const Value& json, RawText& value) {
     const auto bytes = from_hex(hex);
     if (!bytes) fail_expecting("pairs of hex digits");
     value.bytes = *bytes;
+}
+
+void Reader::read(const Value& json, RawJson& value) {
+    value.text = text_of(json);
 }
 
 void Reader::read(const Value& json, Duration& value) {

@@ -27,6 +27,7 @@ template <class T>
 concept Enumeration = std::is_enum_v<T>;
 
 Value parse(std::string_view text);
+std::string text_of(const Value& value);
 [[noreturn]] void fail_expecting(const char* kind);
 
 class Writer {
@@ -40,6 +41,7 @@ public:
     void write(double value);
     void write(const std::string& value);
     void write(const RawText& value);
+    void write(const RawJson& value);
     void write(Duration value);
     void write(Time value);
 
@@ -126,6 +128,7 @@ struct Reader {
     static void read(const Value& json, double& value);
     static void read(const Value& json, std::string& value);
     static void read(const Value& json, RawText& value);
+    static void read(const Value& json, RawJson& value);
     static void read(const Value& json, Duration& value);
     static void read(const Value& json, Time& value);
 

@@ -78,6 +78,12 @@ std::optional<int64_t> to_integer(std::string_view text) {
     return value;
 }
 
+std::optional<double> to_number(std::string_view text) {
+    double number = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+    return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
 std::optional<int64_t> number_after(std::string_view lines, std::string_view label) {
     size_t at = lines.find(label);
     while (at != std::string_view::npos && at > 0 && lines[at - 1] != '\n') at = lines.find(label, at + 1);

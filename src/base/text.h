@@ -32,6 +32,7 @@ std::string join(const Strings& pieces, std::string_view separator);
 
 // Empty unless the whole text is a number.
 std::optional<int64_t> to_integer(std::string_view text);
+std::optional<double> to_number(std::string_view text);
 
 // The number on the line that starts with `label`, as in the files of /proc.
 std::optional<int64_t> number_after(std::string_view lines, std::string_view label);

@@ -21,7 +21,7 @@ Command take_command(const Commands& group, Strings& words) {
     }
     const std::map<std::string, std::string> habits{{"status", "ls"}, {"list", "ls"},    {"queue", "ls"},
                                                     {"ps", "ls"},     {"add", "submit"}, {"kill", "cancel"},
-                                                    {"rm", "cancel"}, {"info", "show"}};
+                                                    {"remove", "rm"}, {"clean", "rm"},   {"info", "show"}};
     Strings names;
     for (const Command& command : all_commands()) {
         if (!command.summary.empty()) names.push_back(command.name);

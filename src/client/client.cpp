@@ -161,12 +161,13 @@ void Client::converse(net::HttpRequest request, const std::function<void(transfe
     }
 }
 
-api::ServerStatus Client::require(Ability ability) {
+api::ServerStatus Client::require(Ability ability, std::string feature) {
     auto status = get<api::ServerStatus>("/v1/server");
     if (has_ability(status.abilities, ability)) return status;
-    std::string flag = code_of(ability);
-    std::ranges::replace(flag, '_', '-');
-    fail(Fault::refused, "the server runs an older berth, which has no support for --{}; upgrade and restart it", flag);
+    if (feature.empty()) feature = "--" + code_of(ability);
+    std::ranges::replace(feature, '_', '-');
+    fail(Fault::refused, "the server runs an older berth, which has no support for {}; upgrade and restart it",
+         feature);
 }
 
 void Client::be_patient() {

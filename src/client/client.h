@@ -51,7 +51,8 @@ public:
     void converse(net::HttpRequest request, const std::function<void(transfer::Wire&)>& talk);
 
     // An older server would ignore what it does not know, so this throws unless it has that ability.
-    api::ServerStatus require(Ability ability);
+    // The message names `feature`, or else the flag that has the ability's name.
+    api::ServerStatus require(Ability ability, std::string feature = "");
 
     // For commands that wait on jobs: an outage of the server may then last much longer before they give up.
     void be_patient();

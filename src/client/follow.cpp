@@ -8,6 +8,16 @@ constexpr ptrdiff_t ranges_per_request = 1000;
 
 }  // namespace
 
+void LogReader::Piece::each_part(const std::function<void(bool, std::string_view)>& take) const {
+    bool is_stderr = starts_on_stderr;
+    size_t start = 0;
+    for (size_t i = 0; i <= switches.size(); ++i, is_stderr = !is_stderr) {
+        const size_t end = i < switches.size() ? switches[i] : bytes.size();
+        take(is_stderr, std::string_view(bytes).substr(start, end - start));
+        start = end;
+    }
+}
+
 LogReader::LogReader(Client& client, JobId job, std::optional<int64_t> tail) : client_(client), job_(job) {
     if (tail) query_["tail"] = std::to_string(*tail);
 }

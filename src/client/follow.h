@@ -16,6 +16,8 @@ public:
         std::vector<size_t> switches;  // where in `bytes` the other stream takes over
         int attempt = 0;
         JobState state = JobState::queued;
+
+        void each_part(const std::function<void(bool is_stderr, std::string_view bytes)>& take) const;
     };
 
     LogReader(Client& client, JobId job, std::optional<int64_t> tail = {});

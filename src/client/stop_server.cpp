@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "os/processes.h"
-#include "terminal/terminal.h"
 
 namespace berth {
 
@@ -15,8 +14,6 @@ void stop_server(Client& client, const api::ServerStatus& status, bool kill) {
         return process ? now && !now->dead && now->start_ticks == process->start_ticks : !Client().try_connect();
     };
     while (is_running()) std::this_thread::sleep_for(10ms);
-    if (status.running > 0 && !kill)
-        say(fmt::format("stopped; {} left running, for the next server to pick up", counted(status.running, "job")));
 }
 
 }  // namespace berth

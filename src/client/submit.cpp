@@ -54,6 +54,15 @@ Strings warnings_on(const api::Submission& submission, const snapshot::FrozenCod
     return warnings;
 }
 
+const char* flag_unknown_to_first_release(const api::Submission& submission) {
+    if (!submission.after_each.empty()) return "--after-each";
+    if (!submission.begin.empty()) return "--begin";
+    if (submission.output) return "--output";
+    if (submission.on_end) return "--on-end";
+    if (submission.on_fail) return "--on-fail";
+    return submission.max_failures ? "--max-failures" : nullptr;
+}
+
 std::string with_warnings(std::string answer, const Strings& warnings) {
     if (warnings.empty()) return answer;
     auto submitted = from_json<api::Submitted>(answer);
@@ -70,6 +79,7 @@ snapshot::FrozenCode freeze(Client& client, const os::Path& directory) {
 
 std::string submit_to(Client& client, api::Submission submission, const std::function<void(bool)>& on_freezing) {
     if (submission.worker_env) client.require(Ability::worker_env);
+    if (const char* flag = flag_unknown_to_first_release(submission)) client.require(Ability::results, flag);
     if (!submission.snapshot) {
         submission.can_snapshot = !submission.no_snapshot;
         // On a machine with its own environment, the files of those names are most likely its own too.

@@ -58,9 +58,14 @@ void read_scheduler(Section& section, Policy& policy) {
 }
 
 void read_defaults(Section& section, Config& config) {
-    section.set("snapshot", config.snapshots_by_default, parse_switch);
+    SubmissionDefaults& defaults = config.submission_defaults;
+    section.set("snapshot", defaults.snapshot, parse_switch);
+    section.text("output", defaults.output);
+    section.text("on_end", defaults.on_end);
+    section.text("on_fail", defaults.on_fail);
+    section.set("max_failures", defaults.max_failures, integer(1, INT32_MAX));
     for (const ResourceFlag& flag : resource_flags()) {
-        if (!contains(Strings{"cpus", "gpus", "max_log", "mem", "time"}, flag.key)) continue;
+        if (!contains(Strings{"cpus", "gpus", "max_log", "mem", "slices", "time"}, flag.key)) continue;
         section.value(flag.key, [&](std::string_view text) {
             Request trial;
             flag.apply(trial, text);

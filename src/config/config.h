@@ -50,11 +50,20 @@ struct WorkerSettings {
     bool operator==(const WorkerSettings&) const = default;
 };
 
+// Those of [defaults] that are no part of a request.
+struct SubmissionDefaults {
+    bool snapshot = false;
+    std::string output;
+    std::string on_end;
+    std::string on_fail;
+    int max_failures = 0;
+};
+
 struct Config {
     ServerSettings server;
     Policy policy;
     Resources defaults;
-    bool snapshots_by_default = false;
+    SubmissionDefaults submission_defaults;
     WorkerSettings worker;
     std::vector<PoolSettings> pools;
 };

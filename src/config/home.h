@@ -25,6 +25,7 @@ struct Home {
     os::Path state() const { return per_host / "state"; }
     os::Path database() const { return state() / "berth.db"; }
     os::Path logs() const { return state() / "logs"; }
+    os::Path callbacks() const { return state() / "callbacks"; }
     os::Path snapshots() const { return state() / "snapshots"; }
     os::Path handed_over() const { return state() / "handed-over"; }
     // `label` tells a worker from the others of this home. `named` is the config's workspace_dir.

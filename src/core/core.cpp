@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "core/jobs/admission.h"
 #include "core/jobs/avoidance.h"
-#include "core/jobs/dependencies.h"
 #include "core/jobs/dispatch.h"
+#include "core/jobs/ends.h"
 #include "core/jobs/outcomes.h"
 #include "core/jobs/retention.h"
 #include "core/jobs/vram_auto.h"
@@ -64,7 +64,8 @@ std::optional<Error> Core::apply(const Change& change) {
         return refusal;
     }
     review_approvals(state_->jobs);
-    review_dependants(state_->jobs);
+    begin_due_jobs(state_->jobs);
+    review_ends(state_->jobs);
     state_->quarantine.review();
     // Carrying out a pass can change the queue again, as when a probe of --vram auto shows what its kind needs.
     while (may_start_jobs() && shared_->scheduler.needs_pass(shared_->now))

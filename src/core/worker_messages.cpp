@@ -2,6 +2,7 @@
 
 #include "core/jobs/metering.h"
 #include "core/jobs/outcomes.h"
+#include "core/jobs/results.h"
 
 namespace berth::core {
 namespace {
@@ -34,6 +35,7 @@ void on_vacated(JobTable& jobs, const std::string& worker, LaunchId launch, cons
 
 void on_ended(State& state, const std::string& worker, api::Ended ended) {
     state.roster.note_ended(worker, ended.id);
+    take_results(state.jobs, worker, {ended.id, std::move(ended.results)});
     if (const auto job = state.jobs.running(ended.id, worker)) {
         const auto stopped = ended.outcome.stopped;
         if (stopped == StopCause::shutdown)
@@ -57,6 +59,7 @@ void receive(State& state, SessionId session, const Credential& credential, cons
     if (!worker) return state.roster.hang_up(session);
     state.roster.note_heard(*worker);
     if (message.started) on_started(state.jobs, *worker, *message.started);
+    if (message.results) take_results(state.jobs, *worker, *message.results);
     if (message.vacated) on_vacated(state.jobs, *worker, *message.vacated, message.outcome_ahead);
     if (message.ended) on_ended(state, *worker, *message.ended);
     if (const auto& taken = message.input_taken) state.roster.note_input(*worker, taken->id, taken->progress);

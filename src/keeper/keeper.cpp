@@ -12,6 +12,7 @@
 
 #include "keeper/marker.h"
 #include "keeper/supervision.h"
+#include "os/files.h"
 #include "os/processes.h"
 #include "os/spawn.h"
 #include "os/unix_socket.h"
@@ -70,6 +71,8 @@ private:
         while (auto order = os::take_line<Order>(inbox_)) {
             if (order->assignment && !running_) launch(std::move(*order->assignment));
             if (order->stop && running_ && order->stop->id == job_.id) running_->stop(order->stop->cause);
+            if (order->time_limit && running_ && order->time_limit->id == job_.id)
+                running_->set_time_limit(order->time_limit->time);
             if (order->input && running_ && order->input->id == job_.id && running_->child().input)
                 running_->child().input->add(*order->input);
         }
@@ -80,6 +83,7 @@ private:
         if (!successor || !running_ || os::peer_uid(successor.get()) != geteuid()) return;
         worker_ = std::move(successor);
         inbox_.clear();
+        running_->child().results->report_again();
         start_reported_ = false;
     }
 
@@ -130,19 +134,31 @@ private:
             finish(std::move(*outcome));
         } else if (running_->has_settled() && !std::exchange(start_reported_, true)) {
             report({.started = start()});
+        } else if (auto results = running_->child().results->poll()) {
+            report({.results = api::NewResults{job_.id, std::move(*results)}});
         }
     }
 
     api::Started start() {
         const Child& child = running_->child();
-        return {job_.id, child.pid, child.commit, child.changed_files,
-                job_.has_own_checkpoints ? job_.record.checkpoint_directory : RawText{}};
+        return {job_.id,
+                child.pid,
+                child.commit,
+                child.changed_files,
+                job_.has_own_checkpoints ? job_.record.checkpoint_directory : RawText{},
+                job_.record.port};
     }
 
     void finish(Outcome outcome) {
         outcome.at = wall_clock();
-        const api::Ended ended{job_.id, std::move(outcome), running_ ? running_->child().commit : "",
-                               running_ ? std::optional(start()) : std::nullopt};
+        api::Ended ended{job_.id, std::move(outcome)};
+        if (running_) {
+            ended.commit = running_->child().commit;
+            ended.start = start();
+            ended.results = running_->child().results->finish(ended.outcome.notes);
+            ended.outcome.left_checkpoints =
+                job_.has_own_checkpoints && !os::list_directory(job_.record.checkpoint_directory.bytes).empty();
+        }
         running_.reset();
         close_marker(std::exchange(marker_, {}), job_, ended);
         report({.ended = ended, .retiring = retiring_});

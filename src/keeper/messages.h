@@ -57,18 +57,20 @@ struct Assignment {
     std::map<std::string, std::string> named_files;
     std::optional<Workspace> workspace;
     bool stops_on_sigterm = false;  // in an allocation, SIGTERM is how Slurm ends everything
+    std::optional<api::OutputCopy> output;
 };
 BOOST_DESCRIBE_STRUCT(Assignment, (),
                       (id, record, argv, shell, inherited, environment, cwd, marker, log, switch_log, err_log, max_log,
                        takes_input, allowed_cards, oom_adjustment, umask, limits, time, terminal, has_own_checkpoints,
-                       in_git_checkout, named_files, workspace, stops_on_sigterm))
+                       in_git_checkout, named_files, workspace, stops_on_sigterm, output))
 
 struct Order {
     std::optional<Assignment> assignment;
     std::optional<api::Stop> stop;
     std::optional<api::InputPiece> input;
+    std::optional<api::TimeLimit> time_limit;
 };
-BOOST_DESCRIBE_STRUCT(Order, (), (assignment, stop, input))
+BOOST_DESCRIBE_STRUCT(Order, (), (assignment, stop, input, time_limit))
 
 struct Report {
     std::optional<api::Started> started;
@@ -76,7 +78,8 @@ struct Report {
     std::optional<api::InputTaken> input_taken;
     bool already_launched = false;  // another keeper has the marker
     bool retiring = false;          // it takes no further job
+    std::optional<api::NewResults> results;
 };
-BOOST_DESCRIBE_STRUCT(Report, (), (started, ended, input_taken, already_launched, retiring))
+BOOST_DESCRIBE_STRUCT(Report, (), (started, ended, input_taken, already_launched, retiring, results))
 
 }  // namespace berth::keeper

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include <sys/stat.h>
 #include <climits>
 
 #include "api/log_cut.h"
@@ -60,6 +61,20 @@ Output::Output(const Assignment& job)
     }
 }
 
+std::optional<std::string> Output::copy_to(const Assignment& job) {
+    const auto& [name, directory, appends] = job.output.value();
+    std::error_code error;
+    const os::Path path =
+        os::Path(std::filesystem::is_directory(directory.bytes, error) ? directory.bytes : job.cwd.bytes) / name.bytes;
+    const mode_t own_mask = umask(static_cast<mode_t>(job.umask.value_or(022)));
+    std::filesystem::create_directories(path.parent_path(), error);
+    // It never waits, so a pipe in the file's place cannot stop the keeper.
+    copy_ = os::open_file(path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY | (appends ? 0 : O_TRUNC), 0666);
+    umask(own_mask);
+    if (copy_) return std::nullopt;
+    return fmt::format("cannot write --output {}: {}", path.string(), error ? error.message() : errno_text(errno));
+}
+
 int Output::job_end(int fd) const {
     return pipes_[fd == STDERR_FILENO && keeps_streams_apart() ? 1 : 0].write_end.get();
 }
@@ -86,6 +101,7 @@ void Output::say(std::string_view message) {
 // A full disk costs the job part of its log, but not its life.
 void Output::store(bool is_stderr, std::string_view bytes) {
     if (bytes.empty()) return;
+    if (copy_ && !os::write_all(copy_.get(), bytes)) copy_trouble_ = errno_text(errno);
     if (is_over_its_bounds_) check_bounds();
     if (gap_ > 0 && !is_over_its_bounds_) {
         const std::string notice =
@@ -139,6 +155,8 @@ bool Output::note_switch() {
 std::optional<JobNote> Output::finish() {
     if (max_log_ > 0) api::cut_down_to(path_, max_log_);
     const Bytes cut = size_ > api::least_log_kept ? api::cut_of(path_).size() : 0;
+    if (lost_ == 0 && !copy_trouble_.empty())
+        return JobNote{NoteCode::log_cut, "its --output file lacks a part: " + copy_trouble_};
     if (lost_ == 0 && cut > 0) return note_on_cut_log(cut, max_log_);
     if (lost_ == 0 && has_merged_streams()) {
         return JobNote{NoteCode::log_cut,

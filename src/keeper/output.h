@@ -14,6 +14,9 @@ public:
     // Opens the log and makes the pipes, or throws.
     explicit Output(const Assignment& job);
 
+    // Opens the file that --output names, or says why it cannot. Call it with the rights of the job's user.
+    std::optional<std::string> copy_to(const Assignment& job);
+
     // What becomes that descriptor of the job.
     int job_end(int fd) const;
     void close_job_ends();
@@ -46,6 +49,8 @@ private:
     os::Fd log_;
     os::Fd err_log_;
     os::Fd switches_;
+    os::Fd copy_;
+    std::string copy_trouble_;
     std::array<os::Pipe, 2> pipes_;  // one serves both streams unless they are kept apart
     os::Fd arrivals_;
     std::array<std::string, 2> buffers_;

@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "keeper/program.h"
+#include "model/results.h"
 #include "os/files.h"
 #include "os/git.h"
 #include "os/processes.h"
@@ -165,6 +166,15 @@ std::variant<Child, Outcome> spawn_job(const Assignment& job) try {
     if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
     if (!job.terminal) plan.child.output.emplace(job);
     os::make_directory_for(plan.account, job.record.checkpoint_directory.bytes);
+    plan.child.results.emplace(os::Path(job.record.checkpoint_directory.bytes) / results_file, plan.account);
+    if (job.output && plan.child.output) {
+        const os::BorrowedRights rights(plan.account);
+        if (const auto cause = plan.child.output->copy_to(job)) {
+            plan.child.output->say(*cause);
+            return Outcome{
+                .ending = Ending::launch_error, .exit_code = 126, .detail = *cause, .last_line = "berth: " + *cause};
+        }
+    }
     if (!job.record.cgroup.bytes.empty()) plan.child.cgroup = std::make_unique<JobCgroup>(job);
     if (plan.account) hand_over_pipes(plan, *plan.account);
     {

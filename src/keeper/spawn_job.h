@@ -6,6 +6,7 @@
 #include "keeper/input.h"
 #include "keeper/job_cgroup.h"
 #include "keeper/output.h"
+#include "keeper/results_file.h"
 
 namespace berth::keeper {
 
@@ -17,6 +18,7 @@ struct Child {
     os::Fd terminal;               // watched for a hang-up
     std::optional<Output> output;  // none on a terminal
     std::optional<Input> input;
+    std::optional<ResultsFile> results;
     std::unique_ptr<JobCgroup> cgroup;
 };
 

@@ -46,7 +46,7 @@ Supervision::Supervision(const Assignment& job, Child child)
       processes_(getpid(), job.record.ends_daemons),
       ends_daemons_(job.record.ends_daemons),
       stops_on_sigterm_(job.stops_on_sigterm) {
-    if (job.time) time_out_at_ = started_at_ + *job.time;
+    set_time_limit(job.time);
 }
 
 void Supervision::reap() {
@@ -138,7 +138,7 @@ std::optional<Outcome> Supervision::advance() {
 Supervision::Clock::time_point Supervision::next_deadline() const {
     if (linger_until_) return *linger_until_;
     const auto deadline = settled_ || wait_status_ ? Clock::now() + 24h : started_at_ + settling_time;
-    return std::min({deadline, time_out_at_.value_or(deadline), next_scan_at_});
+    return std::min({deadline, time_out_at_.value_or(deadline), next_scan_at_, child_.results.value().next_poll()});
 }
 
 void Supervision::add_what_the_log_shows(Outcome& outcome) {

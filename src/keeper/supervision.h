@@ -18,6 +18,9 @@ public:
     // The signals go out from advance().
     void stop(StopCause cause);
 
+    void set_time_limit(std::optional<Duration> time) {
+        time_out_at_ = time ? std::optional(started_at_ + *time) : std::nullopt;
+    }
     // The keeper itself got SIGTERM.
     void note_sigterm();
 

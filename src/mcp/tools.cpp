@@ -4,6 +4,8 @@
 
 #include "base/terminal_text.h"
 #include "cli/flags/submission.h"
+#include "cli/render/results_sheet.h"
+#include "client/choice.h"
 #include "client/follow.h"
 #include "client/submit.h"
 
@@ -20,7 +22,7 @@ JobId job_in(const Arguments& arguments) {
 }
 
 std::string ids_in(const Arguments& arguments) {
-    return format_ids(parse_ids(arguments.value("ids").value()));
+    return format_ids(resolve_ids(arguments.value("ids").value()));
 }
 
 api::Submission submission_in(Arguments arguments) {
@@ -88,6 +90,17 @@ std::string wait_for_jobs(const Arguments& arguments, const std::stop_token& aba
     }
 }
 
+std::string list_results(const Arguments& arguments, const std::stop_token& /*abandoned*/) {
+    cli::ResultsSheet sheet;
+    Client().each_job(parse_ids(ids_in(arguments)), [&](const api::JobView& job) { sheet.add(job); });
+    if (const auto key = arguments.value("sort")) sheet.sort_by(*key, arguments.has("desc"));
+    sheet.keep_first(static_cast<size_t>(arguments.integer("limit", 1, most_rows).value_or(50)));
+    std::string reply = sheet.json();
+    if (reply.size() > most_log_bytes)
+        fail(Fault::too_large, "the results are too large for one reply; give a lower limit");
+    return reply;
+}
+
 std::string cancel_jobs(const Arguments& arguments, const std::stop_token& /*abandoned*/) {
     return Client().post("/v1/actions/cancel", to_compact_json(api::JobChange{ids_in(arguments)}));
 }
@@ -116,7 +129,7 @@ std::vector<Parameter> submission_parameters() {
 
 const std::vector<Tool>& tools() {
     static const Parameter id{"id", Kind::integer, "The job's id", true};
-    static const Parameter ids{"ids", Kind::text, "Job ids, such as 7, 7-12 or 3,7-9", true};
+    static const Parameter ids{"ids", Kind::text, "Job ids, such as 7, 7-12, 3,7-9 or last", true};
     static const std::vector<Tool> all{
         {"submit",
          "Queue a command or a batch, and return its ids and whether it starts, waits or is held for a person's "
@@ -144,6 +157,13 @@ const std::vector<Tool>& tools() {
          "`exit_code` is 0 only if all succeeded.",
          {ids, {"timeout-seconds", Kind::integer, fmt::format("Up to {} (default 30)", longest_wait_seconds)}},
          wait_for_jobs},
+        {"results",
+         "Return the sweep values of jobs, and the JSON that each wrote to the file $BERTH_RESULTS.",
+         {ids,
+          {"sort", Kind::text, "A key; the least value comes first, and NaN last"},
+          {"desc", Kind::flag, "The greatest value first"},
+          {"limit", Kind::integer, fmt::format("The most rows, up to {} (default 50)", most_rows)}},
+         list_results},
         {"cancel", "End jobs: SIGTERM, then SIGKILL after their grace.", {ids}, cancel_jobs, false},
         {"gpus",
          "List every card with its jobs, its use outside berth, its free room, its utilization and its health.",

@@ -19,6 +19,8 @@ Strings describe_lacks(const Abilities& abilities) {
     if (!has_ability(abilities, Ability::max_log)) lacks.emplace_back("--max-log");
     if (!has_ability(abilities, Ability::measures)) lacks.emplace_back("measuring what a job uses");
     if (!has_ability(abilities, Ability::snapshot)) lacks.emplace_back("--snapshot, --worker-env and `pull`");
+    if (!has_ability(abilities, Ability::results))
+        lacks.emplace_back("$BERTH_RESULTS, --output, --slices and {parent_dir}");
     return lacks;
 }
 
@@ -28,6 +30,9 @@ std::optional<Ability> missing_ability(const Abilities& abilities, const Request
     if (request.idle_timeout > 0s && !has_ability(abilities, Ability::measures)) return Ability::measures;
     if (request.needs_snapshot && !has_ability(abilities, Ability::snapshot)) return Ability::snapshot;
     if (request.needs_worker_env && !has_ability(abilities, Ability::worker_env)) return Ability::worker_env;
+    if (request.needs_output && !has_ability(abilities, Ability::output)) return Ability::output;
+    if ((request.needs_parent_dir || request.slices > 1) && !has_ability(abilities, Ability::fetches))
+        return Ability::fetches;
     return std::nullopt;
 }
 

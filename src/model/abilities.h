@@ -8,15 +8,19 @@
 namespace berth {
 
 BOOST_DEFINE_ENUM_CLASS(Ability,
-                        bash,          // it runs shell lines with bash
-                        input,         // it feeds a job's standard input
-                        limits,        // it gives a job its submitter's resource limits
-                        notes,         // it reports what a job left running, and a failed job's last line
-                        max_log,       // it keeps a job's log within a limit
-                        measures,      // it measures what its jobs use
-                        snapshot,      // it unpacks snapshots, and sends the files of jobs
-                        worker_env,    // it starts a job from its user's login environment
-                        token_rights)  // a server's: it makes tokens that are read-only, or for one user's jobs
+                        bash,        // it runs shell lines with bash
+                        input,       // it feeds a job's standard input
+                        limits,      // it gives a job its submitter's resource limits
+                        notes,       // it reports what a job left running, and a failed job's last line
+                        max_log,     // it keeps a job's log within a limit
+                        measures,    // it measures what its jobs use
+                        snapshot,    // it unpacks snapshots, and sends the files of jobs
+                        worker_env,  // it starts a job from its user's login environment
+                        results,     // it reads $BERTH_RESULTS; a server with it takes --begin, --on-end and the like
+                        output,      // it writes a copy of the log
+                        fetches,     // it fetches checkpoints, for {parent_dir} and --slices
+                        new_time_limit,  // it changes that of a running job
+                        token_rights)    // a server's: it makes tokens that are read-only, or for one user's jobs
 
 // They travel as text, so that one from a later version does no harm.
 using Abilities = Strings;

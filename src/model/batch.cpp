@@ -1,5 +1,6 @@
 #include "model/batch.h"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <cctype>
 #include <ranges>
 
@@ -14,6 +15,21 @@ std::optional<std::string> placeholder_value(std::string_view key, const std::ve
         index /= count;
     }
     return std::nullopt;
+}
+
+// Where the brackets do not pair up, every comma splits.
+Strings split_outside_brackets(std::string_view text) {
+    Strings values(1);
+    int depth = 0;
+    for (const char letter : text) {
+        depth += contains(std::string_view("[({"), letter) ? 1 : contains(std::string_view("])}"), letter) ? -1 : 0;
+        if (depth < 0) break;
+        letter == ',' && depth == 0 ? void(values.emplace_back()) : values.back().push_back(letter);
+    }
+    if (depth != 0) return split(text, ",");
+    for (std::string& value : values) value = trim(value);
+    std::erase(values, "");
+    return values;
 }
 
 }  // namespace
@@ -37,7 +53,27 @@ std::string fill_template(std::string_view text, const std::vector<SweepAxis>& s
 }
 
 std::string fill_for_job(std::string_view text, const Batch& batch, JobId job) {
-    return batch.templated ? fill_template(text, batch.sweep, batch.index_of(job)) : std::string(text);
+    if (!batch.templated) return std::string(text);
+    if (!batch.first_parent) return fill_template(text, batch.sweep, batch.index_of(job));
+    const std::string parent = std::to_string(batch.parents_of(IdRange::only(job)).first);
+    return fill_template(boost::replace_all_copy(std::string(text), "{parent}", parent), batch.sweep,
+                         batch.index_of(job));
+}
+
+std::string output_of(const Batch& batch, JobId job) {
+    const std::string with_id = boost::replace_all_copy(batch.output.bytes, "{id}", std::to_string(job));
+    return batch.templated ? fill_for_job(with_id, batch, job) : fill_template(with_id, {}, 0);
+}
+
+bool gives_each_job_a_file(const Batch& batch) {
+    const auto has = [&](const std::string& key) {
+        return batch.output.bytes.find('{' + key + '}') != std::string::npos;
+    };
+    int64_t files = 1;
+    for (const SweepAxis& axis : batch.sweep) files = scale(files, has(axis.key) ? std::ssize(axis.values) : 1, 1);
+    const bool has_each_key = std::ranges::all_of(batch.sweep, has, &SweepAxis::key);
+    return has("id") || has("i") || (batch.first_parent && has("parent")) || batch.submission_ids().size() == 1 ||
+           (has_each_key && files >= batch.ids.size() && !batch.submission);
 }
 
 std::map<std::string, std::string> sweep_of(const Batch& batch, JobId job) {
@@ -50,6 +86,7 @@ std::map<std::string, std::string> sweep_of(const Batch& batch, JobId job) {
 std::string kind_of(const Batch& batch) {
     std::string text = batch.request.user + '\0' + batch.cwd.bytes;
     for (const RawText& word : batch.command) text += '\0' + word.bytes;
+    for (const RawText& word : batch.appended) text += '\0' + word.bytes;
     for (const SweepAxis& axis : batch.sweep) {
         for (const RawText& value : axis.values) text += '\0' + value.bytes;
     }
@@ -65,6 +102,7 @@ Bytes size_of(const std::vector<RawText>& texts) {
 
 Bytes record_size(const Batch& batch) {
     Bytes size = size_of(batch.command) + std::ssize(batch.cwd.bytes) + std::ssize(batch.name);
+    size += size_of(batch.appended) + size_of({batch.output, batch.on_end, batch.on_fail});
     for (const SweepAxis& axis : batch.sweep) size += size_of(axis.values);
     return size + (std::ssize(batch.after) + std::ssize(batch.after_any)) * Bytes{sizeof(IdRange)};
 }
@@ -97,7 +135,7 @@ SweepAxis parse_sweep(std::string_view text) {
     SweepAxis axis{.key = std::string(trim(text.substr(0, equals)))};
     const auto fits_key = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-'; };
     if (equals != std::string_view::npos) {
-        for (auto& value : split(text.substr(equals + 1), ",")) axis.values.push_back({std::move(value)});
+        for (auto& value : split_outside_brackets(text.substr(equals + 1))) axis.values.push_back({std::move(value)});
     }
     if (axis.key.empty() || axis.values.empty() || !std::ranges::all_of(axis.key, fits_key)) {
         fail(Fault::usage, "'{}' is not a sweep; write it like lr=0.1,0.01", text);

@@ -68,16 +68,35 @@ struct Batch {
     std::map<std::string, int64_t> tally;  // jobs by state; the stored copy is current once all have ended
     std::optional<JobId> noted_job;        // one of its jobs that has notes, so that a list need not read them all
 
-    Bytes size = 0;  // of its command, lines and environment
+    Bytes size = 0;                     // of its command, lines and environment
+    std::optional<JobId> first_parent;  // with --after-each, that of its first job; the others follow in order
+    // All the jobs of its submission, if that has made several batches. The first holds what concerns them all.
+    std::optional<IdRange> submission;
+    RawText output;
+    int max_failures = 0;  // 0: no limit
+    int64_t failures_at_last_hold = 0;
+    RawText on_end;
+    RawText on_fail;
+    Strings made_callbacks;
+    std::string callback_trouble;
+    bool needed_approval = false;  // when it was submitted
+    bool has_kept_jobs = false;
+    bool has_gaps = false;          // some of its jobs have been removed
+    std::vector<RawText> appended;  // by a rerun, to the command or to each line
 
     JobId id() const { return ids.first; }
+    IdRange submission_ids() const { return submission.value_or(ids); }
+    IdRange parents_of(IdRange jobs) const { return jobs.moved_by(first_parent.value() - id()); }
+    IdRange children_of(IdRange parents) const { return parents.moved_by(id() - first_parent.value()); }
     std::string commit_at_submit() const { return is_rerun ? "" : commit; }
     int64_t index_of(JobId job) const { return first_index + job - id(); }
 };
 BOOST_DESCRIBE_STRUCT(Batch, (),
                       (ids, request, name, command, shell, templated, sweep, first_index, cwd, snapshot,
                        separate_stderr, retries, max_running, after, after_any, via, submit_host, commit, is_rerun,
-                       submitted_at, refusals, tally, noted_job, size))
+                       submitted_at, refusals, tally, noted_job, size, first_parent, submission, output, max_failures,
+                       failures_at_last_hold, on_end, on_fail, made_callbacks, callback_trouble, needed_approval,
+                       has_kept_jobs, has_gaps, appended))
 
 inline const Request& request_of(const Job& job, const Batch& batch) {
     return job.request ? *job.request : batch.request;
@@ -86,8 +105,14 @@ inline const Request& request_of(const Job& job, const Batch& batch) {
 // Replaces {i} and the sweep's {KEY}s with the values of the job at `index`. The last axis varies fastest.
 std::string fill_template(std::string_view text, const std::vector<SweepAxis>& sweep, int64_t index);
 
-// The same, if the batch is one that has placeholders.
+// The same, if the batch is one that has placeholders, and with {parent}.
 std::string fill_for_job(std::string_view text, const Batch& batch, JobId job);
+
+// Only the worker knows what this one stands for.
+constexpr const char* parent_dir_placeholder = "{parent_dir}";
+// The file that --output names for that job. It also takes {id}.
+std::string output_of(const Batch& batch, JobId job);
+bool gives_each_job_a_file(const Batch& batch);
 
 // The sweep's values for that job, by key.
 std::map<std::string, std::string> sweep_of(const Batch& batch, JobId job);
@@ -112,7 +137,7 @@ std::vector<RawText> command_that_prefers_bash(const RawText& line);
 // What a job is called in a list: its name, or else its command as one would type it.
 std::string title_of(const std::string& name, const std::vector<RawText>& argv);
 
-// Reads KEY=a,b,c.
+// Reads KEY=a,b,c. A comma within brackets of any kind does not split.
 SweepAxis parse_sweep(std::string_view text);
 
 }  // namespace berth

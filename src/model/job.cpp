@@ -12,6 +12,14 @@ bool has_failed_quickly(const Attempt& attempt) {
     return !outcome.out_of_memory && outcome.at < attempt.started_at + proving_time;
 }
 
+const Attempt* attempt_with_checkpoints(const Job& job) {
+    const auto found = std::find_if(job.attempts.rbegin(), job.attempts.rend(), [](const Attempt& attempt) {
+        if (!attempt.outcome || !attempt.pid) return false;
+        return attempt.own_checkpoints.bytes.empty() || attempt.outcome->left_checkpoints;
+    });
+    return found == job.attempts.rend() ? nullptr : &*found;
+}
+
 bool has_ended(JobState state) {
     return state == JobState::succeeded || state == JobState::failed || state == JobState::cancelled;
 }

@@ -37,11 +37,12 @@ struct Outcome {
     bool out_of_memory = false;            // it is known to have been killed for lack of host memory
     std::optional<Bytes> peak_with_cache;  // then, the most that it had held
     std::vector<JobNote> notes;
-    std::string last_line;  // the one in its log that best says why it did not succeed
+    std::string last_line;          // the one in its log that best says why it did not succeed
+    bool left_checkpoints = false;  // in a directory of its worker's own
 };
 BOOST_DESCRIBE_STRUCT(Outcome, (),
                       (ending, exit_code, stopped, refusal, detail, at, outlasted_grace, out_of_memory, peak_with_cache,
-                       notes, last_line))
+                       notes, last_line, left_checkpoints))
 
 // The most that an attempt has used of a card that it was not given.
 struct StrayUse {
@@ -74,11 +75,15 @@ struct Attempt {
     std::optional<Outcome>
         outcome_ahead;  // then, how it has ended, in case its worker goes before its files are through
     std::optional<Outcome> outcome;
+    std::optional<int> port;
+    std::string allocation;  // these two as in WorkerSpec
+    std::string node;
+    bool has_new_time_limit = false;  // since its launch
 };
 BOOST_DESCRIBE_STRUCT(Attempt, (),
                       (launch, worker, pool, epoch, without_limits, claim, started_at, pid, commit, changed_files,
                        workspace, has_local_workspace, own_checkpoints, peak_vram, overuse, strays, use, log_cut,
-                       stopping, vacated, outcome_ahead, outcome))
+                       stopping, vacated, outcome_ahead, outcome, port, allocation, node, has_new_time_limit))
 
 // How much of the place where a job has failed it can do without.
 BOOST_DEFINE_ENUM_CLASS(Avoided, nothing, cards, worker)
@@ -117,13 +122,21 @@ struct Job {
     std::optional<Avoided> avoids;    // of its last attempt
     std::optional<Time> shuns_until;  // so long, it would rather wait than go there
     std::optional<JobEnd> end;
+    std::optional<Time> begins_at;      // until then
+    bool is_held_for_failures = false;  // by --max-failures
+    int slices_used = 0;
+    bool has_results = false;
+    bool is_kept = false;  // from keep_for
 
     JobId id() const { return ids.first; }
+    // Only such a job is known to the scheduler.
+    bool is_in_line() const { return state == JobState::queued && !awaits_dependencies && !begins_at; }
     LaunchId current_launch() const { return {id(), attempts.back().launch}; }
 };
 BOOST_DESCRIBE_STRUCT(Job, (),
                       (queued_at, on_hold, approval, approved, awaits_dependencies, request, launches, attempts,
-                       retries_used, cut_off_before, cancel_requested, avoids, shuns_until, end))
+                       retries_used, cut_off_before, cancel_requested, avoids, shuns_until, end, begins_at,
+                       is_held_for_failures, slices_used, has_results, is_kept))
 
 // A job that has lasted this long has shown that its cards work.
 constexpr Duration proving_time = 1min;
@@ -133,6 +146,9 @@ bool has_failed(const Attempt& attempt);
 
 // It had cards, and failed so soon that they may be to blame.
 bool has_failed_quickly(const Attempt& attempt);
+
+// The latest attempt that may have left checkpoints, or null.
+const Attempt* attempt_with_checkpoints(const Job& job);
 
 bool has_ended(JobState state);
 

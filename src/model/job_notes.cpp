@@ -84,7 +84,10 @@ std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch) {
 }
 
 std::vector<JobNote> notes_of(const Job& job, const Batch& batch) {
-    return job.attempts.empty() ? std::vector<JobNote>() : notes_of(job.attempts.back(), batch);
+    auto notes = job.attempts.empty() ? std::vector<JobNote>() : notes_of(job.attempts.back(), batch);
+    if (job.end && !batch.callback_trouble.empty())
+        notes.emplace_back(NoteCode::callback_failed, batch.callback_trouble);
+    return notes;
 }
 
 }  // namespace berth

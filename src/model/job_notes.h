@@ -7,7 +7,7 @@ namespace berth {
 // What there is to say of one attempt of a job of that batch.
 std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch);
 
-// Those of the job's latest attempt.
+// Those of the job's latest attempt, and of its batch.
 std::vector<JobNote> notes_of(const Job& job, const Batch& batch);
 
 std::string describe_stray_use(const StrayUse& stray);

@@ -19,7 +19,8 @@ BOOST_DEFINE_ENUM_CLASS(Reason,
                         worker_offline, draining, worker_fault, unhealthy, card_doubted, foreign_memory, job_limit,
                         memory_busy, cpus_busy, cards_busy, reserved, preempting, quota, throttled, measuring,
                         // of a job as a whole
-                        no_workers, dependency, approval, hold, pool_pending, pool_full, pool_paused, pool_backoff,
+                        no_workers, dependency, approval, hold, begin, max_failures, pool_pending, pool_full,
+                        pool_paused, pool_backoff,
                         // of a job that has its room
                         fetching_files)
 

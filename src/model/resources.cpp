@@ -37,7 +37,10 @@ Bytes parse_log_limit(std::string_view text) {
 }
 
 std::string parse_host(std::string_view text) {
-    return is_host_wildcard(trim(text)) ? lower(trim(text)) : std::string(trim(text));
+    const Strings names = split(text, ",; ");
+    if (std::ranges::none_of(names, is_host_wildcard)) return join(names, ",");
+    if (names.size() > 1) fail(Fault::usage, "any and any-gpu go without other names");
+    return lower(names.front());
 }
 
 // With which `edit` takes a constraint away.
@@ -86,7 +89,7 @@ constexpr std::array flags{
                  [](Request& r, Text v) { r.mem = parse_size(v); }},
     ResourceFlag{machine, "max_log", "SIZE", "Keep this much of its output, from its start and its end (default: all)",
                  [](Request& r, Text v) { r.max_log = parse_log_limit(v); }},
-    ResourceFlag{machine, "host", "WORKER", "A worker's name or alias, any, or any-gpu",
+    ResourceFlag{machine, "host", "LIST", "Any of these workers, by name or alias; or any, or any-gpu",
                  [](Request& r, Text v) { r.host = parse_host(v); }},
     ResourceFlag{machine, "tag", "LIST", "Only workers with all these tags",
                  [](Request& r, Text v) { r.tags = split(v, ",; "); }},
@@ -94,6 +97,9 @@ constexpr std::array flags{
     ResourceFlag{timing, "time", "DURATION",
                  "Time limit, such as 90s or 1h30m; with one, the job may use room that is reserved for later",
                  [](Request& r, Text v) { r.time = parse_time_limit(v); }},
+    ResourceFlag{timing, "slices", "N",
+                 "At its --time or its allocation's end, queue it again, to run up to N times in all",
+                 [](Request& r, Text v) { r.slices = static_cast<int>(parse_integer(v, 1, 10'000)); }},
     ResourceFlag{timing, "idle_timeout", "DURATION", "Stop it once its cards have done nothing for this long",
                  [](Request& r, Text v) { r.idle_timeout = parse_time_limit(v).value_or(0s); }},
     ResourceFlag{timing, "grace", "DURATION", "Time from SIGTERM to SIGKILL (default 30s)",
@@ -156,6 +162,9 @@ Strings settle_request(Request& request) {
              "--devices, --prefer-devices and --gpu-model choose among cards, but the job asks for none; "
              "add --gpus or --vram");
     }
+    if (request.slices > 1 && (request.needs_input || request.needs_terminal))
+        fail(Fault::usage, "--slices starts a job again, so it goes without {}",
+             request.needs_input ? "--input" : "--pty");
     if (request.idle_timeout > 0s && !request.wants_cards())
         return {"--idle-timeout watches a job's cards, and this one asks for none"};
     if (request.devices.empty() || std::ssize(request.devices) >= request.least_cards()) return {};

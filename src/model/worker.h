@@ -100,6 +100,9 @@ struct WorkerSpec {
     Strings notes;       // how the cards were found and narrowed
     std::string driver_version;
     std::string driver_trouble;  // why its cards cannot be read for now; they take no job meanwhile
+    std::string drain_reason;    // the server adds it from the WorkerRecord
+    std::string allocation;      // the backend's id of what a rented worker runs in, if it knows
+    std::string node;            // its machine, as the backend calls it
 
     // On a shared server, the one user whose jobs it may take, unless it may take everyone's.
     std::optional<std::string> sole_user() const {
@@ -120,7 +123,7 @@ BOOST_DESCRIBE_STRUCT(WorkerSpec, (),
                       (name, aliases, tags, abilities, host, account, local, only_for, jobs_as_root, max_jobs,
                        millicpus, mem, gpu, cards, gpu_sharing_factor, gpus_per_group, foreign_tolerance, vram_overuse,
                        mem_overuse, idle_after, confines_devices, has_cgroups, why_no_cgroups, shortcomings, pool,
-                       workspaces, notes, driver_version, driver_trouble))
+                       workspaces, notes, driver_version, driver_trouble, allocation, node))
 
 // A worker as the server remembers it, also while it is offline.
 struct WorkerRecord {
@@ -130,7 +133,9 @@ struct WorkerRecord {
     bool draining = false;
     Time last_seen;
     std::vector<LaunchId> presumed_lost;  // given up during its silence; it may yet return with them
+    std::string drain_reason;
 };
-BOOST_DESCRIBE_STRUCT(WorkerRecord, (), (spec, spool_id, gpu_override, draining, last_seen, presumed_lost))
+BOOST_DESCRIBE_STRUCT(WorkerRecord, (),
+                      (spec, spool_id, gpu_override, draining, last_seen, presumed_lost, drain_reason))
 
 }  // namespace berth

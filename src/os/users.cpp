@@ -8,6 +8,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "os/machine.h"
 
 namespace berth::os {
 namespace {
@@ -35,6 +36,13 @@ std::string user_name(uid_t uid) {
     passwd* found = nullptr;
     getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
     return found == nullptr ? std::to_string(uid) : entry.pw_name;
+}
+
+std::optional<Account> account_to_become(const std::string& user) {
+    if (user.empty()) return std::nullopt;
+    auto account = find_account(user);
+    if (!account) fail(Fault::forbidden, "{} has no user named {}", host_name(), user);
+    return account->uid == geteuid() ? std::nullopt : account;
 }
 
 bool become(const Account& account) {

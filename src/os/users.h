@@ -21,6 +21,8 @@ std::optional<Account> find_account(const std::string& name);
 // The number as text, if the user has no name.
 std::string user_name(uid_t uid);
 
+// Nothing if `user` is empty or this process's own. Throws if there is no such user.
+std::optional<Account> account_to_become(const std::string& user);
 // Gives up root for good. It allocates nothing, and leaves the cause of a failure in errno.
 bool become(const Account& account);
 

@@ -28,6 +28,8 @@ class Accounts {
 public:
     void open(const RunningAttempt& attempt);
     void close(const RunningAttempt& attempt, Time now);
+    // For an attempt that changes: -1 before, and 1 after. Unlike close(), it adds nothing to past use.
+    void count(const RunningAttempt& attempt, int sign);
 
     // Lower goes first.
     double standing(const std::string& user, Time now) const;
@@ -51,7 +53,6 @@ private:
         int64_t jobs = 0;
     };
 
-    void count(const RunningAttempt& attempt, int sign);
     Holding held_under(const Quota& quota, const Request& request) const;
 
     std::map<std::pair<std::string, std::string>, Holding> by_user_and_project_;

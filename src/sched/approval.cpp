@@ -13,7 +13,8 @@ Share held_at_once(const Application& application) {
 bool holds(const ApprovalRule& rule, const Application& application) {
     const Request& request = application.request;
     if (rule.gpus_over && held_at_once(application) <= *rule.gpus_over) return false;
-    if (rule.time_over && request.time && *request.time <= *rule.time_over) return false;  // no limit is over any
+    if (rule.time_over && request.time && *request.time <= *rule.time_over / std::max(1, request.slices))
+        return false;  // no limit is over any
     if (!rule.pool.empty() && !contains(application.pools, rule.pool)) return false;
     if (!rule.user.empty() && rule.user != "*" && rule.user != request.user) return false;
     return rule.via.empty() || rule.via == application.batch.via;

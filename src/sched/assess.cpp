@@ -121,7 +121,10 @@ bool Assessment::waits_only_for_room() const {
 }
 
 bool answers_to(const WorkerSpec& spec, std::string_view host) {
-    return !names_a_worker(host) || equal_ignoring_case(spec.name, host) || names_one_of(spec.aliases, host);
+    const auto is_its_name = [&](const std::string& name) {
+        return equal_ignoring_case(spec.name, name) || names_one_of(spec.aliases, name);
+    };
+    return !names_a_worker(host) || std::ranges::any_of(split(host, ","), is_its_name);
 }
 
 const Refusal* refusal_by(const Node& node, const Shape& shape) {

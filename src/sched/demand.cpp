@@ -15,7 +15,7 @@ Demand measure_demand(Scheduler scheduler, const std::vector<Vacancy>& pools, Ti
             scheduler.put_worker(std::move(spec), WorkerState::online, pools[pool].worker.terms);
             const auto starts = scheduler.fill(now).starts;
             if (starts.empty()) break;
-            for (const Start& start : starts) demand.seats[start.launch.job] = {pool, count};
+            for (const Start& start : starts) demand.seats[start.launch.job] = {pool, count, start.claim};
         }
     }
     return demand;

@@ -193,7 +193,7 @@ std::string lasting_obstacle(const Node& node, const Ask& ask, Reason reason) {
         case Reason::worker_offline:
             return "it is offline";
         case Reason::draining:
-            return "it is draining and takes no new jobs";
+            return "it is draining and takes no new jobs" + (spec.drain_reason.empty() ? "" : ": " + spec.drain_reason);
         case Reason::worker_fault:
             return "its cards take no job for now: " + spec.driver_trouble;
         default:

@@ -22,6 +22,7 @@ struct Demand {
     struct Seat {
         size_t pool = 0;
         int worker = 0;  // which of that pool's further workers
+        Claim claim;
     };
 
     std::vector<int> workers;  // by pool

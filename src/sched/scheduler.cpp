@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "sched/place.h"
+#include "sched/room.h"
 
 namespace berth::sched {
 namespace {
@@ -103,6 +104,36 @@ void Scheduler::vacate(const std::string& worker, LaunchId launch, Time now) {
 void Scheduler::mark_stopping(const std::string& worker, LaunchId launch) {
     fleet_.change(fleet_.id_of(worker).value(), [&](Node& node) {
         for (RunningAttempt& attempt : node.attempts) attempt.stopping = attempt.stopping || attempt.launch == launch;
+    });
+}
+
+std::vector<JobId> Scheduler::set_end(const std::string& worker, LaunchId launch, std::optional<Time> ends_by,
+                                      Time now) {
+    const NodeId id = fleet_.id_of(worker).value();
+    const auto expected_start = [&](JobId job) {
+        const auto plan = plan_waiting(fleet_.at(id), ask(reserved_.at(job).shape, now, job));
+        return plan ? plan->expected_start.value_or(Time::max()) : Time::max();
+    };
+    std::map<JobId, Time> starts_before;
+    for (const Reservation& reservation : fleet_.at(id).reservations) {
+        if (!reservation.preempts) starts_before[reservation.job] = expected_start(reservation.job);
+    }
+    fleet_.change(
+        id, [&](Node& node) { std::ranges::find(node.attempts, launch, &RunningAttempt::launch)->ends_by = ends_by; });
+    std::vector<JobId> delayed;
+    for (const auto& [job, before] : starts_before) {
+        if (expected_start(job) > before) delayed.push_back(job);
+        give_up_reservation(job);  // the next pass draws it again
+    }
+    return delayed;
+}
+
+void Scheduler::set_throttled_batch(const std::string& worker, LaunchId launch, JobId batch) {
+    fleet_.change(fleet_.id_of(worker).value(), [&](Node& node) {
+        RunningAttempt& attempt = *std::ranges::find(node.attempts, launch, &RunningAttempt::launch);
+        accounts_.count(attempt, -1);
+        attempt.batch = batch;
+        accounts_.count(attempt, 1);
     });
 }
 

@@ -52,6 +52,10 @@ public:
     void occupy(const std::string& worker, RunningAttempt attempt);
     void vacate(const std::string& worker, LaunchId launch, Time now);
     void mark_stopping(const std::string& worker, LaunchId launch);
+    // Returns the jobs that this delays, which have reserved the attempt's room.
+    std::vector<JobId> set_end(const std::string& worker, LaunchId launch, std::optional<Time> ends_by, Time now);
+    // As in Shape::throttled_batch.
+    void set_throttled_batch(const std::string& worker, LaunchId launch, JobId batch);
     void restore_use(const std::string& user, PastUse use) { accounts_.restore(user, use); }
 
     // Starts every job that can start, so that afterwards no queued job fits any worker now. If it stops early, at

@@ -18,6 +18,7 @@
 #include "os/users.h"
 #include "server/access.h"
 #include "server/backup.h"
+#include "server/callbacks.h"
 #include "server/file_removals.h"
 #include "server/gateway.h"
 #include "server/home_lock.h"
@@ -89,6 +90,7 @@ public:
         polls_.wake_for(outbox);
         log_guard_.keep_watch();
         hook_.add(outbox.ended_jobs);
+        callbacks_.add(outbox.callbacks);
         removals_.deliver(outbox);
     }
 
@@ -248,6 +250,7 @@ private:
         std::make_shared<net::Allowance>(net::Allowance::Limits{.total = 256, .each = 8, .assured = 2});
     PoolRunner pools_{loop_, core_, home_};
     Hook hook_{loop_, core_};
+    Callbacks callbacks_{loop_, core_, home_.callbacks()};
     UserNames user_names_{loop_};
     Router router_{loop_, core_, *this, polls_};
     net::HttpServer http_{loop_, service()};

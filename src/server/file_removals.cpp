@@ -8,7 +8,7 @@ namespace berth::server {
 
 FileRemovals::FileRemovals(net::Loop& loop, core::Core& core, Gateway& gateway, Snapshots& snapshots, Home home)
     : loop_(loop), core_(core), gateway_(gateway), snapshots_(snapshots), home_(std::move(home)) {
-    loop_.post(lifetime_.guard([this] { remove_stale_workspaces(store::servers_machine); }));
+    loop_.post(lifetime_.guard([this] { remove_stale_directories(store::servers_machine); }));
 }
 
 void FileRemovals::deliver(core::Outbox& outbox) {
@@ -27,39 +27,40 @@ void FileRemovals::deliver(core::Outbox& outbox) {
     // This is called during a commit, when the core takes no change.
     loop_.post(lifetime_.guard([this, pruned = outbox.pruned_snapshots, workers = outbox.workers_to_tidy] {
         for (const auto& [batch, user] : pruned) snapshots_.sweep(user);
-        for (const std::string& worker : workers) remove_stale_workspaces(worker);
+        for (const std::string& worker : workers) remove_stale_directories(worker);
     }));
 }
 
-void FileRemovals::remove_stale_workspaces(const std::string& worker) {
+void FileRemovals::remove_stale_directories(const std::string& worker) {
     if (const auto [entry, is_new] = tidying_.try_emplace(worker); !is_new) return void(entry->second = true);
-    std::vector<store::UnpackedWorkspace> workspaces;
-    core_.read([&](const core::State& state) { workspaces = store::stale_workspaces_on(state.store(), worker); });
-    remove_in_turn(worker, std::move(workspaces));
+    std::vector<store::JobDirectory> directories;
+    core_.read([&](const core::State& state) { directories = store::stale_directories_on(state.store(), worker); });
+    remove_in_turn(worker, std::move(directories));
 }
 
 // One that cannot be removed now is tried again when its worker next joins.
-void FileRemovals::remove_in_turn(const std::string& worker, std::vector<store::UnpackedWorkspace> workspaces) {
+void FileRemovals::remove_in_turn(const std::string& worker, std::vector<store::JobDirectory> directories) {
     os::Fd stream;
     try {
-        if (!workspaces.empty()) {
-            const api::FileTask task{.remove_workspace = workspaces.back().path};
-            const std::string& user = workspaces.back().user;
+        if (!directories.empty()) {
+            api::FileTask task;
+            (directories.back().is_workspace ? task.remove_workspace : task.remove_directory) = directories.back().path;
+            const std::string& user = directories.back().user;
             stream = worker == store::servers_machine ? start_task_here(core_.state(), user, task)
                                                       : start_task_on(core_.state(), gateway_, worker, user, task);
         }
     } catch (const Error& error) {
         log::warn("{}", error.what());
     }
-    if (!stream) return tidying_.extract(worker).mapped() ? remove_stale_workspaces(worker) : void();
+    if (!stream) return tidying_.extract(worker).mapped() ? remove_stale_directories(worker) : void();
     const auto is_gone = std::make_shared<bool>();
     const auto await_removal = [is_gone, wire = std::make_shared<transfer::Wire>(std::move(stream))] {
         wire->await_confirmation();
         *is_gone = true;
     };
-    loop_.offload(await_removal, lifetime_.guard([this, worker, is_gone, rest = std::move(workspaces)]() mutable {
+    loop_.offload(await_removal, lifetime_.guard([this, worker, is_gone, rest = std::move(directories)]() mutable {
         if (*is_gone)
-            core_.transact([&](core::State& state) { store::forget_stale_workspace(state.store(), rest.back()); });
+            core_.transact([&](core::State& state) { store::forget_stale_directory(state.store(), rest.back()); });
         rest.pop_back();
         remove_in_turn(worker, std::move(rest));
     }));

@@ -17,8 +17,8 @@ public:
     void deliver(core::Outbox& outbox);
 
 private:
-    void remove_stale_workspaces(const std::string& worker);
-    void remove_in_turn(const std::string& worker, std::vector<store::UnpackedWorkspace> workspaces);
+    void remove_stale_directories(const std::string& worker);
+    void remove_in_turn(const std::string& worker, std::vector<store::JobDirectory> directories);
 
     net::Loop& loop_;
     core::Core& core_;

@@ -31,7 +31,7 @@ void refuse_while_old_jobs_run(const Home& home) {
 
 // A new database is a new server: nothing that an earlier one left may pass for its own.
 void set_leftovers_aside(const Home& home) {
-    for (const char* leftover : {"tls.pem", "worker", "pools", "logs", "snapshots", "handed-over"}) {
+    for (const char* leftover : {"tls.pem", "worker", "pools", "logs", "snapshots", "handed-over", "callbacks"}) {
         if (os::exists(home.state() / leftover))
             std::filesystem::rename(home.state() / leftover,
                                     home.state() / fmt::format("{}.{}.old", leftover, os::random_hex(2)));
@@ -82,7 +82,7 @@ core::Identity establish_identity(const Home& home, const Config& config, store:
     const os::Path checkpoint_root = make_checkpoint_root(home, config, *id);
     const WorkerSpec machine{
         .tags = {os::architecture()}, .host = os::host_name(), .account = os::user_name(geteuid())};
-    return {*id, machine, checkpoint_root};
+    return {*id, machine, checkpoint_root, home.logs()};
 }
 
 }  // namespace berth::server

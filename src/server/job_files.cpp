@@ -1,6 +1,7 @@
 #include "server/job_files.h"
 
 #include "core/jobs/dispatch.h"
+#include "net/join.h"
 #include "os/unix_socket.h"
 #include "server/file_tasks.h"
 #include "transfer/stash.h"
@@ -62,16 +63,34 @@ void JobFiles::take_handover(const os::Path& stash, os::Fd stream) {
     loop_.offload(take_in, [] {});
 }
 
+void JobFiles::send_checkpoints(const Job& job, os::Fd stream) {
+    try {
+        const Attempt* attempt = attempt_with_checkpoints(job);
+        os::Fd source = open(job, attempt != nullptr ? *attempt : Attempt{}, api::FileSet::checkpoints);
+        net::join_streams(loop_, std::move(stream), std::move(source));
+    } catch (const Error& error) {
+        // Told as a fault, a worker that is offline makes the job give its room back while it waits.
+        const Fault fault = error.fault() == Fault::unavailable ? Fault::system : error.fault();
+        transfer::Wire(std::move(stream)).report_failure_of([&] { throw Error(fault, error.what()); });
+    }
+}
+
 void JobFiles::serve(const std::string& worker, const api::StreamToServer& purpose, os::Fd stream) {
     core_.read([&](const core::State& state) {
-        if (const auto& handover = purpose.handover) {
-            const auto job = state.jobs.running(handover->launch, worker);
+        const auto job = state.jobs.running(purpose.launch, worker);
+        if (purpose.handover) {
             const bool is_wanted = job && !job->attempts.back().pool.empty();
-            return take_handover(is_wanted ? stash_of(*job, worker, handover->set) : "", std::move(stream));
+            return take_handover(is_wanted ? stash_of(*job, worker, *purpose.handover) : "", std::move(stream));
         }
-        const auto job = state.jobs.running(purpose.snapshot_for.value_or(LaunchId{}), worker);
-        const auto batch = job ? state.jobs.batch(job->batch) : nullptr;
-        if (batch && batch->snapshot) snapshots_.send(batch->request.user, std::move(stream));
+        if (!job) return;
+        const auto batch = state.jobs.batch(job->batch);
+        if (purpose.download == api::Download::snapshot && batch->snapshot)
+            return snapshots_.send(batch->request.user, std::move(stream));
+        if (purpose.download == api::Download::earlier_slice) return send_checkpoints(*job, std::move(stream));
+        if (purpose.download != api::Download::parent || !batch->first_parent) return;
+        const IdRange parent = batch->parents_of(job->ids);
+        send_checkpoints(state.jobs.find(parent.first).value_or(Job{.ids = parent, .batch = job->batch}),
+                         std::move(stream));
     });
 }
 

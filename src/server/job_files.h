@@ -21,6 +21,7 @@ public:
 private:
     os::Path stash_of(const Job& job, const std::string& worker, api::FileSet set) const;
     os::Fd send_stash(const Job& job, const Attempt& attempt, api::FileSet set);
+    void send_checkpoints(const Job& job, os::Fd stream);
     void take_handover(const os::Path& stash, os::Fd stream);
 
     net::Loop& loop_;

@@ -14,11 +14,15 @@ namespace berth::server {
 namespace {
 
 views::Selection selection_of(const Call& call) {
-    views::Selection selection{.all = call.flag("all"),
-                               .user = call.request.parameter("user").value_or(""),
-                               .search = call.request.parameter("search").value_or(""),
-                               .from = call.number("from", 1, last_possible_id).value_or(1),
-                               .limit = call.number("limit", 1, 10'000).value_or(1000)};
+    views::Selection selection{
+        .all = call.flag("all"),
+        .user = call.flag("mine") ? call.caller.user : call.request.parameter("user").value_or(""),
+        .project = call.request.parameter("project").value_or(""),
+        .name = call.request.parameter("name").value_or(""),
+        .search = call.request.parameter("search").value_or(""),
+        .from = call.number("from", 1, last_possible_id).value_or(1),
+        .limit = call.number("limit", 1, 10'000).value_or(1000)};
+    if (const auto since = call.request.parameter("since")) selection.since = parse_duration(*since);
     if (const auto ids = call.request.parameter("ids")) selection.ids = parse_ids(*ids);
     for (const auto& state : split(call.request.parameter("state").value_or(""), ",")) {
         selection.states.push_back(parse_code<JobState>(state));
@@ -44,6 +48,14 @@ Reply list_jobs(const Call& call) {
     std::optional<JobId> next;
     const auto jobs = views::view_jobs(call.state, call.caller, selection, next);
     return json(jobs, next);
+}
+
+Reply list_ids(const Call& call) {
+    if (call.flag("last"))
+        return json(api::SelectedIds{format_ids({views::last_submission_of(call.state, call.caller.user)})});
+    std::optional<JobId> next;
+    const IdRanges ids = views::selected_ids(call.state, selection_of(call), next);
+    return json(api::SelectedIds{format_ids(ids)}, next);
 }
 
 Reply list_queue(const Call& call) {
@@ -118,6 +130,7 @@ std::vector<Route> job_routes() {
     return {{"POST", "/v1/jobs", submit},
             {"GET", "/v1/jobs", list_jobs},
             {"GET", "/v1/queue", list_queue},
+            {"GET", "/v1/ids", list_ids},
             {"GET", "/v1/jobs/{id}", show_job},
             {"GET", "/v1/jobs/{id}/why", explain},
             {"GET", "/v1/jobs/{id}/environment", show_environment},

@@ -13,7 +13,6 @@ namespace {
 
 constexpr Bytes piece_size = 512 * kibibyte;
 constexpr Bytes longest_tail = 64 * mebibyte;
-constexpr JobId jobs_per_directory = 1000;
 
 // They travel in a header, which has to stay short.
 constexpr int64_t most_switches_in_a_piece = 500;
@@ -69,7 +68,7 @@ LogCursor LogCursor::parse(std::string_view text) {
 }
 
 os::Path LogFiles::path(LaunchId launch, api::Stream stream) const {
-    return fmt::format("{}/{}/{}", directory_.native(), launch.job / jobs_per_directory, api::log_name(launch, stream));
+    return api::log_path(directory_, launch, stream);
 }
 
 Bytes LogFiles::size(LaunchId launch, api::Stream stream) const {
@@ -181,7 +180,7 @@ JobId LogFiles::last_possible_job() const {
     JobId last_directory = 0;
     for (const auto& name : os::list_directory(directory_))
         last_directory = std::max(last_directory, to_integer(name).value_or(0));
-    return (last_directory + 1) * jobs_per_directory - 1;
+    return (last_directory + 1) * api::jobs_per_log_directory - 1;
 }
 
 void LogFiles::remove(LaunchId launch) const {

@@ -29,12 +29,15 @@ void remove_thoroughly(const os::Path& top) {
 
 }  // namespace
 
+os::Path directory_of_user(const os::Path& root, const std::string& user) {
+    return root / (transfer::is_plain_name(user) ? user : to_hex(user));
+}
+
 os::Path workspace_path(const os::Path& root, const std::string& user, JobId batch, const Snapshot& snapshot) {
     const std::string name = os::Path(snapshot.real_top.bytes).filename();
     // A colon would split PYTHONPATH.
     const bool can_keep_name = transfer::is_plain_name(name) && name != ".berth" && !contains(name, ':');
-    return root / (transfer::is_plain_name(user) ? user : to_hex(user)) / std::to_string(batch) /
-           (can_keep_name ? name : "code");
+    return directory_of_user(root, user) / std::to_string(batch) / (can_keep_name ? name : "code");
 }
 
 void unpack(const Workspace& workspace, Receiver& receiver) {

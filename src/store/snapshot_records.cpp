@@ -16,7 +16,7 @@ std::string workspaces_of(JobId batch) {
     return fmt::format("workspaces of {}", batch);
 }
 
-std::string name_of(const UnpackedWorkspace& workspace) {
+std::string name_of(const JobDirectory& workspace) {
     return sha256_hex(workspace.worker + '/' + workspace.path.bytes);
 }
 
@@ -44,27 +44,31 @@ Strings snapshots_used_by(const Store& store, const std::string& user) {
     return digests;
 }
 
-void add_workspace(Store& store, JobId batch, const UnpackedWorkspace& workspace) {
+void add_workspace(Store& store, JobId batch, const JobDirectory& workspace) {
     store.put_record(workspaces_of(batch), name_of(workspace), to_compact_json(workspace));
 }
 
 Strings give_up_workspaces(Store& store, JobId batch) {
     Strings workers;
     for (const auto& [name, text] : store.records(workspaces_of(batch))) {
-        store.put_record(stale_on(workers.emplace_back(from_json<UnpackedWorkspace>(text).worker)), name, text);
+        store.put_record(stale_on(workers.emplace_back(from_json<JobDirectory>(text).worker)), name, text);
         store.remove_record(workspaces_of(batch), name);
     }
     return workers;
 }
 
-void forget_stale_workspace(Store& store, const UnpackedWorkspace& workspace) {
+void add_stale_directory(Store& store, const JobDirectory& directory) {
+    store.put_record(stale_on(directory.worker), name_of(directory), to_compact_json(directory));
+}
+
+void forget_stale_directory(Store& store, const JobDirectory& workspace) {
     store.remove_record(stale_on(workspace.worker), name_of(workspace));
 }
 
-std::vector<UnpackedWorkspace> stale_workspaces_on(const Store& store, const std::string& worker) {
-    std::vector<UnpackedWorkspace> workspaces;
+std::vector<JobDirectory> stale_directories_on(const Store& store, const std::string& worker) {
+    std::vector<JobDirectory> workspaces;
     for (const auto& [name, text] : store.records(stale_on(worker)))
-        workspaces.push_back(from_json<UnpackedWorkspace>(text));
+        workspaces.push_back(from_json<JobDirectory>(text));
     return workspaces;
 }
 

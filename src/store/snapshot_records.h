@@ -13,19 +13,22 @@ Strings snapshots_used_by(const Store& store, const std::string& user);
 // In place of the name of the server's own worker, which may change.
 constexpr const char* servers_machine = "";
 
-// A workspace that a worker has been told to unpack, whether or not a job came to run there.
-struct UnpackedWorkspace {
+// A workspace that a worker has been told to unpack, whether or not a job came to run there; or checkpoints on a
+// worker.
+struct JobDirectory {
     std::string worker;
     std::string user;
     RawText path;
+    bool is_workspace = true;
 };
-BOOST_DESCRIBE_STRUCT(UnpackedWorkspace, (), (worker, user, path))
+BOOST_DESCRIBE_STRUCT(JobDirectory, (), (worker, user, path, is_workspace))
 
-void add_workspace(Store& store, JobId batch, const UnpackedWorkspace& workspace);
+void add_workspace(Store& store, JobId batch, const JobDirectory& workspace);
 // They are then remembered as stale until their workers, which may be offline, have removed them. Returns those
 // workers.
 Strings give_up_workspaces(Store& store, JobId batch);
-std::vector<UnpackedWorkspace> stale_workspaces_on(const Store& store, const std::string& worker);
-void forget_stale_workspace(Store& store, const UnpackedWorkspace& workspace);
+void add_stale_directory(Store& store, const JobDirectory& directory);
+std::vector<JobDirectory> stale_directories_on(const Store& store, const std::string& worker);
+void forget_stale_directory(Store& store, const JobDirectory& workspace);
 
 }  // namespace berth::store

@@ -15,6 +15,10 @@ constexpr const char* context_of_batch = "SELECT record FROM contexts WHERE batc
 int64_t millis(Time time) {
     return time.time_since_epoch().count();
 }
+std::string sortable(JobId job) {
+    return fmt::format("{:016}", job);
+}
+
 Time time_at(int64_t millis) {
     return Time(Duration(millis));
 }
@@ -58,6 +62,21 @@ void Store::add_line(JobId job, std::string_view line) {
 void Store::update_batch(const Batch& batch, std::optional<Time> ended_at) {
     db_->change("UPDATE batches SET record = ?, ended_at = nullif(?, 0) WHERE id = ?", to_compact_json(batch),
                 millis(ended_at.value_or(Time())), batch.id());
+}
+
+void Store::amend_batch(const Batch& batch) {
+    db_->change("UPDATE batches SET record = ? WHERE id = ?", to_compact_json(batch), batch.id());
+}
+
+std::optional<JobId> Store::last_batch_of(const std::string& user) const {
+    return db_->integer(
+        "SELECT id FROM batches WHERE json_extract(record, '$.request.user') = ? ORDER BY id DESC LIMIT 1", user);
+}
+
+bool Store::has_ended_batches_beyond(Time since, int64_t count) const {
+    return db_->integer("SELECT 1 FROM batches WHERE ended_at < ? LIMIT 1", millis(since)) ||
+           (count < INT64_MAX &&
+            db_->integer("SELECT 1 FROM batches WHERE ended_at >= ? LIMIT 1 OFFSET ?", millis(since), count));
 }
 
 std::optional<Batch> Store::batch(JobId id) const {
@@ -149,6 +168,18 @@ std::vector<Job> Store::jobs(IdRange ids, int64_t limit, const std::vector<JobSt
     return runs;
 }
 
+std::vector<Job> Store::unkept_jobs(IdRange batch, int64_t limit) const {
+    IdRanges rows;
+    db_->query(
+        "SELECT first_id, last_id FROM jobs WHERE last_id BETWEEN ? AND ? AND json_extract(record, '$.is_kept') IS "
+        "NULL LIMIT ?",
+        [&](Row& row) { rows.push_back({row.getColumn(0).getInt64(), row.getColumn(1).getInt64()}); }, batch.first,
+        batch.last, limit);
+    std::vector<Job> runs;
+    for (const IdRange ids : rows) runs.push_back(jobs(ids, 1).at(0));
+    return runs;
+}
+
 std::map<std::string, int64_t> Store::tally(IdRange ids) const {
     std::map<std::string, int64_t> counts;
     db_->query(
@@ -165,6 +196,14 @@ JobId Store::last_id() const {
 
 void Store::skip_ids_up_to(JobId id) {
     put_record("server", "last_id", std::to_string(id));
+}
+
+void Store::put_results(JobId job, const std::string& json) {
+    put_record("results", sortable(job), json);
+}
+
+std::string Store::results(JobId job) const {
+    return record("results", sortable(job)).value_or("");
 }
 
 void Store::put_samples(LaunchId launch, const UseHistory& history) {
@@ -229,7 +268,7 @@ std::map<std::string, std::string> Store::records(const std::string& kind) const
 
 std::optional<std::pair<JobId, Time>> Store::oldest_ended_batch() const {
     std::optional<std::pair<JobId, Time>> oldest;
-    db_->query("SELECT id, ended_at FROM batches WHERE ended_at IS NOT NULL ORDER BY ended_at LIMIT 1",
+    db_->query("SELECT id, ended_at FROM batches WHERE ended_at > 0 ORDER BY ended_at LIMIT 1",
                [&](Row& row) { oldest = {row.getColumn(0).getInt64(), time_at(row.getColumn(1).getInt64())}; });
     return oldest;
 }
@@ -249,6 +288,9 @@ void Store::remove_jobs(IdRange ids) {
     known_runs_.clear();
     skip_ids_up_to(last_id());  // ids are never reused
     db_->change("DELETE FROM jobs WHERE last_id BETWEEN ? AND ?", ids.first, ids.last);
+    db_->change("DELETE FROM lines WHERE job BETWEEN ? AND ?", ids.first, ids.last);
+    db_->change("DELETE FROM records WHERE kind = 'results' AND name BETWEEN ? AND ?", sortable(ids.first),
+                sortable(ids.last));
     db_->change("DELETE FROM samples WHERE job BETWEEN ? AND ?", ids.first, ids.last);
 }
 

@@ -49,7 +49,11 @@ public:
     void add_batch(const Batch& batch, const Context& context, const std::string& key);
     void add_line(JobId job, std::string_view line);
     void update_batch(const Batch& batch, std::optional<Time> ended_at);
+    void amend_batch(const Batch& batch);  // its end stays as it is
     std::optional<Batch> batch(JobId id) const;
+    std::optional<JobId> last_batch_of(const std::string& user) const;
+    // Whether a batch has ended before that time, or more than so many have.
+    bool has_ended_batches_beyond(Time since, int64_t count) const;
     std::optional<JobId> batch_with_key(const std::string& key) const;
     Context context(JobId batch) const;
     std::string line(JobId job) const;
@@ -65,11 +69,14 @@ public:
 
     // The runs in `ids`, cut to it, in order. With `states`, only those in one of them.
     std::vector<Job> jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states = {}) const;
+    std::vector<Job> unkept_jobs(IdRange batch, int64_t limit) const;
     std::map<std::string, int64_t> tally(IdRange ids) const;
     JobId last_id() const;
     void skip_ids_up_to(JobId id);
 
     // They are removed with their job.
+    void put_results(JobId job, const std::string& json);
+    std::string results(JobId job) const;
     void put_samples(LaunchId launch, const UseHistory& history);
     std::optional<UseHistory> samples(LaunchId launch) const;
 
@@ -92,7 +99,7 @@ public:
     std::optional<Time> oldest_event() const;
     // Returns how many it removed.
     int64_t remove_lines(IdRange ids, int64_t limit);
-    void remove_jobs(IdRange ids);
+    void remove_jobs(IdRange ids);  // whole rows, with their lines, samples and results
     void remove_batch(JobId id);
     void remove_events_before(Time time, int64_t limit);
 

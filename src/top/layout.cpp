@@ -93,9 +93,24 @@ Lines job_lines(const View& view, size_t width, size_t height) {
     return lines;
 }
 
+Lines help_lines(Size size) {
+    Lines lines{{"Keys", Colour::bold},
+                "j, k, arrows  move; PgUp, PgDn, Home and End go further",
+                "enter         list the jobs of a batch",
+                "esc           go back to the queue",
+                "c             cancel",
+                "h, r          hold, release",
+                "t             retry what failed or was cancelled",
+                "q             quit"};
+    lines.resize(size.rows - 1);
+    lines.emplace_back("any key goes back", Colour::dim);
+    return lines;
+}
+
 }  // namespace
 
 std::vector<Cell> compose(const View& view, Size size) {
+    if (view.shows_help) return help_lines(size);
     Lines lines{
         {fmt::format("berth on {}: {} running, {} waiting", view.server.host, view.server.running, view.server.waiting),
          Colour::bold}};
@@ -105,7 +120,7 @@ std::vector<Cell> compose(const View& view, Size size) {
     add(queue_lines(view, size.columns, room() / 2));
     add(job_lines(view, size.columns, room()));
     lines.resize(size.rows - 1);
-    const Span keys{"q quit  j/k move  enter open batch  esc back  c cancel  h hold  r release", Colour::dim};
+    const Span keys{"q quit  j/k move  enter open batch  c cancel  h hold  r release  ? help", Colour::dim};
     const Span footer = view.notice.value_or(keys);
     lines.emplace_back(footer.text, footer.colour);
     return lines;

@@ -14,6 +14,7 @@ struct View {
     std::optional<Why> why;
     std::string log;
     std::optional<Span> notice;  // in place of the list of keys
+    bool shows_help = false;
 };
 
 // Exactly `size.rows` lines.

@@ -22,7 +22,10 @@ public:
     View view() const {
         View shown = view_;
         if (problem_) shown.notice = {*problem_, Colour::red};
-        if (to_cancel_) shown.notice = {fmt::format("Cancel {}? y/n", name_jobs({*to_cancel_})), Colour::yellow};
+        if (question_) {
+            const char* verb = question_->action == api::JobAction::cancel ? "Cancel" : "Retry";
+            shown.notice = {fmt::format("{} {}? y/n", verb, name_jobs({question_->ids})), Colour::yellow};
+        }
         return shown;
     }
 
@@ -43,24 +46,32 @@ public:
     // False to quit.
     bool press(const std::string& key) {
         view_.notice.reset();
-        if (const auto ids = std::exchange(to_cancel_, std::nullopt)) {
-            if (key == "y" || key == "Y") act(api::JobAction::cancel, *ids, "cancelled");
+        if (std::exchange(view_.shows_help, false)) return true;
+        if (const auto question = std::exchange(question_, std::nullopt)) {
+            if (key == "y" || key == "Y") act(question->action, question->ids);
             return true;
         }
         if (key == "q") return false;
+        view_.shows_help = key == "?";
         if (key == "escape") open_batch_.reset();
         if (view_.queue.rows.empty()) return true;
         const api::QueueRow& row = view_.queue.rows[view_.selected];
         const IdRange ids{row.first_id, row.last_id};
-        if (key == "c") to_cancel_ = ids;
-        if (key == "h") act(api::JobAction::hold, ids, "held");
-        if (key == "r") act(api::JobAction::release, ids, "released");
+        if (key == "c") question_ = {api::JobAction::cancel, ids};
+        if (key == "t") question_ = {api::JobAction::retry, ids};
+        if (key == "h") act(api::JobAction::hold, ids);
+        if (key == "r") act(api::JobAction::release, ids);
         if (key == "enter" && ids.size() > 1) open_batch_ = ids;
         move_selection(key);
         return true;
     }
 
 private:
+    struct Question {
+        api::JobAction action;
+        IdRange ids;
+    };
+
     void move_selection(const std::string& key) {
         static const std::map<std::string, int64_t> steps{{"j", 1},           {"down", 1},         {"k", -1},
                                                           {"up", -1},         {"page-down", 10},   {"page-up", -10},
@@ -70,14 +81,15 @@ private:
         view_.selected = static_cast<size_t>(std::clamp<int64_t>(target, 0, std::ssize(view_.queue.rows) - 1));
     }
 
-    void act(api::JobAction action, IdRange ids, const char* done) {
+    void act(api::JobAction action, IdRange ids) {
         if (problem_) return;
         try {
             const auto changed = from_json<api::Changed>(
                 client_.post("/v1/actions/" + code_of(action), to_compact_json(api::JobChange{format_ids({ids})})));
             Strings said = changed.warnings;
             if (changed.count > 0)
-                said.insert(said.begin(), fmt::format("{}: {}", done, name_jobs(parse_ids(changed.ids))));
+                said.insert(said.begin(),
+                            fmt::format("{}: {}", api::past_tense(action), name_jobs(parse_ids(changed.ids))));
             if (!said.empty()) view_.notice = {join(said, "; "), Colour::green};
         } catch (const Error& error) {
             view_.notice = {error.what(), Colour::red};
@@ -88,7 +100,7 @@ private:
         const auto page =
             client_.send({.path = "/v1/jobs", .query = {{"ids", format_ids({batch})}, {"limit", most_rows}}});
         api::QueueView queue{.next = to_integer(page.header(api::next_header)), .shared = view_.server.shared};
-        for (const auto& job : from_json<std::vector<api::JobView>>(page.body)) queue.rows.push_back(cli::row_of(job));
+        for (const auto& job : from_json<std::vector<api::JobView>>(page.body)) queue.rows.push_back(api::row_of(job));
         return queue;
     }
 
@@ -140,7 +152,7 @@ private:
     View view_;
     std::optional<std::string> problem_;
     std::optional<IdRange> open_batch_;
-    std::optional<IdRange> to_cancel_;  // fixed when the question is asked, whatever the rows do meanwhile
+    std::optional<Question> question_;  // its jobs are fixed when it is asked, whatever the rows do meanwhile
     JobId logged_job_ = 0;
     std::optional<LogReader> log_;
 };

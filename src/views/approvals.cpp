@@ -33,7 +33,7 @@ std::vector<ApprovalView> view_approvals(const core::State& state, JobId from, i
             }
             views.push_back({run.ids.first, run.ids.last, run.approval->rule, run.approval->expires_at,
                              view_job(state, {}, run.id())});
-            budget.spend(*state.jobs.batch(run.batch), run, views.back().job.command);
+            budget.spend(*state.jobs.batch(run.batch), run, views.back().job);
         }
     }
     return views;

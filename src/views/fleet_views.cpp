@@ -3,6 +3,8 @@
 #include "sched/describe.h"
 #include "sched/offer.h"
 
+#include <cmath>
+
 namespace berth::views {
 namespace {
 
@@ -96,7 +98,9 @@ api::WorkerView view_of(const core::State& state, const sched::Node& node) {
                          .cgroups = spec.has_cgroups,
                          .why_no_cgroups = unless_empty(spec.why_no_cgroups),
                          .confines_devices = spec.confines_devices,
-                         .shortcomings = spec.shortcomings};
+                         .shortcomings = spec.shortcomings,
+                         .drain_reason = unless_empty(spec.drain_reason)};
+    if (view.drain_reason) view.notes.push_back("it is draining: " + *view.drain_reason);
     for (const sched::RunningAttempt& attempt : node.attempts) view.jobs.push_back(attempt.launch.job);
     if (!spec.driver_trouble.empty()) view.notes.push_back(spec.driver_trouble);
     if (const Strings lacking = describe_lacks(spec.abilities);
@@ -110,6 +114,47 @@ api::WorkerView view_of(const core::State& state, const sched::Node& node) {
     return view;
 }
 
+// The claims that run on the pool's workers, and those that it is renting more for.
+std::vector<Claim> claims_on(const core::State& state, const std::string& pool) {
+    const sched::Scheduler& scheduler = state.scheduler();
+    std::vector<Claim> claims;
+    for (const auto& [id, node] : scheduler.fleet().nodes()) {
+        for (const sched::RunningAttempt& attempt : node.attempts) {
+            if (node.spec.pool == pool) claims.push_back(attempt.claim);
+        }
+    }
+    for (const auto& [job, seat] : scheduler.demand(state.now()).seats) {
+        if (scheduler.pool_offers().at(seat.pool).settings.name == pool) claims.push_back(seat.claim);
+    }
+    return claims;
+}
+
+// Each claim counts as one of as many as would fit a worker, if there were only that resource.
+int64_t workers_for(const std::vector<Claim>& claims, int64_t capacity,
+                    const std::function<int64_t(const Claim&)>& amount_of) {
+    double workers = 0;
+    for (const Claim& claim : claims) {
+        const int64_t amount = amount_of(claim);
+        const int64_t fitting = amount > 0 ? std::max<int64_t>(1, capacity / amount) : 0;
+        if (fitting > 0) workers += 1 / static_cast<double>(fitting);
+    }
+    return static_cast<int64_t>(std::ceil(workers - 1e-6));
+}
+
+void add_limiting_resource(api::PoolView& view, const PoolSettings& pool, const std::vector<Claim>& claims) {
+    const int64_t for_cards = workers_for(claims, pool.gpus * whole_card, &Claim::total_share);
+    const int64_t for_cpus = workers_for(claims, pool.millicpus, &Claim::millicpus);
+    const int64_t for_mem = workers_for(claims, pool.mem, &Claim::mem);
+    if (for_cards == 0 || std::max(for_cpus, for_mem) <= for_cards) return;
+    const bool is_cpus = for_cpus >= for_mem;
+    view.limited_by = is_cpus ? "cpus" : "mem";
+    view.limit_detail = fmt::format(
+        "its jobs' cards would fit on {0}, but their --{1} takes {2}, since a worker has {3}; ask for less, or raise "
+        "the pool's `{1}`",
+        counted(for_cards, "worker"), *view.limited_by, std::max(for_cpus, for_mem),
+        is_cpus ? format_cpus(pool.millicpus) : format_size(pool.mem));
+}
+
 api::PoolView view_of(const core::State& state, const core::Pool& pool) {
     const pool::PoolRecord& record = pool.record;
     api::PoolView view{.name = record.settings.name,
@@ -119,6 +164,7 @@ api::PoolView view_of(const core::State& state, const core::Pool& pool) {
     if (record.retry_at || !pool.outage.empty()) view.state = api::PoolState::backoff;
     if (record.paused) view.state = api::PoolState::paused;
     if (view.state != api::PoolState::ok) view.error = pool.outage.empty() ? record.error : pool.outage;
+    add_limiting_resource(view, record.settings, claims_on(state, view.name));
     for (const pool::Allocation& allocation : record.allocations) {
         const bool has_started = allocation.joined || allocation.phase > pool::Phase::pending;
         if (!allocation.id.empty()) (has_started ? view.running : view.pending).push_back(allocation.id);

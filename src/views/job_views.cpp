@@ -1,5 +1,6 @@
 #include "views/job_views.h"
 
+#include "core/jobs/dispatch.h"
 #include "core/jobs/explanation.h"
 #include "core/jobs/metering.h"
 #include "core/jobs/outcomes.h"
@@ -10,11 +11,7 @@
 namespace berth::views {
 namespace {
 
-constexpr Duration recent = 24h;
 constexpr int64_t recent_rows = 15;
-
-// However few match, one page looks at no more batches than this, so that a search does not hold up the server.
-constexpr int64_t batches_per_page = 5000;
 
 std::vector<api::CardShare> shares_of(const Claim& claim) {
     std::vector<api::CardShare> shares;
@@ -36,6 +33,9 @@ void add_attempts(api::JobView& view, const core::State& state, const Job& job, 
     view.gpus = shares_of(attempt.claim);
     view.started_at = attempt.started_at;
     if (!job.end) view.pid = attempt.pid;
+    view.port = attempt.port;
+    view.slurm_job_id = unless_empty(attempt.allocation);
+    view.node = unless_empty(attempt.node);
     view.peak_vram_bytes = attempt.peak_vram;
     view.overuse = unless_empty(attempt.overuse);
     view.usage = usage_of(state, job);
@@ -44,47 +44,63 @@ void add_attempts(api::JobView& view, const core::State& state, const Job& job, 
     view.code_changed = code_has_changed(attempt, batch);
 }
 
+void add_files(api::JobView& view, const core::State& state, const core::Caller& reader, const Job& job,
+               const Batch& batch) {
+    const Attempt none;
+    const Attempt& latest = job.attempts.empty() ? none : job.attempts.back();
+    view.checkpoint_dir = core::checkpoint_directory_of(state.jobs, view.id, latest).bytes;
+    if (!job.attempts.empty())
+        view.log_path = api::log_path(state.identity().log_directory, job.current_launch(), api::Stream::out);
+    view.output = unless_empty(output_of(batch, view.id));
+    const std::string results = job.has_results ? state.store().results(view.id) : "";
+    if (may_read_log(reader, batch)) view.results = {results.empty() ? "{}" : results};
+    if (!batch.snapshot || reader.user != batch.request.user || reader.read_only) return;
+    view.snapshot = batch.snapshot->digest;
+    view.checkout = batch.snapshot->top;
+    if (!job.attempts.empty()) view.workspace = latest.workspace;
+}
+
 api::JobView view_of(const core::State& state, const core::Caller& reader, const Job& job, JobId id, const Batch& batch,
                      const Why& why) {
     const Request& request = request_of(job, batch);
-    api::JobView view{.id = id,
-                      .state = job.state,
-                      .reason = why.reason,
-                      .end_reason = job.end ? std::optional(job.end->reason) : std::nullopt,
-                      .exit_code = exit_code_of(job),
-                      .user = request.user,
-                      .attempts = static_cast<int>(job.attempts.size()),
-                      .submitted_at = batch.submitted_at,
-                      .ended_at = job.end ? std::optional(job.end->at) : std::nullopt,
-                      .verdict = why.verdict,
-                      .summary = why.summary,
-                      .nearest_worker = unless_empty(why.nearest_worker),
-                      .name = fill_for_job(batch.name, batch, id),
-                      .shell = batch.shell,
-                      .cwd = batch.cwd.bytes,
-                      .needs = why.needs,
-                      .request = {share_as_cards(request.gpus), request.vram,
-                                  static_cast<double>(request.millicpus) / 1000, request.mem},
-                      .project = request.project,
-                      .priority = request.priority,
-                      .preemptible = request.preemptible,
-                      .time_limit = request.time,
-                      .idle_timeout = request.wants_cards()
-                                          ? core::idle_timeout_under(state.config().policy, request.idle_timeout)
-                                          : std::nullopt,
-                      .max_log_bytes = request.max_log > 0 ? std::optional(request.max_log) : std::nullopt,
-                      .retries_left = batch.retries - job.retries_used,
-                      .via = batch.via,
-                      .batch = batch.id(),
-                      .sweep = sweep_of(batch, id),
-                      .commit_at_submit = unless_empty(batch.commit_at_submit())};
+    api::JobView view;
+    view.id = id;
+    view.state = job.state;
+    view.reason = why.reason;
+    view.end_reason = job.end ? std::optional(job.end->reason) : std::nullopt;
+    view.exit_code = exit_code_of(job);
+    view.user = request.user;
+    view.attempts = static_cast<int>(job.attempts.size());
+    view.submitted_at = batch.submitted_at;
+    view.ended_at = job.end ? std::optional(job.end->at) : std::nullopt;
+    view.verdict = why.verdict;
+    view.summary = why.summary;
+    view.nearest_worker = unless_empty(why.nearest_worker);
+    view.name = fill_for_job(batch.name, batch, id);
+    view.shell = batch.shell;
+    view.cwd = batch.cwd.bytes;
+    view.needs = why.needs;
+    view.request = {share_as_cards(request.gpus), request.vram, static_cast<double>(request.millicpus) / 1000,
+                    request.mem};
+    view.project = request.project;
+    view.priority = request.priority;
+    view.preemptible = request.preemptible;
+    view.time_limit = request.time;
+    view.idle_timeout =
+        request.wants_cards() ? core::idle_timeout_under(state.config().policy, request.idle_timeout) : std::nullopt;
+    view.max_log_bytes = request.max_log > 0 ? std::optional(request.max_log) : std::nullopt;
+    view.retries_left = batch.retries - job.retries_used;
+    view.via = batch.via;
+    view.batch = batch.id();
+    view.sweep = sweep_of(batch, id);
+    view.commit_at_submit = unless_empty(batch.commit_at_submit());
+    view.begins_at = job.begins_at;
+    view.slices_left = std::max(0, request.slices - job.slices_used - 1);
+    view.kept = job.is_kept;
     for (RawText& word : state.jobs.command_of(batch, id)) view.command.push_back(std::move(word.bytes));
     add_attempts(view, state, state.jobs.with_latest_use(job), batch);
-    if (batch.snapshot && reader.user == request.user && !reader.read_only) {
-        view.snapshot = batch.snapshot->digest;
-        view.checkout = batch.snapshot->top;
-        if (!job.attempts.empty()) view.workspace = job.attempts.back().workspace;
-    }
+    add_files(view, state, reader, job, batch);
+    if (batch.first_parent) view.parent = batch.parents_of(IdRange::only(id)).first;
     if (job.state == JobState::running) {
         view.stopping = job.attempts.back().stopping.has_value();
         view.worker_offline = !state.roster.is_connected(job.attempts.back().worker);
@@ -103,9 +119,8 @@ public:
         Job job = run;
         job.ids.first = id;
         const sched::Scheduler& scheduler = state_.scheduler();
-        const bool has_its_own_answer = job.state != JobState::queued || job.awaits_dependencies ||
-                                        scheduler.has_reservation(id) ||
-                                        scheduler.demand(state_.now()).seats.contains(id);
+        const bool has_its_own_answer =
+            !job.is_in_line() || scheduler.has_reservation(id) || scheduler.demand(state_.now()).seats.contains(id);
         if (has_its_own_answer) return core::explain_job(state_.jobs, job, batch);
         const auto [entry, is_new] = by_shape_.try_emplace(core::shape_of(job, batch));
         if (!is_new) return entry->second;
@@ -125,53 +140,10 @@ private:
 std::string batch_title(const core::State& state, const Batch& batch, JobId job) {
     const std::string name = batch.ids.size() == 1 ? fill_for_job(batch.name, batch, job) : batch.name;
     if (batch.command.empty()) return title_of(name, state.jobs.command_of(batch, job));
-    return title_of(name, batch.shell ? shell_command(batch.command) : batch.command);
-}
-
-bool is_selected(const core::State& state, const Batch& batch, const Selection& selection) {
-    if (!selection.user.empty() && selection.user != batch.request.user) return false;
-    if (selection.search.empty()) return true;
-    std::string text = batch.name + ' ' + batch.request.project + ' ' + batch_title(state, batch, batch.id());
-    for (const RawText& word : batch.command) text += ' ' + word.bytes;
-    for (const SweepAxis& axis : batch.sweep) {
-        for (const RawText& value : axis.values) text += ' ' + value.bytes;
-    }
-    text = lower(text);
-    return std::ranges::all_of(split(lower(selection.search), " "),
-                               [&](const std::string& word) { return text.find(word) != std::string::npos; });
-}
-
-// The selected ids of a batch, from `selection.from` on.
-IdRanges selected_ids(const Batch& batch, const Selection& selection) {
-    IdRanges parts;
-    for (const IdRange wanted : selection.ids.value_or(IdRanges{IdRange::all()})) {
-        const IdRange part = wanted.within(batch.ids).within({selection.from, last_possible_id});
-        if (part.size() > 0) parts.push_back(part);
-    }
-    return parts;
-}
-
-// Visits batches until `visit` says that the page is full. Returns the batch to go on from.
-std::optional<JobId> each_batch(const core::State& state, const Selection& selection, PageBudget& budget,
-                                const std::function<bool(const Batch&)>& visit) {
-    const auto since = selection.all || selection.ids ? std::nullopt : std::optional(state.now() - recent);
-    const JobId first = std::max(selection.from, selection.ids ? selection.ids->front().first : 1);
-    const auto ids = state.store().batches_from(first, since, batches_per_page + 1);
-    bool is_full = false;
-    for (size_t i = 0; i < ids.size(); ++i) {
-        if (selection.ids && ids[i] > selection.ids->back().last) break;
-        if (is_full || i == batches_per_page) return ids[i];
-        const auto batch = state.jobs.batch(ids[i]);
-        is_full = is_selected(state, *batch, selection) && visit(*batch);
-        budget.spend(*batch);
-        is_full = is_full || budget.is_spent();
-    }
-    return std::nullopt;
-}
-
-std::map<std::string, int64_t> tally_of(const core::State& state, const Batch& batch) {
-    const auto live = state.jobs.live_batches().find(batch.id());
-    return live == state.jobs.live_batches().end() ? batch.tally : core::by_name(live->second);
+    if (batch.ids.size() == 1 && batch.is_rerun) return title_of(name, state.jobs.command_of(batch, job));
+    std::vector<RawText> words = batch.command;
+    words.insert(words.end(), batch.appended.begin(), batch.appended.end());
+    return title_of(name, batch.shell ? shell_command(words) : words);
 }
 
 std::optional<Job> representative(const core::State& state, const Batch& batch,
@@ -183,7 +155,8 @@ std::optional<Job> representative(const core::State& state, const Batch& batch,
             if (auto found = state.store().jobs(ids, 1, {wanted}); !found.empty()) return std::move(found.front());
         }
     }
-    return state.jobs.find(batch.ids.last);
+    auto last = state.jobs.find(batch.ids.last);
+    return last || !batch.has_gaps ? last : state.store().jobs(batch.ids, 1).at(0);
 }
 
 std::optional<api::NotedJob> noted_job_of(const core::State& state, const Batch& batch, const Job& shown) {
@@ -196,13 +169,13 @@ std::optional<api::NotedJob> noted_job_of(const core::State& state, const Batch&
 
 std::optional<api::QueueRow> row_of(const core::State& state, const core::Caller& reader, const Batch& batch,
                                     const Selection& selection, Explainer& explainer, PageBudget& budget) {
-    auto tally = tally_of(state, batch);
+    auto tally = state.jobs.tally_of(batch);
     const auto is_present = [&](JobState wanted) { return tally.contains(code_of(wanted)); };
     if (!selection.states.empty() && std::ranges::none_of(selection.states, is_present)) return std::nullopt;
     const auto job = representative(state, batch, tally);
     if (!job) return std::nullopt;
     api::JobView view = view_of(state, reader, *job, job->id(), batch, explainer.explain(*job, job->id(), batch));
-    budget.spend(batch, *job, view.command);
+    budget.spend(batch, *job, view);
     return api::QueueRow{batch.ids.first,  batch.ids.last,
                          std::move(tally), batch_title(state, batch, job->id()),
                          std::move(view),  noted_job_of(state, batch, *job)};
@@ -225,13 +198,13 @@ std::vector<api::JobView> view_jobs(const core::State& state, const core::Caller
     Explainer explainer(state);
     PageBudget budget;
     bool is_full = false;
-    next = each_batch(state, selection, budget, [&](const Batch& batch) {
-        for (const IdRange ids : selected_ids(batch, selection)) {
+    next = each_selected(state, selection, budget, [&](const Batch& batch, const IdRanges& ranges) {
+        for (const IdRange ids : ranges) {
             for (const Job& run :
                  state.store().jobs(ids, is_full ? 0 : selection.limit - std::ssize(views), selection.states)) {
                 for (JobId id = run.ids.first; id <= run.ids.last && !is_full; ++id) {
                     views.push_back(view_of(state, reader, run, id, batch, explainer.explain(run, id, batch)));
-                    budget.spend(batch, run, views.back().command);
+                    budget.spend(batch, run, views.back());
                     is_full = std::ssize(views) == selection.limit || budget.is_spent();
                 }
             }
@@ -244,18 +217,38 @@ std::vector<api::JobView> view_jobs(const core::State& state, const core::Caller
 
 api::QueueView view_queue(const core::State& state, const core::Caller& reader, const Selection& selection) {
     api::QueueView queue{.shared = state.config().policy.shared};
+    const Time since = state.now() - selection.since;
+    queue.hides_older =
+        !selection.all && state.store().has_ended_batches_beyond(since, selection.is_plain() ? recent_rows : INT64_MAX);
     Explainer explainer(state);
     PageBudget budget;
+    const auto is_full = [&] { return std::ssize(queue.rows) >= selection.limit || budget.is_spent(); };
     const auto add = [&](const Batch& batch) {
         if (auto row = row_of(state, reader, batch, selection, explainer, budget))
             queue.rows.push_back(std::move(*row));
-        return std::ssize(queue.rows) >= selection.limit || budget.is_spent();
+        return is_full();
+    };
+    std::optional<JobId> first_left_out;
+    const auto add_selected = [&](const Batch& batch, const IdRanges& ranges) {
+        if (count_ids(ranges) == batch.ids.size()) return add(batch);
+        for (const IdRange ids : ranges) {
+            for (JobId id = ids.first; id <= ids.last && !first_left_out; ++id) {
+                const auto found = state.store().jobs(IdRange::only(id), 1, selection.states);
+                if (found.empty()) continue;
+                queue.rows.push_back(
+                    api::row_of(view_of(state, reader, found[0], id, batch, explainer.explain(found[0], id, batch))));
+                budget.spend(batch, found[0], queue.rows.back().job);
+                if (is_full()) first_left_out = id + 1;
+            }
+        }
+        return is_full();
     };
     if (!selection.is_plain()) {
-        queue.next = each_batch(state, selection, budget, add);
+        queue.next = each_selected(state, selection, budget, add_selected);
+        if (first_left_out) queue.next = first_left_out;
         return queue;
     }
-    const auto ended = state.store().latest_ended_batches(state.now() - recent, recent_rows);
+    const auto ended = state.store().latest_ended_batches(since, recent_rows);
     std::set<JobId> ids(ended.begin(), ended.end());
     auto live = state.jobs.live_batches().lower_bound(selection.from);
     for (int64_t n = 0; live != state.jobs.live_batches().end() && n <= selection.limit; ++live, ++n)
@@ -286,7 +279,8 @@ api::Progress view_progress(const core::State& state, const IdRanges& ids) {
     for (const IdRange range : ids) {
         const auto failed = state.store().jobs(range, 1, {JobState::failed, JobState::cancelled});
         if (failed.empty()) continue;
-        progress.unsuccessful += range.size() - state.store().tally(range)[code_of(JobState::succeeded)];
+        auto tally = state.store().tally(range);
+        progress.unsuccessful += tally[code_of(JobState::failed)] + tally[code_of(JobState::cancelled)];
         if (progress.exit_code) continue;
         progress.exit_code = exit_status_of(failed[0]);
         progress.message =

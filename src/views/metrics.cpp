@@ -105,9 +105,17 @@ void add_jobs(std::string& text, const core::State& state) {
 
     Ready ready = ready_jobs(state);
     const auto unapproved = static_cast<double>(count_awaiting_approval(state));
-    ready.by_reason[label("reason", "dependency")] += queued - ready.count;
+    double early = 0;
+    const auto held_for_failures = static_cast<double>(state.jobs.count_held_for_failures());
+    for (const auto& [time, ids] : state.jobs.begin_times()) {
+        const Job job = state.jobs.get(ids.first);
+        if (job.state == JobState::queued && !job.awaits_dependencies) early += static_cast<double>(ids.size());
+    }
+    ready.by_reason[label("reason", "begin")] += early;
+    ready.by_reason[label("reason", "max_failures")] += held_for_failures;
+    ready.by_reason[label("reason", "dependency")] += queued - ready.count - early;
     ready.by_reason[label("reason", "approval")] += unapproved;
-    ready.by_reason[label("reason", "hold")] += held - unapproved;
+    ready.by_reason[label("reason", "hold")] += held - unapproved - held_for_failures;
     add(text, "jobs_waiting", "Queued and held jobs, by the scheduler's reason.", ready.by_reason);
     add(text, "wait_longest_seconds", "The longest wait so far among queued jobs that depend on no other.",
         {{"", ready.longest_wait}});

@@ -7,9 +7,11 @@ Agent::Agent(api::Hello introduction, Runner& runner)
     introduction_.protocol = api::protocol_version;
     introduction_.version = BERTH_VERSION;
     introduction_.spec.abilities = own_abilities();
-    const Runner::Listener listener{std::bind_front(&Agent::on_started, this), std::bind_front(&Agent::on_ended, this),
-                                    [this](const api::InputTaken& taken) { tell({.input_taken = taken}); },
-                                    std::bind_front(&Agent::on_vacated, this)};
+    const Runner::Listener listener{
+        std::bind_front(&Agent::on_started, this), std::bind_front(&Agent::on_ended, this),
+        [this](const api::InputTaken& taken) { tell({.input_taken = taken}); },
+        [this](const api::NewResults& results) { tell({.results = held_.at(results.id).results = results}); },
+        std::bind_front(&Agent::on_vacated, this)};
     for (const auto& [id, claim] : runner_.recover(listener)) hold(id, claim);
 }
 
@@ -40,6 +42,7 @@ void Agent::receive(const api::ToWorker& message) {
     if (message.welcome) welcome(*message.welcome);
     if (message.launch) launch(*message.launch);
     if (message.stop && held_.contains(message.stop->id)) runner_.stop(*message.stop);
+    if (message.time_limit) runner_.set_time_limit(*message.time_limit);
     if (message.receipt) take_receipt(*message.receipt);
     if (message.input) runner_.feed(*message.input);
     if (message.cards_wanted && std::exchange(cards_are_wanted_, *message.cards_wanted) != *message.cards_wanted)
@@ -63,6 +66,7 @@ void Agent::welcome(const api::Welcome& welcome) {
         held.end_sent = false;
         held.receipt.reset();
         if (held.started && !held.ended) tell({.started = held.started});
+        if (held.results && !held.ended) tell({.results = held.results});
         if (held.outcome_ahead && !held.ended) tell({.vacated = id, .outcome_ahead = held.outcome_ahead});
     }
     flush();
@@ -94,7 +98,8 @@ void Agent::on_vacated(const api::Ended& ended) {
     Held& held = held_.at(ended.id);
     held.outcome_ahead = ended.outcome;
     if (!held.claim.cards.empty()) on_cards_freed();
-    if (welcomed_) tell({.vacated = ended.id, .outcome_ahead = ended.outcome});
+    held.results = {ended.id, ended.results};
+    if (welcomed_) tell({.vacated = ended.id, .outcome_ahead = ended.outcome, .results = held.results});
 }
 
 void Agent::on_ended(const api::Ended& ended) {

@@ -47,6 +47,7 @@ private:
     struct Held {
         Claim claim;
         std::optional<api::Started> started;
+        std::optional<api::NewResults> results;
         std::optional<api::Ended> ended;
         std::optional<Outcome> outcome_ahead;
         bool vacancy_sent = false;

@@ -16,6 +16,7 @@
 #include "os/users.h"
 #include "snapshot/cache.h"
 #include "snapshot/workspace.h"
+#include "transfer/directory_sink.h"
 #include "worker/login_environment.h"
 
 namespace berth::worker {
@@ -35,13 +36,6 @@ std::pair<pid_t, os::Fd> spawn_file_helper(const api::FileTask& task, const os::
     return {pid, std::move(ours)};
 }
 
-std::optional<os::Account> account_to_become(const std::string& user) {
-    if (user.empty()) return std::nullopt;
-    auto account = os::find_account(user);
-    if (!account) fail(Fault::forbidden, "it has no user named {}", user);
-    return account->uid == geteuid() ? std::nullopt : account;
-}
-
 void unpack_with_cache(const Workspace& workspace, Bytes cache_size, transfer::Wire& wire) {
     snapshot::Cache cache(snapshot::Layout(workspace.path.bytes).cache());
     snapshot::Receiver receiver(wire, cache_size > 0 ? &cache : nullptr);
@@ -59,10 +53,22 @@ void offer_files(const api::FileOffer& offer, transfer::Wire& wire) {
     transfer::send_files(wire, files);
 }
 
+void fetch_files(const api::Fetch& fetch, transfer::Wire& wire) {
+    std::string first_trouble;
+    const auto note_trouble = [&](const os::Path& /*path*/, transfer::Arrival /*arrival*/, const std::string& cause) {
+        if (first_trouble.empty()) first_trouble = cause;
+    };
+    os::make_directory(fetch.directory.bytes);
+    transfer::DirectorySink sink(fetch.directory.bytes, [](const os::Path&) { return true; }, note_trouble);
+    transfer::receive_files(wire, sink);
+    wire.confirm();
+    if (fetch.must_be_whole && !first_trouble.empty())
+        fail(Fault::not_found, "its parent's checkpoints cannot be fetched whole: {}", first_trouble);
+}
+
 void carry_out(const api::FileTask& task, transfer::Wire& wire, TaskResult& result) {
-    const auto account = account_to_become(task.user);
-    if (task.unpack) {
-        const os::Path directory = snapshot::Layout(task.unpack->path.bytes).user;
+    const auto account = os::account_to_become(task.user);
+    if (const os::Path directory = task.own_directory.bytes; !directory.empty()) {
         os::make_directory(directory.parent_path(), geteuid() == 0 ? 0711 : 0700);
         os::make_directory_for(account, directory);
     }
@@ -71,9 +77,10 @@ void carry_out(const api::FileTask& task, transfer::Wire& wire, TaskResult& resu
     if (task.unpack) unpack_with_cache(*task.unpack, task.cache_size, wire);
     if (task.reads_login) result.environment = os::entries_of(login_environment(!account));
     if (task.offer) offer_files(*task.offer, wire);
-    if (!task.remove_workspace) return;
-    snapshot::remove_workspace(task.remove_workspace->bytes);
-    wire.confirm();
+    if (task.fetch) fetch_files(*task.fetch, wire);
+    if (task.remove_workspace) snapshot::remove_workspace(task.remove_workspace->bytes);
+    if (task.remove_directory) os::remove_quietly(task.remove_directory->bytes);
+    if (task.remove_workspace || task.remove_directory) wire.confirm();
 }
 
 }  // namespace

@@ -28,8 +28,9 @@ void Handovers::start_helpers() {
     for (auto& [path, directory] : directories_) {
         if (directory.helper || under_way[directory.task.user]++ >= most_handovers_at_once) continue;
         try {
-            const api::Handover handover{directory.waiting.back(), directory.task.offer.value().set};
-            if (const os::Fd stream = open_stream_ ? open_stream_({.handover = handover}) : os::Fd()) {
+            const api::StreamToServer purpose{.launch = directory.waiting.back(),
+                                              .handover = directory.task.offer.value().set};
+            if (const os::Fd stream = open_stream_ ? open_stream_(purpose) : os::Fd()) {
                 directory.helper = std::make_unique<FileHelper>(loop_, directory.task, stream,
                                                                 std::bind_front(&Handovers::finish, this, path));
                 directory.served = std::exchange(directory.waiting, {});

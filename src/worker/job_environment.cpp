@@ -3,6 +3,7 @@
 #include "api/variables.h"
 #include "gpu/mask.h"
 #include "keeper/messages.h"
+#include "model/results.h"
 #include "pool/slurm_variables.h"
 
 namespace berth::worker {
@@ -141,6 +142,7 @@ os::Environment added_environment(const api::Launch& launch, const Place& place,
     environment["BERTH_INDEX"] = std::to_string(launch.index);
     environment["BERTH_PORT"] = std::to_string(allotment.port);
     environment["BERTH_CHECKPOINT_DIR"] = allotment.checkpoint_directory;
+    environment["BERTH_RESULTS"] = allotment.checkpoint_directory + '/' + results_file;
     if (launch.workspace) environment["BERTH_WORKSPACE"] = launch.workspace->path.bytes;
     environment[keeper::marker_variable] = allotment.marker;
     return environment;

@@ -168,13 +168,14 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
             .oom_adjustment = oom_adjustment_for(launch.claim),
             .umask = launch.context.umask,
             .limits = launch.context.limits.empty() ? os::limits_before_raising() : launch.context.limits,
-            .time = launch.time,
+            .time = running.time_limit ? running.time_limit->time : launch.time,
             .terminal = launch.context.terminal,
             .has_own_checkpoints = !running.record.checkpoint_directory.bytes.starts_with(launch.checkpoint_root.bytes),
             .in_git_checkout = launch.in_git_checkout,
             .named_files = launch.context.named_files,
             .workspace = launch.workspace,
-            .stops_on_sigterm = !place_.spec.pool.empty()};
+            .stops_on_sigterm = !place_.spec.pool.empty(),
+            .output = launch.output};
 }
 
 // The keeper makes the directory itself.
@@ -227,6 +228,7 @@ void KeeperRunner::watch(LaunchId id) {
 void KeeperRunner::on_report(LaunchId id, const keeper::Report& report) {
     Running& running = launches_.at(id);
     if (report.started) listener_.on_started(*report.started);
+    if (report.results) listener_.on_results(*report.results);
     if (report.input_taken) listener_.on_input_taken(*report.input_taken);
     if (!report.ended && !report.already_launched) return;
     if (auto keeper = std::move(running.keeper); keeper->pid() > 0 && !report.retiring) rest(std::move(keeper));
@@ -248,7 +250,8 @@ void KeeperRunner::follow_marker(LaunchId id) {
         running.keeper = KeeperLink::adopt(loop_, spool_.keeper_socket(running.record.keeper));
         if (running.keeper) {
             watch(id);
-            if (running.stop) running.keeper->send({.stop = running.stop});
+            if (running.stop || running.time_limit)
+                running.keeper->send({.stop = running.stop, .time_limit = running.time_limit});
             return;
         }
         unlink(spool_.keeper_socket(running.record.keeper).c_str());
@@ -278,6 +281,13 @@ void KeeperRunner::stop(const api::Stop& stop) {
     if (launch == launches_.end()) return;
     launch->second.stop = stop;
     if (launch->second.keeper) launch->second.keeper->send({.stop = stop});
+}
+
+void KeeperRunner::set_time_limit(const api::TimeLimit& limit) {
+    const auto launch = launches_.find(limit.id);
+    if (launch == launches_.end()) return;
+    launch->second.time_limit = limit;
+    if (launch->second.keeper) launch->second.keeper->send({.time_limit = limit});
 }
 
 void KeeperRunner::feed(const api::InputPiece& piece) {

@@ -25,6 +25,7 @@ public:
     std::vector<api::HeldLaunch> recover(Listener listener) override;
     void launch(const api::Launch& launch) override;
     void stop(const api::Stop& stop) override;
+    void set_time_limit(const api::TimeLimit& limit) override;
     void feed(const api::InputPiece& piece) override;
     void forget(const api::Receipt& receipt) override;
     Bytes log_size(LaunchId id, api::Stream stream) const override;
@@ -32,6 +33,7 @@ public:
 
     std::vector<gpu::RunningJob> running_jobs() const;
     os::Path log_of(LaunchId id) const { return log_path_(id, api::Stream::out); }
+    os::Path checkpoint_directory_for(const api::Launch& launch) const;
     const OomSteering& oom_steering() const { return oom_steering_; }
 
     std::function<void()> on_launch = [] {};
@@ -42,7 +44,8 @@ private:
         keeper::LaunchRecord record;
         std::unique_ptr<KeeperLink> keeper;
         std::optional<api::Stop> stop;
-        std::string logged_in;  // the user whose login it holds
+        std::optional<api::TimeLimit> time_limit;  // if it has changed since the launch
+        std::string logged_in;                     // the user whose login it holds
         bool ended = false;
     };
 
@@ -50,7 +53,6 @@ private:
     void hand_to_keeper(const api::Launch& launch);
     std::optional<int> oom_adjustment_for(const Claim& claim) const;
     keeper::Assignment assign(const api::Launch& launch, Running& running);
-    os::Path checkpoint_directory_for(const api::Launch& launch) const;
     int free_port();
     std::unique_ptr<KeeperLink> take_keeper();
     void rest(std::unique_ptr<KeeperLink> keeper);

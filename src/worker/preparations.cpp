@@ -23,28 +23,30 @@ Outcome outcome_of_failed(const TaskResult& result) {
 
 }  // namespace
 
-void Preparations::add(const api::Launch& launch) {
-    std::erase_if(batches_, [now = std::chrono::steady_clock::now()](const auto& entry) {
+void Preparations::add(const api::Launch& launch, Step step) {
+    const auto now = std::chrono::steady_clock::now();
+    std::erase_if(preparations_, [&](const auto& entry) {
         return entry.second.is_ready && now - entry.second.used_at > preparation_lifetime;
     });
-    Preparation& preparation = batches_[launch.batch];
+    Preparation& preparation = preparations_[step.serves_the_batch ? Key{launch.batch} : launch.id];
     preparation.was_reused = preparation.is_ready;
-    if (preparation.is_ready) return release(launch, preparation);
+    preparation.used_at = now;
+    if (preparation.is_ready) return release(launch, step, preparation.login);
+    preparation.step = std::move(step);
     preparation.waiting.push_back(launch);
     start_helpers();
 }
 
-void Preparations::release(api::Launch launch, Preparation& preparation) const {
-    preparation.used_at = std::chrono::steady_clock::now();
-    if (launch.worker_env) launch.context.environment = preparation.login;
-    handlers_.on_ready(launch);
+void Preparations::release(api::Launch launch, const Step& step, const std::vector<RawText>& login) const {
+    if (step.task.reads_login) launch.context.environment = login;
+    handlers_.on_ready(std::move(launch));
 }
 
 bool Preparations::withdraw(LaunchId id) {
-    for (auto& [batch, preparation] : batches_) {
+    for (auto& [key, preparation] : preparations_) {
         if (std::erase_if(preparation.waiting, [&](const api::Launch& launch) { return launch.id == id; }) == 0)
             continue;
-        if (preparation.waiting.empty()) batches_.erase(JobId{batch});
+        if (preparation.waiting.empty()) preparations_.erase(Key(key));
         start_helpers();
         return true;
     }
@@ -52,48 +54,46 @@ bool Preparations::withdraw(LaunchId id) {
 }
 
 bool Preparations::forget_if_reused(JobId batch) {
-    const auto found = batches_.find(batch);
-    if (found == batches_.end() || !found->second.is_ready) return true;  // a sibling's refusal has just done it
-    return batches_.extract(found).mapped().was_reused;
+    const auto found = preparations_.find({batch});
+    if (found == preparations_.end() || !found->second.is_ready) return true;  // a sibling's refusal has just done it
+    return preparations_.extract(found).mapped().was_reused;
 }
 
 void Preparations::start_helpers() {
     std::map<std::string, int> under_way;
-    for (const auto& [batch, preparation] : batches_) {
-        if (preparation.helper) ++under_way[preparation.waiting.back().user];
-    }
-    for (auto& [batch, preparation] : batches_) {
+    for (const auto& [key, preparation] : preparations_)
+        under_way[preparation.step.task.user] += preparation.helper ? 1 : 0;
+    for (auto& [key, preparation] : preparations_) {
+        const Step& step = preparation.step;
         if (preparation.waiting.empty() || preparation.helper) continue;
-        if (under_way[preparation.waiting.back().user]++ >= most_preparations_at_once) continue;
-        const api::Launch& launch = preparation.waiting.back();
-        const auto on_done = std::bind_front(&Preparations::finish, this, batch);
+        if (under_way[step.task.user]++ >= most_preparations_at_once) continue;
+        const auto on_done = std::bind_front(&Preparations::finish, this, key);
         try {
-            const os::Fd stream =
-                launch.workspace && open_stream_ ? open_stream_({.snapshot_for = launch.id}) : os::Fd();
-            if (launch.workspace && !stream) return next_try_.start(pause_between_tries, [this] { start_helpers(); });
-            const api::FileTask task{launch.user, launch.workspace, cache_size_, launch.worker_env};
-            preparation.helper = std::make_unique<FileHelper>(loop_, task, stream, on_done);
+            const api::StreamToServer purpose{preparation.waiting.back().id, step.download};
+            const os::Fd stream = step.download && open_stream_ ? open_stream_(purpose) : os::Fd();
+            if (step.download && !stream) return next_try_.start(pause_between_tries, [this] { start_helpers(); });
+            preparation.helper = std::make_unique<FileHelper>(loop_, step.task, stream, on_done);
         } catch (const Error& error) {
             loop_.post(lifetime_.guard([on_done, error] { on_done(TaskResult{Fault::system, error.what()}); }));
         }
     }
 }
 
-void Preparations::finish(JobId batch, TaskResult result) {
-    const auto found = batches_.find(batch);
-    if (found == batches_.end() || found->second.is_ready) return;
+void Preparations::finish(Key key, const TaskResult& result) {
+    const auto found = preparations_.find(key);
+    if (found == preparations_.end() || found->second.is_ready) return;
     Preparation& preparation = found->second;
     preparation.helper.reset();
     if (result.fault == Fault::unavailable) return next_try_.start(pause_between_tries, [this] { start_helpers(); });
-    const std::vector<api::Launch> launches = std::exchange(preparation.waiting, {});
-    if (result.fault) {
-        batches_.erase(found);
-        for (const api::Launch& launch : launches) handlers_.on_failed({launch.id, outcome_of_failed(result)});
-    } else {
-        preparation.is_ready = true;
-        preparation.login = std::move(result.environment);
-        for (const api::Launch& launch : launches) release(launch, preparation);
-    }
+    const Step step = preparation.step;
+    std::vector<api::Launch> launches = std::exchange(preparation.waiting, {});
+    preparation.is_ready = true;
+    preparation.login = result.environment;
+    preparation.used_at = std::chrono::steady_clock::now();
+    if (result.fault || !step.serves_the_batch) preparations_.erase(found);
+    for (api::Launch& launch : launches)
+        result.fault ? handlers_.on_failed({launch.id, outcome_of_failed(result)})
+                     : release(std::move(launch), step, result.environment);
     start_helpers();
 }
 

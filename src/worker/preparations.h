@@ -7,19 +7,24 @@
 
 namespace berth::worker {
 
-// Holds launches back until their workspace is unpacked and their user's login environment is read. That is done once
-// for all the launches of a batch, and goes on after a broken link.
+// Holds launches back until a helper has done a task for them, such as unpacking their workspace. It tries again after
+// a broken link.
 class Preparations {
 public:
+    struct Step {
+        api::FileTask task;
+        std::optional<api::Download> download;  // what the task needs from the server
+        bool serves_the_batch = false;          // so it is done once for the launches that come in a row
+    };
     struct Handlers {
-        std::function<void(const api::Launch&)> on_ready;
+        std::function<void(api::Launch)> on_ready;
         std::function<void(const api::Ended&)> on_failed;  // never from within a call
     };
 
-    Preparations(net::Loop& loop, const OpenStream& open_stream, Bytes cache_size, Handlers handlers)
-        : loop_(loop), open_stream_(open_stream), cache_size_(cache_size), handlers_(std::move(handlers)) {}
+    Preparations(net::Loop& loop, const OpenStream& open_stream, Handlers handlers)
+        : loop_(loop), open_stream_(open_stream), handlers_(std::move(handlers)) {}
 
-    void add(const api::Launch& launch);
+    void add(const api::Launch& launch, Step step);
     // False if the launch does not wait here.
     bool withdraw(LaunchId id);
     // For a launch that did not find its directory. True if that may be because the workspace was removed since it was
@@ -27,7 +32,9 @@ public:
     bool forget_if_reused(JobId batch);
 
 private:
+    using Key = LaunchId;  // for a batch, its id and 0
     struct Preparation {
+        Step step;
         std::vector<api::Launch> waiting;
         std::unique_ptr<FileHelper> helper;
         bool is_ready = false;
@@ -37,14 +44,13 @@ private:
     };
 
     void start_helpers();
-    void finish(JobId batch, TaskResult result);
-    void release(api::Launch launch, Preparation& preparation) const;
+    void finish(Key key, const TaskResult& result);
+    void release(api::Launch launch, const Step& step, const std::vector<RawText>& login) const;
 
     net::Loop& loop_;
     const OpenStream& open_stream_;
-    Bytes cache_size_;
     Handlers handlers_;
-    std::map<JobId, Preparation> batches_;
+    std::map<Key, Preparation> preparations_;
     net::Timer next_try_{loop_};
     net::Lifetime lifetime_;
 };

@@ -33,6 +33,8 @@ int serve_as_rented_worker(const RentedStart& start) {
     const os::Environment after_setup = os::own_environment();
     Equipment equipment = rented_equipment(pool, grant, pool.name + "-" + number);
     equipment.place.environment = after_setup;
+    equipment.place.spec.allocation = os::variable("SLURM_JOB_ID");
+    equipment.place.spec.node = os::lookup(after_setup, "SLURMD_NODENAME").value_or(equipment.place.spec.host);
     equipment.place.spec.why_no_cgroups = "it runs in an allocation";
     equipment.place.before_setup = os::environment_from_listing(os::read_file(scratch / "environment").value_or(""));
     equipment.place.spec.workspaces = {scratch / "workspaces"};

@@ -15,6 +15,7 @@ public:
         std::function<void(const api::Started&)> on_started;
         std::function<void(const api::Ended&)> on_ended;  // once a launch's last process is gone
         std::function<void(const api::InputTaken&)> on_input_taken;
+        std::function<void(const api::NewResults&)> on_results;
         std::function<void(const api::Ended&)> on_vacated;  // the same, if `on_ended` has to wait for its files
     };
 
@@ -25,6 +26,7 @@ public:
 
     virtual void launch(const api::Launch& launch) = 0;
     virtual void stop(const api::Stop& stop) = 0;
+    virtual void set_time_limit(const api::TimeLimit& limit) = 0;
     virtual void feed(const api::InputPiece& piece) = 0;
 
     // Drops the records of an ended launch.

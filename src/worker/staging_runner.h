@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "worker/handovers.h"
 #include "worker/keeper_runner.h"
 #include "worker/preparations.h"
@@ -10,13 +12,14 @@ namespace berth::worker {
 // disk: a launch that has not reached a keeper has no marker, so the server sends it again to a restarted worker.
 class StagingRunner : public Runner {
 public:
-    StagingRunner(net::Loop& loop, KeeperRunner& keepers, bool is_rented, Bytes cache_size);
+    StagingRunner(net::Loop& loop, KeeperRunner& keepers, const WorkerSpec& spec, Bytes cache_size);
 
     std::vector<api::HeldLaunch> recover(Listener listener) override;
     void launch(const api::Launch& launch) override;
     void stop(const api::Stop& stop) override;
+    void set_time_limit(const api::TimeLimit& limit) override;
     void feed(const api::InputPiece& piece) override { keepers_.feed(piece); }
-    void forget(const api::Receipt& receipt) override { keepers_.forget(receipt); }
+    void forget(const api::Receipt& receipt) override;
     Bytes log_size(LaunchId id, api::Stream stream) const override { return keepers_.log_size(id, stream); }
     api::LogPart read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const override {
         return keepers_.read_log(id, stream, offset, count);
@@ -29,14 +32,20 @@ private:
         JobId batch = 0;
         std::string user;
         std::optional<Workspace> workspace;
+        std::deque<Preparations::Step> steps;  // that have yet to begin
+        std::optional<Duration> time_limit;
+        RawText copy_of_parent;
     };
 
-    void hand_to_keeper(const api::Launch& launch);
+    bool can_see(const api::CheckpointSource& source) const;
+    void plan_checkpoints(api::Launch& launch, Staged& staged) const;
+    void take_next_step(api::Launch launch);
     void on_ended(api::Ended ended);
 
     net::Loop& loop_;
     KeeperRunner& keepers_;
-    bool is_rented_;
+    const WorkerSpec& spec_;
+    Bytes cache_size_;
     Listener listener_;
     std::map<LaunchId, Staged> staged_;
     Preparations preparations_;

@@ -62,7 +62,7 @@ Worker::Worker(net::Loop& loop, Equipment equipment, const os::Path& spool, cons
       spool_(spool),
       runner_(loop, spool_, equipment_.place, log_path ? std::move(log_path) : std::bind_front(&Spool::log, &spool_),
               checkpoints, equipment_.scope),
-      staging_(loop, runner_, !equipment_.place.spec.pool.empty(), equipment_.snapshot_cache),
+      staging_(loop, runner_, equipment_.place.spec, equipment_.snapshot_cache),
       agent_(introduction(), staging_),
       meter_(loop, runner_, [this](std::vector<JobUse> jobs) { agent_.report_use({.jobs = std::move(jobs)}); }),
       next_sample_(loop),

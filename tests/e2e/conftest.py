@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from clock import FakeClock
 from driver import Driver
 from fleet import Fleet
 from harness import Berth
@@ -26,6 +27,13 @@ def berth(scratch):
     instance = Berth(scratch / "head")
     yield instance
     instance.close()
+
+
+@pytest.fixture
+def clock(berth):
+    yield FakeClock(berth)
+    # libfaketime also shifts steady timers that are already due, so such a server may never finish stopping.
+    berth.kill_server()
 
 
 @pytest.fixture

@@ -18,6 +18,12 @@ def address_of(token):
     return host, int(port)
 
 
+def without(*directories):
+    """A prefix for a command, which then finds those directories empty."""
+    mounts = "".join(f"mount -t tmpfs none {directory}; " for directory in directories)
+    return ["unshare", "--mount", "sh", "-ec", mounts + 'exec "$@"', "sh"]
+
+
 class Proxy:
     """Forwards TCP on loopback. While it is cut nothing passes and nothing is closed, as on a dead link."""
 

@@ -29,8 +29,10 @@ def eventually(condition, timeout=PATIENCE):
 
 
 def is_alive(pid):
+    """A process shows as a zombie once its first thread has gone, while the others may still hold its sockets and locks."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
+        fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return fields[0] != "Z" or int(fields[17]) > 1
     except OSError:
         return False
 

@@ -1,6 +1,7 @@
 """The README's examples run, and the reference pages match the product."""
 import re
 import subprocess
+import textwrap
 
 import pytest
 
@@ -14,17 +15,20 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_readmes_examples_run(berth):
     berth.configure(machine(2))
     (berth.dir / "python").symlink_to("/usr/bin/python3")
-    (berth.dir / "train.py").write_text("import sys\nprint('trained', *sys.argv[1:])\n")
+    (berth.dir / "train.py").write_text("import json, os, sys\nloss = {'0.01 2': 0.212, '0.01 1': 0.247}.get(' '.join(sys.argv[2::2]), 1)\n"
+                                        "json.dump({'loss': loss}, open(os.environ['BERTH_RESULTS'], 'w'))\n")
     examples = re.findall(r"^    (berth .*)", README, re.MULTILINE)
     assert examples[0].startswith("berth run --vram 10G -- python train.py")
     env = {**berth.env, "PATH": f"{berth.dir}:{berth.env['PATH']}"}
     result = subprocess.run(["bash", "-ec", "\n".join(examples)], cwd=berth.dir, env=env, capture_output=True, text=True)
-    assert result.returncode == 0 and "trained --lr 0.01 --seed 3" in result.stdout, result.stderr
+    table = textwrap.dedent(re.search(r"^(    id  state.*?)    \.\.\.", README, re.MULTILINE | re.DOTALL)[1])
+    assert result.returncode == 0 and table in result.stdout, result.stderr
 
 
 def test_the_demo_runs_a_sweep(berth):
     result = subprocess.run([ROOT / "examples/demo", BINARY], env=berth.env, capture_output=True, text=True)
     assert result.returncode == 0 and "12 succeeded" in result.stdout, result.stderr
+    assert re.search(r"NaN\n.*berth show \d+\n.*--lr 0.1 ", result.stdout, re.DOTALL), result.stdout
 
 
 def test_the_command_reference_is_current():

@@ -119,7 +119,7 @@ def test_a_sweep_fills_its_placeholders_literally(berth):
     assert berth("logs", "1-4").stdout.splitlines() == [
         "0:0.1 {other} {1} 1 0", "1:0.1 {other} {2} 2 1", "2:{i} {other} {1} 1 2", "3:{i} {other} {2} 2 3"]
     assert berth.show(4)["name"] == "run-2"
-    assert [len(berth.json("ls", "--search", words)) for words in ("ECHO 0.1", "echo 0.2")] == [4, 0]
+    assert [len(berth.json("ls", "--search", words)) for words in ("ECHO 0.1", "echo 0.2")] == [2, 0]
     assert len(berth("ls").stdout.splitlines()) == 2 and len(berth.json("ls")) == 4
 
 

@@ -38,7 +38,7 @@ def agent(request, berth):
 
 def test_it_lists_its_tools_and_none_approves(agent):
     tools = {tool["name"]: tool for tool in agent.ask()["tools"]}
-    assert set(tools) == {"submit", "dry_run", "list", "show", "why", "logs", "wait", "cancel", "gpus"}
+    assert set(tools) == {"submit", "dry_run", "list", "show", "why", "logs", "wait", "results", "cancel", "gpus"}
     assert {name for name, tool in tools.items() if not tool["annotations"]["readOnlyHint"]} == {"submit", "cancel"}
     assert {"command", "vram", "gpu_model"} <= set(tools["submit"]["inputSchema"]["properties"])
     assert agent.ask(name="approve", arguments={"ids": "1"}) == {"code": -32602}

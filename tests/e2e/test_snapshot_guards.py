@@ -110,7 +110,7 @@ def test_a_pull_takes_no_name_that_leads_out(berth, scratch):
     berth.configure(machine(0))
     berth("run", "--snapshot", "true", cwd=Checkout(scratch / "project", {}).top)
     to = scratch / "deep/down/to"
-    bad = ["../x", "a/../../x", f"{scratch}/deep/x", "", "a//b", "..\0/x", "sub/.git/hooks/pre-commit", ".GIT"]
+    bad = ["../x", "a/../../y", f"{scratch}/deep/z", "", "a//b", "..\0/x", "sub/.git/hooks/pre-commit", ".GIT"]
     with server_that_offers(berth, [*bad, "good"]):
         results = json.loads(berth("pull", 1, "--to", to, "--force", "--json", code=1).stdout)
     assert [file["result"] for file in results] == ["failed"] * len(bad) + ["copied"]

@@ -82,32 +82,23 @@ def test_a_database_whose_lock_was_lost_is_opened_again(berth):
 
 
 @pytest.mark.parametrize("while_stopped", [False, True])
-def test_a_clock_that_jumps_ahead_prunes_nothing_and_time_that_really_passes_does(berth, while_stopped):
-    offset = berth.dir / "offset"
-    faked = {"LD_PRELOAD": str(next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))), "FAKETIME_NO_CACHE": "1",
-             "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
-
-    def set_clock(days):
-        offset.with_suffix(".new").write_text(f"+{days}d")
-        offset.with_suffix(".new").replace(offset)
-
+def test_a_clock_that_jumps_ahead_prunes_nothing_and_time_that_really_passes_does(berth, clock, while_stopped):
     def let_the_server_look():
         berth("server", "reload")
         berth("run", "true")
 
-    set_clock(0)
-    berth.start(env=faked)
+    berth.start(env=clock.env)
     berth("run", "echo", "kept")
     if while_stopped:
         berth("server", "stop")
-    set_clock(100)
-    berth.start(env=faked)
+    clock.set("+100d")
+    berth.start(env=clock.env)
     for day in range(100, 189, 2):
-        set_clock(day)
+        clock.set(f"+{day}d")
         let_the_server_look()
     assert berth("logs", 1).stdout == "kept\n" and berth.json("events")[0]["seq"] == 1
     for day in (190, 192):
-        set_clock(day)
+        clock.set(f"+{day}d")
         let_the_server_look()
     eventually(lambda: berth("logs", 1, code=None).returncode == 1)
 

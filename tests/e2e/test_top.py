@@ -113,3 +113,14 @@ def test_escape_sequences_in_a_name_or_a_log_stay_text(berth, top):
 
 def test_it_needs_a_terminal(berth):
     assert "needs a terminal" in berth("top", code=1).stderr
+
+
+def test_it_retries_and_shows_its_keys(berth, top):
+    berth("run", "sh", "-c", 'test "$BERTH_ATTEMPT" = 2', code=1)
+    top.shows("failed")
+    top.press("?")
+    top.shows("retry what failed")
+    top.press("x", "t")
+    top.shows("Retry job 1?")
+    top.press("y")
+    berth.await_state(1, "succeeded")

@@ -8,7 +8,7 @@ import pytest
 
 from accounts import needs_root
 from checkout import Checkout, files_in
-from fleet import Proxy, address_of, with_address
+from fleet import Proxy, address_of, with_address, without
 from harness import BINARY, MIB, Berth, eventually, kill_and_wait, resident_bytes
 from slurm import SERVER, pool
 
@@ -19,12 +19,6 @@ cat noise* | sha256sum
 mkdir outputs; cat noise* > outputs/model; echo "$GREETING ${{LAPTOP_SECRET-}}" > outputs/greeting
 echo weights > "$BERTH_CHECKPOINT_DIR/last.pt"
 """
-
-
-def without(*directories):
-    """A prefix for a command, which then finds those directories empty."""
-    mounts = "".join(f"mount -t tmpfs none {directory}; " for directory in directories)
-    return ["unshare", "--mount", "sh", "-ec", mounts + 'exec "$@"', "sh"]
 
 
 def make_laptop(server, scratch, *hidden):

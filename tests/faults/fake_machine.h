@@ -38,6 +38,7 @@ public:
         if (processes.contains(stop.id)) processes.at(stop.id).stop = stop.cause;
     }
 
+    void set_time_limit(const api::TimeLimit& /*limit*/) override {}
     void feed(const api::InputPiece& /*piece*/) override {}
 
     void forget(const api::Receipt& receipt) override {

@@ -75,6 +75,14 @@ private:
         submission.retries = static_cast<int>(chance_.below(2));
         submission.hold = chance_.one_in(8);
         if (!acknowledged_.empty() && chance_.one_in(4)) submission.after = std::to_string(acknowledged_.back());
+        if (chance_.one_in(6)) submission.begin = format_rfc3339(state().now() + chance_.below(40) * 1s);
+        if (chance_.one_in(4)) submission.max_failures = 1;
+        if (chance_.one_in(4)) submission.resources["slices"] = "2";
+        if (chance_.one_in(4)) submission.on_fail = RawText{"call"};
+        if (!acknowledged_.empty() && chance_.one_in(5)) {
+            submission.count.reset();
+            submission.after_each = fmt::format("{},{}", chance_.among(acknowledged_), chance_.among(acknowledged_));
+        }
         return submission;
     }
 
@@ -89,13 +97,15 @@ private:
             submission.dry_run = false;
             acceptance = core::submit(state.jobs, user(), submission);
         };
-        world_.core().transact(ask_and_submit, [this, reply, hold = submission.hold](const Error* error) {
-            for (JobId id = reply->first_id.value_or(1); error == nullptr && id <= reply->last_id; ++id) {
-                acknowledged_.push_back(id);
-                if (hold) held_.insert(id);
-                if (reply->why.reason == Reason::approval) unapproved_.insert(id);
-            }
-        });
+        world_.core().transact(
+            ask_and_submit, [this, reply, hold = submission.hold, begin = submission.begin](const Error* error) {
+                for (JobId id = reply->first_id.value_or(1); error == nullptr && id <= reply->last_id; ++id) {
+                    acknowledged_.push_back(id);
+                    if (hold) held_.insert(id);
+                    if (!begin.empty()) begins_[id] = parse_rfc3339(begin);
+                    if (reply->why.reason == Reason::approval) unapproved_.insert(id);
+                }
+            });
         if (!acceptance) return;
         *reply = core::answer_to(state().jobs, *acceptance);
         EXPECT_NE(forecast.verdict, Verdict::unschedulable) << forecast.summary;
@@ -122,6 +132,7 @@ private:
     }
 
     void check() {
+        latest_time_ = std::max(latest_time_, state().now());
         for (Site& site : world_.sites) check_site(site);
         EXPECT_FALSE(world_.cluster.submitted_twice) << "a worker was rented twice";
         EXPECT_LE(world_.cluster.in_use(), 3) << "the pool is over max_workers";
@@ -134,6 +145,22 @@ private:
         const Job job = state().jobs.get(ids.first + chance_.below(ids.size()));
         const Why why = core::explain_job(state().jobs, job);
         EXPECT_NE(why.verdict, Verdict::startable) << "job " << job.id() << " could start: " << why.summary;
+        check_reason(job, why);
+    }
+
+    void check_reason(const Job& job, const Why& why) {
+        const auto batch = state().jobs.batch(job.batch);
+        if (why.reason == Reason::begin) {
+            EXPECT_TRUE(job.attempts.empty() && why.expected_start == job.begins_at)
+                << "job " << job.id() << " waits for no --begin";
+        }
+        if (why.reason == Reason::max_failures) {
+            EXPECT_GT(batch->max_failures, 0) << "job " << job.id() << " is held without --max-failures";
+        }
+        if (job.state == JobState::running && batch->first_parent) {
+            EXPECT_TRUE(succeeded_.contains(batch->parents_of(job.ids).first))
+                << "job " << job.id() << " runs before its parent has succeeded";
+        }
     }
 
     void check_site(Site& site) {
@@ -141,6 +168,7 @@ private:
         for (const LaunchId launch : std::exchange(machine.launches, {})) {
             EXPECT_TRUE(launched_.insert(launch).second) << "job " << launch.job << " was launched twice";
             EXPECT_FALSE(held_.contains(launch.job) || unapproved_.contains(launch.job)) << "a held job ran";
+            EXPECT_GE(latest_time_, begins_[launch.job]) << "job " << launch.job << " ran before its --begin";
         }
         succeeded_.merge(machine.successes);
         std::map<int, Share> claimed;
@@ -178,6 +206,11 @@ private:
             ASSERT_TRUE(job) << "job " << id << " is missing";
             EXPECT_TRUE(succeeded_.contains(id) || job->state != JobState::succeeded)
                 << "job " << id << " has a result that it never gave";
+            const auto batch = state().jobs.first_of_submission(job->batch);
+            if (job->state == JobState::failed && !batch->on_fail.bytes.empty()) {
+                EXPECT_EQ(world_.callbacks_of(batch->id()), 1)
+                    << "job " << id << " has failed, and --on-fail is not due once";
+            }
         }
         for (const auto& [launch, real] : real_outcomes_) check_recorded(launch, real);
     }
@@ -211,6 +244,8 @@ private:
     std::vector<JobId> acknowledged_;
     std::set<JobId> held_;
     std::set<JobId> unapproved_;
+    std::map<JobId, Time> begins_;
+    Time latest_time_;  // the clock also goes back
     std::set<JobId> succeeded_;
     std::set<LaunchId> launched_;
     std::map<LaunchId, RealOutcome> real_outcomes_;

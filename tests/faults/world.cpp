@@ -1,6 +1,7 @@
 #include "world.h"
 
 #include "../unit/builders.h"
+#include "core/jobs/callbacks.h"
 #include "core/worker_messages.h"
 
 namespace berth::testing {
@@ -75,6 +76,13 @@ void World::cause_a_fault() {
     if (kind == 8) cluster.is_unwell = !cluster.is_unwell;
     if (kind == 9) log_disk_is_full_ = !log_disk_is_full_;
     if (kind == 10) break_or_mend_a_card(site);
+}
+
+int64_t World::callbacks_of(JobId batch) const {
+    const core::JobTable& table = core_->state().jobs;
+    return std::ranges::count_if(core::pending_callbacks(table), [&](const std::string& key) {
+        return core::find_callback(table, key).value().batch == batch;
+    });
 }
 
 void World::mend_faults() {

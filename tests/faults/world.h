@@ -45,6 +45,9 @@ public:
 
     core::Core& core() { return *core_; }
 
+    // Nothing runs them here, so they stay pending.
+    int64_t callbacks_of(JobId batch) const;
+
     std::list<Site> sites;
     FakeCluster cluster;
     std::map<LaunchId, std::string> stored_logs;

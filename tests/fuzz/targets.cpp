@@ -9,11 +9,12 @@
 #include "gpu/mask.h"
 #include "model/batch.h"
 #include "model/resources.h"
+#include "model/results.h"
 #include "net/credentials.h"
 #include "pool/slurm_output.h"
 #include "sim/trace.h"
-#include "worker_messages.h"
 #include "unpacker.h"
+#include "worker_messages.h"
 
 namespace berth::testing {
 namespace {
@@ -85,14 +86,27 @@ void traces(std::string_view text) {
     }
 }
 
+void results(std::string_view text) {
+    const std::string object = parse_results(text).json;
+    const Results again = parse_results(object);
+    ensure(again.trouble.empty() && again.json.empty() == object.empty(), "results can be read again");
+}
+
 using Target = void (*)(std::string_view);
 
 Target chosen_target() {
-    const std::map<std::string, Target> targets{{"sizes", sizes},         {"durations", durations},
-                                                {"shares", shares},       {"ids", ids},
-                                                {"templates", templates}, {"joins", joins},
-                                                {"masks", masks},         {"slurm", slurm},
-                                                {"traces", traces},       {"messages", feed_worker_messages}, {"snapshots", feed_unpacker}};
+    const std::map<std::string, Target> targets{{"sizes", sizes},
+                                                {"durations", durations},
+                                                {"shares", shares},
+                                                {"ids", ids},
+                                                {"templates", templates},
+                                                {"joins", joins},
+                                                {"masks", masks},
+                                                {"slurm", slurm},
+                                                {"traces", traces},
+                                                {"results", results},
+                                                {"messages", feed_worker_messages},
+                                                {"snapshots", feed_unpacker}};
     if (const auto chosen = targets.find(os::variable("FUZZ_TARGET")); chosen != targets.end()) return chosen->second;
     for (const auto& [name, target] : targets) fmt::print("{}\n", name);
     std::exit(0);

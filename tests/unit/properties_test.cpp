@@ -56,7 +56,7 @@ sched::Shape random_shape() {
     }
     for (const auto& [key, value] : Resources{{"devices", "0,1"},
                                               {"gpu_model", "A10"},
-                                              {"host", "w0"},
+                                              {"host", any_of({"w0", "w0,w2"})},
                                               {"project", "p"},
                                               {"foreign_tolerance", "0.5"}}) {
         if (one_in(8)) wanted[key] = value;
@@ -180,9 +180,17 @@ void change_suspicion(Bench& bench, bool is_suspect, int worker_number) {
     bench.scheduler.set_suspicion(name, name + "-0", is_suspect ? std::optional(suspicion) : std::nullopt);
 }
 
+void change_time_limit(Bench& bench) {
+    const sched::Start& start = bench.running.at(any_key(bench.running));
+    const auto end = one_in(3) ? std::nullopt : std::optional(bench.now + between(1, 3600) * 1s);
+    for (const JobId delayed : bench.scheduler.set_end(start.worker, start.launch, end, bench.now))
+        RC_ASSERT(bench.queued.contains(delayed));
+}
+
 void take_a_step(Bench& bench, int workers) {
     const int kind = between(0, 9);
     if (one_in(20)) change_suspicion(bench, !one_in(3), between(0, workers - 1));
+    if (one_in(10) && !bench.running.empty()) change_time_limit(bench);
     if (kind < 5) return submit_as_foretold(bench);
     if (kind < 7 && !bench.running.empty()) bench.end(any_key(bench.running));
     if (kind == 7) bench.now += between(1, 300) * 1s;

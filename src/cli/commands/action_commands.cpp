@@ -1,7 +1,9 @@
 #include <unistd.h>
 
 #include "cli/commands/commands.h"
+#include "cli/flags/choice.h"
 #include "cli/flags/submission.h"
+#include "client/choice.h"
 #include "client/client.h"
 #include "os/machine.h"
 #include "terminal/terminal.h"
@@ -24,75 +26,119 @@ void await_briefly(Client& client, const std::string& ids) {
     say(fmt::format("{} still stopping; SIGKILL follows once the grace is over", counted(progress.unfinished, "job")));
 }
 
-template <JobAction Action>
-int change_jobs(const Arguments& arguments) {
-    if (arguments.has("all") && !arguments.operands.empty()) fail(Fault::usage, "give either ids or --all");
-    const api::JobChange change{arguments.has("all") ? "mine" : format_ids(arguments.ids()),
-                                arguments.value("reason").value_or(""), resources_from(arguments)};
+int send_change(const Arguments& arguments, JobAction action, const api::JobChange& change) {
     Client client;
-    const std::string body = client.post("/v1/actions/" + code_of(Action), to_compact_json(change));
+    if (change.name || change.max_running || change.dependants || action >= JobAction::rm)
+        client.require(Ability::results, "this change");
+    const std::string body = client.post("/v1/actions/" + code_of(action), to_compact_json(change));
     const auto changed = from_json<api::Changed>(body);
-    if (Action == JobAction::cancel) await_briefly(client, changed.ids);
+    if (action == JobAction::cancel) await_briefly(client, changed.ids);
     for (const auto& warning : changed.warnings) warn(warning);
     if (arguments.has("json")) return print(body + "\n"), 0;
-    constexpr std::array past{"cancelled", "held", "released", "queued again", "edited", "approved", "rejected"};
-    if (changed.count > 0)
-        print(fmt::format("{}: {}\n", past[static_cast<size_t>(Action)], name_jobs(parse_ids(changed.ids))));
+    if (changed.count > 0) print(fmt::format("{}: {}\n", api::past_tense(action), name_jobs(parse_ids(changed.ids))));
     return 0;
 }
 
-int rerun(const Arguments& arguments) {
-    const api::RerunRequest request{format_ids(arguments.ids()), resources_from(arguments), os::random_hex(12)};
-    const std::string body = Client().post("/v1/reruns", to_compact_json(request));
+template <JobAction Action>
+int change_jobs(const Arguments& given) {
+    if (given.has("all") && !given.operands.empty()) fail(Fault::usage, "give either ids or --all");
+    Arguments arguments = given;
+    const Strings settable = Action == JobAction::edit    ? Strings{"name", "project"}
+                             : Action == JobAction::retry ? Strings{"project"}
+                                                          : Strings();
+    const Arguments choice = split_off_choice(arguments, settable);
+    api::JobChange change{.reason = arguments.value("reason").value_or(""),
+                          .resources = resources_from(arguments),
+                          .name = arguments.value("name"),
+                          .dependants = arguments.has("dependants")};
+    if (const auto most = arguments.integer("max-running", 0, INT32_MAX)) change.max_running = static_cast<int>(*most);
+    constexpr bool is_verdict = Action == JobAction::approve || Action == JobAction::reject;
+    change.ids = arguments.has("all") && choice.options.empty()
+                     ? "mine"
+                     : format_ids(chosen_ids(choice, is_verdict ? Among::everyones : Among::recent));
+    return send_change(arguments, Action, change);
+}
+
+int remove(const Arguments& arguments) {
+    api::JobChange change{.older = arguments.parsed("older", parse_duration)};
+    if (change.older && arguments.operands.empty() && choice_query(arguments).empty()) {
+        Client client;
+        change.ids = format_ids(ids_matching(client, {{"mine", "true"}, {"all", "true"}}));
+        if (change.ids.empty()) return print(arguments.has("json") ? to_json(api::Changed{}) + "\n" : ""), 0;
+    } else {
+        change.ids = format_ids(chosen_ids(arguments, Among::all_kept));
+    }
+    return send_change(arguments, JobAction::rm, change);
+}
+
+int keep(const Arguments& arguments) {
+    return send_change(arguments, arguments.has("off") ? JobAction::unkeep : JobAction::keep,
+                       {format_ids(chosen_ids(arguments, Among::all_kept))});
+}
+
+int rerun(const Arguments& given) {
+    Arguments arguments = given;
+    const Arguments choice = split_off_choice(arguments, {"name", "project"});
+    api::RerunRequest request{
+        .resources = resources_from(arguments), .key = os::random_hex(12), .name = arguments.value("name")};
+    for (const std::string& setting : arguments.values("set")) {
+        const size_t equals = setting.find('=');
+        if (equals == std::string::npos) fail(Fault::usage, "--set takes KEY=VALUE, as in lr=0.01");
+        request.set[std::string(trim(setting.substr(0, equals)))] = {std::string(trim(setting.substr(equals + 1)))};
+    }
+    for (const std::string& word : arguments.passed_on) request.arguments.push_back({word});
+    request.ids = format_ids(chosen_ids(choice));
+    Client client;
+    client.require(Ability::results, "`rerun`");
+    const std::string body = client.post("/v1/reruns", to_compact_json(request));
     const auto queued = from_json<api::Changed>(body);
     for (const auto& warning : queued.warnings) warn(warning);
     print((arguments.has("json") ? body : queued.ids) + "\n");
     return 0;
 }
 
+// A command's own flags come before the many that change a request.
+std::vector<Option> with_request(std::vector<Option> options) {
+    options.push_back(json_option());
+    for (Option& option : resource_options()) {
+        if (option.name == "project") option.help = "With ids, the new project; without, it chooses the jobs";
+        options.push_back(std::move(option));
+    }
+    return with_choice(std::move(options));
+}
+
 }  // namespace
 
 Commands action_commands() {
-    const Option all{"all", "", "All of your own jobs"};
-    std::vector<Option> edit_options = resource_options();
-    edit_options.push_back(json_option());
-    return {{"cancel",
-             "[IDS...]",
-             "End jobs: SIGTERM, then SIGKILL after their grace",
-             {all, json_option()},
-             "berth cancel 3,7-9",
-             change_jobs<JobAction::cancel>},
-            {"hold",
-             "[IDS...]",
-             "Keep queued jobs from starting",
-             {all, json_option()},
-             "berth hold 7-12",
+    const std::vector<Option> all_or_chosen = with_choice({{"all", "", "All of your own jobs"}, json_option()});
+    const Option name{"name", "TEXT", "With ids, the new name; without, it chooses the jobs"};
+    return {{"cancel", "[IDS...]", "End jobs: SIGTERM, then SIGKILL after their grace", all_or_chosen,
+             "berth cancel 3,7-9", change_jobs<JobAction::cancel>},
+            {"hold", "[IDS...]", "Keep queued jobs from starting", all_or_chosen, "berth hold 7-12",
              change_jobs<JobAction::hold>},
-            {"release",
-             "[IDS...]",
-             "Let held jobs start",
-             {all, json_option()},
-             "berth release 7-12",
+            {"release", "[IDS...]", "Let held jobs start", all_or_chosen, "berth release 7-12",
              change_jobs<JobAction::release>},
-            {"retry", "IDS...", "Queue failed or cancelled jobs again, under the same ids", edit_options,
+            {"retry", "[IDS...]", "Queue failed or cancelled jobs again, under the same ids",
+             with_request({{"dependants", "", "Also the jobs that their failure cancelled"}}),
              "berth retry 7-12\nberth retry 9 --time 4h", change_jobs<JobAction::retry>},
-            {"rerun", "IDS...", "Queue new jobs like these, with fresh checkpoint directories", edit_options,
-             "berth rerun 7\nberth rerun 7-12 --time 4h", rerun},
-            {"edit", "IDS...", "Change the request of jobs that have not started", edit_options,
+            {"rerun", "[IDS...] [-- ARGS...]", "Queue new jobs like these, with fresh checkpoint directories",
+             with_request({{"set", "KEY=VALUE", "Change a sweep value; may be repeated"}, name}),
+             "berth rerun 7 --set lr=0.003\nberth rerun 7-12 --time 4h -- --epochs 50", rerun},
+            {"edit", "[IDS...]", "Change the request of jobs that wait, or the --time of those that run",
+             with_request({name, {"max-running", "N", "How many of the batch may run at once; 0 is no limit"}}),
              "berth edit 7 --time 2h --vram 20G\nberth edit 7 --time none --vram 0 --devices any",
              change_jobs<JobAction::edit>},
-            {"approve",
-             "IDS...",
-             "Let jobs that an approval rule holds start",
-             {json_option()},
-             "berth approve 7",
-             change_jobs<JobAction::approve>},
-            {"reject",
-             "IDS...",
-             "Turn down jobs that an approval rule holds",
-             {{"reason", "TEXT", "What their owner is told"}, json_option()},
-             "berth reject 7 --reason 'use the cluster'",
-             change_jobs<JobAction::reject>}};
+            {"rm", "[IDS...]", "Remove ended jobs, with their logs, checkpoints and workspaces",
+             with_choice({{"older", "DURATION", "Those that ended longer ago than this"}, json_option()}),
+             "berth rm 7-12\nberth rm --older 7d", remove},
+            {"keep", "[IDS...]", "Keep jobs and their files for good, whatever keep_for says",
+             with_choice({{"off", "", "Take that back"}, json_option()}), "berth keep 9", keep},
+            {"approve", "[IDS...]", "Let jobs that an approval rule holds start",
+             with_choice({{"time", "DURATION", "Instead, grant a running job this longer limit"}, json_option()}),
+             "berth approve 7", change_jobs<JobAction::approve>},
+            {"reject", "[IDS...]", "Turn down jobs that an approval rule holds",
+             with_choice({{"reason", "TEXT", "What their owner is told"}, json_option()}),
+             "berth reject 7 --reason 'use the cluster'", change_jobs<JobAction::reject>}};
 }
 
 }  // namespace berth::cli

@@ -56,7 +56,7 @@ int workers(const Arguments& arguments) {
 
 template <api::WorkerAction Action>
 int change_worker(const Arguments& arguments) {
-    const api::WorkerChange change{arguments.parsed("gpu", parse_switch)};
+    const api::WorkerChange change{arguments.parsed("gpu", parse_switch), arguments.value("reason").value_or("")};
     Client().post(fmt::format("/v1/workers/{}/{}", parse_name(arguments.operands[0]), code_of(Action)),
                   to_json(change));
     confirm(fmt::format("worker {}: {} done", arguments.operands[0], code_of(Action)));
@@ -68,7 +68,7 @@ int pools(const Arguments& arguments) {
     if (!pools) return 0;
     if (pools->empty()) return print("No pools. A [[pool]] in the config rents workers from Slurm.\n"), 0;
     Table table({{"NAME"}, {"STATE"}, {"DEMAND"}, {"MAX"}, {"PENDING", 10}, {"RUNNING", 10}});
-    std::string errors;
+    std::string remarks;
     const auto listed = [](const Strings& ids) {
         return ids.empty() ? "0" : fmt::format("{} ({})", ids.size(), join(ids, " "));
     };
@@ -79,12 +79,13 @@ int pools(const Arguments& arguments) {
                    std::to_string(pool.max_workers),
                    listed(pool.pending),
                    listed(pool.running)});
-        if (pool.error) errors += printable(pool.name + ": " + *pool.error) + "\n";
+        if (pool.limit_detail) remarks += printable(pool.name + ": " + *pool.limit_detail) + "\n";
+        if (pool.error) remarks += printable(pool.name + ": " + *pool.error) + "\n";
         if (pool.state == api::PoolState::paused)
-            errors += fmt::format("Once that is mended, run `berth pools resume {}`.\n", pool.name);
+            remarks += fmt::format("Once that is mended, run `berth pools resume {}`.\n", pool.name);
     }
     table.print();
-    print(errors);
+    print(remarks);
     return 0;
 }
 
@@ -149,7 +150,7 @@ Commands fleet_commands() {
         {"workers drain",
          "NAME",
          "Give a worker no more jobs",
-         {},
+         {{"reason", "TEXT", "What `workers` and `why` say about it"}},
          "berth workers drain laptop",
          change_worker<WorkerAction::drain>},
         {"workers resume",

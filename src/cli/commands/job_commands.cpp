@@ -1,8 +1,12 @@
 #include <unistd.h>
 
 #include "cli/commands/commands.h"
+#include "cli/commands/results.h"
+#include "cli/flags/choice.h"
 #include "cli/render/job_output.h"
 #include "cli/render/job_text.h"
+#include "cli/render/merged_logs.h"
+#include "client/choice.h"
 
 namespace berth::cli {
 namespace {
@@ -38,10 +42,13 @@ int print_each(const Arguments& arguments, const std::function<std::string(Clien
 }
 
 net::Fields list_query(const Arguments& arguments) {
-    net::Fields query;
+    net::Fields query = choice_query(arguments);
     if (arguments.has("all")) query["all"] = "true";
-    for (const auto& state : split(join(arguments.values("state"), ","), ","))
-        query["state"] += code_of(parse_code<JobState>(state)) + ",";
+    if (const auto since = arguments.parsed("since", parse_duration)) {
+        if (arguments.has("all") || !arguments.operands.empty())
+            fail(Fault::usage, "--since goes with neither --all nor ids");
+        query["since"] = fmt::format("{}ms", since->count());
+    }
     for (const char* filter : {"user", "search"}) {
         if (const auto value = arguments.value(filter)) query[filter] = *value;
     }
@@ -52,6 +59,9 @@ net::Fields list_query(const Arguments& arguments) {
 int list(const Arguments& arguments) {
     net::Fields query = list_query(arguments);
     Client client;
+    for (const std::string flag : {"name", "project", "since"}) {
+        if (query.contains(flag)) client.require(Ability::results, "ls --" + flag);
+    }
     if (arguments.has("json")) {
         JsonArray array;
         client.each_page("/v1/jobs", query, [&](const std::string& page) { array.add_page(page); });
@@ -62,7 +72,7 @@ int list(const Arguments& arguments) {
     if (query.contains("ids")) {
         client.each_page("/v1/jobs", query, [&](const std::string& page) {
             for (auto& job : from_json<std::vector<api::JobView>>(page)) {
-                queue.rows.push_back(row_of(job));
+                queue.rows.push_back(api::row_of(job));
             }
         });
     }
@@ -73,10 +83,13 @@ int list(const Arguments& arguments) {
         std::ranges::move(page.rows, std::back_inserter(queue.rows));
         queue.next = page.next;
         queue.shared = page.shared;
+        queue.hides_older = queue.hides_older || page.hides_older;
         query["from"] = std::to_string(page.next.value_or(0));
     }
-    if (queue.rows.empty()) return print(fmt::format("{}\n", is_plain ? empty_queue_notice : "No such jobs.")), 0;
-    queue_table(queue.rows, queue.shared).print();
+    if (queue.rows.empty()) print(fmt::format("{}\n", is_plain ? empty_queue_notice : "No such jobs."));
+    if (!queue.rows.empty()) queue_table(queue.rows, queue.shared).print();
+    if (queue.hides_older && !queue.next && !arguments.has("since"))
+        say("older jobs are left out; `berth ls --all` lists them");
     if (queue.next) say(fmt::format("more follow, from job {}; `berth ls --all` lists them", *queue.next));
     return 0;
 }
@@ -100,9 +113,11 @@ int why(const Arguments& arguments) {
 }
 
 int logs(const Arguments& arguments) {
-    const IdRanges ids = arguments.ids();
     const auto tail = arguments.integer("tail", 0, INT64_MAX);
+    const IdRanges ids = chosen_ids(arguments);
     Client client;
+    if (arguments.has("prefix") || (arguments.has("follow") && count_ids(ids) > 1 && is_terminal(STDOUT_FILENO)))
+        return print_merged_logs(client, ids, tail, arguments.has("follow")), 0;
     client.each_job(ids, [&](const api::JobView& job) {
         if (count_ids(ids) > 1) say(fmt::format("job {}:", job.id));
         if (job.attempts == 0) say(fmt::format("job {} has not run: {}", job.id, job.summary));
@@ -122,9 +137,16 @@ std::string progress_bar(const api::Progress& progress) {
     return fmt::format("\r[{}] {}/{} ended", bar, done, progress.total);
 }
 
+IdRanges ids_to_await(const Arguments& arguments) {
+    if (arguments.has("all") && !arguments.operands.empty()) fail(Fault::usage, "give either ids or --all");
+    if (!arguments.has("all") || !choice_query(arguments).empty()) return chosen_ids(arguments);
+    Client client;
+    return ids_matching(client, {{"mine", "true"}, {"state", "queued,held,running"}});
+}
+
 int wait(const Arguments& arguments) {
-    const IdRanges ids = arguments.ids();
-    const bool draws = is_terminal(STDERR_FILENO);
+    const IdRanges ids = ids_to_await(arguments);
+    const bool draws = is_terminal(STDERR_FILENO) && !ids.empty();
     const auto clear_line = [&] { print_to(STDERR_FILENO, draws ? "\r\x1b[K" : ""); };
     std::string last_message;
     Client client;
@@ -142,7 +164,7 @@ int wait(const Arguments& arguments) {
 
 int events(const Arguments& arguments) {
     net::Fields query;
-    if (const auto job = arguments.parsed("job", parse_ids)) query["job"] = format_ids(*job);
+    if (const auto job = arguments.parsed("job", resolve_ids)) query["job"] = format_ids(*job);
     if (const auto tail = arguments.integer("tail", 0, INT32_MAX)) query["tail"] = std::to_string(*tail);
     const bool as_array = arguments.has("json") && !arguments.has("follow");
     Client client;
@@ -176,45 +198,41 @@ int events(const Arguments& arguments) {
 }  // namespace
 
 Commands job_commands() {
-    return {{"ls",
-             "[IDS...]",
-             "List unfinished and recent jobs; with ids, each job of a batch",
+    return {
+        {"ls", "[IDS...]", "List unfinished and recent jobs; with ids, each job of a batch",
+         with_choice(
              {{"all", "", "Every job that is still kept", 'a'},
-              {"state", "LIST", "Only these states, such as queued,running"},
+              {"since", "DURATION", "Those that are unfinished, or ended within this time"},
               {"user", "NAME", "Only this user's"},
-              {"search", "TEXT", "Only those with these words in their name, project, command or sweep"},
-              json_option()},
-             "berth ls\nberth ls 7-12 --state failed",
-             list},
-            {"show",
-             "IDS...",
-             "Show all that is known of a job",
-             {{"env", "", "Also its environment, as submitted"}, json_option()},
-             "berth show 7",
-             show},
-            {"why", "IDS...", "Say why a job waits, worker by worker", {json_option()}, "berth why 7", why},
-            {"logs",
-             "IDS...",
-             "Print a job's output",
-             {{"follow", "", "Go on until the job ends", 'f'}, {"tail", "N", "Start at the last N lines", 'n'}},
-             "berth logs 7 -f --tail 20",
-             logs},
-            {"wait",
-             "IDS...",
-             "Wait for jobs to end, and exit with the first failure's code",
-             {json_option()},
-             "berth wait 7-12",
-             wait,
-             true},
-            {"events",
-             "",
-             "Print the record of who did what, and of each state change",
-             {{"follow", "", "Go on as more happens; with --json, one object a line", 'f'},
-              {"job", "IDS", "Only those of these jobs"},
-              {"tail", "N", "Start at the last N events", 'n'},
-              json_option()},
-             "berth events --job 7",
-             events}};
+              {"search", "TEXT",
+               "Only those with these words in their name, project or command, or with a sweep value such as lr=0.3"},
+              json_option()}),
+         "berth ls\nberth ls 7-12 --state failed", list},
+        {"show",
+         "IDS...",
+         "Show all that is known of a job",
+         {{"env", "", "Also its environment, as submitted"}, json_option()},
+         "berth show 7",
+         show},
+        {"why", "IDS...", "Say why a job waits, worker by worker", {json_option()}, "berth why 7", why},
+        {"logs", "[IDS...]", "Print a job's output",
+         with_choice({{"follow", "", "Go on until the job ends", 'f'},
+                      {"tail", "N", "Start at the last N lines", 'n'},
+                      {"prefix", "", "Put the id before each line; with -f, follow all the jobs at once"}}),
+         "berth logs 7 -f --tail 20\nberth logs last -f --prefix", logs},
+        results_command(),
+        {"wait", "[IDS...]", "Wait for jobs to end, and exit with the first failure's code",
+         with_choice({{"all", "", "All of your own jobs that are unfinished now"}, json_option()}), "berth wait 7-12",
+         wait, true},
+        {"events",
+         "",
+         "Print the record of who did what, and of each state change",
+         {{"follow", "", "Go on as more happens; with --json, one object a line", 'f'},
+          {"job", "IDS", "Only those of these jobs"},
+          {"tail", "N", "Start at the last N events", 'n'},
+          json_option()},
+         "berth events --job 7",
+         events}};
 }
 
 }  // namespace berth::cli

@@ -81,6 +81,28 @@ int stop(const Arguments& arguments) {
     const auto status =
         client.get<api::ServerStatus>("/v1/server");  // for --kill this starts one, to end what was left running
     stop_server(client, status, arguments.has("kill"));
+    if (status.running > 0 && !arguments.has("kill"))
+        say(fmt::format("stopped; {} left running, for the next server to pick up", counted(status.running, "job")));
+    return 0;
+}
+
+int restart(const Arguments& /*arguments*/) {
+    Client client;
+    const bool is_running = !client.try_connect();
+    if (client.is_remote()) fail(Fault::refused, "BERTH_SERVER names another machine's server; restart it there");
+    const Home home = Home::for_client();
+    if (is_running) {
+        const auto before = client.get<api::ServerStatus>("/v1/server");
+        if (home.system && geteuid() != 0) fail(Fault::forbidden, "only root can restart the shared server");
+        if (home.system &&
+            os::read_file(fmt::format("/proc/{}/cgroup", before.pid)).value_or("").find("/berth.service") !=
+                std::string::npos)
+            fail(Fault::refused, "systemd runs this server; use `systemctl restart berth`");
+        load_config(before.config);  // a mistake in it would leave no server at all
+        stop_server(client, before, false);
+    }
+    if (home.system) start_server(Home::for_system_server(), false);
+    print(describe(Client().get<api::ServerStatus>("/v1/server")));
     return 0;
 }
 
@@ -136,6 +158,12 @@ Commands server_commands() {
          {{"kill", "", "Cancel the running jobs first, and give back what the pools have rented"}},
          "berth server stop --kill",
          stop},
+        {"server restart",
+         "",
+         "Stop the server and start it again, as after an upgrade; its jobs run on",
+         {},
+         "berth server restart",
+         restart},
         {"server status",
          "",
          "Say whether the server runs, and exit 1 if not; it starts none",

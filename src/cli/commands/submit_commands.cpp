@@ -33,6 +33,10 @@ void give_notices(const api::Submitted& submitted) {
 int print_verdict(const api::Submitted& submitted) {
     print(format_why(submitted.count == 1 ? "the job" : fmt::format("the first of {} jobs", submitted.count),
                      submitted.why));
+    if (submitted.count == 1) return 0;
+    for (const std::string& command : submitted.commands) print("  $ " + printable(command) + "\n");
+    if (const int64_t more = submitted.count - std::ssize(submitted.commands); more > 0 && !submitted.commands.empty())
+        print(fmt::format("  and {} more\n", more));
     return 0;
 }
 

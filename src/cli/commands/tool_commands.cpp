@@ -1,4 +1,5 @@
 // The other ways into berth, and the commands about berth itself.
+#include "cli/commands/candidates.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/install.h"
 #include "cli/doctor/doctor.h"
@@ -48,7 +49,7 @@ Commands tool_commands() {
          {{"port", "N", "The port to listen on (default: any free one)"}},
          "berth web --port 7421",
          serve_dashboard},
-        {"top", "", "Watch the cards, the queue and a job's log; cancel and hold by key", {}, "berth top", run_top},
+        {"top", "", "Watch the cards, the queue and a job's log; ? shows the keys", {}, "berth top", run_top},
         {"mcp", "", "Serve an AI agent over the Model Context Protocol, on stdio", {}, "berth mcp", serve_mcp},
         {"doctor",
          "",
@@ -68,6 +69,7 @@ Commands tool_commands() {
          {{"work", "", "Also keep the card at work"}},
          "(`doctor --gpu` runs this)",
          hold_gpu_memory},
+        {"candidates", "KIND", "", {}, "(the completions run this)", print_candidates},
         {"print-manual", "", "", {}, "(the build runs this)", print_manual},
         {"print-user-unit", "", "", {}, "(the build runs this)", print_user_unit}};
 }

@@ -10,6 +10,7 @@
 #include "os/files.h"
 #include "os/limits.h"
 #include "os/machine.h"
+#include "server/callback_process.h"
 #include "worker/remote.h"
 #include "worker/rented.h"
 
@@ -65,6 +66,10 @@ int help_with_files(const Arguments& /*arguments*/) {
     return worker::run_file_helper();
 }
 
+int call_back(const Arguments& /*arguments*/) {
+    return server::run_callback_process();
+}
+
 int anchor(const Arguments& /*arguments*/) {
     return worker::run_anchor();
 }
@@ -87,6 +92,7 @@ Commands worker_commands() {
             {"pool-worker", "POOL NUMBER JOIN_FILE SCRATCH STARTED", "", {}, "(a pool runs this)", work_for_pool},
             {"keeper", "SOCKET", "", {}, "(a worker runs this)", keep},
             {"file-helper", "", "", {}, "(a worker runs this)", help_with_files},
+            {"callback", "", "", {}, "(the server runs this)", call_back},
             {"anchor", "", "", {}, "(a worker runs this)", anchor},
             {"sampler", "", "", {}, "(a worker runs this)", sample}};
 }

@@ -3,6 +3,7 @@
 #include <getopt.h>
 
 #include "base/units.h"
+#include "client/choice.h"
 #include "os/environment.h"
 
 namespace berth::cli {
@@ -24,7 +25,8 @@ constexpr int first_long_code = 256;
 
 void check_operands(const Command& command, const Commands& related, const Strings& operands) {
     const Strings names = split(command.operands, " ");
-    const auto required = std::ranges::count_if(names, [](const std::string& name) { return !name.starts_with('['); });
+    const auto required = std::ranges::count_if(
+        names, [](const std::string& name) { return name.find_first_of("[]") == std::string::npos; });
     if (std::ssize(operands) < required) {
         fail(Fault::usage, "`berth {}` needs {}, as in: {}", command.name, command.operands,
              split(command.example, "\n").front());
@@ -50,6 +52,10 @@ std::optional<std::string> Arguments::value(const std::string& name) const {
 
 Strings Arguments::values(const std::string& name) const {
     return has(name) ? options.at(name) : Strings();
+}
+
+IdRanges Arguments::ids() const {
+    return resolve_ids(join(operands, ","));
 }
 
 std::optional<int64_t> Arguments::integer(const std::string& name, int64_t least, int64_t most) const {
@@ -98,7 +104,8 @@ Arguments parse_arguments(const Command& command, const Commands& related, const
         }
         arguments.options[entry->name].emplace_back(optarg == nullptr ? "true" : optarg);
     }
-    arguments.operands.insert(arguments.operands.end(), words.begin() + optind - 1, words.end());
+    Strings& rest = command.operands.ends_with("[-- ARGS...]") ? arguments.passed_on : arguments.operands;
+    rest.insert(rest.end(), words.begin() + optind - 1, words.end());
     if (!arguments.has("help")) check_operands(command, related, arguments.operands);
     return arguments;
 }

@@ -22,13 +22,14 @@ struct Option {
 struct Arguments {
     std::map<std::string, Strings> options;
     Strings operands;
+    Strings passed_on;  // what follows --, for a command whose operands end with [-- ARGS...]
 
     bool has(const std::string& name) const { return options.contains(name); }
     std::optional<std::string> value(const std::string& name) const;  // the last one given
     Strings values(const std::string& name) const;
 
-    // All the operands, read as ids.
-    IdRanges ids() const { return parse_ids(join(operands, ",")); }
+    // All the operands, read as ids. `last` is asked of the server.
+    IdRanges ids() const;
 
     // A bad value is a usage error that names its flag.
     template <class Parser>
@@ -38,6 +39,7 @@ struct Arguments {
         try {
             return parser(*text);
         } catch (const Error& error) {
+            if (error.fault() != Fault::usage) throw;
             fail(Fault::usage, "--{}: {}", name, error.what());
         }
     }

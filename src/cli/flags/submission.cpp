@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "api/variables.h"
+#include "cli/flags/begin.h"
+#include "client/choice.h"
 #include "net/http_server.h"
 #include "os/git.h"
 #include "os/limits.h"
@@ -50,7 +52,13 @@ RawText read_job_list() {
 
 std::string ids_from(const Arguments& arguments, const std::string& flag) {
     const Arguments joined{{{flag, {join(arguments.values(flag), ",")}}}};
-    return arguments.has(flag) ? format_ids(joined.parsed(flag, parse_ids).value()) : "";
+    return arguments.has(flag) ? format_ids(joined.parsed(flag, resolve_ids).value()) : "";
+}
+
+// `none` turns down what [defaults] give.
+std::optional<RawText> text_or_none(const Arguments& arguments, const std::string& flag) {
+    const auto text = arguments.value(flag);
+    return text ? std::optional(RawText{equal_ignoring_case(*text, "none") ? "" : *text}) : std::nullopt;
 }
 
 }  // namespace
@@ -68,6 +76,10 @@ std::vector<Option> submission_options() {
     add_options(options, "When it starts",
                 {{"after", "IDS", "Start after these have succeeded; if one fails, this is cancelled"},
                  {"after-any", "IDS", "Start after these have ended, however they did"},
+                 {"after-each", "IDS",
+                  "One job for each of these, once that one has succeeded; {parent} is its id, and {parent_dir} its "
+                  "checkpoint directory"},
+                 {"begin", "WHEN", "Not before 22:00, 2027-01-05T08:00 or +2h"},
                  {"hold", "", "Wait for `berth release`"},
                  {"now", "", "Refuse it if it cannot start at once"},
                  {"dry-run", "", "Say whether it could start, and queue nothing"}});
@@ -75,16 +87,22 @@ std::vector<Option> submission_options() {
                 {{"count", "N", "A batch of N copies; {i} in the command counts from 0"},
                  {"sweep", "KEY=A,B", "A batch with a job for each value, as {KEY}; repeat it for a grid"},
                  {"stdin", "", "A batch with a job for each shell command on standard input"},
-                 {"max-running", "N", "Run at most N jobs of the batch at once"}});
+                 {"max-running", "N", "Run at most N jobs of the batch at once"},
+                 {"max-failures", "N", "Hold the rest of the batch once N of it have failed"}});
     add_options(options, how_it_runs,
                 {{"name", "TEXT", "What `ls` calls it"},
                  {"cwd", "DIR", "Its directory (default: this one)"},
                  {"env", "K=V", "Set a variable on top of this environment; may be repeated"},
-                 {"snapshot", "", "Run the code as it is now, on any worker; `berth pull` gets new files back"},
-                 {"no-snapshot", "", "Run the live code, although the config has snapshot = true"},
                  {"worker-env", "", "Start from your login environment on the worker, not from this one"},
                  {"shell", "", "Run the command as a line for bash"},
                  {"retries", "N", "Run it again up to N times if it fails or its worker is lost"}});
+    add_options(options, "Its code",
+                {{"snapshot", "", "Run the code as it is now, on any worker; `berth pull` gets new files back"},
+                 {"no-snapshot", "", "Run the live code, although the config has snapshot = true"}});
+    add_options(options, "Hearing from it",
+                {{"output", "PATTERN", "Also write the log to this file; it takes {id}, {i} and sweep keys"},
+                 {"on-end", "CMD", "Run this shell line once all these jobs have ended"},
+                 {"on-fail", "CMD", "Run this shell line at their first failure"}});
     return options;
 }
 
@@ -142,6 +160,13 @@ api::Submission submission_from(const Arguments& arguments) {
     submission.retries = static_cast<int>(arguments.integer("retries", 0, 10'000).value_or(0));
     submission.after = ids_from(arguments, "after");
     submission.after_any = ids_from(arguments, "after-any");
+    submission.after_each = ids_from(arguments, "after-each");
+    submission.begin = arguments.parsed("begin", parse_begin).value_or("");
+    submission.output = text_or_none(arguments, "output");
+    submission.on_end = text_or_none(arguments, "on-end");
+    submission.on_fail = text_or_none(arguments, "on-fail");
+    if (const auto most = arguments.integer("max-failures", 0, INT32_MAX))
+        submission.max_failures = static_cast<int>(*most);
     submission.hold = arguments.has("hold");
     submission.now = arguments.has("now");
     submission.dry_run = arguments.has("dry-run");

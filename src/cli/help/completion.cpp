@@ -19,6 +19,7 @@ struct Position {
     std::vector<Option> options;
     bool takes_program = false;
     bool takes_file = false;
+    std::string kind;  // of the operands, as `berth candidates` takes it
 };
 
 std::vector<Word> words_after(const Commands& commands, const std::string& name) {
@@ -33,14 +34,28 @@ std::vector<Word> words_after(const Commands& commands, const std::string& name)
     return words;
 }
 
+std::string kind_of(const Command& command) {
+    if (command.operands.find("ID") != std::string::npos) return "jobs";
+    const std::string group = command.name.substr(0, command.name.find(' '));
+    return command.operands == "NAME" && (group == "workers" || group == "pools") ? group : "";
+}
+
+std::string kind_of(const Option& option) {
+    if (option.value_name == "IDS") return "jobs";
+    return option.name == "host" ? "workers" : option.name == "pool" ? "pools" : "";
+}
+
 std::vector<Position> positions_in(const Commands& commands) {
     const Option help{"help", "", "Show the help"};
     std::vector<Position> all{{"", words_after(commands, ""), {help, {"version", "", "Print the version"}}}};
     for (const Command& command : commands) {
         if (command.summary.empty()) continue;
-        Position position{command.name, words_after(commands, command.name), command.options,
+        Position position{command.name,
+                          words_after(commands, command.name),
+                          command.options,
                           command.operands.find("COMMAND") != std::string::npos,
-                          command.operands.find("FILE") != std::string::npos};
+                          command.operands.find("FILE") != std::string::npos,
+                          kind_of(command)};
         std::erase_if(position.options, [](const Option& option) { return option.help.empty(); });
         position.options.push_back(help);
         all.push_back(std::move(position));
@@ -72,16 +87,26 @@ std::string for_bash(const std::vector<Position>& positions) {
         Strings words;
         Strings flags;
         Strings valued;
+        Strings kinds;
         for (const Word& word : position.words) words.push_back(word.text);
         for (const Option& option : position.options) {
             flags.push_back("--" + option.name);
             if (!option.value_name.empty()) valued.push_back(flags.back());
+            if (!kind_of(option).empty()) kinds.push_back(fmt::format("[{}]={}", flags.back(), kind_of(option)));
         }
-        cases += fmt::format("    '{}') words='{}' flags='{}' valued='{}' ;;\n", position.command, join(words, " "),
-                             join(flags, " "), join(valued, " "));
+        cases += fmt::format("    '{}') words='{}' flags='{}' valued='{}' kind='{}' kinds=({}) ;;\n", position.command,
+                             join(words, " "), join(flags, " "), join(valued, " "), position.kind, join(kinds, " "));
     }
-    return R"sh(_berth() {
-    local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} command='' words flags valued
+    return R"sh(_berth_offer() {
+    local word
+    [[ $1 ]] || return
+    while read -r word _; do
+        [[ $word != "$current"* ]] || COMPREPLY+=("$word")
+    done < <(berth candidates "$1" 2>/dev/null)
+}
+_berth() {
+    local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} command='' words flags valued kind
+    local -A kinds
     local before=" ${COMP_WORDS[*]:1:COMP_CWORD-1} "
     COMPREPLY=()
     ((COMP_CWORD < 2)) || command=${COMP_WORDS[1]}
@@ -94,10 +119,14 @@ std::string for_bash(const std::vector<Position>& positions) {
            R"sh(    esac
     if [[ $previous == -- && $current != */* ]]; then
         mapfile -t COMPREPLY < <(compgen -c -- "$current")
-    elif [[ $before == *" -- "* || " $valued " == *" $previous "* ]]; then
+    elif [[ $before == *" -- "* ]]; then
         return
+    elif [[ " $valued " == *" $previous "* ]]; then
+        _berth_offer "${kinds[$previous]}"
     elif [[ $current == -* ]]; then
         mapfile -t COMPREPLY < <(compgen -W "$flags" -- "$current")
+    elif [[ $kind ]]; then
+        _berth_offer "$kind"
     elif [[ $before == " $command " ]]; then
         mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
     fi
@@ -113,14 +142,17 @@ Strings zsh_specifications(const Position& position) {
         specifications.push_back(
             fmt::format("*--{}{}[{}]", option.name, is_switch ? "" : "=", with_backslashes(option.help, "[]\\")));
         if (is_switch) continue;
-        specifications.back() +=
-            fmt::format(":{}:{}", with_backslashes(option.value_name, ":"), names_a_path(option) ? "_files" : " ");
+        specifications.back() += fmt::format(":{}:{}", with_backslashes(option.value_name, ":"),
+                                             names_a_path(option)      ? "_files"
+                                             : kind_of(option).empty() ? " "
+                                                                       : "{_berth_offer " + kind_of(option) + "}");
     }
     Strings words;
     for (const Word& word : position.words)
         words.push_back(fmt::format(R"({}\:"{}")", word.text, with_backslashes(word.help, "\"`$\\:")));
     if (!words.empty()) specifications.push_back(fmt::format("1:command:(({}))", join(words, " ")));
     if (position.takes_program) specifications.emplace_back("*:::program:_normal");
+    if (!position.kind.empty()) specifications.push_back(fmt::format("*:{0}:{{_berth_offer {0}}}", position.kind));
     if (position.takes_file) specifications.emplace_back("1:file:_files");
     return specifications;
 }
@@ -134,6 +166,11 @@ std::string for_zsh(const std::vector<Position>& positions) {
         cases += " ;;\n";
     }
     return R"sh(#compdef berth
+_berth_offer() {
+    local -a found=(${(f)"$(berth candidates $1 2>/dev/null)"})
+    found=(${found/$'\t'/:})
+    _describe $1 found
+}
 _berth() {
     local command=''
     if ((CURRENT > 2)); then
@@ -164,14 +201,19 @@ std::string for_fish(const std::vector<Position>& positions) {
 end
 complete -c berth -n 'not contains -- -- (commandline -opc)' -f
 )sh";
+    const auto offer = [](const std::string& kind) {
+        return kind.empty() ? "" : fmt::format(" -a '(berth candidates {} 2>/dev/null)'", kind);
+    };
     for (const Position& position : positions) {
         const std::string start = fmt::format("complete -c berth -n '__berth_command_is {}'", position.command);
         for (const Word& word : position.words)
             script += fmt::format("{} -a {} -d {}\n", start, word.text, quoted(word.help));
         for (const Option& option : position.options) {
             const char* value = names_a_path(option) ? " -rF" : option.value_name.empty() ? "" : " -x";
-            script += fmt::format("{} -l {}{} -d {}\n", start, option.name, value, quoted(std::string(option.help)));
+            script += fmt::format("{} -l {}{}{} -d {}\n", start, option.name, value, offer(kind_of(option)),
+                                  quoted(std::string(option.help)));
         }
+        if (!position.kind.empty()) script += start + offer(position.kind) + "\n";
         if (position.takes_file) script += start + " -F\n";
     }
     return script;

@@ -13,13 +13,8 @@ constexpr Bytes large_piece = 64 * kibibyte;
 class LogPrinter {
 public:
     void print(const LogReader::Piece& piece) {
-        bool is_stderr = piece.starts_on_stderr;
-        size_t start = 0;
-        for (size_t i = 0; i <= piece.switches.size(); ++i, is_stderr = !is_stderr) {
-            const size_t end = i < piece.switches.size() ? piece.switches[i] : piece.bytes.size();
-            print(is_stderr ? STDERR_FILENO : STDOUT_FILENO, std::string_view(piece.bytes).substr(start, end - start));
-            start = end;
-        }
+        piece.each_part(
+            [&](bool is_stderr, std::string_view bytes) { print(is_stderr ? STDERR_FILENO : STDOUT_FILENO, bytes); });
     }
 
     void flush() { print_to(fd_, redraws_.flush()); }

@@ -34,10 +34,19 @@ std::string whole_seconds(Duration duration) {
     return format_duration(std::chrono::floor<std::chrono::seconds>(duration));
 }
 
-std::string elapsed(const api::JobView& job) {
-    if (job.ended_at && !job.started_at) return "";
-    const Duration time = job.ended_at.value_or(wall_clock()) - job.started_at.value_or(job.submitted_at);
-    return whole_seconds(time);
+// Until it first started; or, for one that waits again, since its last attempt.
+std::string time_waited(const api::JobView& job) {
+    if (job.history.empty()) return whole_seconds(job.ended_at.value_or(wall_clock()) - job.submitted_at);
+    if (job.state == JobState::queued || job.state == JobState::held)
+        return whole_seconds(wall_clock() - job.history.back().ended_at.value_or(wall_clock()));
+    return whole_seconds(job.history.front().started_at - job.submitted_at);
+}
+
+std::string time_run(const api::JobView& job) {
+    Duration sum{};
+    for (const api::AttemptView& attempt : job.history)
+        sum += attempt.ended_at.value_or(wall_clock()) - attempt.started_at;
+    return job.history.empty() ? "" : whole_seconds(sum);
 }
 
 Cell state_cell(const api::QueueRow& row) {
@@ -236,11 +245,16 @@ std::string format_job(const api::JobView& job) {
     add("end reason", job.end_reason && job.end_reason != EndReason::exit ? code_of(*job.end_reason) : "");
     add("last line", job.end_reason == EndReason::launch_error ? "" : job.last_line.value_or(""));
     for (const std::string& note : notes_beside(job.summary, job.notes)) add("note", note);
+    add("results", cut_to_width(printable(job.results.value_or(RawJson{""}).text), 300));
     add("name", job.name);
     add(job.shell ? "shell line" : "command", job.shell ? job.command.back() : join(words, " "));
     add("directory", job.cwd);
     add("snapshot", job.snapshot.value_or("").substr(0, 12));
     add("workspace", job.workspace.value_or(RawText{}).bytes);
+    add("checkpoints", job.history.empty() ? "" : job.checkpoint_dir);
+    add("log", job.log_path.value_or(""));
+    add("output", job.output.value_or(""));
+    add("follows", job.parent ? fmt::format("job {}", *job.parent) : "");
     add("user", job.user + (job.via.empty() ? "" : ", via " + job.via));
     add("project", job.project);
     add("needs", job.needs);
@@ -248,10 +262,14 @@ std::string format_job(const api::JobView& job) {
                         ? ""
                         : fmt::format("{}{}", job.priority, job.preemptible ? ", preemptible" : ""));
     add("time limit", job.time_limit ? format_duration(*job.time_limit) : "");
+    add("slices", job.slices_left > 0 ? fmt::format("{} more at most", job.slices_left) : "");
     add("idle limit", job.idle_timeout ? format_duration(*job.idle_timeout) : "");
     add("max log", job.max_log_bytes ? format_size(*job.max_log_bytes) : "");
     add("retries", job.retries_left > 0 ? fmt::format("{} left", job.retries_left) : "");
     add("worker", job.worker.value_or("") + (job.pid ? fmt::format(", pid {}", *job.pid) : ""));
+    add("node", job.slurm_job_id ? fmt::format("{}, in Slurm job {}", job.node.value_or("unknown"), *job.slurm_job_id)
+                                 : job.node.value_or(""));
+    add("port", job.port && job.state == JobState::running ? std::to_string(*job.port) : "");
     add("gpus", describe_gpus(job));
     add("peak vram", job.gpus.empty() ? "" : job.peak_vram_bytes ? format_size(*job.peak_vram_bytes) : "not measured");
     add("peak memory", job.usage.peak_mem_bytes ? format_size(*job.usage.peak_mem_bytes) : "");
@@ -259,10 +277,12 @@ std::string format_job(const api::JobView& job) {
     add("next time", as_flags(job.suggested_request));
     add("commit", describe_commits(job));
     add("submitted", time(job.submitted_at));
+    add("not before", time(job.begins_at));
     add("started", time(job.started_at));
     add("ended",
         time(job.ended_at) +
             (job.ended_at && job.started_at ? ", after " + format_duration(*job.ended_at - *job.started_at) : ""));
+    add("kept", job.kept ? "until `berth keep --off`" : "");
     for (size_t i = 0; i < job.history.size() && (job.history.size() > 1 || !job.worker); ++i) {
         const api::AttemptView& attempt = job.history[i];
         add(fmt::format("attempt {}", i + 1), fmt::format("{} on {}: {}", time(attempt.started_at),
@@ -273,24 +293,13 @@ std::string format_job(const api::JobView& job) {
     return text;
 }
 
-api::QueueRow row_of(const api::JobView& job) {
-    std::vector<RawText> argv;
-    for (const std::string& word : job.command) argv.push_back({word});
-    std::string title = title_of(job.name, argv);
-    // A name would hide which of a sweep's jobs this is.
-    for (const auto& [key, value] : job.sweep) {
-        if (!job.name.empty() && job.name.find(value) == std::string::npos) title += fmt::format(" {}={}", key, value);
-    }
-    return {job.id, job.id, {},
-            title,  job,    job.notes.empty() ? std::nullopt : std::optional(api::NotedJob{job.id, job.notes})};
-}
-
 Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users) {
-    Table table({{"ID"}, {"STATE", 12}, {"USER", 8}, {"GPUS", 6}, {"TIME"}, {"JOB", 10}, {"NOTE", 20}});
+    Table table({{"ID"}, {"STATE", 12}, {"USER", 8}, {"GPUS", 6}, {"WAITED"}, {"RAN"}, {"JOB", 10}, {"NOTE", 20}});
     for (const api::QueueRow& row : rows) {
+        const bool is_single = row.first_id == row.last_id;
         table.add({format_ids({{row.first_id, row.last_id}}), state_cell(row), with_users ? row.job.user : "",
-                   brief_request(row.job), row.first_id == row.last_id ? elapsed(row.job) : "", row.title,
-                   note_cell(row)});
+                   brief_request(row.job), is_single ? time_waited(row.job) : "", is_single ? time_run(row.job) : "",
+                   row.title, note_cell(row)});
     }
     return table;
 }

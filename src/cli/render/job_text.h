@@ -14,7 +14,6 @@ Strings notes_beside(std::string_view summary, const std::vector<JobNote>& notes
 std::string format_why(const std::string& subject, const Why& why);
 
 std::string format_job(const api::JobView& job);
-api::QueueRow row_of(const api::JobView& job);
 Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users);
 
 // Each card as a bar of jobs, foreign use and free room.

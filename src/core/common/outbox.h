@@ -24,6 +24,7 @@ struct Outbox {
     bool has_events = false;
     IdSet changed_jobs;  // or their input
     IdRanges ended_jobs;
+    Strings callbacks;  // their keys
     std::vector<LaunchId> pruned_launches;
     std::map<JobId, std::string> pruned_snapshots;                      // the batches that had one, with their users
     std::set<std::string> workers_to_tidy;                              // they may have workspaces of pruned batches

@@ -14,6 +14,7 @@ struct Identity {
     std::string id;
     WorkerSpec machine;  // its host, account and architecture
     std::string checkpoint_root;
+    std::string log_directory;
 };
 
 // What the event record says of a change. If `kind` is empty, a job's new state is recorded in its place.

@@ -123,6 +123,8 @@ void Roster::reconcile_attempts(const api::Hello& hello) {
         const Job job = jobs_.get(running.launch.job);
         const Attempt& attempt = job.attempts.back();
         if (hello.holds(running.launch)) {
+            if (attempt.has_new_time_limit)
+                tell(name, {.time_limit = api::TimeLimit{running.launch, job.request.value().time}});
             if (attempt.stopping)
                 tell(name, {.stop = api::Stop{running.launch, api::as_told_to_workers(*attempt.stopping)}});
         } else if (attempt.epoch != hello.epoch() || attempt.pid || attempt.vacated) {

@@ -18,6 +18,7 @@ void Roster::publish(const std::string& name) {
     WorkerEntry& entry = workers_.at(name);
     WorkerSpec spec = entry.record.spec;
     spec.gpu = entry.record.gpu_override.value_or(spec.gpu);
+    spec.drain_reason = entry.record.drain_reason;
     const bool cards_wanted = spec.gpu && !entry.record.draining;
     if (std::exchange(entry.cards_wanted, cards_wanted) != cards_wanted) tell(name, {.cards_wanted = cards_wanted});
     const bool takes_no_jobs = entry.record.draining || entry.leaving || (entry.rented && entry.rented->is_leaving);
@@ -120,6 +121,8 @@ void Roster::change(const Caller& caller, const std::string& wanted, api::Worker
         save(name);
     } else {
         record.draining = action == api::WorkerAction::drain;
+        record.drain_reason = record.draining ? change.reason.substr(0, 1000) : "";
+        if (!record.drain_reason.empty()) detail += ": " + record.drain_reason;
         save(name);
         if (!record.draining) {
             forgive_worker(jobs_, name);

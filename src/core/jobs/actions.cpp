@@ -4,8 +4,10 @@
 #include "core/jobs/avoidance.h"
 #include "core/jobs/dependencies.h"
 #include "core/jobs/dispatch.h"
+#include "core/jobs/edits.h"
 #include "core/jobs/explanation.h"
 #include "core/jobs/outcomes.h"
+#include "core/jobs/removal.h"
 #include "core/jobs/submission.h"
 
 namespace berth::core {
@@ -42,27 +44,66 @@ public:
     api::Changed run() {
         if (!is_for_own()) table_.require_known(ids_);
         if (is_verdict()) require_admin(caller_, "approve or reject jobs");
-        if (action_ == JobAction::edit && change_.resources.empty()) {
+        if (action_ == JobAction::edit && change_.resources.empty() && !edits_batches())
             fail(Fault::usage, "nothing to change; give a flag such as --priority, --time or --gpus");
-        }
+        if (action_ == JobAction::approve && !change_.resources.empty() && !changes_only_the_time())
+            fail(Fault::usage, "approve takes only --time, for a job that runs");
         if (!stops_work()) table_.require_room_on_disk();
         // Everything is checked before anything is changed.
+        const std::vector<JobId> batches = edits_batches() ? checked_batches() : std::vector<JobId>();
         each_candidate([&](const Job& job) { check(job); });
         IdRanges changed;
+        for (const JobId batch : batches) {
+            warn(edit_batch(table_, caller_, batch, change_));
+            changed.push_back(table_.batch(batch)->ids);
+        }
         each_candidate([&](const Job& job) {
             apply(job);
-            if (!changed.empty() && changed.back().last + 1 == job.ids.first) {
-                changed.back().last = job.ids.last;
-            } else {
-                changed.push_back(job.ids);
-            }
+            changed.push_back(job.ids);
         });
+        if (action_ == JobAction::retry) see_to_dependants(changed);
+        changed = normalised(std::move(changed));
         if (changed.empty() && !is_for_own()) explain_no_change();
         if (!changed.empty() && action_ != JobAction::hold) warn_if_unschedulable(changed.front().first);
         return {count_ids(changed), format_ids(changed), {warnings_.begin(), warnings_.end()}};
     }
 
 private:
+    void warn(const Strings& warnings) { warnings_.insert(warnings.begin(), warnings.end()); }
+
+    bool edits_batches() const { return action_ == JobAction::edit && (change_.name || change_.max_running); }
+    bool changes_only_the_time() const { return change_.resources.size() == 1 && change_.resources.contains("time"); }
+
+    std::vector<JobId> checked_batches() const {
+        std::vector<JobId> batches;
+        table_.each_batch(ids_, [&](const Batch& batch, IdRange ids) {
+            require_right_to_change(ids.first, batch);
+            check_batch_edit(batch, ids_, change_);
+            batches.push_back(batch.id());
+        });
+        return batches;
+    }
+
+    void see_to_dependants(IdRanges& changed) {
+        const IdRanges causes = change_.dependants && !is_for_own() ? ids_ : normalised(changed);
+        if (causes.empty()) return;
+        IdRanges left;
+        each_cancelled_dependant(table_, causes, [&](const Job& jobs) {
+            const bool is_allowed = caller_.admin || table_.batch(jobs.batch)->request.user == caller_.user;
+            if (!is_allowed) return;
+            (change_.dependants ? changed : left).push_back(jobs.ids);
+            if (change_.dependants) retry(jobs, {});
+        });
+        if (!left.empty())
+            warnings_.insert(fmt::format("its failure had cancelled {}; --dependants queues that again too",
+                                         name_jobs(normalised(std::move(left)))));
+    }
+
+    void require_right_to_change(JobId job, const Batch& batch) const {
+        if (batch.request.user == caller_.user || caller_.admin) return;
+        fail(Fault::forbidden, "job {} belongs to {}; you can change only your own jobs", job, batch.request.user);
+    }
+
     bool is_for_own() const { return change_.ids == "mine"; }
     IdRanges own_ids() const {
         return action_ == JobAction::retry ? IdRanges{IdRange::all()} : table_.unfinished_of(caller_.user);
@@ -83,10 +124,13 @@ private:
             case JobAction::retry:
                 return true;
             case JobAction::edit:
-                return is_waiting(job);
+                return !change_.resources.empty() && (is_waiting(job) || changes_only_the_time());
             case JobAction::approve:
+                return change_.resources.empty() ? job.approval.has_value() : job.state == JobState::running;
             case JobAction::reject:
                 return job.approval.has_value();
+            default:
+                break;
         }
         return false;
     }
@@ -96,7 +140,8 @@ private:
             if (applies_to(job) && (!is_for_own() || table_.batch(job.batch)->request.user == caller_.user)) visit(job);
         };
         std::vector<JobState> retried{JobState::failed, JobState::cancelled};
-        if (count_ids(ids_) == 1) retried.push_back(JobState::succeeded);  // only when it is asked for by itself
+        if (count_ids(ids_) == 1 && !change_.dependants)
+            retried.push_back(JobState::succeeded);  // only when it is asked for by itself
         for (const IdRange ids : ids_) {
             if (action_ == JobAction::retry) {
                 table_.each_run(ids, retried, if_it_applies);
@@ -109,10 +154,7 @@ private:
     void check(const Job& job) {
         const auto batch = table_.batch(job.batch);
         const bool is_own = batch->request.user == caller_.user;
-        if (!is_own && !caller_.admin) {
-            fail(Fault::forbidden, "job {} belongs to {}; you can change only your own jobs", job.id(),
-                 batch->request.user);
-        }
+        require_right_to_change(job.id(), *batch);
         if (action_ == JobAction::approve && is_own && table_.config().policy.shared) {
             fail(Fault::forbidden, "job {} is your own; another admin has to approve it", job.id());
         }
@@ -124,6 +166,8 @@ private:
         }
         Job changed = job;
         if (!change_.resources.empty()) changed.request = edited_request(job, *batch);
+        if (job.state == JobState::running && changed.request && changes_only_the_time())
+            return check_time_limit(table_, job, *changed.request, action_ == JobAction::approve);
         if (action_ == JobAction::retry || action_ == JobAction::edit) check_backlog(job, changed, *batch);
     }
 
@@ -151,16 +195,21 @@ private:
         const auto batch = table_.batch(before.batch);
         Job job = before;
         EventNote note{.actor = caller_.user};
+        if (before.state == JobState::running && action_ != JobAction::cancel) {
+            note = {caller_.user, action_ == JobAction::edit ? "edited" : "approved", describe_edit()};
+            return warn(change_time_limit(table_, before, edited_request(before, *batch), note));
+        }
         switch (action_) {
             case JobAction::cancel:
                 return cancel(table_, caller_, before);
             case JobAction::reject:
                 return reject(before);
             case JobAction::retry:
-                return retry(before);
+                return retry(before, change_.resources);
             case JobAction::hold:
             case JobAction::release:
                 job.on_hold = action_ == JobAction::hold;
+                job.is_held_for_failures = false;
                 note.kind = job.on_hold ? "held" : "released";
                 break;
             case JobAction::approve:
@@ -172,6 +221,8 @@ private:
                 job = steered_away(table_, std::move(job), *batch);
                 job.approved = false;
                 note = {caller_.user, "edited", describe_edit()};
+                break;
+            default:
                 break;
         }
         job = waiting(table_, std::move(job), *batch);
@@ -186,7 +237,7 @@ private:
                       {caller_.user, "rejected", change_.reason.substr(0, 1000)});
     }
 
-    void retry(const Job& before) {
+    void retry(const Job& before, const Resources& resources) {
         if (before.state == JobState::succeeded) {
             warnings_.insert(fmt::format(
                 "job {0} had succeeded, and finds its checkpoint directory as it left it; a program that resumes "
@@ -195,19 +246,21 @@ private:
         }
         forgive_refusals(table_, before.batch, [](const Refusal&) { return true; });
         Job job = before;
-        job.on_hold = false;
+        job.on_hold = job.is_held_for_failures = false;
+        job.slices_used = 0;
         job.approved = false;
         job.retries_used = 0;
         job.cut_off_before = false;
-        if (!change_.resources.empty()) job.request = edited_request(before, *table_.batch(before.batch));
-        requeue_from_scratch(table_, before, std::move(job), {caller_.user, "retried", describe_edit()});
+        if (!resources.empty()) job.request = edited_request(before, *table_.batch(before.batch));
+        requeue_from_scratch(table_, before, std::move(job),
+                             {caller_.user, "retried", resources.empty() ? "" : describe_edit()});
         const Job after = table_.get(before.id());
         if (after.end) warnings_.insert("cancelled again: " + after.end->detail + "; retry that one too");
         if (after.approval) warnings_.insert("held for approval: " + after.approval->rule);
     }
 
     void warn_if_unschedulable(JobId id) {
-        const Job job = table_.get(id);
+        const Job job = table_.store().jobs({id, last_possible_id}, 1).at(0);
         const auto why =
             is_waiting(job) ? explain_if_unschedulable(table_, job, *table_.batch(job.batch)) : std::nullopt;
         if (why) warnings_.insert("unschedulable: " + why->summary);
@@ -231,6 +284,7 @@ private:
                         job.end ? "has already ended (" + code_of(job.state) + ")" : "is " + code_of(job.state));
         if (action_ == JobAction::release && job.approval) state += " for approval, which `release` does not give";
         if (action_ == JobAction::edit && job.end) state += "; `berth retry` takes the same flags";
+        if (action_ == JobAction::edit && !job.end) state += ", so only --time, --name and --max-running can change";
         if (is_verdict() && !job.end) state += " and waits for no approval";
         if (!already_so) fail(Fault::nothing_to_change, "nothing to {}: {}", code_of(action_), state);
         warnings_.insert(fmt::format("nothing to {}: {}", code_of(action_), state));
@@ -249,6 +303,9 @@ private:
 }  // namespace
 
 api::Changed change_jobs(JobTable& table, const Caller& caller, api::JobAction action, const api::JobChange& change) {
+    if (action == JobAction::rm) return remove_jobs(table, caller, change);
+    if (action == JobAction::keep || action == JobAction::unkeep)
+        return keep_jobs(table, caller, parse_ids(change.ids), action == JobAction::keep);
     return Change(table, caller, action, change).run();
 }
 

@@ -28,12 +28,19 @@ sched::Application application_for(const JobTable& table, const Job& job, const 
 
 }  // namespace
 
+std::optional<PendingApproval> approval_for(const JobTable& table, const Job& job, const Batch& batch) {
+    const auto& rules = table.config().policy.approvals;
+    return rules.empty() ? std::nullopt
+                         : sched::approval_needed(rules, application_for(table, job, batch), table.now());
+}
+
+const char* describe_approver(const JobTable& table) {
+    return table.config().policy.shared ? "an admin other than its owner" : "the person who owns this server";
+}
+
 Job waiting(const JobTable& table, Job job, const Batch& batch) {
     job = sized(table, std::move(job), batch);
-    const auto& rules = table.config().policy.approvals;
-    auto approval = job.approved || rules.empty()
-                        ? std::nullopt
-                        : sched::approval_needed(rules, application_for(table, job, batch), table.now());
+    auto approval = job.approved ? std::nullopt : approval_for(table, job, batch);
     if (approval && job.approval) approval->expires_at = job.approval->expires_at;
     job.approval = std::move(approval);
     const JobState next = job.on_hold || job.approval ? JobState::held : JobState::queued;
@@ -60,6 +67,17 @@ void expire_approvals(JobTable& table) {
             if (!jobs.approval || jobs.approval->expires_at > table.now()) return;
             const JobEnd end{EndReason::expired, table.now(), "nobody approved it in time"};
             table.update(jobs, ended(jobs, JobState::cancelled, end));
+        });
+    }
+}
+
+void begin_due_jobs(JobTable& table) {
+    while (const auto ids = table.take_jobs_to_begin()) {
+        table.each_unfinished_run(*ids, [&](const Job& jobs) {
+            Job begun = jobs;
+            begun.begins_at.reset();
+            begun.queued_at = table.now();
+            table.update(jobs, begun);
         });
     }
 }

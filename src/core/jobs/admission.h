@@ -5,6 +5,10 @@
 
 namespace berth::core {
 
+// The rule that would hold the job, whether or not it has been approved before.
+std::optional<PendingApproval> approval_for(const JobTable& table, const Job& job, const Batch& batch);
+const char* describe_approver(const JobTable& table);
+
 // The same job, held or queued as the rules now say.
 Job waiting(const JobTable& table, Job job, const Batch& batch);
 
@@ -12,5 +16,8 @@ Job waiting(const JobTable& table, Job job, const Batch& batch);
 void review_approvals(JobTable& table);
 
 void expire_approvals(JobTable& table);
+
+// Lets the jobs into the line whose --begin has come.
+void begin_due_jobs(JobTable& table);
 
 }  // namespace berth::core

@@ -1,9 +1,17 @@
-// --after and --after-any.
+// --after, --after-any and --after-each.
 #pragma once
 
 #include "core/jobs/table.h"
 
 namespace berth::core {
+
+// Whether a job of that batch must be stored as awaiting its dependencies. Call settle_dependencies() afterwards.
+bool may_have_to_wait(const JobTable& table, const Batch& batch);
+// Cancels those of `jobs` for which a dependency has failed already, and releases those whose parents have succeeded.
+void settle_dependencies(JobTable& table, const Job& jobs);
+
+// The unfinished jobs that a job of that batch waits for.
+IdRanges awaited_by(const JobTable& table, const Batch& batch, JobId job);
 
 // Queues an ended job again, to wait for its dependencies afresh. If one has failed, it is cancelled at once.
 void requeue_from_scratch(JobTable& table, const Job& before, Job after, const EventNote& note);
@@ -11,13 +19,12 @@ void requeue_from_scratch(JobTable& table, const Job& before, Job after, const E
 // How a job of that batch would end at once, because a dependency has already failed.
 std::optional<JobEnd> end_by_failed_dependency(const JobTable& table, const Batch& batch);
 
-// Cancels `jobs` if a dependency of theirs has already failed.
-void cancel_if_dependency_failed(JobTable& table, const Job& jobs);
+// Releases or cancels the jobs that wait for these, which have just ended.
+void review_dependants(JobTable& table, IdRange ids, JobState state);
 
-bool has_unfinished_dependencies(const JobTable& table, const Batch& batch);
-
-// Releases or cancels the dependants of the jobs that have ended, and theirs in turn, without recursion.
-void review_dependants(JobTable& table);
+// Visits the runs that were cancelled, directly or not, for the failure of one of `ids`. A run comes after all that it
+// depends on.
+void each_cancelled_dependant(const JobTable& table, const IdRanges& ids, const std::function<void(const Job&)>& visit);
 
 // Queues again the jobs that were cancelled, directly or not, because `lost` seemed to have failed.
 void restore_dependants(JobTable& table, JobId lost);

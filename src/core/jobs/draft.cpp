@@ -69,6 +69,11 @@ std::vector<std::string_view> command_lines(std::string_view text) {
     return lines;
 }
 
+bool mentions(const api::Submission& submission, const std::string& placeholder) {
+    const auto has_it = [&](const RawText& word) { return word.bytes.find(placeholder) != std::string::npos; };
+    return std::ranges::any_of(submission.command, has_it) || std::ranges::any_of(submission.context.overrides, has_it);
+}
+
 int64_t sweep_size(const api::Submission& submission, Strings& warnings) {
     int64_t size = submission.count.value_or(1);
     if (size < 1) fail(Fault::usage, "--count must be at least 1");
@@ -82,11 +87,7 @@ int64_t sweep_size(const api::Submission& submission, Strings& warnings) {
         std::ranges::copy(axis.values, std::back_inserter(all_values));
         check_list(all_values, "a --sweep value", "--sweep");
         size = scale(size, std::ssize(axis.values), 1);
-        const auto uses_key = [&](const RawText& word) {
-            return word.bytes.find("{" + axis.key + "}") != std::string::npos;
-        };
-        if (std::ranges::none_of(submission.command, uses_key) &&
-            std::ranges::none_of(submission.context.overrides, uses_key)) {
+        if (!mentions(submission, "{" + axis.key + "}")) {
             warnings.push_back(fmt::format("the command has no {{{}}}, so that --sweep only repeats it", axis.key));
         }
     }
@@ -186,23 +187,35 @@ void check_options(const api::Submission& submission) {
     if (submission.retries < 0 || submission.max_running < 0)
         fail(Fault::usage, "--retries and --max-running cannot be negative");
     if (!submission.cwd.bytes.starts_with('/')) fail(Fault::usage, "cwd must be an absolute path");
-    for (const auto* label : {&submission.name, &submission.via, &submission.host, &submission.commit}) {
-        if (label->size() > longest_label)
-            fail(Fault::too_large, "a name is over the limit of {} bytes", longest_label);
-    }
+    if (submission.now && !submission.begin.empty()) fail(Fault::usage, "--now and --begin contradict each other");
+    if (submission.max_failures.value_or(0) < 0) fail(Fault::usage, "--max-failures cannot be negative");
+    for (const auto* label : {&submission.name, &submission.via, &submission.host, &submission.commit})
+        check_label(*label);
+    for (const auto* text : {&submission.output, &submission.on_end, &submission.on_fail})
+        check_string(text->value_or(RawText{}).bytes, "--output, --on-end or --on-fail");
     check_string(submission.cwd.bytes, "the directory");
-    check_list(submission.command, "an argument", "the command");
+    check_arguments(submission.command);
     check_context(submission.context);
     if (submission.snapshot) check_snapshot(*submission.snapshot);
 }
 
 }  // namespace
 
-Draft draft_batch(const api::Submission& submission, JobId first_id) {
+void check_label(const std::string& label) {
+    if (label.size() > longest_label) fail(Fault::too_large, "a name is over the limit of {} bytes", longest_label);
+}
+
+void check_arguments(const std::vector<RawText>& arguments) {
+    check_list(arguments, "an argument", "the command");
+}
+
+Draft draft_batch(const api::Submission& submission, JobId first_id, std::optional<IdRange> parents) {
     check_options(submission);
     Draft draft;
     if (submission.lines) draft.lines = command_lines(submission.lines->bytes);
-    const int64_t size = submission.lines ? std::ssize(draft.lines) : sweep_size(submission, draft.warnings);
+    const int64_t size = parents            ? parents->size()
+                         : submission.lines ? std::ssize(draft.lines)
+                                            : sweep_size(submission, draft.warnings);
     if (size > largest_batch)
         fail(Fault::too_large, "the batch is over the limit of {} jobs; submit it in parts", largest_batch);
     if (!submission.sweep.empty()) check_filled_sizes(submission);
@@ -213,7 +226,7 @@ Draft draft_batch(const api::Submission& submission, JobId first_id) {
                    .name = submission.name,
                    .command = submission.command,
                    .shell = submission.shell || submission.lines,
-                   .templated = submission.count || submission.lines || !submission.sweep.empty(),
+                   .templated = parents || submission.count || submission.lines || !submission.sweep.empty(),
                    .sweep = submission.sweep,
                    .cwd = submission.cwd,
                    .snapshot = submission.snapshot,
@@ -224,18 +237,22 @@ Draft draft_batch(const api::Submission& submission, JobId first_id) {
                    .after_any = awaited_ids(submission.after_any),
                    .via = submission.via,
                    .submit_host = submission.host,
-                   .commit = submission.commit};
+                   .commit = submission.commit,
+                   .first_parent = parents ? std::optional(parents->first) : std::nullopt};
     draft.batch.request = {.needs_terminal = submission.context.terminal.has_value(),
                            .needs_input = submission.input,
                            .needs_snapshot = submission.snapshot.has_value(),
                            .needs_worker_env = submission.worker_env,
+                           .needs_parent_dir = parents && mentions(submission, parent_dir_placeholder),
                            .bulk = bulk_of(submission, draft.lines)};
     draft.batch.size = record_size(draft.batch) + size_of(submission.context.environment) +
                        size_of(submission.context.overrides) +
                        (submission.lines ? std::ssize(submission.lines->bytes) : 0);
     if (submission.retries > most_retries)
         draft.warnings.push_back(fmt::format("--retries is cut to its limit of {}", most_retries));
-    if (draft.batch.templated) warn_of_slips(submission, draft.warnings);
+    if (draft.batch.templated && !parents) warn_of_slips(submission, draft.warnings);
+    if (!parents && mentions(submission, parent_dir_placeholder))
+        draft.warnings.emplace_back("{parent_dir} is replaced only with --after-each");
     return draft;
 }
 

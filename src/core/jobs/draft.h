@@ -11,6 +11,11 @@ struct Draft {
 };
 
 // Checks all that can be checked of a submission without the server's state.
-Draft draft_batch(const api::Submission& submission, JobId first_id);
+// With `parents`, it has a job for each of those, and the submission's sweep is theirs.
+Draft draft_batch(const api::Submission& submission, JobId first_id, std::optional<IdRange> parents = {});
+
+// These throw if the text is past its limit, or could not be passed to a program.
+void check_label(const std::string& label);
+void check_arguments(const std::vector<RawText>& arguments);
 
 }  // namespace berth::core

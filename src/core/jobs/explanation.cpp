@@ -1,5 +1,7 @@
 #include "core/jobs/explanation.h"
 
+#include "core/jobs/admission.h"
+#include "core/jobs/dependencies.h"
 #include "model/job_notes.h"
 #include "sched/describe.h"
 #include "sched/explain.h"
@@ -13,7 +15,8 @@ constexpr int64_t most_dependencies_examined = 8;
 // A worker reports a start a moment after its keeper has made it.
 bool is_being_prepared(const Job& job, const Batch& batch) {
     const Attempt& attempt = job.attempts.back();
-    return (batch.snapshot || batch.request.needs_worker_env) && !attempt.pid && !attempt.vacated;
+    const bool has_files = batch.snapshot || batch.request.needs_parent_dir || job.slices_used > 0;
+    return (has_files || batch.request.needs_worker_env) && !attempt.pid && !attempt.vacated;
 }
 
 std::string running_summary(const JobTable& table, const Job& job, const Batch& batch) {
@@ -26,22 +29,14 @@ std::string running_summary(const JobTable& table, const Job& job, const Batch& 
                            is_rented ? "and files are on their" : "is on its");
     }
     if (is_being_prepared(job, batch))
-        summary += batch.snapshot ? "; it waits for its files" : "; it waits for its login environment";
+        summary += batch.snapshot || !batch.request.needs_worker_env ? "; it waits for its files"
+                                                                     : "; it waits for its login environment";
     if (attempt.stopping) summary += job.cancel_requested ? "; being cancelled" : "; being stopped";
     return summary;
 }
 
 Why explain_placement(const JobTable& table, const Job& job, const Batch& batch, sched::PoolSeat seat) {
     return sched::explain(table.scheduler(), shape_of(job, batch), job.id(), table.now(), seat);
-}
-
-IdRanges awaited_by(const JobTable& table, const Batch& batch) {
-    IdRanges awaited;
-    for (const auto* ranges : {&batch.after, &batch.after_any}) {
-        for (const IdRange ids : *ranges)
-            std::ranges::copy(table.unfinished().within(ids), std::back_inserter(awaited));
-    }
-    return normalised(std::move(awaited));
 }
 
 // It looks only at the nearest few, since a chain can be as long as the queue.
@@ -55,14 +50,14 @@ std::optional<std::string> unschedulable_dependency(const JobTable& table, IdRan
             if (const auto why = explain_if_unschedulable(table, job, *batch)) {
                 return fmt::format("it depends on job {}, which cannot run: {}", job.id(), why->summary);
             }
-            std::ranges::copy(awaited_by(table, *batch), std::back_inserter(awaited));
+            std::ranges::copy(awaited_by(table, *batch, job.id()), std::back_inserter(awaited));
         }
     }
     return std::nullopt;
 }
 
-void explain_dependencies(const JobTable& table, const Batch& batch, Why& why) {
-    const IdRanges awaited = awaited_by(table, batch);
+void explain_dependencies(const JobTable& table, const Job& job, const Batch& batch, Why& why) {
+    const IdRanges awaited = awaited_by(table, batch, job.id());
     why = {.reason = Reason::dependency, .summary = "it starts after " + name_jobs(awaited), .needs = why.needs};
     if (auto summary = unschedulable_dependency(table, awaited)) {
         why.verdict = Verdict::unschedulable;
@@ -75,7 +70,15 @@ void explain_dependencies(const JobTable& table, const Batch& batch, Why& why) {
     }
 }
 
-void explain_hold(const JobTable& table, const Job& job, Why& why) {
+void explain_begin(const JobTable& table, Time begins_at, Why& why) {
+    const Duration left = std::chrono::ceil<std::chrono::seconds>(begins_at - table.now());
+    why = {.reason = Reason::begin,
+           .summary = fmt::format("it begins at {}, in {}", format_local_time(begins_at), format_duration(left)),
+           .needs = why.needs,
+           .expected_start = begins_at};
+}
+
+void explain_hold(const JobTable& table, const Job& job, const Batch& batch, Why& why) {
     if (why.verdict == Verdict::unschedulable) {
         why.hints = {"as things are, it could not run anyway: " + why.summary};
     } else {
@@ -84,13 +87,17 @@ void explain_hold(const JobTable& table, const Job& job, Why& why) {
     const std::string ids = job.id() == 0 ? "ID" : format_ids({job.ids});
     why = {.verdict = Verdict::held, .reason = Reason::hold, .needs = why.needs, .hints = why.hints};
     why.summary = fmt::format("until `berth release {}`", ids);
+    if (job.is_held_for_failures) {
+        why.reason = Reason::max_failures;
+        why.summary = fmt::format("its batch has reached --max-failures {}; `berth release {}` lets it go on",
+                                  batch.max_failures, format_ids({batch.submission_ids()}));
+    }
     if (!job.approval) return;
     why.reason = Reason::approval;
     why.summary = fmt::format("it needs approval ({})", job.approval->rule);
-    why.hints.push_back(
-        fmt::format("{} can run `berth approve {}`; the request expires in {}",
-                    table.config().policy.shared ? "an admin other than its owner" : "the person who owns this server",
-                    ids, format_duration(job.approval->expires_at - table.now())));
+    why.hints.push_back(fmt::format("{} can run `berth approve {}`; the request expires in {}",
+                                    describe_approver(table), ids,
+                                    format_duration(job.approval->expires_at - table.now())));
 }
 
 }  // namespace
@@ -114,12 +121,13 @@ Why explain_job(const JobTable& table, const Job& job, const Batch& batch, sched
         for (JobNote& note : notes_of(table.with_latest_use(job), batch)) why.hints.push_back(std::move(note.text));
         return why;
     }
-    const bool is_in_line = job.state == JobState::queued && !job.awaits_dependencies;
-    Why why = explain_placement(table, job, batch, is_in_line ? seat : sched::PoolSeat::left_open);
+    Why why = explain_placement(table, job, batch, job.is_in_line() ? seat : sched::PoolSeat::left_open);
     if (job.state == JobState::held) {
-        explain_hold(table, job, why);
+        explain_hold(table, job, batch, why);
     } else if (job.awaits_dependencies && why.verdict != Verdict::unschedulable) {
-        explain_dependencies(table, batch, why);
+        explain_dependencies(table, job, batch, why);
+    } else if (job.begins_at && why.verdict != Verdict::unschedulable) {
+        explain_begin(table, *job.begins_at, why);
     } else if (table.is_stopping() && why.verdict == Verdict::startable) {
         why = {.reason = Reason::draining, .summary = "the server is stopping", .needs = needs};
     } else if (table.lack_of_room() && why.verdict == Verdict::startable) {

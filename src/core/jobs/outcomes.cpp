@@ -17,6 +17,7 @@ struct Ruling {
     std::optional<EndReason> end;
     bool costs_a_retry = false;
     bool uses_the_cut_off = false;
+    bool ends_a_slice = false;
 };
 
 Ruling retry_or_end(const Job& job, const Batch& batch, EndReason reason) {
@@ -52,6 +53,9 @@ Ruling rule_on(const JobTable& table, const Job& job, const Batch& batch, const 
             return {EndReason::mem_exceeded};
         return retry_or_end(job, batch, outcome.ending == Ending::signalled ? EndReason::signal : EndReason::exit);
     }
+    const int slices = request_of(job, batch).slices;
+    if (slices > 1 && (outcome.stopped == StopCause::timeout || outcome.stopped == StopCause::allocation_end))
+        return job.slices_used + 1 < slices ? Ruling{.ends_a_slice = true} : Ruling{EndReason::timeout};
     switch (*outcome.stopped) {
         case StopCause::cancel:
             return {EndReason::user};
@@ -164,6 +168,7 @@ void take_start(Attempt& attempt, const api::Started& start) {
     if (!start.commit.empty()) attempt.commit = start.commit;
     if (start.pid == 0) return;
     attempt.pid = start.pid;
+    attempt.port = start.port;
     attempt.changed_files = start.changed_files;
     attempt.own_checkpoints = start.own_checkpoints;
 }
@@ -194,6 +199,8 @@ void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const a
     std::string detail = describe_outcome(attempt);
     if (job.cancel_requested && (!ruling.end || ruling.end == EndReason::lost)) ruling = {EndReason::user};
     const Request& request = request_of(job, *batch);
+    if (request.slices > 1 && (ruling.ends_a_slice || ruling.end == EndReason::timeout))
+        detail += fmt::format(", in slice {} of {}", job.slices_used + 1, request.slices);
     if (!ruling.end && (request.needs_input || (request.needs_terminal && outcome.stopped))) ruling = {EndReason::lost};
     if (ruling.end) {
         job = ended(job, state_for(*ruling.end, outcome), {*ruling.end, *outcome.at, std::move(detail)});
@@ -202,6 +209,7 @@ void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const a
         return;
     }
     job.retries_used += ruling.costs_a_retry ? 1 : 0;
+    job.slices_used += ruling.ends_a_slice ? 1 : 0;
     job.cut_off_before = job.cut_off_before || ruling.uses_the_cut_off;
     table.update(before, kept_away(table, waiting(table, std::move(job), *batch), *batch),
                  {.detail = "again, after: " + detail});

@@ -1,6 +1,8 @@
 #include "core/jobs/rerun.h"
 
 #include "core/jobs/admission.h"
+#include "core/jobs/dependencies.h"
+#include "core/jobs/draft.h"
 #include "core/jobs/explanation.h"
 #include "core/jobs/submission.h"
 
@@ -8,10 +10,10 @@ namespace berth::core {
 namespace {
 
 // Each becomes a submission of its own, with a copy of its command and its environment.
-constexpr size_t most_slices = 1000;
+constexpr size_t most_portions = 1000;
 
 // Consecutive jobs of one batch that ask for the same.
-struct Slice {
+struct Portion {
     IdRange ids;
     JobId batch = 0;
     Request request;
@@ -31,32 +33,32 @@ void check(const Caller& caller, const Job& job, const Request& request) {
         fail(Fault::refused, "job {} was fed by the `berth run` that started it; run it again", job.id());
 }
 
-std::vector<Slice> slices_of(const JobTable& table, const Caller& caller, const IdRanges& ranges) {
-    std::vector<Slice> slices;
+std::vector<Portion> portions_of(const JobTable& table, const Caller& caller, const IdRanges& ranges) {
+    std::vector<Portion> portions;
     const auto add = [&](const Job& jobs) {
         Request request = request_to_repeat(jobs, *table.batch(jobs.batch));
         check(caller, jobs, request);
-        Slice* last = slices.empty() ? nullptr : &slices.back();
+        Portion* last = portions.empty() ? nullptr : &portions.back();
         if (last != nullptr && last->batch == jobs.batch && last->ids.last + 1 == jobs.id() &&
             last->request == request) {
             last->ids.last = jobs.ids.last;
-        } else if (slices.size() < most_slices) {
-            slices.push_back({jobs.ids, jobs.batch, std::move(request)});
+        } else if (portions.size() < most_portions) {
+            portions.push_back({jobs.ids, jobs.batch, std::move(request)});
         } else {
-            fail(Fault::too_large, "that is over the limit of {} submissions at once; rerun fewer", most_slices);
+            fail(Fault::too_large, "that is over the limit of {} submissions at once; rerun fewer", most_portions);
         }
     };
     for (const IdRange ids : ranges) table.each_run(ids, {}, add);
-    return slices;
+    return portions;
 }
 
-void require_room_for(JobTable& table, const Caller& caller, const std::vector<Slice>& slices) {
+void require_room_for(JobTable& table, const Caller& caller, const std::vector<Portion>& portions) {
     table.require_room_on_disk();
     Backlog trial = table.backlog_of(caller.user);
-    for (const Slice& slice : slices) {
-        Batch batch = *table.batch(slice.batch);
-        batch.ids = slice.ids;
-        const Job jobs{.ids = slice.ids, .request = slice.request};
+    for (const Portion& portion : portions) {
+        Batch batch = *table.batch(portion.batch);
+        batch.ids = portion.ids;
+        const Job jobs{.ids = portion.ids, .request = portion.request};
         trial.require_room_for(batch);
         trial.require_room_for(jobs, batch);
         trial.count(batch, 1);
@@ -64,23 +66,49 @@ void require_room_for(JobTable& table, const Caller& caller, const std::vector<S
     }
 }
 
-Job queue_again(JobTable& table, const Caller& caller, const Slice& slice, const std::string& key) {
-    const auto original = table.batch(slice.batch);
+Batch batch_to_repeat(const JobTable& table, const Portion& portion, const api::RerunRequest& request) {
+    const auto original = table.batch(portion.batch);
     Batch batch = *original;
-    batch.ids = {table.last_id() + 1, table.last_id() + slice.ids.size()};
-    batch.first_index = original->index_of(slice.ids.first);
-    batch.request = slice.request;
+    batch.first_index = original->index_of(portion.ids.first);
+    if (batch.first_parent) batch.first_parent = original->parents_of(portion.ids).first;
+    batch.request = portion.request;
+    batch.name = request.name.value_or(batch.name);
     batch.is_rerun = true;
     batch.submitted_at = table.now();
     batch.after = batch.after_any = {};
     batch.refusals = {};
     batch.tally = {};
     batch.noted_job = {};
+    batch.failures_at_last_hold = 0;
+    batch.made_callbacks = {};
+    batch.callback_trouble = {};
+    batch.has_kept_jobs = batch.has_gaps = false;
+    Strings keys;
+    for (const SweepAxis& axis : batch.sweep) keys.push_back(axis.key);
+    for (const auto& [key, value] : request.set) {
+        const auto axis = std::ranges::find(batch.sweep, key, &SweepAxis::key);
+        if (axis == batch.sweep.end()) {
+            fail(Fault::usage, "--set: job {} has no sweep key '{}'{}", portion.ids.first, key,
+                 keys.empty() ? "; add arguments after -- instead" : "; its keys are " + join(keys, ", "));
+        }
+        // The axis keeps its length, so that the job keeps its other values and its index.
+        std::ranges::fill(axis->values, value);
+        check_arguments(axis->values);
+    }
+    batch.appended.insert(batch.appended.end(), request.arguments.begin(), request.arguments.end());
+    check_arguments(batch.appended);
+    return batch;
+}
+
+Job queue_again(JobTable& table, const Caller& caller, const Portion& portion, Batch batch, const std::string& key) {
+    batch.ids = {table.last_id() + 1, table.last_id() + portion.ids.size()};
     Strings lines;
-    for (JobId id = slice.ids.first; batch.command.empty() && id <= slice.ids.last; ++id)
+    for (JobId id = portion.ids.first; batch.command.empty() && id <= portion.ids.last; ++id)
         lines.push_back(table.store().line(id));
-    const Job jobs = waiting(table, {.ids = batch.ids, .batch = batch.id(), .queued_at = table.now()}, batch);
-    Context context = table.store().context(slice.batch);
+    Job jobs = waiting(table, {.ids = batch.ids, .batch = batch.id(), .queued_at = table.now()}, batch);
+    jobs.awaits_dependencies = may_have_to_wait(table, batch);
+    batch.needed_approval = jobs.approval.has_value();
+    Context context = table.store().context(portion.batch);
     context.named_files.clear();  // a rerun is meant to run them as they are now
     accept(table, caller, batch, context, key, {lines.begin(), lines.end()}, jobs);
     return jobs;
@@ -97,21 +125,27 @@ std::optional<std::string> warning_for(const JobTable& table, const Job& jobs) {
 api::Changed rerun(JobTable& table, const Caller& caller, const api::RerunRequest& request) {
     const IdRanges originals = parse_ids(request.ids);
     table.require_known(originals);
-    std::vector<Slice> slices = slices_of(table, caller, originals);
+    std::vector<Portion> portions = portions_of(table, caller, originals);
+    check_label(request.name.value_or(""));
     std::set<std::string> warnings;
     int64_t count = 0;
-    for (Slice& slice : slices) {
-        for (auto& warning : revise_request(table, caller, request.resources, slice.request)) warnings.insert(warning);
-        count += slice.ids.size();
+    for (Portion& portion : portions) {
+        for (auto& warning : revise_request(table, caller, request.resources, portion.request))
+            warnings.insert(warning);
+        count += portion.ids.size();
+        batch_to_repeat(table, portion, request);  // it throws now, before anything is queued
     }
     // A client that lost the answer asks again, and must not get a second set of jobs.
     std::string key = stored_key(caller, request.key);
     const auto earlier = key.empty() ? std::nullopt : table.store().batch_with_key(key);
-    if (!earlier) require_room_for(table, caller, slices);
+    if (!earlier) require_room_for(table, caller, portions);
     const JobId first = earlier.value_or(table.last_id() + 1);
     std::vector<Job> queued;
-    for (const Slice& slice : earlier ? std::vector<Slice>() : slices)
-        queued.push_back(queue_again(table, caller, slice, std::exchange(key, "")));
+    for (const Portion& portion : earlier ? std::vector<Portion>() : portions) {
+        Batch batch = batch_to_repeat(table, portion, request);
+        batch.submission = portions.size() > 1 ? std::optional(IdRange{first, first + count - 1}) : std::nullopt;
+        queued.push_back(queue_again(table, caller, portion, std::move(batch), std::exchange(key, "")));
+    }
     for (const Job& jobs : queued) {
         if (auto warning = warning_for(table, jobs)) warnings.insert(*warning);
     }

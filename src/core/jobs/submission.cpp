@@ -1,6 +1,7 @@
 #include "core/jobs/submission.h"
 
 #include "core/jobs/admission.h"
+#include "core/jobs/after_each.h"
 #include "core/jobs/dependencies.h"
 #include "core/jobs/draft.h"
 #include "core/jobs/explanation.h"
@@ -11,10 +12,14 @@ namespace {
 
 constexpr Duration longest_grace = 15min;
 constexpr size_t longest_key = 1024;
+constexpr int64_t commands_in_a_dry_run = 5;
 
-Resources with_defaults(Resources resources, const Resources& defaults) {
+Resources with_defaults(const api::Submission& submission, const Resources& defaults) {
+    Resources resources = submission.resources;
     for (const auto& [key, value] : defaults) {
-        if (key != "gpus" || !resources.contains("vram")) resources.emplace(key, value);
+        const bool is_ruled_out = (key == "gpus" && resources.contains("vram")) ||
+                                  (key == "slices" && (submission.input || submission.context.terminal));
+        if (!is_ruled_out) resources.emplace(key, value);
     }
     return resources;
 }
@@ -73,15 +78,96 @@ api::Submitted reply_for(const JobTable& table, const Batch& batch, Why why, Str
     } else if (why.reason == Reason::approval) {
         warnings.push_back("held: " + why.summary);
     } else if (why.verdict == Verdict::waiting &&
-               (is_standstill(why.reason) || (is_pinned && why.reason != Reason::dependency))) {
+               (is_standstill(why.reason) ||
+                (is_pinned && why.reason != Reason::dependency && why.reason != Reason::begin))) {
         warnings.push_back(why.summary);
     }
-    return {.first_id = batch.ids.first,
-            .last_id = batch.ids.last,
-            .count = batch.ids.size(),
+    return {.first_id = batch.submission_ids().first,
+            .last_id = batch.submission_ids().last,
+            .count = batch.submission_ids().size(),
             .warnings = std::move(warnings),
             .why = std::move(why),
             .leaves_gpus_unused = leaves_gpus_unused(table, batch.request)};
+}
+
+void apply_defaults(const SubmissionDefaults& defaults, const api::Submission& submission, Draft& draft) {
+    Batch& batch = draft.batch;
+    if (defaults.snapshot && !batch.snapshot && !submission.no_snapshot) {
+        if (submission.can_snapshot) fail(Fault::snapshot_wanted, "[defaults] has snapshot = true, so send one first");
+        draft.warnings.emplace_back(
+            "[defaults] has snapshot = true, but this client sent none, so the job runs the live code");
+    }
+    if (batch.request.needs_terminal && !submission.output.value_or(RawText{}).bytes.empty())
+        fail(Fault::usage, "--pty keeps no log, so it goes without --output");
+    batch.output = submission.output.value_or(RawText{batch.request.needs_terminal ? "" : defaults.output});
+    batch.request.needs_output = !batch.output.bytes.empty();
+    if (batch.request.needs_output && !gives_each_job_a_file(batch))
+        draft.warnings.emplace_back("several jobs have the same --output, and add to it; put {id} in it");
+    batch.on_end = submission.on_end.value_or(RawText{defaults.on_end});
+    batch.on_fail = submission.on_fail.value_or(RawText{defaults.on_fail});
+    batch.max_failures = submission.max_failures.value_or(defaults.max_failures);
+}
+
+std::optional<Time> begin_time(const std::string& text, Time now, Strings& warnings) {
+    if (text.empty()) return std::nullopt;
+    const Time time = text.starts_with('+') ? now + parse_duration(text.substr(1)) : parse_rfc3339(text);
+    if (time > now) return time;
+    if (!text.starts_with('+')) warnings.push_back(fmt::format("--begin {} has passed", format_local_time(time)));
+    return std::nullopt;
+}
+
+// Completes the draft with what only the server knows, and gives its jobs as they would be stored.
+Job admit(JobTable& table, const Caller& caller, const api::Submission& submission, Draft& draft) {
+    auto& [batch, lines, warnings] = draft;
+    batch.submitted_at = table.now();
+    batch.request.user = caller.user;
+    std::ranges::move(revise_request(table, caller, with_defaults(submission, table.config().defaults), batch.request),
+                      std::back_inserter(warnings));
+    table.require_known(batch.after);
+    table.require_known(batch.after_any);
+    apply_defaults(table.config().submission_defaults, submission, draft);
+    if (submission.cwd_missing && has_only_its_own_machine(table))
+        fail(Fault::refused, "the directory {} does not exist; create it, or give another --cwd", batch.cwd.bytes);
+    if (submission.cwd_missing) warnings.push_back(fmt::format("there is no directory {} here", batch.cwd.bytes));
+    if (submission.resources.contains("slices") && !batch.request.time && table.config().pools.empty())
+        warnings.emplace_back("--slices has no effect without --time");
+    Job jobs{.ids = batch.ids, .batch = batch.id(), .queued_at = table.now(), .on_hold = submission.hold};
+    jobs = waiting(table, std::move(jobs), batch);
+    jobs.awaits_dependencies = may_have_to_wait(table, batch);
+    jobs.begins_at = begin_time(submission.begin, table.now(), warnings);
+    batch.needed_approval = jobs.approval.has_value();
+    if (!submission.dry_run) table.require_room_on_disk();
+    table.backlog_of(caller.user).require_room_for(batch);
+    table.backlog_of(caller.user).require_room_for(jobs, batch);
+    return jobs;
+}
+
+Why explain_unstored(const JobTable& table, Job jobs, const Batch& batch, sched::PoolSeat seat) {
+    jobs.ids = IdRange::only(0);
+    jobs.end = end_by_failed_dependency(table, batch);
+    jobs.awaits_dependencies = !awaited_by(table, batch, batch.id()).empty();
+    return explain_job(table, jobs, batch, seat);
+}
+
+api::Submitted answer_to_dry_run(const JobTable& table, const Draft& draft, const Job& jobs) {
+    const Batch& batch = draft.batch;
+    Strings warnings = draft.warnings;
+    const auto held_in_vain =
+        jobs.state == JobState::held ? explain_if_unschedulable(table, jobs, batch) : std::nullopt;
+    if (held_in_vain) warnings.push_back("unschedulable: " + held_in_vain->summary);
+    Why why = explain_unstored(table, jobs, batch, sched::PoolSeat::worked_out);
+    const bool is_ready = why.verdict == Verdict::waiting || why.verdict == Verdict::startable;
+    if (is_ready && why.reason != Reason::dependency && why.reason != Reason::begin)
+        why = forecast(table, jobs, batch, why);
+    if (why.verdict == Verdict::ended) warnings.push_back("cancelled: " + why.summary);
+    api::Submitted reply = reply_for(table, batch, why, std::move(warnings));
+    reply.first_id = reply.last_id = std::nullopt;
+    for (int64_t i = 0; batch.templated && i < std::min(batch.ids.size(), commands_in_a_dry_run); ++i) {
+        const std::string command =
+            draft.lines.empty() ? "" : fill_for_job(draft.lines[static_cast<size_t>(i)], batch, batch.id() + i);
+        reply.commands.push_back(draft.lines.empty() ? title_of("", table.command_of(batch, batch.id() + i)) : command);
+    }
+    return reply;
 }
 
 }  // namespace
@@ -118,57 +204,31 @@ Acceptance submit(JobTable& table, const Caller& caller, const api::Submission& 
         }
         return {*earlier};
     }
-    auto [batch, lines, warnings] = draft_batch(submission, table.last_id() + 1);
-    batch.submitted_at = table.now();
-    batch.request.user = caller.user;
-    std::ranges::move(
-        revise_request(table, caller, with_defaults(submission.resources, table.config().defaults), batch.request),
-        std::back_inserter(warnings));
-    table.require_known(batch.after);
-    table.require_known(batch.after_any);
-    if (table.config().snapshots_by_default && !submission.snapshot && !submission.no_snapshot) {
-        if (submission.can_snapshot) fail(Fault::snapshot_wanted, "[defaults] has snapshot = true, so send one first");
-        warnings.emplace_back(
-            "[defaults] has snapshot = true, but this client sent none, so the job runs the live code");
+    std::vector<Draft> drafts;
+    if (submission.after_each.empty()) {
+        drafts.push_back(draft_batch(submission, table.last_id() + 1));
+    } else {
+        drafts = draft_after_each(table, caller, submission);
     }
-    if (submission.cwd_missing && has_only_its_own_machine(table)) {
-        fail(Fault::refused, "the directory {} does not exist; create it, or give another --cwd", batch.cwd.bytes);
-    }
-    if (submission.cwd_missing) warnings.push_back(fmt::format("there is no directory {} here", batch.cwd.bytes));
-
-    Job jobs{.ids = batch.ids, .batch = batch.id(), .queued_at = table.now(), .on_hold = submission.hold};
-    jobs = waiting(table, std::move(jobs), batch);
-    jobs.awaits_dependencies = has_unfinished_dependencies(table, batch);
-    if (!submission.dry_run) table.require_room_on_disk();
-    table.backlog_of(caller.user).require_room_for(batch);
-    table.backlog_of(caller.user).require_room_for(jobs, batch);
-    const auto held_in_vain =
-        jobs.state == JobState::held ? explain_if_unschedulable(table, jobs, batch) : std::nullopt;
-    if (held_in_vain) warnings.push_back("unschedulable: " + held_in_vain->summary);
-    if (submission.dry_run || submission.now || submission.refuse_unschedulable) {
-        Job unstored = jobs;
-        unstored.ids = IdRange::only(0);
-        unstored.end = end_by_failed_dependency(table, batch);
-        Why why = explain_job(table, unstored, batch,
-                              submission.dry_run ? sched::PoolSeat::worked_out : sched::PoolSeat::left_open);
-        if (submission.dry_run) {
-            const bool is_ready = why.verdict == Verdict::waiting || why.verdict == Verdict::startable;
-            if (is_ready && !jobs.awaits_dependencies) why = forecast(table, jobs, batch, why);
-            if (unstored.end) warnings.push_back("cancelled: " + why.summary);
-            api::Submitted reply = reply_for(table, batch, why, std::move(warnings));
-            reply.first_id = reply.last_id = std::nullopt;
-            return {.dry_run = std::move(reply)};
-        }
-        why = held_in_vain.value_or(why);
-        if (why.verdict == Verdict::unschedulable) {
+    std::vector<Job> runs;
+    for (Draft& draft : drafts) runs.push_back(admit(table, caller, submission, draft));
+    Draft& first = drafts.front();
+    if (submission.dry_run) return {.dry_run = answer_to_dry_run(table, first, runs.front())};
+    const auto held_in_vain = runs.front().state == JobState::held
+                                  ? explain_if_unschedulable(table, runs.front(), first.batch)
+                                  : std::nullopt;
+    if (held_in_vain) first.warnings.push_back("unschedulable: " + held_in_vain->summary);
+    if (submission.now || submission.refuse_unschedulable) {
+        const Why why = held_in_vain ? *held_in_vain
+                                     : explain_unstored(table, runs.front(), first.batch, sched::PoolSeat::left_open);
+        if (why.verdict == Verdict::unschedulable)
             fail(Fault::unschedulable, "unschedulable: {}{}", why.summary,
                  why.hints.empty() ? "" : "; " + why.hints.front());
-        }
-        if (submission.now) require_start_now(table, jobs, batch, why);
+        if (submission.now) require_start_now(table, runs.front(), first.batch, why);
     }
-
-    accept(table, caller, batch, submission.context, key, lines, jobs);
-    return {batch.id(), std::move(warnings)};
+    for (size_t i = 0; i < drafts.size(); ++i)
+        accept(table, caller, drafts[i].batch, submission.context, i == 0 ? key : "", drafts[i].lines, runs[i]);
+    return {first.batch.id(), std::move(first.warnings)};
 }
 
 api::Submitted answer_to(const JobTable& table, const Acceptance& acceptance) {
@@ -187,7 +247,7 @@ void accept(JobTable& table, const Caller& caller, const Batch& batch, const Con
                                  : jobs.on_hold ? "held"
                                                 : "";
     table.record_event({caller.user, "submitted", held_for}, batch.ids);
-    cancel_if_dependency_failed(table, jobs);
+    settle_dependencies(table, jobs);
 }
 
 }  // namespace berth::core

@@ -9,10 +9,8 @@ namespace {
 
 // A --vram auto probe whose peak has not grown for this long has shown what it needs.
 constexpr Duration peak_settling_time = 2min;
-
-bool is_ready(const Job& job) {
-    return job.state == JobState::queued && !job.awaits_dependencies;
-}
+// Timers do not follow a change of the clock, so it is read this often while a job waits for a time of day.
+constexpr Duration clock_reading_interval = 10s;
 
 template <class Value>
 std::optional<Value> take_if_due(std::multimap<Time, Value>& deadlines, Time now) {
@@ -31,9 +29,11 @@ void JobTable::index(const Job& job, const Batch& batch) {
     unfinished_.add(job.ids);
     unfinished_by_user_[batch.request.user].add(job.ids);
     count_unfinished(job, batch, 1);
-    if (is_ready(job)) enqueue(job, batch);
-    if (is_ready(job) && job.shuns_until) shunning_deadlines_.emplace(*job.shuns_until, job.id());
+    if (job.is_in_line()) enqueue(job, batch);
+    if (job.is_in_line() && job.shuns_until) shunning_deadlines_.emplace(*job.shuns_until, job.id());
     if (job.approval) approval_deadlines_.emplace(job.approval->expires_at, job.ids);
+    if (job.begins_at) begin_times_.emplace(*job.begins_at, job.ids);
+    if (batch.first_parent) children_.add(batch.parents_of(batch.ids), batch.id());
     if (job.awaits_dependencies) {
         for (const auto* awaited : {&batch.after, &batch.after_any}) {
             for (const IdRange ids : *awaited) dependants_.add(ids, batch.id());
@@ -54,8 +54,20 @@ void JobTable::index(const Job& job, const Batch& batch) {
     if (attempt.stopping) shared().scheduler.mark_stopping(attempt.worker, job.current_launch());
 }
 
+// The jobs may be only a part of the run that was entered.
+void JobTable::forget_begin_time(const Job& jobs) {
+    const auto [first, last] = begin_times_.equal_range(jobs.begins_at.value());
+    const auto entry = std::find_if(first, last, [&](const auto& each) { return each.second.overlaps(jobs.ids); });
+    if (entry == last) return;
+    const IdRange run = begin_times_.extract(entry).mapped();
+    for (const IdRange rest : {IdRange{run.first, jobs.ids.first - 1}, IdRange{jobs.ids.last + 1, run.last}}) {
+        if (rest.size() > 0) begin_times_.emplace(*jobs.begins_at, rest);
+    }
+}
+
 void JobTable::count_unfinished(const Job& job, const Batch& batch, int sign) {
     unfinished_by_state_[static_cast<size_t>(job.state)] += sign * job.ids.size();
+    if (job.is_held_for_failures && !job.approval) held_for_failures_ += sign * job.ids.size();
     backlogs_[batch.request.user].count(job, batch, sign);
 }
 
@@ -104,6 +116,7 @@ void JobTable::count_change(const Batch& batch, const Job& before, const Job& af
     if (kind != auto_sized_batches_.end() && kind->second.erase(batch.id()) > 0 && kind->second.empty())
         auto_sized_batches_.erase(kind);
     refused_batches_.erase(batch.id());
+    if (batch.first_parent) children_.remove(batch.parents_of(batch.ids), batch.id());
     cache(std::move(finished));
 }
 
@@ -112,9 +125,13 @@ void JobTable::remember_noted_job(const Job& job) {
     const auto known = this->batch(job.batch);
     if (known->ids.size() == 1 || notes_of(job, *known).empty()) return;
     if (known->noted_job && !notes_of(get(*known->noted_job), *known).empty()) return;
-    Batch batch = *known;
-    batch.noted_job = job.id();
-    store().update_batch(batch, live_batches_.contains(job.batch) ? std::nullopt : std::optional(now()));
+    amend(job.batch, [&](Batch& batch) { batch.noted_job = job.id(); });
+}
+
+void JobTable::amend(JobId batch_id, const std::function<void(Batch&)>& change) {
+    Batch batch = *this->batch(batch_id);
+    change(batch);
+    store().amend_batch(batch);
     cache(std::move(batch));
 }
 
@@ -152,7 +169,8 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
     ensure(has_ended(after.state) == after.end.has_value(), "exactly the ended jobs have an end");
     if (before.state == JobState::running) remember_noted_job(after);
     const auto batch = this->batch(before.batch);
-    if (is_ready(before)) shared().scheduler.dequeue(shape_of(before, *batch), before.ids);
+    if (before.is_in_line()) shared().scheduler.dequeue(shape_of(before, *batch), before.ids);
+    if (before.begins_at && !before.end) forget_begin_time(before);
     if (!before.end) count_unfinished(before, *batch, -1);
     if (before.state == JobState::running &&
         (after.state != JobState::running || after.attempts.back().vacated != before.attempts.back().vacated))
@@ -163,7 +181,7 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
         ends_[{after.state, after.end.value().reason}] += after.ids.size();
         unfinished_.remove(after.ids);
         unfinished_by_user_[batch->request.user].remove(after.ids);
-        just_ended_.emplace_back(after.ids, after.state);
+        just_ended_.push_back({after.ids, after.batch, after.state});
         shared().outbox.ended_jobs.push_back(after.ids);
     } else {
         index(after, *batch);
@@ -178,22 +196,44 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
     shared().outbox.changed_jobs.add(after.ids);
 }
 
+// For a change to a batch that changes the shape of its jobs.
+void JobTable::reshape(const Batch& before, Batch after) {
+    each_unfinished_run(after.ids, [&](const Job& job) {
+        count_unfinished(job, before, -1);
+        count_unfinished(job, after, 1);
+        if (!job.is_in_line()) return;
+        shared().scheduler.dequeue(shape_of(job, before), job.ids);
+        enqueue(job, after);
+    });
+    store().amend_batch(after);
+    shared().outbox.changed_jobs.add(after.ids);
+    cache(std::move(after));
+}
+
 void JobTable::set_refusals(JobId batch_id, std::vector<Refusal> refusals) {
     const auto old = this->batch(batch_id);
     if (old->refusals == refusals) return;
     Batch batch = *old;
     batch.refusals = std::move(refusals);
-    each_unfinished_run(batch.ids, [&](const Job& job) {
-        if (!is_ready(job)) return;
-        shared().scheduler.dequeue(shape_of(job, *old), job.ids);
-        enqueue(job, batch);
+    if (live_batches_.contains(batch_id) && !batch.refusals.empty()) refused_batches_.insert(batch_id);
+    reshape(*old, std::move(batch));
+}
+
+void JobTable::set_max_running(JobId batch_id, int max_running) {
+    const auto old = this->batch(batch_id);
+    Batch batch = *old;
+    batch.max_running = max_running;
+    each_run(batch.ids, {JobState::running}, [&](const Job& job) {
+        shared().scheduler.set_throttled_batch(job.attempts.back().worker, job.current_launch(),
+                                               max_running > 0 ? batch_id : 0);
     });
-    if (live_batches_.contains(batch_id)) {
-        store().update_batch(batch, std::nullopt);
-        if (!batch.refusals.empty()) refused_batches_.insert(batch_id);
-    }
-    shared().outbox.changed_jobs.add(batch.ids);
-    cache(std::move(batch));
+    reshape(*old, std::move(batch));
+}
+
+std::vector<JobId> JobTable::apply_time_limit(const Job& job) {
+    const Attempt& attempt = job.attempts.back();
+    const auto ends_by = sched::make_attempt({}, 0, request_of(job, *batch(job.batch)), {}, attempt.started_at).ends_by;
+    return shared().scheduler.set_end(attempt.worker, job.current_launch(), ends_by, now());
 }
 
 void JobTable::load() {
@@ -253,38 +293,15 @@ void JobTable::skip_ids_up_to(JobId id) {
     store().skip_ids_up_to(id);
 }
 
-void JobTable::give_up_snapshot(const Batch& batch) {
-    store::count_snapshot_use(store(), batch, -1);
-    shared().outbox.pruned_snapshots[batch.id()] = batch.request.user;
-    for (const std::string& worker : store::give_up_workspaces(store(), batch.id()))
-        shared().outbox.workers_to_tidy.insert(worker);
-}
-
-int64_t JobTable::remove_ended(JobId batch_id, int64_t most_runs) {
-    const auto batch = this->batch(batch_id);
-    const IdRange ids = batch->ids;
-    constexpr int64_t lines_worth_a_run = 20;
-    if (const int64_t lines = store().remove_lines(ids, most_runs * lines_worth_a_run); lines > 0)
-        return lines / lines_worth_a_run;
-    const auto runs = store().jobs(ids, most_runs);
-    for (const Job& job : runs) {
-        for (const Attempt& attempt : job.attempts)
-            shared().outbox.pruned_launches.push_back({job.id(), attempt.launch});
-    }
-    if (!runs.empty()) store().remove_jobs({ids.first, runs.back().ids.last});
-    if (runs.empty() || runs.back().ids.last == ids.last) {
-        store().remove_batch(batch_id);
-        if (batch->snapshot) give_up_snapshot(*batch);
-        batch_cache_.erase(batch_id);
-    }
-    return std::ssize(runs);
-}
-
-std::optional<std::pair<IdRange, JobState>> JobTable::take_just_ended() {
+std::optional<RecentEnd> JobTable::take_just_ended() {
     if (just_ended_.empty()) return std::nullopt;
     const auto oldest = just_ended_.front();
     just_ended_.pop_front();
     return oldest;
+}
+
+std::optional<IdRange> JobTable::take_jobs_to_begin() {
+    return take_if_due(begin_times_, now());
 }
 
 std::optional<IdRange> JobTable::take_expired_approval() {
@@ -307,6 +324,7 @@ std::optional<JobId> JobTable::take_settled_probe() {
 std::optional<Time> JobTable::next_deadline() const {
     Time next = Time::max();
     if (!approval_deadlines_.empty()) next = approval_deadlines_.begin()->first;
+    if (!begin_times_.empty()) next = std::min({next, begin_times_.begin()->first, now() + clock_reading_interval});
     for (const auto* deadlines : {&fault_deadlines_, &shunning_deadlines_}) {
         if (!deadlines->empty()) next = std::min(next, deadlines->begin()->first);
     }

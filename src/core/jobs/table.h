@@ -21,6 +21,12 @@ struct CardAttempt {
     Attempt attempt;
 };
 
+struct RecentEnd {
+    IdRange ids;
+    JobId batch = 0;
+    JobState state = JobState::succeeded;
+};
+
 // The jobs. They live in the store, and this keeps the indexes that the rules in this folder need.
 // A `Job` here may stand for a run: consecutive jobs of one batch that are alike, and are stored as one row.
 // Every change goes through update(), which keeps the store, the scheduler, the indexes and the event record in step.
@@ -42,24 +48,36 @@ public:
 
     std::shared_ptr<const Batch> batch(JobId id) const;
 
+    // The first batch of that batch's submission, as long as it exists.
+    std::shared_ptr<const Batch> first_of_submission(JobId batch_id) const;
+    // Jobs by state.
+    std::map<std::string, int64_t> tally_of(const Batch& batch) const;
+    std::map<std::string, int64_t> tally_of_submission(const Batch& batch) const;
+
     // What the job runs, and its environment and the like, with their placeholders filled.
     std::vector<RawText> command_of(const Batch& batch, JobId job) const;
     Context context_of(const Batch& batch, JobId job) const;
 
     // Visits the runs within `ids` that are in one of `states`, in order. `visit` may change the run that it is given.
     void each_run(IdRange ids, const std::vector<JobState>& states, const std::function<void(const Job&)>& visit) const;
+    // Visits the batches that have jobs among `ranges`, with their part of each range, without reading their runs.
+    void each_batch(const IdRanges& ranges, const std::function<void(const Batch&, IdRange)>& visit) const;
     void each_unfinished_run(IdRange ids, const std::function<void(const Job&)>& visit) const;
 
     JobId last_id() const { return last_id_; }
     const IdSet& unfinished() const { return unfinished_; }
     IdRanges unfinished_of(const std::string& user) const;
     int64_t count_unfinished(JobState state) const { return unfinished_by_state_[static_cast<size_t>(state)]; }
+    int64_t count_held_for_failures() const { return held_for_failures_; }
     const Backlog& backlog_of(const std::string& user) { return backlogs_[user]; }
     const std::map<JobId, Tally>& live_batches() const { return live_batches_; }
     std::set<JobId> auto_sized_batches(const std::string& kind) const;
     const std::set<JobId>& refused_batches() const { return refused_batches_; }
     const Watches& dependants() const { return dependants_; }
 
+    const Watches& children() const { return children_; }  // the live batches with --after-each, by their parents
+    bool is_needed_as_parent(IdRange ids) const;
+    const std::multimap<Time, IdRange>& begin_times() const { return begin_times_; }
     // A deadline stays here after the decision, so these are only the places to look.
     const std::multimap<Time, IdRange>& approval_deadlines() const { return approval_deadlines_; }
 
@@ -78,20 +96,30 @@ public:
     // `before` is a run, or part of one, as it is stored now.
     void update(const Job& before, const Job& after, const EventNote& note = {});
 
+    // For a change to a batch that the scheduler need not know of.
+    void amend(JobId batch_id, const std::function<void(Batch&)>& change);
+    void set_max_running(JobId batch_id, int max_running);
+    // Tells the scheduler of a running job's new time limit. Returns the jobs that this delays.
+    std::vector<JobId> apply_time_limit(const Job& job);
+    void announce_callback(const std::string& key) { shared().outbox.callbacks.push_back(key); }
     void set_refusals(JobId batch_id, std::vector<Refusal> refusals);
     void stop_watching_dependencies(const Batch& batch);
     void skip_ids_up_to(JobId id);
     // Notes how much the server has cut from an attempt's log, if it still has the job.
     void note_log_cut(LaunchId launch, Bytes cut);
 
-    // Removes up to `most_runs` of a batch that has ended, or as much of its job list, and the batch with the last.
+    void set_kept(const Job& jobs, bool is_kept);
+    // Removes ended runs of one batch with their files, and the batch with its last.
+    void remove(const std::vector<Job>& runs);
+    // For keep_for: removes up to `most_runs` of a batch that has ended, or as much of its job list.
     // Returns how many runs' worth it removed.
     int64_t remove_ended(JobId batch_id, int64_t most_runs);
 
     // Work for the rules. Each `take` gives one piece that is due, and forgets it.
     void request_approval_review() { needs_approval_review_ = true; }
     bool take_approval_review() { return std::exchange(needs_approval_review_, false); }
-    std::optional<std::pair<IdRange, JobState>> take_just_ended();
+    std::optional<RecentEnd> take_just_ended();
+    std::optional<IdRange> take_jobs_to_begin();
     std::optional<IdRange> take_expired_approval();
     std::optional<JobId> take_settled_probe();
     void forgive_faults_at(Time time, JobId batch) { fault_deadlines_.emplace(time, batch); }
@@ -105,12 +133,15 @@ private:
     void enqueue(const Job& job, const Batch& batch);
     void index(const Job& job, const Batch& batch);
     void count_unfinished(const Job& job, const Batch& batch, int sign);
+    void forget_begin_time(const Job& jobs);
     void load_batch(JobId id);
     void vacate(const Job& job, const Batch& batch);
     void note_card_attempt(const Job& job, const Attempt& attempt);
     void close_attempt(const Job& before, const Job& after);
     void count_change(const Batch& batch, const Job& before, const Job& after);
-    void give_up_snapshot(const Batch& batch);
+    void reshape(const Batch& before, Batch after);
+    void give_up_files(const Job& job, const Batch& batch);
+    void remove_batch(const Batch& batch);
     void remember_noted_job(const Job& job);
     [[noreturn]] void fail_unknown(IdRange ids) const;
 
@@ -118,14 +149,17 @@ private:
     IdSet unfinished_;
     std::map<std::string, IdSet> unfinished_by_user_;
     Tally unfinished_by_state_{};
+    int64_t held_for_failures_ = 0;
     std::map<std::string, Backlog> backlogs_;                    // by user
     std::map<JobId, Tally> live_batches_;                        // those with unfinished jobs
     std::map<std::string, std::set<JobId>> auto_sized_batches_;  // the live ones with --vram auto, by kind
     std::set<JobId> refused_batches_;                            // the live ones that a worker has refused
     Watches dependants_;
+    Watches children_;
 
     bool needs_approval_review_ = true;
-    std::deque<std::pair<IdRange, JobState>> just_ended_;  // their dependants have yet to be looked at
+    std::deque<RecentEnd> just_ended_;  // what follows from them has yet to be done
+    std::multimap<Time, IdRange> begin_times_;
     std::multimap<Time, IdRange> approval_deadlines_;
     std::map<JobId, Time> probe_deadlines_;
     std::multimap<Time, JobId> fault_deadlines_;

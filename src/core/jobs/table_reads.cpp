@@ -23,7 +23,7 @@ void JobTable::cache(Batch batch) const {
 void JobTable::fail_unknown(IdRange ids) const {
     const std::string jobs = name_jobs({ids});
     if (ids.last <= last_id_) {
-        fail(Fault::no_such_job, "no record of {}: ended jobs are kept for {} (keep_for)", jobs,
+        fail(Fault::no_such_job, "no record of {}: ended jobs are kept for {} (keep_for), or until `berth rm`", jobs,
              format_duration(config().server.keep_for));
     }
     fail(Fault::no_such_job, "there is no job {}; {}", std::max(ids.first, last_id_ + 1),
@@ -34,6 +34,10 @@ std::vector<RawText> JobTable::command_of(const Batch& batch, JobId job) const {
     std::vector<RawText> words = batch.command;
     if (words.empty()) words.push_back({store().line(job)});
     for (RawText& word : words) word.bytes = fill_for_job(word.bytes, batch, job);
+    for (const RawText& argument : batch.appended) {
+        const std::string filled = fill_for_job(argument.bytes, batch, job);
+        words.push_back({batch.shell ? shell_quote(filled) : filled});
+    }
     return batch.shell ? shell_command(words) : words;
 }
 
@@ -83,6 +87,20 @@ std::shared_ptr<const Batch> JobTable::batch(JobId id) const {
     return batch_cache_.at(id);
 }
 
+std::shared_ptr<const Batch> JobTable::first_of_submission(JobId batch_id) const {
+    auto own = batch(batch_id);
+    return own->submission && store().batch(own->submission->first) ? batch(own->submission->first) : own;
+}
+
+std::map<std::string, int64_t> JobTable::tally_of(const Batch& batch) const {
+    const auto live = live_batches_.find(batch.id());
+    return live == live_batches_.end() ? this->batch(batch.id())->tally : by_name(live->second);
+}
+
+std::map<std::string, int64_t> JobTable::tally_of_submission(const Batch& batch) const {
+    return batch.submission ? store().tally(*batch.submission) : tally_of(batch);
+}
+
 void JobTable::each_run(IdRange ids, const std::vector<JobState>& states,
                         const std::function<void(const Job&)>& visit) const {
     while (ids.size() > 0) {
@@ -90,6 +108,16 @@ void JobTable::each_run(IdRange ids, const std::vector<JobState>& states,
         for (const Job& run : runs) visit(run);
         if (std::ssize(runs) < runs_per_read) return;
         ids.first = runs.back().ids.last + 1;
+    }
+}
+
+void JobTable::each_batch(const IdRanges& ranges, const std::function<void(const Batch&, IdRange)>& visit) const {
+    for (IdRange ids : ranges) {
+        for (std::vector<Job> first; ids.size() > 0 && !(first = store().jobs(ids, 1)).empty();) {
+            const auto found = batch(first[0].batch);
+            visit(*found, ids.within(found->ids));
+            ids.first = found->ids.last + 1;
+        }
     }
 }
 

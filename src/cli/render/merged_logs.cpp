@@ -1,0 +1,145 @@
+#include "cli/render/merged_logs.h"
+
+#include <unistd.h>
+
+#include <set>
+#include <thread>
+
+#include "client/choice.h"
+#include "client/follow.h"
+#include "terminal/terminal.h"
+
+namespace berth::cli {
+
+namespace {
+
+constexpr size_t longest_line = 64 * kibibyte;
+constexpr Duration pause_when_quiet = 200ms;
+
+// One stream of one job.
+class PrefixedLines {
+public:
+    PrefixedLines(int fd, std::string prefix) : fd_(fd), prefix_(std::move(prefix)) {}
+
+    // A carriage return would draw over the prefix, so of a line that is redrawn only the last form is kept.
+    void feed(std::string_view bytes) {
+        std::string whole;
+        for (const char each : bytes) {
+            if (std::exchange(has_returned_, each == '\r') && each != '\r' && each != '\n') line_.clear();
+            if (each != '\r' && each != '\n') line_ += each;
+            if (each == '\n' || line_.size() >= longest_line) whole += prefix_ + std::exchange(line_, "") + '\n';
+        }
+        print_to(fd_, whole);
+    }
+
+    void flush() {
+        if (!line_.empty()) feed("\n");
+    }
+
+private:
+    int fd_;
+    std::string prefix_;
+    std::string line_;
+    bool has_returned_ = false;
+};
+
+class JobLines {
+public:
+    JobLines(LogReader reader, const std::string& prefix)
+        : reader_(std::move(reader)), out_(STDOUT_FILENO, prefix), err_(STDERR_FILENO, prefix) {}
+
+    // False if there was nothing new.
+    bool print_more() {
+        const LogReader::Piece piece = reader_.next();
+        if (std::exchange(attempt_, piece.attempt) != piece.attempt) flush();
+        piece.each_part([&](bool is_stderr, std::string_view bytes) { (is_stderr ? err_ : out_).feed(bytes); });
+        is_over_ = piece.bytes.empty() && has_ended(piece.state);
+        if (is_over_) flush();
+        return !piece.bytes.empty();
+    }
+
+    bool is_over() const { return is_over_; }
+
+    void flush() {
+        out_.flush();
+        err_.flush();
+    }
+
+private:
+    LogReader reader_;
+    PrefixedLines out_;
+    PrefixedLines err_;
+    int attempt_ = 0;
+    bool is_over_ = false;
+};
+
+class MergedLogs {
+public:
+    MergedLogs(Client& client, IdRanges ids, std::optional<int64_t> tail)
+        : client_(client), ids_(std::move(ids)), tail_(tail) {}
+
+    void print_in_turn() {
+        client_.each_job(ids_, [&](const api::JobView& job) {
+            JobLines lines = open(job.id);
+            while (lines.print_more()) {
+            }
+            lines.flush();
+        });
+    }
+
+    void follow() {
+        client_.get<api::JobView>(job_path(ids_.front().first));  // it has to exist
+        client_.be_patient();
+        for (bool some_wait = true; some_wait || !open_.empty();) {
+            if (some_wait) some_wait = open_those_started();
+            tail_.reset();  // whatever a job writes from now on is new
+            bool has_printed = false;
+            for (auto& [id, lines] : open_) has_printed = lines.print_more() || has_printed;
+            std::erase_if(open_, [](const auto& entry) { return entry.second.is_over(); });
+            if (!has_printed && (some_wait || !open_.empty())) std::this_thread::sleep_for(pause_when_quiet);
+        }
+    }
+
+private:
+    JobLines open(JobId id) {
+        const size_t width = std::to_string(ids_.back().last).size();
+        return {{client_, id, tail_}, fmt::format("{:>{}}: ", id, width)};
+    }
+
+    IdRanges in_states(const char* states) {
+        const std::string span = format_ids({{ids_.front().first, ids_.back().last}});
+        IdRanges found;
+        for (const IdRange range : ids_matching(client_, {{"ids", span}, {"state", states}})) {
+            for (const IdRange wanted : ids_) {
+                if (range.overlaps(wanted)) found.push_back(range.within(wanted));
+            }
+        }
+        return found;
+    }
+
+    // True while others still wait. That is asked first, so that none can start unseen between the two questions.
+    bool open_those_started() {
+        const bool some_wait = !in_states("queued,held").empty();
+        for (const IdRange range : in_states("running,succeeded,failed,cancelled")) {
+            for (JobId id = range.first; id <= range.last; ++id) {
+                if (seen_.insert(id).second) open_.emplace(id, open(id));
+            }
+        }
+        return some_wait;
+    }
+
+    Client& client_;
+    IdRanges ids_;
+    std::optional<int64_t> tail_;
+    std::set<JobId> seen_;
+    std::map<JobId, JobLines> open_;
+};
+
+}  // namespace
+
+void print_merged_logs(Client& client, const IdRanges& ids, std::optional<int64_t> tail, bool follow) {
+    MergedLogs logs(client, ids, tail);
+    follow ? logs.follow() : logs.print_in_turn();
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,168 @@
+#include "cli/render/results_sheet.h"
+
+#include <cmath>
+
+#include "base/json_mapping.h"
+
+namespace berth::cli {
+
+struct ResultsRow {
+    JobId id = 0;
+    JobState state = JobState::queued;
+    std::map<std::string, std::string> sweep;
+    std::optional<RawJson> results;
+};
+BOOST_DESCRIBE_STRUCT(ResultsRow, (), (id, state, sweep, results))
+
+namespace {
+
+// NOLINTNEXTLINE(misc-no-recursion): the parser has bounded the depth
+void flatten(const json::Value& object, const std::string& prefix,
+             const std::function<void(const std::string& key, std::string text)>& take) {
+    for (const auto& entry : object.as_object()) {
+        const std::string key = prefix + std::string(entry.key());
+        const json::Value& value = entry.value();
+        if (value.is_object()) {
+            flatten(value, key + '.', take);
+        } else if (!value.is_null()) {
+            take(key, value.is_string() ? std::string(value.get_string()) : json::text_of(value));
+        }
+    }
+}
+
+struct SortKey {
+    enum Kind { number, text, not_finite, missing };
+
+    static SortKey of(const std::string& value) {
+        if (contains(std::array{"nan", "inf", "-inf", "infinity", "-infinity"}, lower(value))) return {not_finite};
+        if (const auto amount = to_number(value)) return {number, *amount};
+        return {text, 0, value};
+    }
+
+    Kind kind = missing;
+    double amount = 0;
+    std::string words;
+};
+
+std::string rounded(const std::string& text) {
+    constexpr size_t longest_exact = 9;
+    const auto number = text.size() > longest_exact && contains(text, '.') ? to_number(text) : std::nullopt;
+    return number ? fmt::format("{:.6g}", *number) : text;
+}
+
+// A spreadsheet runs a text that starts like a formula, unless an apostrophe comes first.
+std::string csv_field(std::string text) {
+    const std::string_view visible = trim(text);
+    const auto number = to_number(text);
+    const bool is_number = number && std::isfinite(*number);
+    if (!is_number && !visible.empty() && contains(std::string_view("=+-@"), visible.front())) text.insert(0, "'");
+    // Some locales split at a semicolon, and what follows it could be a formula.
+    if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
+    std::string quoted = "\"";
+    for (const char each : text) quoted.append(each == '"' ? 2 : 1, each);
+    return quoted + '"';
+}
+
+std::string csv_line(Strings fields) {
+    for (std::string& field : fields) field = csv_field(std::move(field));
+    return join(fields, ",") + "\n";
+}
+
+std::optional<std::string> find_key(const Strings& keys, const std::string& wanted) {
+    if (contains(keys, wanted)) return wanted;
+    const auto found = std::ranges::find_if(keys, [&](const auto& key) { return equal_ignoring_case(key, wanted); });
+    return found == keys.end() ? std::nullopt : std::optional(*found);
+}
+
+}  // namespace
+
+void ResultsSheet::add(const api::JobView& job) {
+    Row& row = rows_.emplace_back(Row{job.id, job.state, job.sweep, job.results});
+    for (const auto& [key, value] : job.sweep) {
+        if (!contains(sweep_keys_, key)) sweep_keys_.push_back(key);
+    }
+    if (!job.results) return;
+    flatten(json::parse(job.results->text), "", [&](const std::string& key, std::string text) {
+        if (known_result_keys_.insert(key).second) result_keys_.push_back(key);
+        row.flattened[key] = std::move(text);
+    });
+}
+
+void ResultsSheet::sort_by(const std::string& key, bool descending) {
+    const auto result_key = find_key(result_keys_, key);
+    const auto found = result_key ? result_key : find_key(sweep_keys_, key);
+    if (!found && !has_results()) return;
+    if (!found) {
+        const Strings first(result_keys_.begin(),
+                            result_keys_.begin() + std::min<ptrdiff_t>(20, std::ssize(result_keys_)));
+        const std::string hint = suggestion(key, result_keys_);
+        fail(Fault::usage, "--sort: no job has a result '{}'{}", key,
+             hint.empty() ? "; they have " + join(first, ", ") : hint);
+    }
+    std::map<JobId, SortKey> keys;
+    for (const Row& row : rows_) {
+        const Values& values = result_key ? row.flattened : row.sweep;
+        keys[row.id] = values.contains(*found) ? SortKey::of(values.at(*found)) : SortKey();
+    }
+    std::ranges::stable_sort(rows_, [&](const Row& one, const Row& other) {
+        const SortKey& a = keys.at(one.id);
+        const SortKey& b = keys.at(other.id);
+        if (a.kind != b.kind) return a.kind < b.kind;
+        const auto order = std::tie(a.amount, a.words) <=> std::tie(b.amount, b.words);
+        return descending ? std::is_gt(order) : std::is_lt(order);
+    });
+}
+
+void ResultsSheet::keep_first(size_t rows) {
+    rows_.resize(std::min(rows, rows_.size()));
+}
+
+Strings ResultsSheet::headings() const {
+    Strings headings{"id", "state"};
+    headings.insert(headings.end(), sweep_keys_.begin(), sweep_keys_.end());
+    const Strings taken = headings;
+    for (const std::string& key : result_keys_) headings.push_back(contains(taken, key) ? "results." + key : key);
+    return headings;
+}
+
+Strings ResultsSheet::fields_of(const Row& row) const {
+    Strings fields{std::to_string(row.id), code_of(row.state)};
+    for (const auto& key : sweep_keys_) fields.push_back(row.sweep.contains(key) ? row.sweep.at(key) : "");
+    for (const auto& key : result_keys_) fields.push_back(row.flattened.contains(key) ? row.flattened.at(key) : "");
+    return fields;
+}
+
+// No column gives way to a narrow terminal, since a number that is cut short is another number.
+Table ResultsSheet::table() const {
+    constexpr size_t widest_cell = 40;
+    std::vector<Column> columns;
+    for (const std::string& heading : headings()) columns.push_back({cut_to_width(printable(heading), widest_cell)});
+    Table table(std::move(columns));
+    for (const Row& row : rows_) {
+        std::vector<Cell> cells;
+        for (const std::string& field : fields_of(row)) {
+            const bool is_result = cells.size() >= 2 + sweep_keys_.size();
+            cells.emplace_back(cut_to_width(printable(is_result ? rounded(field) : field), widest_cell));
+        }
+        cells[1].spans.front().colour = colour_of(row.state);
+        table.add(std::move(cells));
+    }
+    return table;
+}
+
+std::string ResultsSheet::csv() const {
+    std::string text = csv_line(headings());
+    for (const Row& row : rows_) text += csv_line(fields_of(row));
+    // Excel reads UTF-8 only after a byte order mark, which shell tools are better off without.
+    const bool is_ascii = std::ranges::all_of(text, [](unsigned char each) { return each < 0x80; });
+    return is_ascii ? text : "\xEF\xBB\xBF" + text;
+}
+
+std::string ResultsSheet::json() const {
+    std::vector<ResultsRow> rows;
+    rows.reserve(rows_.size());
+    for (const Row& row : rows_) rows.push_back({row.id, row.state, row.sweep, row.results});
+    return to_json(rows);
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,46 @@
+// The results of several jobs side by side, for `berth results` and for the MCP server.
+#pragma once
+
+#include <set>
+
+#include "api/views.h"
+#include "terminal/table.h"
+
+namespace berth::cli {
+
+class ResultsSheet {
+public:
+    void add(const api::JobView& job);
+
+    // Numbers come first, then text, then NaN and the infinities, and last the jobs without the key. `descending`
+    // turns only the order within the first two round. Throws if there are results and none has that key.
+    void sort_by(const std::string& key, bool descending);
+    void keep_first(size_t rows);
+
+    bool has_results() const { return !result_keys_.empty(); }
+
+    Table table() const;
+    std::string csv() const;
+    std::string json() const;
+
+private:
+    using Values = std::map<std::string, std::string>;
+
+    struct Row {
+        JobId id = 0;
+        JobState state = JobState::queued;
+        Values sweep;
+        std::optional<RawJson> results;
+        Values flattened;  // the results again, with a nested object's keys as outer.inner
+    };
+
+    Strings headings() const;
+    Strings fields_of(const Row& row) const;
+
+    std::vector<Row> rows_;
+    Strings sweep_keys_;
+    Strings result_keys_;  // in the order in which the jobs wrote them
+    std::set<std::string> known_result_keys_;
+};
+
+}  // namespace berth::cli

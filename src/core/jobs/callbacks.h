@@ -1,0 +1,35 @@
+// --on-fail and --on-end. A call is recorded together with the end that causes it, and stays until it has been made.
+#pragma once
+
+#include "core/jobs/table.h"
+
+namespace berth::core {
+
+// It holds all that the call needs, since its batch may be removed first.
+struct Callback {
+    std::string event;  // fail or end
+    IdRange ids;
+    JobId batch = 0;
+    std::string name;
+    std::string user;
+    RawText command;
+    RawText cwd;
+    Context context;
+    bool worker_env = false;
+    std::map<std::string, int64_t> states;
+    std::optional<JobId> first_failed;
+
+    std::string key() const { return fmt::format("{}.{}", batch, event); }
+};
+BOOST_DESCRIBE_STRUCT(Callback, (),
+                      (event, ids, batch, name, user, command, cwd, context, worker_env, states, first_failed))
+
+// `batch` is the first of the submission that has had that end.
+void queue_callbacks(JobTable& table, const Batch& batch, const RecentEnd& end);
+
+Strings pending_callbacks(const JobTable& table);
+std::optional<Callback> find_callback(const JobTable& table, const std::string& key);
+// `trouble` is empty if it has succeeded.
+void finish_callback(JobTable& table, const Callback& callback, const std::string& trouble);
+
+}  // namespace berth::core

@@ -1,0 +1,93 @@
+#include "core/jobs/edits.h"
+
+#include "core/jobs/admission.h"
+#include "core/jobs/draft.h"
+
+namespace berth::core {
+
+namespace {
+
+Duration or_for_ever(std::optional<Duration> limit) {
+    return limit.value_or(Duration::max());
+}
+
+}  // namespace
+
+void check_time_limit(const JobTable& table, const Job& job, const Request& request, bool is_approved) {
+    const Attempt& attempt = job.attempts.back();
+    if (attempt.stopping || attempt.vacated) fail(Fault::refused, "job {} is already ending", job.id());
+    // A keeper of release 1.0.0, which may outlive its worker's upgrade, is the one that reports no port.
+    if (!has_ability(table.node(attempt.worker).spec.abilities, Ability::new_time_limit) ||
+        (attempt.pid && !attempt.port))
+        fail(Fault::refused, "job {} runs under an older berth, which cannot change its time limit", job.id());
+    const auto batch = table.batch(job.batch);
+    if (is_approved || or_for_ever(request.time) <= or_for_ever(request_of(job, *batch).time)) return;
+    Job longer = job;
+    longer.request = request;
+    if (const auto approval = approval_for(table, longer, *batch)) {
+        fail(Fault::forbidden,
+             "a longer limit for job {0} needs approval ({1}); {2} can grant it with `berth approve {0} --time {3}`",
+             job.id(), approval->rule, describe_approver(table),
+             request.time ? format_duration(*request.time) : "none");
+    }
+}
+
+Strings change_time_limit(JobTable& table, const Job& job, const Request& request, const EventNote& note) {
+    Job changed = job;
+    changed.request = request;
+    changed.attempts.back().has_new_time_limit = true;
+    const Attempt& attempt = changed.attempts.back();
+    table.update(job, changed, note);
+    table.tell(attempt.worker, {.time_limit = api::TimeLimit{job.current_launch(), request.time}});
+    Strings warnings;
+    for (const JobId delayed : table.apply_time_limit(changed)) {
+        warnings.push_back(
+            fmt::format("this delays job {}, for which the room of job {} is reserved", delayed, job.id()));
+        table.record_event({note.actor, "delayed", fmt::format("job {} was given more time", job.id())},
+                           IdRange::only(delayed));
+    }
+    const Duration left = request.time ? attempt.started_at + *request.time - table.now() : Duration::max();
+    const auto& terms = table.node(attempt.worker).terms;
+    if (left <= 0s) warnings.push_back(fmt::format("job {} has run for longer than that, so it stops now", job.id()));
+    if (terms && terms->ends_at && *terms->ends_at - table.now() < left)
+        warnings.push_back(
+            fmt::format("its allocation still ends in {}", format_duration(*terms->ends_at - table.now())));
+    if (table.sessions().of(attempt.worker) == nullptr)
+        warnings.push_back(attempt.worker + " is offline, and goes by the old limit until it is back");
+    return warnings;
+}
+
+void check_batch_edit(const Batch& batch, const IdRanges& ids, const api::JobChange& change) {
+    check_label(change.name.value_or(""));
+    if (change.max_running.value_or(0) < 0) fail(Fault::usage, "--max-running cannot be negative");
+    const auto covers_it = [&](IdRange range) { return range.within(batch.ids) == batch.ids; };
+    if (std::ranges::none_of(ids, covers_it)) {
+        fail(Fault::usage, "{} holds for a whole batch, so give all of its ids: {}",
+             change.name ? "--name" : "--max-running", format_ids({batch.ids}));
+    }
+}
+
+Strings edit_batch(JobTable& table, const Caller& caller, JobId id, const api::JobChange& change) {
+    const auto before = table.batch(id);
+    if (change.name) {
+        table.amend(id, [&](Batch& batch) { batch.name = *change.name; });
+        table.record_event({caller.user, "edited", "name = " + *change.name}, before->ids);
+    }
+    if (!change.max_running) return {};
+    table.set_max_running(id, *change.max_running);
+    table.record_event({caller.user, "edited", fmt::format("max_running = {}", *change.max_running)}, before->ids);
+    // An approval was for as many cards as the batch could hold at once.
+    if (before->max_running == 0 || (*change.max_running > 0 && *change.max_running <= before->max_running)) return {};
+    std::set<std::string> warnings;
+    table.each_unfinished_run(before->ids, [&](const Job& jobs) {
+        if (jobs.state == JobState::running) return;
+        Job reviewed = jobs;
+        reviewed.approved = false;
+        reviewed = waiting(table, std::move(reviewed), *table.batch(id));
+        if (reviewed.approval) warnings.insert("held for approval: " + reviewed.approval->rule);
+        table.update(jobs, reviewed, {.actor = caller.user});
+    });
+    return {warnings.begin(), warnings.end()};
+}
+
+}  // namespace berth::core

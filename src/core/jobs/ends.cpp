@@ -1,0 +1,42 @@
+#include "core/jobs/ends.h"
+
+#include "core/jobs/admission.h"
+#include "core/jobs/callbacks.h"
+#include "core/jobs/dependencies.h"
+
+namespace berth::core {
+
+namespace {
+
+// Once it has been released, a batch may have as many failures again.
+void hold_at_max_failures(JobTable& table, Batch batch) {
+    const IdRange ids = batch.submission_ids();
+    const int64_t failed = table.tally_of_submission(batch)[code_of(JobState::failed)];
+    const int64_t before = batch.failures_at_last_hold;
+    batch.failures_at_last_hold = std::min(before, failed - 1);  // it is less after a retry
+    if (failed - batch.failures_at_last_hold >= batch.max_failures) {
+        batch.failures_at_last_hold = failed;
+        table.each_unfinished_run(ids, [&](const Job& jobs) {
+            if (jobs.state == JobState::running || jobs.on_hold) return;
+            Job held = jobs;
+            held.on_hold = held.is_held_for_failures = true;
+            table.update(jobs, waiting(table, std::move(held), *table.batch(jobs.batch)),
+                         {.kind = "held", .detail = fmt::format("{} failed (--max-failures)", counted(failed, "job"))});
+        });
+    }
+    if (batch.failures_at_last_hold != before)
+        table.amend(batch.id(), [&](Batch& stored) { stored.failures_at_last_hold = batch.failures_at_last_hold; });
+}
+
+}  // namespace
+
+void review_ends(JobTable& table) {
+    while (const auto end = table.take_just_ended()) {
+        review_dependants(table, end->ids, end->state);
+        const auto batch = table.first_of_submission(end->batch);
+        if (end->state == JobState::failed && batch->max_failures > 0) hold_at_max_failures(table, *batch);
+        queue_callbacks(table, *batch, *end);
+    }
+}
+
+}  // namespace berth::core

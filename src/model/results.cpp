@@ -1,0 +1,56 @@
+#include "model/results.h"
+
+#include "base/json_mapping.h"
+
+namespace berth {
+
+namespace {
+
+// They go into replies, whose own nesting comes on top.
+constexpr int deepest_results = 16;
+
+// Takes one object off the front, as far as its brackets tell, and gives it with its special numbers in quotes.
+std::string take_object(std::string_view& text) {
+    if (!text.starts_with('{')) fail(Fault::usage, "it is not a JSON object");
+    std::string object;
+    int depth = 0;
+    do {
+        if (text.empty()) fail(Fault::usage, "its object does not end");
+        constexpr std::array<std::string_view, 3> specials{"NaN", "Infinity", "-Infinity"};
+        const auto* special =
+            std::ranges::find_if(specials, [&](std::string_view each) { return text.starts_with(each); });
+        size_t length = special == specials.end() ? 1 : special->size();
+        while (text[0] == '"' && length < text.size() && text[length] != '\n' && text[length++] != '"')
+            length += text[length - 1] == '\\' && length < text.size() ? 1 : 0;
+        depth += text[0] == '{' || text[0] == '[' ? 1 : text[0] == '}' || text[0] == ']' ? -1 : 0;
+        if (depth > deepest_results) fail(Fault::usage, "it is nested over {} deep", deepest_results);
+        object += special == specials.end() ? std::string(text.substr(0, length)) : fmt::format("\"{}\"", *special);
+        text.remove_prefix(length);
+    } while (depth > 0);
+    return object;
+}
+
+}  // namespace
+
+Results parse_results(std::string_view text) {
+    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    Results results;
+    boost::json::object merged;
+    for (size_t at = 0; (at = text.find_first_not_of(" \t\r\n", at)) != std::string_view::npos;) {
+        std::string_view rest = text.substr(at);
+        try {
+            const json::Value object = json::parse(take_object(rest));
+            for (const auto& member : object.as_object()) merged[member.key()] = member.value();
+            at = text.size() - rest.size();
+        } catch (const Error& error) {
+            if (results.trouble.empty())
+                results.trouble =
+                    fmt::format("line {}: {}", 1 + std::count(text.begin(), text.begin() + at, '\n'), error.what());
+            at = text.find('\n', at);
+        }
+    }
+    if (!merged.empty()) results.json = json::text_of(merged);
+    return results;
+}
+
+}  // namespace berth

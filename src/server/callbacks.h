@@ -1,0 +1,37 @@
+#pragma once
+
+#include <deque>
+
+#include "core/core.h"
+#include "core/jobs/callbacks.h"
+#include "net/line_link.h"
+
+namespace berth::server {
+
+// Makes the calls of --on-fail and --on-end, each in a process of its own that outlives the server.
+class Callbacks {
+public:
+    // `markers` is a directory for the files by which a call is made only once.
+    Callbacks(net::Loop& loop, core::Core& core, os::Path markers);
+
+    void add(const Strings& keys);
+
+private:
+    struct Line {
+        std::deque<std::string> waiting;
+        int under_way = 0;
+    };
+
+    void start_next(const std::string& user);
+    void start(const core::Callback& callback, const std::string& input);
+    void finish(const core::Callback& callback, const std::string& trouble);
+
+    net::Loop& loop_;
+    core::Core& core_;
+    os::Path markers_;
+    std::map<std::string, Line> lines_;           // by user
+    std::map<std::string, net::LineLink> links_;  // by key
+    net::Lifetime lifetime_;
+};
+
+}  // namespace berth::server

@@ -1,0 +1,39 @@
+// Which jobs a list or a command is about.
+#pragma once
+
+#include "core/state.h"
+#include "views/page_budget.h"
+
+namespace berth::views {
+
+struct Selection {
+    bool all = false;  // else the unfinished, and those whose batch has ended within `since`
+    Duration since = 24h;
+    std::optional<IdRanges> ids;
+    std::vector<JobState> states;
+    std::string user;
+    std::string project;
+    std::string name;    // a pattern as in a shell
+    std::string search;  // words, in any letter case: each is in the name, project, command or sweep, or is KEY=VALUE
+    JobId from = 1;
+    int64_t limit = 1000;
+
+    // A plain `ls` shows only the last few batches that have ended. One that looks for something shows them all.
+    bool is_plain() const {
+        return !all && since == Selection().since && states.empty() && user.empty() && project.empty() &&
+               name.empty() && search.empty();
+    }
+};
+
+// Gives `visit` the selected ids of each batch, whatever their states, until it says that the page is full. Returns
+// the id to go on from, if there may be more. A page can be empty and still have a next one.
+std::optional<JobId> each_selected(const core::State& state, const Selection& selection, PageBudget& budget,
+                                   const std::function<bool(const Batch&, const IdRanges&)>& visit);
+
+// A page of the ids alone, also by their states.
+IdRanges selected_ids(const core::State& state, const Selection& selection, std::optional<JobId>& next);
+
+// The jobs of the user's latest submission. Throws if there is none.
+IdRange last_submission_of(const core::State& state, const std::string& user);
+
+}  // namespace berth::views
