@@ -26,9 +26,8 @@ BOOST_DESCRIBE_STRUCT(StreamToServer, (), (launch, download, handover))
 
 struct Fetch {
     RawText directory;
-    bool must_be_whole = false;
 };
-BOOST_DESCRIBE_STRUCT(Fetch, (), (directory, must_be_whole))
+BOOST_DESCRIBE_STRUCT(Fetch, (), (directory))
 
 struct FileOffer {
     FileSet set = FileSet::workspace;

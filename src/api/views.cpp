@@ -5,6 +5,14 @@
 
 namespace berth::api {
 
+void UsageRow::add(const UsageRow& part) {
+    attempts += part.attempts;
+    for (const auto member : {&UsageRow::gpu_hours, &UsageRow::cpu_hours, &UsageRow::measured_hours,
+                              &UsageRow::claimed_gib_hours, &UsageRow::used_gib_hours, &UsageRow::idle_gpu_hours}) {
+        this->*member += part.*member;
+    }
+}
+
 const char* past_tense(JobAction action) {
     constexpr std::array words{"cancelled", "held",     "released", "queued again", "edited",
                                "approved",  "rejected", "removed",  "kept",         "no longer kept"};

@@ -317,6 +317,8 @@ struct UsageRow {
     double claimed_gib_hours = 0;
     double used_gib_hours = 0;  // at each attempt's peak
     double idle_gpu_hours = 0;
+
+    void add(const UsageRow& part);
 };
 BOOST_DESCRIBE_STRUCT(UsageRow, (),
                       (user, project, attempts, gpu_hours, cpu_hours, measured_hours, claimed_gib_hours, used_gib_hours,

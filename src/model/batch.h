@@ -70,7 +70,7 @@ struct Batch {
 
     Bytes size = 0;                     // of its command, lines and environment
     std::optional<JobId> first_parent;  // with --after-each, that of its first job; the others follow in order
-    // All the jobs of its submission, if that has made several batches. The first holds what concerns them all.
+    // All the jobs of its submission, if that has made several batches. Each holds what concerns them all.
     std::optional<IdRange> submission;
     RawText output;
     int max_failures = 0;  // 0: no limit

@@ -30,6 +30,18 @@ std::string take_object(std::string_view& text) {
     return object;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): take_object() has bounded the depth
+void merge_into(boost::json::object& merged, const boost::json::object& later) {
+    for (const auto& member : later) {
+        json::Value& value = merged[member.key()];
+        if (value.is_object() && member.value().is_object()) {
+            merge_into(value.get_object(), member.value().get_object());
+        } else {
+            value = member.value();
+        }
+    }
+}
+
 }  // namespace
 
 Results parse_results(std::string_view text) {
@@ -40,7 +52,7 @@ Results parse_results(std::string_view text) {
         std::string_view rest = text.substr(at);
         try {
             const json::Value object = json::parse(take_object(rest));
-            for (const auto& member : object.as_object()) merged[member.key()] = member.value();
+            merge_into(merged, object.as_object());
             at = text.size() - rest.size();
         } catch (const Error& error) {
             if (results.trouble.empty())

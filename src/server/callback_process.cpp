@@ -41,9 +41,10 @@ std::string make_call(const CallbackOrder& order) try {
     api::remove_own_variables(environment);
     umask(static_cast<mode_t>(callback.context.umask.value_or(022)));
     // A submitter on another machine may have a directory that this one lacks.
-    if (chdir(callback.cwd.bytes.c_str()) != 0 && chdir(environment["HOME"].c_str()) != 0 && chdir("/") != 0)
-        fail_errno("enter /");
-    environment["PWD"] = callback.cwd.bytes;
+    for (const std::string& directory : {callback.cwd.bytes, environment["HOME"], std::string("/")}) {
+        environment["PWD"] = directory;
+        if (chdir(directory.c_str()) == 0) break;
+    }
     Strings argv;
     for (const RawText& word : command_that_prefers_bash(callback.command)) argv.push_back(word.bytes);
     const os::CommandResult result = os::run_command(argv, environment, order.input, time_for_a_callback);

@@ -1,5 +1,7 @@
 #include "server/file_removals.h"
 
+#include <unistd.h>
+
 #include "base/log.h"
 #include "os/files.h"
 #include "server/file_tasks.h"
@@ -18,8 +20,13 @@ void FileRemovals::deliver(core::Outbox& outbox) {
                                checkpoints = os::Path(core_.state().identity().checkpoint_root)] {
         for (const LaunchId launch : launches) {
             LogFiles(home.logs()).remove(launch);
-            for (const os::Path& root : {checkpoints, home.handed_over()})
-                os::remove_quietly(root / std::to_string(launch.job));
+            os::remove_quietly(checkpoints / std::to_string(launch.job));
+            // The folder of a batch's first job also has the workspaces, which go only with the whole batch.
+            const os::Path stashes = home.handed_over() / std::to_string(launch.job);
+            for (const std::string& name : os::list_directory(stashes)) {
+                if (name.starts_with(code_of(api::FileSet::checkpoints))) os::remove_quietly(stashes / name);
+            }
+            rmdir(stashes.c_str());
         }
         for (const auto& [batch, user] : batches) os::remove_quietly(home.handed_over() / std::to_string(batch));
     };

@@ -2,6 +2,7 @@
 
 #include <ranges>
 #include "core/jobs/explanation.h"
+#include "core/jobs/removal.h"
 #include "core/jobs/rerun.h"
 #include "core/jobs/submission.h"
 #include "os/environment.h"
@@ -52,7 +53,7 @@ Reply list_jobs(const Call& call) {
 
 Reply list_ids(const Call& call) {
     if (call.flag("last"))
-        return json(api::SelectedIds{format_ids({views::last_submission_of(call.state, call.caller.user)})});
+        return json(api::SelectedIds{format_ids({core::last_submission_of(call.state.jobs, call.caller.user)})});
     std::optional<JobId> next;
     const IdRanges ids = views::selected_ids(call.state, selection_of(call), next);
     return json(api::SelectedIds{format_ids(ids)}, next);

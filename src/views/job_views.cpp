@@ -232,13 +232,14 @@ api::QueueView view_queue(const core::State& state, const core::Caller& reader, 
     const auto add_selected = [&](const Batch& batch, const IdRanges& ranges) {
         if (count_ids(ranges) == batch.ids.size()) return add(batch);
         for (const IdRange ids : ranges) {
-            for (JobId id = ids.first; id <= ids.last && !first_left_out; ++id) {
-                const auto found = state.store().jobs(IdRange::only(id), 1, selection.states);
-                if (found.empty()) continue;
-                queue.rows.push_back(
-                    api::row_of(view_of(state, reader, found[0], id, batch, explainer.explain(found[0], id, batch))));
-                budget.spend(batch, found[0], queue.rows.back().job);
-                if (is_full()) first_left_out = id + 1;
+            const int64_t room = first_left_out ? 0 : selection.limit - std::ssize(queue.rows);
+            for (const Job& run : state.store().jobs(ids, room, selection.states)) {
+                for (JobId id = run.ids.first; id <= run.ids.last && !first_left_out; ++id) {
+                    queue.rows.push_back(
+                        api::row_of(view_of(state, reader, run, id, batch, explainer.explain(run, id, batch))));
+                    budget.spend(batch, run, queue.rows.back().job);
+                    if (is_full()) first_left_out = id + 1;
+                }
             }
         }
         return is_full();

@@ -130,10 +130,4 @@ IdRanges selected_ids(const core::State& state, const Selection& selection, std:
     return normalised(std::move(found));
 }
 
-IdRange last_submission_of(const core::State& state, const std::string& user) {
-    const auto batch = state.store().last_batch_of(user);
-    if (!batch) fail(Fault::no_such_job, "`last` is your latest submission, and you have none");
-    return state.jobs.batch(*batch)->submission_ids();
-}
-
 }  // namespace berth::views

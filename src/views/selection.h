@@ -33,7 +33,4 @@ std::optional<JobId> each_selected(const core::State& state, const Selection& se
 // A page of the ids alone, also by their states.
 IdRanges selected_ids(const core::State& state, const Selection& selection, std::optional<JobId>& next);
 
-// The jobs of the user's latest submission. Throws if there is none.
-IdRange last_submission_of(const core::State& state, const std::string& user);
-
 }  // namespace berth::views

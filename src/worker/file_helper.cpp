@@ -62,8 +62,9 @@ void fetch_files(const api::Fetch& fetch, transfer::Wire& wire) {
     transfer::DirectorySink sink(fetch.directory.bytes, [](const os::Path&) { return true; }, note_trouble);
     transfer::receive_files(wire, sink);
     wire.confirm();
-    if (fetch.must_be_whole && !first_trouble.empty())
-        fail(Fault::not_found, "its parent's checkpoints cannot be fetched whole: {}", first_trouble);
+    // To resume from, or to evaluate, a part of a checkpoint would go wrong in silence.
+    if (!first_trouble.empty())
+        fail(Fault::not_found, "the checkpoints that it needs cannot be fetched whole: {}", first_trouble);
 }
 
 void carry_out(const api::FileTask& task, transfer::Wire& wire, TaskResult& result) {

@@ -62,8 +62,8 @@ void StagingRunner::plan_checkpoints(api::Launch& launch, Staged& staged) const 
         const os::Path users =
             snapshot::directory_of_user(spec_.workspaces.bytes, launch.user.empty() ? spec_.account : launch.user);
         staged.copy_of_parent = directory = {users / fmt::format("{}.parent", launch.id.job)};
-        staged.steps.push_back({{.user = launch.user, .own_directory = {users}, .fetch = api::Fetch{directory, true}},
-                                api::Download::parent});
+        staged.steps.push_back(
+            {{.user = launch.user, .own_directory = {users}, .fetch = api::Fetch{directory}}, api::Download::parent});
     }
     for (auto* texts : {&launch.argv, &launch.context.overrides}) {
         for (RawText& text : *texts) boost::replace_all(text.bytes, parent_dir_placeholder, directory.bytes);

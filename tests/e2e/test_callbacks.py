@@ -61,6 +61,23 @@ def test_a_server_killed_between_the_failure_and_the_call_loses_nothing_and_repe
     assert len(calls_of(berth)) == 1 and len((berth.dir / "hanging").read_text()) == 32
 
 
+def test_removing_jobs_neither_repeats_a_call_nor_dodges_an_approval(berth):
+    berth.configure(machine(1, rest="[[approval]]\ngpus_over = 0"))
+    berth("run", "true")
+    berth("run", "true")
+    berth.occupy("--after-each", "1-2", "--on-fail", NOTE_CALL, "--on-end", "true", then="false")
+    berth.open(3)
+    await_event(berth, "on_fail")
+    berth("rm", 3)
+    berth.open()
+    await_event(berth, "on_end")
+    berth.submit("--gpus", 1, "--count", 2, "--on-end", NOTE_CALL, "true")
+    for action, job in (("cancel", 5), ("rm", 5), ("cancel", 6)):
+        berth(action, job)
+    assert "needed approval" in berth.notes(6)["callback_failed"]
+    assert len(calls_of(berth)) == [event["kind"] for event in berth.json("events")].count("on_fail") == 1
+
+
 def test_a_hanging_command_delays_nobody_else(berth):
     berth("run", "--on-end", "echo $$ > pid; exec sleep 600", "true")
     pid = int(eventually(lambda: (berth.dir / "pid").exists() and (berth.dir / "pid").read_text()))

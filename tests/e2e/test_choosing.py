@@ -1,6 +1,8 @@
 """Naming jobs without their ids, and what `ls`, `logs`, `edit`, `rm` and `keep` then do with them."""
 from pathlib import Path
 
+import pytest
+
 from accounts import ADMIN, FIRST, SECOND, needs_root, serve
 from harness import eventually, machine
 
@@ -128,6 +130,16 @@ def test_rm_takes_ended_jobs_with_their_files_and_spares_the_rest(berth):
     berth("wait", 4)
     eventually(lambda: berth("rm", "--older", "1ms").returncode == 0 and berth.json("ls", "--all") == [])
     assert berth.submit("true") == 5
+
+
+def test_rm_last_twice_takes_one_submission_and_its_use_still_counts(berth):
+    berth("run", "true")
+    berth("run", "--count", 2, "true")
+    used = berth.json("usage")
+    berth("rm", "last")
+    assert "no record of jobs 2-3" in berth("rm", "last", code=1).stderr and ids(berth.json("ls")) == [1]
+    assert berth.json("usage") == [pytest.approx(used[0])] and used[0]["attempts"] == 3
+    assert berth.submit("true") == berth.show("last")["id"]
 
 
 @needs_root

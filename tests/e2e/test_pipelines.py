@@ -61,6 +61,14 @@ def test_parents_that_have_ended_or_lie_in_several_batches(berth):
     assert (berth("logs", "last", "--prefix").stdout, berth.state(6)) == ("5: 1\n7: 4\n", "cancelled")
 
 
+def test_a_job_whose_parent_is_removed_cannot_run_again(berth):
+    berth("run", "false", code=1)
+    assert "{parent-dir} stays" in berth("submit", "--after-each", 1, "echo", "{parent_dir}", "{parent-dir}").stderr
+    berth("rm", 1)
+    for again in ("retry", "rerun"):
+        assert "its parent has been removed" in berth(again, 2, code=1).stderr
+
+
 @pytest.mark.parametrize("flags", [("--count", 2), ("--sweep", "a=1"), ("--now",)])
 def test_after_each_refuses_other_ways_to_make_a_batch_by_name(berth, flags):
     berth("run", "true")

@@ -24,6 +24,13 @@ def test_the_last_value_of_each_key_counts(berth, content):
     assert (job["results"], job["notes"]) == ({"loss": 0.5, "n": 2}, [])
 
 
+def test_nested_keys_count_apart_and_each_heading_sorts_its_own_column(berth):
+    lines = '{"val": {"a": 1}, "lr": -{lr}}', '{"val": {"b": 2}}'
+    berth("run", "--sweep", "lr=2,3,1", "sh", "-c", 'printf "%s\\n" "$@" > "$BERTH_RESULTS"', "sh", *lines)
+    assert berth.show(1)["results"]["val"] == {"a": 1, "b": 2}
+    assert [[row["id"] for row in berth.json("results", "last", "--sort", key)] for key in ("lr", "results.lr")] == [[3, 1, 2], [2, 1, 3]]
+
+
 def test_numbers_keep_every_digit_and_special_ones_become_text(berth):
     numbers = {"a": 0.1 + 0.2, "b": 1.2345678901234567e-300, "c": 2 ** 63, "d": -7, "text": "NaN and Infinity"}
     job = job_with(berth, json.dumps({**numbers, "e": float("nan"), "f": [float("-inf")]}))
@@ -37,6 +44,7 @@ def test_numbers_keep_every_digit_and_special_ones_become_text(berth):
 def test_a_bad_file_gives_a_note_and_never_fails_the_job(berth, content, results, cause):
     job = job_with(berth, content)
     assert (job["state"], job["results"]) == ("succeeded", results) and cause in berth.notes(job["id"])["bad_results"]
+    assert cause in berth("results", "last").stderr
 
 
 def test_a_pipe_in_its_place_holds_nothing_up(berth):
@@ -92,6 +100,17 @@ def test_rerun_changes_one_value_and_appends_arguments(berth):
     berth("run", "--shell", "printf '%s|' a")
     berth("wait", berth("rerun", "last", "--", "b; c").stdout.strip())
     assert berth("logs", "last").stdout == "a|b; c|"
+
+
+def test_rerun_refuses_or_points_out_a_slip_and_spares_the_first_output(berth):
+    berth("run", "--sweep", "lr=1,2", "--sweep", "tag=x", "--output", "{i}.log", "--shell", "echo {lr} | cat #" + "{lr}" * 300)
+    for setting in ("lr=1,2", "lr=1,tag=y", "lr=", "lr"):
+        assert "--set takes" in berth("rerun", 1, "--set", setting, code=2).stderr
+    assert "128K" in berth("rerun", 1, "--set", "lr=" + "9" * 100_000, code=1).stderr
+    said = berth("rerun", 1, "--set", "tag=y", "--set", "lr=9", "--", "-n").stderr
+    assert "no {tag}" in said and "no {lr}" not in said and "very end of the shell line" in said
+    berth("wait", 3)
+    assert (berth.dir / "0.log").read_text() == "1\n9\n"
 
 
 def test_a_dry_run_shows_the_first_commands(berth):

@@ -238,3 +238,15 @@ def test_a_rented_worker_hands_its_files_over_before_it_leaves(berth, slurm, scr
     eventually(lambda: not slurm.jobs())
     assert lab.laptop("pull", cancelled).stdout == "last\n"
     lab.laptops_link.close()
+
+
+def test_removing_a_batchs_first_job_leaves_what_the_others_handed_over(berth, slurm, scratch):
+    berth.configure(SERVER + pool(max_workers=1))
+    project = Checkout(scratch / "project", {})
+    berth("run", "--snapshot", "--count", 2, "--shell", 'touch made{i} "$BERTH_CHECKPOINT_DIR/last.pt"', cwd=project.top)
+    first = berth.show(1)
+    eventually(lambda: not slurm.jobs() and not os.path.exists(first["workspace"]))
+    berth("rm", 1)
+    eventually(lambda: not os.path.exists(first["checkpoint_dir"]))
+    berth("server", "restart")
+    assert "made1" in berth("pull", 2, cwd=project.top).stdout

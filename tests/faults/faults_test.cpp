@@ -206,9 +206,9 @@ private:
             ASSERT_TRUE(job) << "job " << id << " is missing";
             EXPECT_TRUE(succeeded_.contains(id) || job->state != JobState::succeeded)
                 << "job " << id << " has a result that it never gave";
-            const auto batch = state().jobs.first_of_submission(job->batch);
+            const auto batch = state().jobs.batch(job->batch);
             if (job->state == JobState::failed && !batch->on_fail.bytes.empty()) {
-                EXPECT_EQ(world_.callbacks_of(batch->id()), 1)
+                EXPECT_EQ(world_.callbacks_of(batch->submission_ids()), 1)
                     << "job " << id << " has failed, and --on-fail is not due once";
             }
         }

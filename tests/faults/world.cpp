@@ -78,10 +78,10 @@ void World::cause_a_fault() {
     if (kind == 10) break_or_mend_a_card(site);
 }
 
-int64_t World::callbacks_of(JobId batch) const {
+int64_t World::callbacks_of(IdRange submission) const {
     const core::JobTable& table = core_->state().jobs;
     return std::ranges::count_if(core::pending_callbacks(table), [&](const std::string& key) {
-        return core::find_callback(table, key).value().batch == batch;
+        return core::find_callback(table, key).value().ids == submission;
     });
 }
 

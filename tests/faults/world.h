@@ -46,7 +46,7 @@ public:
     core::Core& core() { return *core_; }
 
     // Nothing runs them here, so they stay pending.
-    int64_t callbacks_of(JobId batch) const;
+    int64_t callbacks_of(IdRange submission) const;
 
     std::list<Site> sites;
     FakeCluster cluster;

@@ -83,8 +83,12 @@ int rerun(const Arguments& given) {
         .resources = resources_from(arguments), .key = os::random_hex(12), .name = arguments.value("name")};
     for (const std::string& setting : arguments.values("set")) {
         const size_t equals = setting.find('=');
-        if (equals == std::string::npos) fail(Fault::usage, "--set takes KEY=VALUE, as in lr=0.01");
-        request.set[std::string(trim(setting.substr(0, equals)))] = {std::string(trim(setting.substr(equals + 1)))};
+        if (equals == std::string::npos || split(setting.substr(equals + 1), ",").empty())
+            fail(Fault::usage, "--set takes KEY=VALUE, as in lr=0.01");
+        const SweepAxis axis = parse_sweep(setting);
+        if (axis.values.size() > 1)
+            fail(Fault::usage, "--set takes one value, and '{}' has a comma; repeat --set for another key", setting);
+        request.set[axis.key] = axis.values.front();
     }
     for (const std::string& word : arguments.passed_on) request.arguments.push_back({word});
     request.ids = format_ids(chosen_ids(choice));

@@ -102,12 +102,7 @@ int usage(const Arguments& arguments) {
             auto row = std::ranges::find_if(
                 rows, [&](const auto& each) { return each.user == part.user && each.project == part.project; });
             if (row == rows.end()) row = rows.insert(row, {part.user, part.project});
-            row->attempts += part.attempts;
-            for (const auto member :
-                 {&api::UsageRow::gpu_hours, &api::UsageRow::cpu_hours, &api::UsageRow::measured_hours,
-                  &api::UsageRow::claimed_gib_hours, &api::UsageRow::used_gib_hours, &api::UsageRow::idle_gpu_hours}) {
-                (*row).*member += part.*member;
-            }
+            row->add(part);
         }
     });
     std::ranges::stable_sort(rows, std::greater(), &api::UsageRow::gpu_hours);

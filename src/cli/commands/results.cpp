@@ -11,11 +11,18 @@ int print_results(const Arguments& arguments) {
     if (arguments.has("csv") && arguments.has("json")) fail(Fault::usage, "give either --csv or --json");
     if (arguments.has("desc") && !arguments.has("sort")) fail(Fault::usage, "--desc needs --sort KEY");
     ResultsSheet sheet;
-    Client().each_job(chosen_ids(arguments, Among::all_kept), [&](const api::JobView& job) { sheet.add(job); });
+    int64_t troubled = 0;
+    Client().each_job(chosen_ids(arguments, Among::all_kept), [&](const api::JobView& job) {
+        sheet.add(job);
+        const auto note = std::ranges::find(job.notes, code_of(NoteCode::bad_results), &JobNote::code);
+        if (note != job.notes.end() && troubled++ == 0) warn(fmt::format("job {}: {}", job.id, note->text));
+    });
+    if (troubled > 1) warn(fmt::format("the results of {} more could not all be read; see `berth ls`", troubled - 1));
     if (const auto key = arguments.value("sort")) sheet.sort_by(*key, arguments.has("desc"));
     if (arguments.has("json")) return print(sheet.json() + "\n"), 0;
     arguments.has("csv") ? print(sheet.csv()) : sheet.table().print();
-    if (!sheet.has_results()) say("no results so far; a job gives them by writing a JSON object to $BERTH_RESULTS");
+    if (!sheet.has_results() && troubled == 0)
+        say("no results so far; a job gives them by writing a JSON object to $BERTH_RESULTS");
     return 0;
 }
 

@@ -34,6 +34,7 @@ struct SortKey {
     enum Kind { number, text, not_finite, missing };
 
     static SortKey of(const std::string& value) {
+        if (value.empty()) return {missing};
         if (contains(std::array{"nan", "inf", "-inf", "infinity", "-infinity"}, lower(value))) return {not_finite};
         if (const auto amount = to_number(value)) return {number, *amount};
         return {text, 0, value};
@@ -68,10 +69,11 @@ std::string csv_line(Strings fields) {
     return join(fields, ",") + "\n";
 }
 
-std::optional<std::string> find_key(const Strings& keys, const std::string& wanted) {
-    if (contains(keys, wanted)) return wanted;
-    const auto found = std::ranges::find_if(keys, [&](const auto& key) { return equal_ignoring_case(key, wanted); });
-    return found == keys.end() ? std::nullopt : std::optional(*found);
+size_t column_of(const Strings& headings, const std::string& key) {
+    auto found = std::ranges::find(headings, key);
+    if (found == headings.end())
+        found = std::ranges::find(headings, lower(key), [](const std::string& each) { return lower(each); });
+    return static_cast<size_t>(found - headings.begin());
 }
 
 }  // namespace
@@ -89,21 +91,17 @@ void ResultsSheet::add(const api::JobView& job) {
 }
 
 void ResultsSheet::sort_by(const std::string& key, bool descending) {
-    const auto result_key = find_key(result_keys_, key);
-    const auto found = result_key ? result_key : find_key(sweep_keys_, key);
-    if (!found && !has_results()) return;
-    if (!found) {
-        const Strings first(result_keys_.begin(),
-                            result_keys_.begin() + std::min<ptrdiff_t>(20, std::ssize(result_keys_)));
-        const std::string hint = suggestion(key, result_keys_);
-        fail(Fault::usage, "--sort: no job has a result '{}'{}", key,
-             hint.empty() ? "; they have " + join(first, ", ") : hint);
+    Strings columns = headings();
+    const size_t column = column_of(columns, key);
+    if (column == columns.size() && !has_results()) return;
+    if (column == columns.size()) {
+        const std::string hint = suggestion(key, columns);
+        columns.resize(std::min<size_t>(20, columns.size()));
+        fail(Fault::usage, "--sort: there is no column '{}'{}", key,
+             hint.empty() ? "; there are " + join(columns, ", ") : hint);
     }
     std::map<JobId, SortKey> keys;
-    for (const Row& row : rows_) {
-        const Values& values = result_key ? row.flattened : row.sweep;
-        keys[row.id] = values.contains(*found) ? SortKey::of(values.at(*found)) : SortKey();
-    }
+    for (const Row& row : rows_) keys[row.id] = SortKey::of(fields_of(row)[column]);
     std::ranges::stable_sort(rows_, [&](const Row& one, const Row& other) {
         const SortKey& a = keys.at(one.id);
         const SortKey& b = keys.at(other.id);

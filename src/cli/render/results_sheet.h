@@ -13,7 +13,7 @@ public:
     void add(const api::JobView& job);
 
     // Numbers come first, then text, then NaN and the infinities, and last the jobs without the key. `descending`
-    // turns only the order within the first two round. Throws if there are results and none has that key.
+    // turns only the order within the first two round. Throws if there are results and no column has that heading.
     void sort_by(const std::string& key, bool descending);
     void keep_first(size_t rows);
 

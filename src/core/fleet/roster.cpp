@@ -121,7 +121,8 @@ void Roster::change(const Caller& caller, const std::string& wanted, api::Worker
         save(name);
     } else {
         record.draining = action == api::WorkerAction::drain;
-        record.drain_reason = record.draining ? change.reason.substr(0, 1000) : "";
+        if (!record.draining || !change.reason.empty())
+            record.drain_reason = record.draining ? change.reason.substr(0, 1000) : "";
         if (!record.drain_reason.empty()) detail += ": " + record.drain_reason;
         save(name);
         if (!record.draining) {

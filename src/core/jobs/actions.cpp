@@ -88,7 +88,10 @@ private:
         const IdRanges causes = change_.dependants && !is_for_own() ? ids_ : normalised(changed);
         if (causes.empty()) return;
         IdRanges left;
-        each_cancelled_dependant(table_, causes, [&](const Job& jobs) {
+        // A mere hint is not worth reading a million later jobs.
+        constexpr int64_t ids_worth_a_hint = 20'000;
+        const JobId up_to = change_.dependants ? table_.last_id() : causes.front().first + ids_worth_a_hint;
+        each_cancelled_dependant(table_, causes, up_to, [&](const Job& jobs) {
             const bool is_allowed = caller_.admin || table_.batch(jobs.batch)->request.user == caller_.user;
             if (!is_allowed) return;
             (change_.dependants ? changed : left).push_back(jobs.ids);
@@ -164,6 +167,7 @@ private:
         if (action_ == JobAction::retry && batch->request.needs_input) {
             fail(Fault::refused, "job {} read its input (--input) from a command that is gone; run it again", job.id());
         }
+        if (action_ == JobAction::retry) table_.require_parents(*batch, job.ids);
         Job changed = job;
         if (!change_.resources.empty()) changed.request = edited_request(job, *batch);
         if (job.state == JobState::running && changed.request && changes_only_the_time())

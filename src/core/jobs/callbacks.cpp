@@ -19,9 +19,9 @@ void queue_callback(JobTable& table, const Batch& batch, const char* event, RawT
                       table.store().context(batch.id()),
                       batch.request.needs_worker_env,
                       table.tally_of_submission(batch)};
-    table.amend(batch.id(), [&](Batch& stored) { stored.made_callbacks.emplace_back(event); });
+    table.amend_submission(batch, [&](Batch& stored) { stored.made_callbacks.emplace_back(event); });
     // Otherwise submitting and cancelling would run any command without an approval.
-    if (batch.needed_approval && callback.states == std::map<std::string, int64_t>{{"cancelled", callback.ids.size()}})
+    if (batch.needed_approval && callback.states.size() == 1 && callback.states.contains(code_of(JobState::cancelled)))
         return finish_callback(table, callback,
                                "it was not run, since its jobs needed approval and were all cancelled");
     if (callback.states.contains(code_of(JobState::failed)))

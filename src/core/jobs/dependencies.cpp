@@ -127,11 +127,11 @@ void review_dependants(JobTable& table, IdRange ids, JobState state) {
 }
 
 // A job depends only on lower ids, so one pass upwards finds them all.
-void each_cancelled_dependant(const JobTable& table, const IdRanges& ids,
+void each_cancelled_dependant(const JobTable& table, const IdRanges& ids, JobId up_to,
                               const std::function<void(const Job&)>& visit) {
     IdSet causes;
     for (const IdRange range : ids) causes.add(range);
-    table.each_run({ids.front().first + 1, table.last_id()}, {JobState::cancelled}, [&](Job jobs) {
+    table.each_run({ids.front().first + 1, up_to}, {JobState::cancelled}, [&](Job jobs) {
         if (jobs.end.value().reason != EndReason::dependency) return;
         const auto batch = table.batch(jobs.batch);
         IdRanges parts;
@@ -149,7 +149,7 @@ void each_cancelled_dependant(const JobTable& table, const IdRanges& ids,
 }
 
 void restore_dependants(JobTable& table, JobId lost) {
-    each_cancelled_dependant(table, {IdRange::only(lost)}, [&](const Job& jobs) {
+    each_cancelled_dependant(table, {IdRange::only(lost)}, table.last_id(), [&](const Job& jobs) {
         requeue_from_scratch(table, jobs, jobs, {.detail = fmt::format("job {} was not lost after all", lost)});
     });
 }

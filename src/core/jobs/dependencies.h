@@ -24,7 +24,8 @@ void review_dependants(JobTable& table, IdRange ids, JobState state);
 
 // Visits the runs that were cancelled, directly or not, for the failure of one of `ids`. A run comes after all that it
 // depends on.
-void each_cancelled_dependant(const JobTable& table, const IdRanges& ids, const std::function<void(const Job&)>& visit);
+void each_cancelled_dependant(const JobTable& table, const IdRanges& ids, JobId up_to,
+                              const std::function<void(const Job&)>& visit);
 
 // Queues again the jobs that were cancelled, directly or not, because `lost` seemed to have failed.
 void restore_dependants(JobTable& table, JobId lost);

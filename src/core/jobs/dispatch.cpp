@@ -40,7 +40,9 @@ void add_files(const JobTable& table, const Job& job, const Batch& batch, api::L
         launch.parent = source_of(table, parent, attempt != nullptr ? *attempt : Attempt{});
     }
     if (batch.output.bytes.empty()) return;
-    launch.output = {{output_of(batch, job.id())}, batch.cwd, job.attempts.size() > 1 || !gives_each_job_a_file(batch)};
+    launch.output = {{output_of(batch, job.id())},
+                     batch.cwd,
+                     job.attempts.size() > 1 || batch.is_rerun || !gives_each_job_a_file(batch)};
 }
 
 Job start_attempt(JobTable& table, const sched::Start& start) {

@@ -94,31 +94,6 @@ int64_t sweep_size(const api::Submission& submission, Strings& warnings) {
     return size;
 }
 
-// The limits hold for each job as it is launched, so here every placeholder counts as its longest value.
-void check_filled_sizes(const api::Submission& submission) {
-    std::map<std::string, Bytes, std::less<>> longest;
-    for (const SweepAxis& axis : submission.sweep) {
-        for (const RawText& value : axis.values)
-            longest[axis.key] = std::max(longest[axis.key], std::ssize(value.bytes));
-    }
-    std::vector<RawText> texts = submission.command;
-    std::ranges::copy(submission.context.overrides, std::back_inserter(texts));
-    texts.push_back({submission.name});
-    Bytes total = 0;
-    for (const RawText& text : texts) {
-        Bytes size = std::ssize(text.bytes);
-        for (const auto& between_braces : split(text.bytes, "{}")) {
-            if (const auto value = longest.find(between_braces); value != longest.end()) size += value->second;
-        }
-        total += size;
-        if (size > longest_string || total > 2 * largest_list) {
-            fail(Fault::too_large,
-                 "with its --sweep values filled in, the command is over the limit of 128K for an argument or 2M in "
-                 "all");
-        }
-    }
-}
-
 // Both are taken as typed, which is seldom what was meant.
 void warn_of_slips(const api::Submission& submission, Strings& warnings) {
     Strings keys{"i"};
@@ -141,6 +116,18 @@ void warn_of_slips(const api::Submission& submission, Strings& warnings) {
             fmt::format("the {{{0}}} in ${{{0}}} is replaced, and the $ stays; write ${0} for the shell's variable, or "
                         "{{{0}}} for the batch's",
                         key));
+    }
+}
+
+// Other braces are the program's, so only a near miss is worth a word.
+void warn_of_unknown_placeholders(const api::Submission& submission, Strings& warnings) {
+    for (const RawText& word : submission.command) {
+        for (const std::string& part : split(word.bytes, "{}")) {
+            const bool is_near = lower(part).starts_with("parent") && part != "parent" && part != "parent_dir";
+            if (is_near && word.bytes.find('{' + part + '}') != std::string::npos)
+                return warnings.push_back(
+                    fmt::format("{{{}}} stays as it is; berth fills {{parent}} and {{parent_dir}}", part));
+        }
     }
 }
 
@@ -209,6 +196,32 @@ void check_arguments(const std::vector<RawText>& arguments) {
     check_list(arguments, "an argument", "the command");
 }
 
+void check_filled_sizes(const Batch& batch, const std::vector<RawText>& overrides) {
+    std::map<std::string, Bytes, std::less<>> longest;
+    for (const SweepAxis& axis : batch.sweep) {
+        for (const RawText& value : axis.values)
+            longest[axis.key] = std::max(longest[axis.key], std::ssize(value.bytes));
+    }
+    std::vector<RawText> texts = batch.command;
+    std::ranges::copy(overrides, std::back_inserter(texts));
+    std::ranges::copy(batch.appended, std::back_inserter(texts));
+    texts.push_back({batch.name});
+    texts.push_back(batch.output);
+    Bytes total = 0;
+    for (const RawText& text : texts) {
+        Bytes size = std::ssize(text.bytes);
+        for (const auto& between_braces : split(text.bytes, "{}")) {
+            if (const auto value = longest.find(between_braces); value != longest.end()) size += value->second;
+        }
+        total += size;
+        if (size > longest_string || total > 2 * largest_list) {
+            fail(Fault::too_large,
+                 "with its --sweep values filled in, the command is over the limit of 128K for an argument or 2M in "
+                 "all");
+        }
+    }
+}
+
 Draft draft_batch(const api::Submission& submission, JobId first_id, std::optional<IdRange> parents) {
     check_options(submission);
     Draft draft;
@@ -218,11 +231,9 @@ Draft draft_batch(const api::Submission& submission, JobId first_id, std::option
                                             : sweep_size(submission, draft.warnings);
     if (size > largest_batch)
         fail(Fault::too_large, "the batch is over the limit of {} jobs; submit it in parts", largest_batch);
-    if (!submission.sweep.empty()) check_filled_sizes(submission);
     if (size > 1 && submission.context.terminal) fail(Fault::usage, "--pty runs one job, not a batch");
     if (size > 1 && submission.input) fail(Fault::usage, "--input feeds one job, not a batch");
     draft.batch = {.ids = {first_id, first_id + size - 1},
-
                    .name = submission.name,
                    .command = submission.command,
                    .shell = submission.shell || submission.lines,
@@ -251,6 +262,7 @@ Draft draft_batch(const api::Submission& submission, JobId first_id, std::option
     if (submission.retries > most_retries)
         draft.warnings.push_back(fmt::format("--retries is cut to its limit of {}", most_retries));
     if (draft.batch.templated && !parents) warn_of_slips(submission, draft.warnings);
+    if (parents) warn_of_unknown_placeholders(submission, draft.warnings);
     if (!parents && mentions(submission, parent_dir_placeholder))
         draft.warnings.emplace_back("{parent_dir} is replaced only with --after-each");
     return draft;

@@ -18,4 +18,7 @@ Draft draft_batch(const api::Submission& submission, JobId first_id, std::option
 void check_label(const std::string& label);
 void check_arguments(const std::vector<RawText>& arguments);
 
+// The limits hold for each job as it is launched, so here every placeholder counts as its longest value.
+void check_filled_sizes(const Batch& batch, const std::vector<RawText>& overrides);
+
 }  // namespace berth::core

@@ -59,6 +59,7 @@ Strings change_time_limit(JobTable& table, const Job& job, const Request& reques
 
 void check_batch_edit(const Batch& batch, const IdRanges& ids, const api::JobChange& change) {
     check_label(change.name.value_or(""));
+    check_filled_sizes({.name = change.name.value_or(""), .sweep = batch.sweep}, {});
     if (change.max_running.value_or(0) < 0) fail(Fault::usage, "--max-running cannot be negative");
     const auto covers_it = [&](IdRange range) { return range.within(batch.ids) == batch.ids; };
     if (std::ranges::none_of(ids, covers_it)) {

@@ -25,7 +25,8 @@ void hold_at_max_failures(JobTable& table, Batch batch) {
         });
     }
     if (batch.failures_at_last_hold != before)
-        table.amend(batch.id(), [&](Batch& stored) { stored.failures_at_last_hold = batch.failures_at_last_hold; });
+        table.amend_submission(batch,
+                               [&](Batch& stored) { stored.failures_at_last_hold = batch.failures_at_last_hold; });
 }
 
 }  // namespace
@@ -33,7 +34,7 @@ void hold_at_max_failures(JobTable& table, Batch batch) {
 void review_ends(JobTable& table) {
     while (const auto end = table.take_just_ended()) {
         review_dependants(table, end->ids, end->state);
-        const auto batch = table.first_of_submission(end->batch);
+        const auto batch = table.batch(end->batch);
         if (end->state == JobState::failed && batch->max_failures > 0) hold_at_max_failures(table, *batch);
         queue_callbacks(table, *batch, *end);
     }

@@ -97,7 +97,35 @@ Batch batch_to_repeat(const JobTable& table, const Portion& portion, const api::
     }
     batch.appended.insert(batch.appended.end(), request.arguments.begin(), request.arguments.end());
     check_arguments(batch.appended);
+    const auto names_parent_dir = [](const RawText& word) {
+        return word.bytes.find(parent_dir_placeholder) != std::string::npos;
+    };
+    if (batch.first_parent && std::ranges::any_of(batch.appended, names_parent_dir))
+        batch.request.needs_parent_dir = true;
+    batch.size += record_size(batch) - record_size(*original);
     return batch;
+}
+
+// Throws if the new jobs could not run, and warns of a change that may not do what was meant.
+void check_changes(const JobTable& table, const Portion& portion, const api::RerunRequest& request,
+                   std::set<std::string>& warnings) {
+    Batch batch = batch_to_repeat(table, portion, request);
+    batch.ids = portion.ids;
+    table.require_parents(batch, batch.ids);
+    if (request.set.empty() && request.arguments.empty() && !request.name) return;
+    std::vector<RawText> texts = table.store().context(portion.batch).overrides;
+    check_filled_sizes(batch, texts);
+    for (const auto* words : {&batch.command, &batch.appended}) texts.insert(texts.end(), words->begin(), words->end());
+    for (const auto& [key, value] : request.set) {
+        const auto has_it = [placeholder = '{' + key + '}'](const RawText& text) {
+            return text.bytes.find(placeholder) != std::string::npos;
+        };
+        if (std::ranges::none_of(texts, has_it))
+            warnings.insert(fmt::format("the command has no {{{}}}, so that --set changes only a label", key));
+    }
+    const std::string line = batch.shell ? table.command_of(*table.batch(portion.batch), batch.id()).back().bytes : "";
+    if (!request.arguments.empty() && line.find_first_of("|#;&\n") != std::string::npos)
+        warnings.emplace("the arguments go at the very end of the shell line, which has several commands or a comment");
 }
 
 Job queue_again(JobTable& table, const Caller& caller, const Portion& portion, Batch batch, const std::string& key) {
@@ -133,7 +161,7 @@ api::Changed rerun(JobTable& table, const Caller& caller, const api::RerunReques
         for (auto& warning : revise_request(table, caller, request.resources, portion.request))
             warnings.insert(warning);
         count += portion.ids.size();
-        batch_to_repeat(table, portion, request);  // it throws now, before anything is queued
+        check_changes(table, portion, request, warnings);
     }
     // A client that lost the answer asks again, and must not get a second set of jobs.
     std::string key = stored_key(caller, request.key);

@@ -126,6 +126,7 @@ Job admit(JobTable& table, const Caller& caller, const api::Submission& submissi
     table.require_known(batch.after);
     table.require_known(batch.after_any);
     apply_defaults(table.config().submission_defaults, submission, draft);
+    if (!batch.sweep.empty()) check_filled_sizes(batch, submission.context.overrides);
     if (submission.cwd_missing && has_only_its_own_machine(table))
         fail(Fault::refused, "the directory {} does not exist; create it, or give another --cwd", batch.cwd.bytes);
     if (submission.cwd_missing) warnings.push_back(fmt::format("there is no directory {} here", batch.cwd.bytes));

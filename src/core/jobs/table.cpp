@@ -128,6 +128,10 @@ void JobTable::remember_noted_job(const Job& job) {
     amend(job.batch, [&](Batch& batch) { batch.noted_job = job.id(); });
 }
 
+void JobTable::amend_submission(const Batch& batch, const std::function<void(Batch&)>& change) {
+    each_batch({batch.submission_ids()}, [&](const Batch& part, IdRange /*ids*/) { amend(part.id(), change); });
+}
+
 void JobTable::amend(JobId batch_id, const std::function<void(Batch&)>& change) {
     Batch batch = *this->batch(batch_id);
     change(batch);

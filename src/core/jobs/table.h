@@ -48,8 +48,8 @@ public:
 
     std::shared_ptr<const Batch> batch(JobId id) const;
 
-    // The first batch of that batch's submission, as long as it exists.
-    std::shared_ptr<const Batch> first_of_submission(JobId batch_id) const;
+    // Throws if one of the jobs needs the checkpoint directory of a parent that has been removed.
+    void require_parents(const Batch& batch, IdRange jobs) const;
     // Jobs by state.
     std::map<std::string, int64_t> tally_of(const Batch& batch) const;
     std::map<std::string, int64_t> tally_of_submission(const Batch& batch) const;
@@ -98,6 +98,8 @@ public:
 
     // For a change to a batch that the scheduler need not know of.
     void amend(JobId batch_id, const std::function<void(Batch&)>& change);
+    // The same for each batch of its submission, any of which may be the last to be removed.
+    void amend_submission(const Batch& batch, const std::function<void(Batch&)>& change);
     void set_max_running(JobId batch_id, int max_running);
     // Tells the scheduler of a running job's new time limit. Returns the jobs that this delays.
     std::vector<JobId> apply_time_limit(const Job& job);

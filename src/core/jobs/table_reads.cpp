@@ -87,9 +87,12 @@ std::shared_ptr<const Batch> JobTable::batch(JobId id) const {
     return batch_cache_.at(id);
 }
 
-std::shared_ptr<const Batch> JobTable::first_of_submission(JobId batch_id) const {
-    auto own = batch(batch_id);
-    return own->submission && store().batch(own->submission->first) ? batch(own->submission->first) : own;
+void JobTable::require_parents(const Batch& batch, IdRange jobs) const {
+    if (!batch.request.needs_parent_dir) return;
+    int64_t found = 0;
+    for (const auto& [state, count] : store().tally(batch.parents_of(jobs))) found += count;
+    if (found < jobs.size())
+        fail(Fault::refused, "the {{parent_dir}} of {} is gone, since its parent has been removed", name_jobs({jobs}));
 }
 
 std::map<std::string, int64_t> JobTable::tally_of(const Batch& batch) const {
@@ -98,7 +101,12 @@ std::map<std::string, int64_t> JobTable::tally_of(const Batch& batch) const {
 }
 
 std::map<std::string, int64_t> JobTable::tally_of_submission(const Batch& batch) const {
-    return batch.submission ? store().tally(*batch.submission) : tally_of(batch);
+    if (!batch.submission) return tally_of(batch);
+    std::map<std::string, int64_t> sum;
+    each_batch({*batch.submission}, [&](const Batch& part, IdRange /*ids*/) {
+        for (const auto& [state, count] : tally_of(part)) sum[state] += count;
+    });
+    return sum;
 }
 
 void JobTable::each_run(IdRange ids, const std::vector<JobState>& states,

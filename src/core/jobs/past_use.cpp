@@ -1,0 +1,71 @@
+#include "core/jobs/past_use.h"
+
+#include "base/json_mapping.h"
+
+namespace berth::core {
+
+struct DaysUse {
+    Time last_end;
+    api::UsageRow sum;
+};
+BOOST_DESCRIBE_STRUCT(DaysUse, (), (last_end, sum))
+
+namespace {
+
+constexpr const char* removed_use_kind = "removed_use";
+
+}  // namespace
+
+void add_attempt(api::UsageRow& row, const Attempt& attempt, Time since, Time now) {
+    const Time end = attempt.outcome ? attempt.outcome->at.value_or(now) : now;
+    if (end < since) return;
+    const double hours = std::max(0.0, as_seconds(end - std::max(attempt.started_at, since))) / 3600;
+    ++row.attempts;
+    row.gpu_hours += hours * share_as_cards(attempt.claim.total_share());
+    row.cpu_hours += hours * static_cast<double>(attempt.claim.millicpus) / 1000;
+    if (attempt.use)
+        row.idle_gpu_hours +=
+            std::min(hours, as_seconds(attempt.use->idle) / 3600) * share_as_cards(attempt.claim.total_share());
+    if (!attempt.peak_vram) return;
+    row.measured_hours += hours;
+    for (const CardClaim& card : attempt.claim.cards) {
+        row.claimed_gib_hours += hours * static_cast<double>(card.vram) / gibibyte;
+        row.used_gib_hours += hours * static_cast<double>(*attempt.peak_vram) / gibibyte;
+    }
+}
+
+void remember_use(JobTable& table, const std::vector<Job>& runs) {
+    std::map<std::string, DaysUse> days;
+    for (const Job& job : runs) {
+        const auto batch = table.batch(job.batch);
+        const Request& request = request_of(job, *batch);
+        const Time end = job.end.value().at;
+        for (const Attempt& attempt : job.attempts) {
+            const std::string key =
+                fmt::format("{}/{}/{}", end.time_since_epoch() / 24h, request.user, request.project);
+            const auto [day, is_new] = days.try_emplace(key, DaysUse{end, {request.user, request.project}});
+            if (const auto stored = is_new ? table.store().record(removed_use_kind, key) : std::nullopt)
+                day->second = from_json<DaysUse>(*stored);
+            day->second.last_end = std::max(day->second.last_end, end);
+            add_attempt(day->second.sum, attempt, Time(), end);
+        }
+    }
+    for (const auto& [key, day] : days) table.store().put_record(removed_use_kind, key, to_compact_json(day));
+}
+
+void forget_old_use(JobTable& table) {
+    for (const auto& [key, text] : table.store().records(removed_use_kind)) {
+        if (from_json<DaysUse>(text).last_end < table.now() - table.config().server.keep_for)
+            table.store().remove_record(removed_use_kind, key);
+    }
+}
+
+std::vector<api::UsageRow> remembered_use(const JobTable& table, Time since) {
+    std::vector<api::UsageRow> rows;
+    for (const auto& [key, text] : table.store().records(removed_use_kind)) {
+        if (auto day = from_json<DaysUse>(text); day.last_end >= since) rows.push_back(std::move(day.sum));
+    }
+    return rows;
+}
+
+}  // namespace berth::core
