@@ -9,6 +9,14 @@ namespace {
 // They go into replies, whose own nesting comes on top.
 constexpr int deepest_results = 16;
 
+// With its quotes. One that is not closed ends with its line.
+size_t length_of_string(std::string_view text) {
+    for (size_t at = 1; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
+        if (text[at] == '"' || text[at] == '\n') return at + 1;
+    }
+    return text.size();
+}
+
 // Takes one object off the front, as far as its brackets tell, and gives it with its special numbers in quotes.
 std::string take_object(std::string_view& text) {
     if (!text.starts_with('{')) fail(Fault::usage, "it is not a JSON object");
@@ -19,9 +27,7 @@ std::string take_object(std::string_view& text) {
         constexpr std::array<std::string_view, 3> specials{"NaN", "Infinity", "-Infinity"};
         const auto* special =
             std::ranges::find_if(specials, [&](std::string_view each) { return text.starts_with(each); });
-        size_t length = special == specials.end() ? 1 : special->size();
-        while (text[0] == '"' && length < text.size() && text[length] != '\n' && text[length++] != '"')
-            length += text[length - 1] == '\\' && length < text.size() ? 1 : 0;
+        const size_t length = special != specials.end() ? special->size() : text[0] == '"' ? length_of_string(text) : 1;
         depth += text[0] == '{' || text[0] == '[' ? 1 : text[0] == '}' || text[0] == ']' ? -1 : 0;
         if (depth > deepest_results) fail(Fault::usage, "it is nested over {} deep", deepest_results);
         object += special == specials.end() ? std::string(text.substr(0, length)) : fmt::format("\"{}\"", *special);

@@ -4,7 +4,7 @@
 #include "net/work_queue.h"
 #include "server/gateway.h"
 #include "server/snapshots.h"
-#include "store/snapshot_records.h"
+#include "store/job_directories.h"
 
 namespace berth::server {
 

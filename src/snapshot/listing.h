@@ -3,8 +3,8 @@
 // the listings above it.
 #pragma once
 
-#include <vector>
 #include <boost/describe/class.hpp>
+#include <vector>
 
 #include "base/enums.h"
 #include "base/units.h"

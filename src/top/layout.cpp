@@ -1,6 +1,7 @@
 #include "top/layout.h"
 
 #include "base/terminal_text.h"
+#include "cli/render/card_text.h"
 #include "cli/render/job_text.h"
 
 namespace berth::top {

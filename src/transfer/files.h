@@ -4,8 +4,8 @@
 
 #include <sys/stat.h>
 
-#include <optional>
 #include <boost/describe/class.hpp>
+#include <optional>
 
 #include "base/enums.h"
 #include "transfer/wire.h"

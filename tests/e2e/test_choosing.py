@@ -24,8 +24,8 @@ def test_last_is_the_latest_submission(berth):
 def test_jobs_are_chosen_by_name_project_state_and_sweep_value(berth):
     berth.submit("--hold", "--name", "train-{lr}", "--project", "a", "--sweep", "lr=0.3,0.33", "echo", "--lr={lr}")
     berth.submit("--hold", "--name", "eval", "--project", "b", "true")
-    assert [ids(berth.json("ls", *flags)) for flags in (("--name", "Train*"), ("--project", "b"), ("--search", "lr=0.30"), ("--name", "train-0.33"))] == [
-        [1, 2], [3], [1], [2]]
+    choices = ("--name=Train*", "--project=b", "--search=lr=0.30", "--name=train-0.33")
+    assert [ids(berth.json("ls", flag)) for flag in choices] == [[1, 2], [3], [1], [2]]
     assert berth("edit", "--name", "eval", "--priority", 1).stdout == "edited: job 3\n"
     assert berth("release", "--project", "a").stdout == "released: jobs 1-2\n"
     berth("wait", "--name", "train*")
@@ -58,7 +58,8 @@ def test_ls_keeps_waiting_and_running_apart_and_says_what_it_hides(berth):
 
 def test_several_logs_are_followed_at_once_by_whole_lines(berth):
     berth.configure(machine(0))
-    berth.submit("--count", 3, "--max-running", 2, "sh", "-c", r'printf "1%%\r2%%\rstart\nhalf "; exec "$@"', "sh", *berth.gated("printf {i}"))
+    berth.submit("--count", 3, "--max-running", 2, "sh", "-c", r'printf "1%%\r2%%\rstart\nhalf "; exec "$@"', "sh",
+                 *berth.gated("printf {i}"))
     following = berth.spawn("logs", "last", "-f", "--prefix")
     assert sorted(following.stdout.readline() for _ in range(2)) == ["1: start\n", "2: start\n"]
     berth.open(2)

@@ -94,8 +94,8 @@ def test_every_route_answers_as_described(berth, driver):
     token = api("POST", "/v1/tokens", {"role": "client", "name": "laptop"})
 
     # An empty list would match any description.
-    for view in ["jobs?limit=3", "queue", "ids?mine=true&name=*&since=1h", "ids?last=true", "jobs/1/environment", "approvals", "timeline", "workers", "gpus", "pools", "usage",
-                 "history", "events", "tokens", "server"]:
+    for view in ["jobs?limit=3", "queue", "ids?mine=true&name=*&since=1h", "ids?last=true", "jobs/1/environment", "approvals",
+                 "timeline", "workers", "gpus", "pools", "usage", "history", "events", "tokens", "server"]:
         assert api("GET", f"/v1/{view}"), view
     api("GET", "/metrics")
 

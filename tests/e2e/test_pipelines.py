@@ -80,6 +80,8 @@ def test_max_failures_holds_the_rest_until_it_is_released(berth):
     berth.await_state(6, "held")
     berth.kill_server()
     assert (berth.why(3)["verdict"], berth.why(3)["reason"], berth.state(2)) == ("held", "max_failures", "failed")
+    following = berth.spawn("logs", "last", "-f", "--prefix")
+    assert "job 3 is held: its batch has reached --max-failures 2" in following.stderr.readline()
     berth("release", "last")
     berth.await_state(4, "failed")
     assert berth.why(5)["reason"] == "max_failures"

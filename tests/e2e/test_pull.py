@@ -11,12 +11,13 @@ from harness import machine
 @pytest.fixture
 def project(berth, scratch):
     berth.configure(machine(0))
-    return Checkout(scratch / "project", {".gitignore": "data/\n", "train.py": "one\ntwo\n", "sub/config": "lr = 1\n"}).write({"data/x": "x"})
+    files = {".gitignore": "data/\n", "train.py": "one\ntwo\n", "sub/config": "lr = 1\n"}
+    return Checkout(scratch / "project", files).write({"data/x": "x"})
 
 
 def test_it_copies_what_was_created_or_changed_and_nothing_else(berth, project, scratch):
-    line = r"""mkdir -p out/empty __pycache__; touch __pycache__/a.pyc out/none data/new; echo 1 > $'out/caf\xe9 au lait'; chmod 700 out/none
-               cp -p train.py copy.py; echo lr = 2 > sub/config; ln -s $PWD/out/none out/last; mkfifo pipe"""
+    line = r"""mkdir -p out/empty __pycache__; touch __pycache__/a.pyc out/none data/new; echo 1 > $'out/caf\xe9 au lait'
+               chmod 700 out/none; cp -p train.py copy.py; echo lr = 2 > sub/config; ln -s $PWD/out/none out/last; mkfifo pipe"""
     assert "see `berth pull 1`" in berth("run", "--snapshot", "--shell", line, cwd=project.top).stderr
     berth("pull", 1, "--to", scratch / "new/place", text=False)
     assert files_in(scratch / "new/place") == {"out/none": b"", os.fsdecode(b"out/caf\xe9 au lait"): b"1\n", "copy.py": b"one\ntwo\n",

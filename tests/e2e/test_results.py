@@ -17,8 +17,9 @@ def job_with(berth, content):
 
 
 @pytest.mark.parametrize("content", [
-    '{"loss": 0.5, "n": 2}', '{\n  "loss": 0.5,\n  "n": 2\n}\n', '{"loss": 9, "n": 2}\n{"loss": 0.5}\n', '\ufeff{"n": 2}\r\n\r\n{"loss": 5e-1}\r\n',
-    '{"n": 2}{"loss": 0.5}'], ids=["object", "indented", "lines", "windows", "no-line-ends"])
+    '{"loss": 0.5, "n": 2}', '{\n  "loss": 0.5,\n  "n": 2\n}\n', '{"loss": 9, "n": 2}\n{"loss": 0.5}\n',
+    '\ufeff{"n": 2}\r\n\r\n{"loss": 5e-1}\r\n', '{"n": 2}{"loss": 0.5}'],
+    ids=["object", "indented", "lines", "windows", "no-line-ends"])
 def test_the_last_value_of_each_key_counts(berth, content):
     job = job_with(berth, content)
     assert (job["results"], job["notes"]) == ({"loss": 0.5, "n": 2}, [])
@@ -53,7 +54,8 @@ def test_a_pipe_in_its_place_holds_nothing_up(berth):
 
 
 def test_results_show_while_the_job_runs(berth):
-    berth.submit("sh", "-c", 'echo \'{"step": 1}\' > "$BERTH_RESULTS"; exec "$@"', "sh", *berth.gated('echo \'{"done": true}\' >> "$BERTH_RESULTS"'))
+    berth.submit("sh", "-c", 'echo \'{"step": 1}\' > "$BERTH_RESULTS"; exec "$@"', "sh",
+                 *berth.gated('echo \'{"done": true}\' >> "$BERTH_RESULTS"'))
     eventually(lambda: berth.show(1)["results"] == {"step": 1})
     berth.open()
     berth("wait", 1)

@@ -39,7 +39,8 @@ def test_it_freezes_what_git_tracks_or_would_add_with_uncommitted_edits(berth, p
 
 
 def test_modes_links_empty_files_and_odd_names_survive(berth, project):
-    odd = {"a name with spaces/and\nnewline": "1", b"latin-\xe9.py": "2", "empty": "", "-rf": "3", "big": os.urandom(2 * MIB + 1), "tool": "4"}
+    odd = {"a name with spaces/and\nnewline": "1", b"latin-\xe9.py": "2", "empty": "", "-rf": "3",
+           "big": os.urandom(2 * MIB + 1), "tool": "4"}
     project.write(odd)
     (project / "tool").chmod(0o750)
     (project / "empty").chmod(0o400)
@@ -87,7 +88,8 @@ def test_absolute_paths_lead_to_the_frozen_copy(berth, scratch, command):
     (project / "run.sh").chmod(0o755)
     (scratch / "link").symlink_to(project.top)
     words = [word.format(top=project.top, link=scratch / "link") for word in command]
-    assert output_after(berth, lambda: shutil.rmtree(project.top), *words, cwd=project.top, env={"PWD": str(scratch / "link")}) == "submitted\n"
+    through_link = {"PWD": str(scratch / "link")}
+    assert output_after(berth, lambda: shutil.rmtree(project.top), *words, cwd=project.top, env=through_link) == "submitted\n"
 
 
 def test_absolute_paths_to_anything_else_are_left_alone(berth, project):
@@ -130,10 +132,12 @@ def test_outside_git_it_freezes_the_directory_but_not_berths_home(berth):
 
 
 @pytest.mark.parametrize("text", [
-    "docs/\n*.csv\n!keep.csv\n/deep/**/x\n", "\ufeffdocs/\r\n\r\n# tables\r\n*.csv \r\n!keep.csv\r\ndeep/**/x", "./docs\r  *.csv\r!keep.csv\rdeep/*/*/x",
+    "docs/\n*.csv\n!keep.csv\n/deep/**/x\n", "\ufeffdocs/\r\n\r\n# tables\r\n*.csv \r\n!keep.csv\r\ndeep/**/x",
+    "./docs\r  *.csv\r!keep.csv\rdeep/*/*/x",
     "docs\\\n*.csv\n!keep.csv\ndeep\\a\\b\\x\n"], ids=["clean", "windows", "old-mac", "backslashes"])
 def test_berthignore_leaves_out_more(berth, project, text):
-    project.write({name: "" for name in ("docs/a", "t/a.csv", "t/keep.csv", "deep/a/b/x", "deep/a/b/y")}).commit().write({".berthignore": text})
+    project.write({name: "" for name in ("docs/a", "t/a.csv", "t/keep.csv", "deep/a/b/x", "deep/a/b/y")}).commit()
+    project.write({".berthignore": text})
     frozen = {name for name, content in frozen_files(berth, project.top).items() if isinstance(content, bytes)}
     assert frozen == {".gitignore", ".berthignore", "run.sh", "t/keep.csv", "deep/a/b/y"}
 

@@ -3,7 +3,6 @@ import json
 import shutil
 import sqlite3
 import subprocess
-from pathlib import Path
 
 import pytest
 

@@ -21,8 +21,8 @@ def test_a_sweep_on_remote_workers_ends_with_its_best_run_first_and_can_be_rerun
     for name in ("one", "two"):
         fleet.join(name)
     project = Checkout(scratch / "project", {"train.py": TRAIN})
-    berth("submit", "--snapshot", "--gpus", 1, "--sweep", "lr=100,0.001,0.1,0.01", "--sweep", "seed=1,2,3", PYTHON, "train.py", "{lr}", "{seed}",
-          cwd=project.top)
+    berth("submit", "--snapshot", "--gpus", 1, "--sweep", "lr=100,0.001,0.1,0.01", "--sweep", "seed=1,2,3",
+          PYTHON, "train.py", "{lr}", "{seed}", cwd=project.top)
     berth("wait", "last")
     assert {job["worker"] for job in berth.json("ls")} == {"one", "two"}
     berth.kill_server()

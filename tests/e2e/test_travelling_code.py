@@ -189,7 +189,8 @@ def test_a_workers_cache_is_bounded_and_survives_damage(fleet, scratch):
 
 def test_worker_env_has_what_an_interactive_login_sets_up(fleet):
     berth = fleet.serve()
-    Checkout(fleet.host("box").dir).write({".profile": ". ~/.bashrc", ".bashrc": "[[ $- == *i* ]] || return\nexport CONDA=base A=b\nsleep 1 &"})
+    Checkout(fleet.host("box").dir).write({".profile": ". ~/.bashrc",
+                                           ".bashrc": "[[ $- == *i* ]] || return\nexport CONDA=base A=b\nsleep 1 &"})
     fleet.join("box", env={"SHELL": "/bin/bash"})
     environment = berth.environment_of("--worker-env", "--env", "A=mine", env={"ONLY_HERE": "1"})
     assert (environment["CONDA"], environment["A"], environment["HOME"]) == ("base", "mine", str(fleet.host("box").dir))
@@ -232,7 +233,8 @@ def test_a_rented_worker_hands_its_files_over_before_it_leaves(berth, slurm, scr
     berth("server", "start")
     lab.laptop("pull", 1, "--checkpoints", cwd=lab.project.top)
     assert_pulled(lab)
-    cancelled = lab.laptop.submit(*lab.train[:-2], "--shell", "trap 'echo saved > last; exit' TERM; echo ready; while :; do sleep 0.1; done")
+    line = "trap 'echo saved > last; exit' TERM; echo ready; while :; do sleep 0.1; done"
+    cancelled = lab.laptop.submit(*lab.train[:-2], "--shell", line)
     eventually(lambda: "ready" in lab.laptop("logs", cancelled).stdout)
     slurm("scancel", *slurm.jobs())
     eventually(lambda: not slurm.jobs())

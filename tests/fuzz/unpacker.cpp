@@ -29,7 +29,8 @@ void feed_unpacker(std::string_view lines) {
     {
         auto [near, far] = os::socket_pair();
         const std::jthread server([&, wire = transfer::Wire(std::move(far))]() mutable {
-            wire.report_failure_of([&] { snapshot::serve_contents(wire, [&](const auto& digest) { return contents.at(digest); }); });
+            wire.report_failure_of(
+                [&] { snapshot::serve_contents(wire, [&](const auto& digest) { return contents.at(digest); }); });
         });
         transfer::Wire wire(std::move(near));
         snapshot::Receiver receiver(wire, nullptr);

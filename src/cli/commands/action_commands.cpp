@@ -59,7 +59,7 @@ int change_jobs(const Arguments& given) {
     return send_change(arguments, Action, change);
 }
 
-int remove(const Arguments& arguments) {
+int remove_jobs(const Arguments& arguments) {
     api::JobChange change{.older = arguments.parsed("older", parse_duration)};
     if (change.older && arguments.operands.empty() && choice_query(arguments).empty()) {
         Client client;
@@ -71,7 +71,7 @@ int remove(const Arguments& arguments) {
     return send_change(arguments, JobAction::rm, change);
 }
 
-int keep(const Arguments& arguments) {
+int keep_jobs(const Arguments& arguments) {
     return send_change(arguments, arguments.has("off") ? JobAction::unkeep : JobAction::keep,
                        {format_ids(chosen_ids(arguments, Among::all_kept))});
 }
@@ -134,9 +134,9 @@ Commands action_commands() {
              change_jobs<JobAction::edit>},
             {"rm", "[IDS...]", "Remove ended jobs, with their logs, checkpoints and workspaces",
              with_choice({{"older", "DURATION", "Those that ended longer ago than this"}, json_option()}),
-             "berth rm 7-12\nberth rm --older 7d", remove},
+             "berth rm 7-12\nberth rm --older 7d", remove_jobs},
             {"keep", "[IDS...]", "Keep jobs and their files for good, whatever keep_for says",
-             with_choice({{"off", "", "Take that back"}, json_option()}), "berth keep 9", keep},
+             with_choice({{"off", "", "Take that back"}, json_option()}), "berth keep 9", keep_jobs},
             {"approve", "[IDS...]", "Let jobs that an approval rule holds start",
              with_choice({{"time", "DURATION", "Instead, grant a running job this longer limit"}, json_option()}),
              "berth approve 7", change_jobs<JobAction::approve>},

@@ -1,6 +1,6 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/listing.h"
-#include "cli/render/job_text.h"
+#include "cli/render/card_text.h"
 
 namespace berth::cli {
 namespace {

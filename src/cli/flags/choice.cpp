@@ -39,7 +39,8 @@ IdRanges chosen_ids(const Arguments& arguments, Among among) {
     net::Fields query = choice_query(arguments);
     const bool has_ids = !arguments.operands.empty();
     if (query.empty() && !has_ids)
-        fail(Fault::usage, "no job id was given, such as 7, 7-12 or `last`; or choose jobs by --name, --project or --state");
+        fail(Fault::usage,
+             "no job id was given, such as 7, 7-12 or `last`; or choose jobs by --name, --project or --state");
     if (query.empty()) return arguments.ids();
     if (has_ids) query["ids"] = format_ids(arguments.ids());
     if (!has_ids && among != Among::everyones) query["mine"] = "true";
@@ -47,10 +48,15 @@ IdRanges chosen_ids(const Arguments& arguments, Among among) {
     Client client;
     IdRanges ids = ids_matching(client, query);
     if (!ids.empty()) return ids;
-    fail(Fault::no_such_job, "none of {} matches",
-         has_ids
-             ? "those jobs"
-             : std::array{"your unfinished or recent jobs", "your jobs", "the jobs"}.at(static_cast<size_t>(among)));
+    Strings flags;
+    for (const Option& option : choice_options()) {
+        if (arguments.has(option.name))
+            flags.push_back(fmt::format("--{} {}", option.name, join(arguments.values(option.name), ",")));
+    }
+    fail(Fault::no_such_job, "none of {} matches {}",
+         has_ids ? "those jobs"
+                 : std::array{"your unfinished or recent jobs", "your jobs", "the jobs"}.at(static_cast<size_t>(among)),
+         join(flags, " "));
 }
 
 Arguments split_off_choice(Arguments& arguments, const Strings& settable) {

@@ -1,4 +1,4 @@
-// Jobs and cards as text, for the plain commands and for `top`.
+// Jobs as text, for the plain commands and for `top`.
 #pragma once
 
 #include "api/views.h"
@@ -15,9 +15,5 @@ std::string format_why(const std::string& subject, const Why& why);
 
 std::string format_job(const api::JobView& job);
 Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users);
-
-// Each card as a bar of jobs, foreign use and free room.
-Table card_table(const std::vector<api::CardView>& cards, size_t screen_width);
-std::string card_legend();
 
 }  // namespace berth::cli

@@ -96,6 +96,7 @@ public:
             bool has_printed = false;
             for (auto& [id, lines] : open_) has_printed = lines.print_more() || has_printed;
             std::erase_if(open_, [](const auto& entry) { return entry.second.is_over(); });
+            if (some_wait && open_.empty()) say_if_stuck();
             if (!has_printed && (some_wait || !open_.empty())) std::this_thread::sleep_for(pause_when_quiet);
         }
     }
@@ -104,6 +105,13 @@ private:
     JobLines open(JobId id) {
         const size_t width = std::to_string(ids_.back().last).size();
         return {{client_, id, tail_}, fmt::format("{:>{}}: ", id, width)};
+    }
+
+    void say_if_stuck() {
+        const auto progress = client_.get<api::Progress>("/v1/progress", {{"ids", format_ids(ids_)}});
+        if (progress.unfinished > 0 && std::exchange(last_said_, progress.message) != progress.message &&
+            !last_said_.empty())
+            warn(last_said_);
     }
 
     IdRanges in_states(const char* states) {
@@ -131,6 +139,7 @@ private:
     Client& client_;
     IdRanges ids_;
     std::optional<int64_t> tail_;
+    std::string last_said_;
     std::set<JobId> seen_;
     std::map<JobId, JobLines> open_;
 };

@@ -3,7 +3,7 @@
 #include "core/jobs/vram_auto.h"
 #include "sched/describe.h"
 #include "snapshot/workspace.h"
-#include "store/snapshot_records.h"
+#include "store/job_directories.h"
 
 namespace berth::core {
 namespace {

@@ -1,5 +1,6 @@
 // The part of the job table that removes ended jobs, and keeps them from that.
 #include "core/jobs/table.h"
+#include "store/job_directories.h"
 #include "store/snapshot_records.h"
 
 namespace berth::core {
@@ -60,7 +61,8 @@ void JobTable::remove(const std::vector<Job>& runs) {
         if (run.attempts.empty()) store().put_job(run);  // it may be only a part of its row
         give_up_files(run, *batch);
         if (live != live_batches_.end()) live->second[static_cast<size_t>(run.state)] -= run.ids.size();
-        if ((tally[code_of(run.state)] -= run.ids.size()) <= 0) tally.erase(code_of(run.state));
+        tally[code_of(run.state)] -= run.ids.size();
+        if (tally[code_of(run.state)] <= 0) tally.erase(code_of(run.state));
         ranges.push_back(run.ids);
     }
     for (const IdRange ids : normalised(std::move(ranges))) {
