@@ -1,5 +1,6 @@
 // libFuzzer targets for the parsers that berth wrote. FUZZ_TARGET chooses one; without it, their names are printed.
 // A parser may refuse its input with an Error. What it accepts must be within its limits and survive its own text.
+#include <csignal>
 #include <cstdlib>
 #include <map>
 
@@ -118,6 +119,7 @@ Target target = nullptr;
 }  // namespace berth::testing
 
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+    berth::ensure(signal(SIGPIPE, SIG_IGN) != SIG_ERR, "a closed stream is an error, as in the binary");
     berth::testing::target = berth::testing::chosen_target();
     return 0;
 }
