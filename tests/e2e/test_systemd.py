@@ -61,7 +61,7 @@ def test_the_leaker_dies_and_the_job_within_its_claim_survives(vm, kind, worker,
     leaker = second.submit("--mem", "50M", *leak)
     second("wait", leaker, code=137)
     assert "the machine ran out of memory" in (shown := second("show", leaker).stdout) and "50M" in shown
-    assert (first.state(innocent), first.pid()) == ("running", server)
+    assert (first.state(innocent), first.pid()) == ("running", server), first("show", innocent).stdout
 
 
 @pytest.mark.parametrize("kind", ["shared", "personal"])
