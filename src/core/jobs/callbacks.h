@@ -24,7 +24,7 @@ struct Callback {
 BOOST_DESCRIBE_STRUCT(Callback, (),
                       (event, ids, batch, name, user, command, cwd, context, worker_env, states, first_failed))
 
-// `batch` is the first of the submission that has had that end.
+// `batch` is that of the jobs which have ended.
 void queue_callbacks(JobTable& table, const Batch& batch, const RecentEnd& end);
 
 Strings pending_callbacks(const JobTable& table);

@@ -70,8 +70,8 @@ std::vector<std::string_view> command_lines(std::string_view text) {
 }
 
 bool mentions(const api::Submission& submission, const std::string& placeholder) {
-    const auto has_it = [&](const RawText& word) { return word.bytes.find(placeholder) != std::string::npos; };
-    return std::ranges::any_of(submission.command, has_it) || std::ranges::any_of(submission.context.overrides, has_it);
+    return has_placeholder(submission.command, placeholder) ||
+           has_placeholder(submission.context.overrides, placeholder);
 }
 
 int64_t sweep_size(const api::Submission& submission, Strings& warnings) {
@@ -187,6 +187,11 @@ void check_options(const api::Submission& submission) {
 }
 
 }  // namespace
+
+bool has_placeholder(const std::vector<RawText>& texts, std::string_view placeholder) {
+    return std::ranges::any_of(texts,
+                               [&](const RawText& text) { return text.bytes.find(placeholder) != std::string::npos; });
+}
 
 void check_label(const std::string& label) {
     if (label.size() > longest_label) fail(Fault::too_large, "a name is over the limit of {} bytes", longest_label);

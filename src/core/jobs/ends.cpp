@@ -9,13 +9,12 @@ namespace berth::core {
 namespace {
 
 // Once it has been released, a batch may have as many failures again.
-void hold_at_max_failures(JobTable& table, Batch batch) {
+void hold_at_max_failures(JobTable& table, const Batch& batch) {
     const IdRange ids = batch.submission_ids();
     const int64_t failed = table.tally_of_submission(batch)[code_of(JobState::failed)];
-    const int64_t before = batch.failures_at_last_hold;
-    batch.failures_at_last_hold = std::min(before, failed - 1);  // it is less after a retry
-    if (failed - batch.failures_at_last_hold >= batch.max_failures) {
-        batch.failures_at_last_hold = failed;
+    int64_t at_last_hold = std::min(batch.failures_at_last_hold, failed - 1);  // it is less after a retry
+    if (failed - at_last_hold >= batch.max_failures) {
+        at_last_hold = failed;
         table.each_unfinished_run(ids, [&](const Job& jobs) {
             if (jobs.state == JobState::running || jobs.on_hold) return;
             Job held = jobs;
@@ -24,9 +23,8 @@ void hold_at_max_failures(JobTable& table, Batch batch) {
                          {.kind = "held", .detail = fmt::format("{} failed (--max-failures)", counted(failed, "job"))});
         });
     }
-    if (batch.failures_at_last_hold != before)
-        table.amend_submission(batch,
-                               [&](Batch& stored) { stored.failures_at_last_hold = batch.failures_at_last_hold; });
+    if (at_last_hold != batch.failures_at_last_hold)
+        table.amend_submission(batch, [&](Batch& stored) { stored.failures_at_last_hold = at_last_hold; });
 }
 
 }  // namespace

@@ -97,10 +97,7 @@ Batch batch_to_repeat(const JobTable& table, const Portion& portion, const api::
     }
     batch.appended.insert(batch.appended.end(), request.arguments.begin(), request.arguments.end());
     check_arguments(batch.appended);
-    const auto names_parent_dir = [](const RawText& word) {
-        return word.bytes.find(parent_dir_placeholder) != std::string::npos;
-    };
-    if (batch.first_parent && std::ranges::any_of(batch.appended, names_parent_dir))
+    if (batch.first_parent && has_placeholder(batch.appended, parent_dir_placeholder))
         batch.request.needs_parent_dir = true;
     batch.size += record_size(batch) - record_size(*original);
     return batch;
@@ -117,10 +114,7 @@ void check_changes(const JobTable& table, const Portion& portion, const api::Rer
     check_filled_sizes(batch, texts);
     for (const auto* words : {&batch.command, &batch.appended}) texts.insert(texts.end(), words->begin(), words->end());
     for (const auto& [key, value] : request.set) {
-        const auto has_it = [placeholder = '{' + key + '}'](const RawText& text) {
-            return text.bytes.find(placeholder) != std::string::npos;
-        };
-        if (std::ranges::none_of(texts, has_it))
+        if (!has_placeholder(texts, '{' + key + '}'))
             warnings.insert(fmt::format("the command has no {{{}}}, so that --set changes only a label", key));
     }
     const std::string line = batch.shell ? table.command_of(*table.batch(portion.batch), batch.id()).back().bytes : "";

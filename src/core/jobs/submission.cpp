@@ -153,9 +153,6 @@ Why explain_unstored(const JobTable& table, Job jobs, const Batch& batch, sched:
 api::Submitted answer_to_dry_run(const JobTable& table, const Draft& draft, const Job& jobs) {
     const Batch& batch = draft.batch;
     Strings warnings = draft.warnings;
-    const auto held_in_vain =
-        jobs.state == JobState::held ? explain_if_unschedulable(table, jobs, batch) : std::nullopt;
-    if (held_in_vain) warnings.push_back("unschedulable: " + held_in_vain->summary);
     Why why = explain_unstored(table, jobs, batch, sched::PoolSeat::worked_out);
     const bool is_ready = why.verdict == Verdict::waiting || why.verdict == Verdict::startable;
     if (is_ready && why.reason != Reason::dependency && why.reason != Reason::begin)
@@ -214,11 +211,11 @@ Acceptance submit(JobTable& table, const Caller& caller, const api::Submission& 
     std::vector<Job> runs;
     for (Draft& draft : drafts) runs.push_back(admit(table, caller, submission, draft));
     Draft& first = drafts.front();
-    if (submission.dry_run) return {.dry_run = answer_to_dry_run(table, first, runs.front())};
     const auto held_in_vain = runs.front().state == JobState::held
                                   ? explain_if_unschedulable(table, runs.front(), first.batch)
                                   : std::nullopt;
     if (held_in_vain) first.warnings.push_back("unschedulable: " + held_in_vain->summary);
+    if (submission.dry_run) return {.dry_run = answer_to_dry_run(table, first, runs.front())};
     if (submission.now || submission.refuse_unschedulable) {
         const Why why = held_in_vain ? *held_in_vain
                                      : explain_unstored(table, runs.front(), first.batch, sched::PoolSeat::left_open);
