@@ -51,9 +51,12 @@ def test_its_database_opens_whole(old):
     unapproved = old.submit("--gpus", 2, "true")
     old("cancel", old.submit("--hold", "true"))
     old("token", "create", "--name", "laptop")
-    questions = [("ls", "--all"), ("events",), ("token", "list"), ("gpus",), ("usage",)]
+    questions = [("ls", "--all"), ("events",), ("token", "list"), ("gpus",)]
     said = [old.json(*question) for question in questions]
+    # The client of 1.0.0 can misread a number's last digit, so the server is asked directly.
+    usage = json.loads(old.http("GET", "/v1/usage")[1])
     upgrade(old)
+    assert usage[0]["attempts"] == 5 and known_part(json.loads(old.http("GET", "/v1/usage")[1]), usage) == usage
     for question, answer in zip(questions, said):
         assert known_part(old.json(*question)[:len(answer)], answer) == answer
     assert old("logs", 2).stdout == "2\n"
