@@ -162,8 +162,8 @@ void Client::converse(net::HttpRequest request, const std::function<void(transfe
 }
 
 api::ServerStatus Client::require(Ability ability, std::string feature) {
-    auto status = get<api::ServerStatus>("/v1/server");
-    if (has_ability(status.abilities, ability)) return status;
+    if (!status_) status_ = get<api::ServerStatus>("/v1/server");
+    if (has_ability(status_->abilities, ability)) return *status_;
     if (feature.empty()) feature = "--" + code_of(ability);
     std::ranges::replace(feature, '_', '-');
     fail(Fault::refused, "the server runs an older berth, which has no support for {}; upgrade and restart it",

@@ -65,6 +65,7 @@ private:
     bool is_patient() const { return patience_ >= net::time_to_answer; }
 
     std::unique_ptr<net::HttpClient> connection_;
+    std::optional<api::ServerStatus> status_;  // as require() first found it
     Duration patience_ = 10s;
     bool remote_ = false;
     bool may_start_server_ = false;

@@ -36,6 +36,15 @@ LogReader::Piece LogReader::next(Duration wait) {
     return piece;
 }
 
+Strings in_portions(const IdRanges& ids) {
+    Strings portions;
+    for (auto first = ids.begin(); first != ids.end();) {
+        const auto last = first + std::min(ids.end() - first, ranges_per_request);
+        portions.push_back(format_ids({std::exchange(first, last), last}));
+    }
+    return portions;
+}
+
 void await_start(Client& client, JobId job, const std::function<void()>& on_waiting) {
     LogReader states(client, job);
     for (JobState state = states.next().state; state == JobState::queued || state == JobState::held;
@@ -47,9 +56,9 @@ void await_start(Client& client, JobId job, const std::function<void()>& on_wait
 api::Progress await_jobs(Client& client, const IdRanges& ids, Duration interval,
                          const std::function<void(const api::Progress&)>& on_progress) {
     api::Progress overall{.total = count_ids(ids), .unfinished = count_ids(ids), .exit_code = 0};
-    for (auto first = ids.begin(); first != ids.end();) {
-        const auto last = first + std::min(ids.end() - first, ranges_per_request);
-        const net::Fields query{{"ids", format_ids({first, last})}, {"wait", fmt::format("{}ms", interval.count())}};
+    const Strings portions = in_portions(ids);
+    for (auto portion = portions.begin(); portion != portions.end();) {
+        const net::Fields query{{"ids", *portion}, {"wait", fmt::format("{}ms", interval.count())}};
         const auto part = client.get<api::Progress>("/v1/progress", query);
         client.be_patient();
         if (!part.exit_code) {
@@ -62,7 +71,7 @@ api::Progress await_jobs(Client& client, const IdRanges& ids, Duration interval,
             overall.exit_code = part.exit_code;
             overall.message = part.message;
         }
-        first = last;
+        ++portion;
     }
     return overall;
 }

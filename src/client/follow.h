@@ -31,6 +31,9 @@ private:
     net::Fields query_;
 };
 
+// The ids as texts, each short enough for one request.
+Strings in_portions(const IdRanges& ids);
+
 // Returns once the job runs or has ended.
 void await_start(Client& client, JobId job, const std::function<void()>& on_waiting = [] {});
 

@@ -31,7 +31,10 @@ def test_jobs_are_chosen_by_name_project_state_and_sweep_value(berth):
     berth("wait", "--name", "train*")
     assert berth("logs", "--state", "succeeded", "--prefix").stdout == "1: --lr=0.3\n2: --lr=0.33\n"
     assert "matches" in berth("cancel", "--name", "evil", code=1).stderr
-    assert "empty" in berth("cancel", "--name", "", code=2).stderr
+    for command in (("cancel", "--name", ""), ("rm", "--older", "1s", "--state", ",")):
+        assert "empty" in berth(*command, code=2).stderr
+    assert "empty" in berth("wait", "--all", "--state", "", code=125).stderr
+    assert ids(berth.json("ls", "--state", "")) == [1, 2, 3]
     assert berth("cancel", "--state", "held").stdout == "cancelled: job 3\n"
 
 
@@ -66,6 +69,9 @@ def test_several_logs_are_followed_at_once_by_whole_lines(berth):
     assert sorted(following.stdout.readline() for _ in range(2)) == ["2: half 1\n", "3: start\n"]
     berth.open()
     assert sorted(following.stdout) == ["1: half 0\n", "3: half 2\n"] and following.wait() == 0
+    berth("rm", 1)
+    assert "3: half 2\n" in berth("logs", "1-3", "-f", "--prefix").stdout
+    assert "no job 9" in berth("logs", "9-10", "-f", "--prefix", code=1).stderr
 
 
 def test_the_time_limit_of_a_running_job_changes_both_ways(berth):

@@ -61,6 +61,7 @@ int change_jobs(const Arguments& given) {
 
 int remove_jobs(const Arguments& arguments) {
     api::JobChange change{.older = arguments.parsed("older", parse_duration)};
+    refuse_empty_choices(arguments);
     if (change.older && arguments.operands.empty() && choice_query(arguments).empty()) {
         Client client;
         change.ids = format_ids(ids_matching(client, {{"mine", "true"}, {"all", "true"}}));

@@ -139,6 +139,7 @@ std::string progress_bar(const api::Progress& progress) {
 
 IdRanges ids_to_await(const Arguments& arguments) {
     if (arguments.has("all") && !arguments.operands.empty()) fail(Fault::usage, "give either ids or --all");
+    refuse_empty_choices(arguments);
     if (!arguments.has("all") || !choice_query(arguments).empty()) return chosen_ids(arguments);
     Client client;
     return ids_matching(client, {{"mine", "true"}, {"state", "queued,held,running"}});

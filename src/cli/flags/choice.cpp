@@ -26,8 +26,6 @@ net::Fields choice_query(const Arguments& arguments) {
     net::Fields query;
     for (const Option& option : choice_options()) {
         const auto value = arguments.value(option.name);
-        // An unset shell variable must not choose every job.
-        if (value && split(*value, ",").empty()) fail(Fault::usage, "--{} is empty", option.name);
         if (value && option.name != "state") query[option.name] = trim(*value);
     }
     for (const auto& state : split(join(arguments.values("state"), ","), ","))
@@ -35,7 +33,15 @@ net::Fields choice_query(const Arguments& arguments) {
     return query;
 }
 
+void refuse_empty_choices(const Arguments& arguments) {
+    for (const Option& option : choice_options()) {
+        const auto value = arguments.value(option.name);
+        if (value && split(*value, ",").empty()) fail(Fault::usage, "--{} is empty", option.name);
+    }
+}
+
 IdRanges chosen_ids(const Arguments& arguments, Among among) {
+    refuse_empty_choices(arguments);
     net::Fields query = choice_query(arguments);
     const bool has_ids = !arguments.operands.empty();
     if (query.empty() && !has_ids)

@@ -16,6 +16,9 @@ std::vector<Option> with_choice(std::vector<Option> options);
 // The query parameters for those flags.
 net::Fields choice_query(const Arguments& arguments);
 
+// An unset shell variable must not make a command act on every job.
+void refuse_empty_choices(const Arguments& arguments);
+
 // Throws if the arguments name no job, or if none matches.
 IdRanges chosen_ids(const Arguments& arguments, Among among = Among::recent);
 

@@ -88,7 +88,7 @@ public:
     }
 
     void follow() {
-        client_.get<api::JobView>(job_path(ids_.front().first));  // it has to exist
+        say_if_stuck();  // it also refuses ids of which no job is known
         client_.be_patient();
         for (bool some_wait = true; some_wait || !open_.empty();) {
             if (some_wait) some_wait = open_those_started();
@@ -108,10 +108,12 @@ private:
     }
 
     void say_if_stuck() {
-        const auto progress = client_.get<api::Progress>("/v1/progress", {{"ids", format_ids(ids_)}});
-        if (progress.unfinished > 0 && std::exchange(last_said_, progress.message) != progress.message &&
-            !last_said_.empty())
-            warn(last_said_);
+        std::string message;
+        for (const std::string& ids : in_portions(ids_)) {
+            const auto progress = client_.get<api::Progress>("/v1/progress", {{"ids", ids}});
+            if (progress.unfinished > 0 && message.empty()) message = progress.message;
+        }
+        if (std::exchange(last_said_, message) != message && !message.empty()) warn(message);
     }
 
     IdRanges in_states(const char* states) {
