@@ -27,7 +27,7 @@ berth_layer(gpu USES base model os config LIBRARIES ${CMAKE_DL_LIBS})
 berth_layer(net USES base os LIBRARIES Boost::url OpenSSL::SSL)
 berth_layer(api USES base model os)
 berth_layer(store USES base model os snapshot LIBRARIES ${SQLITECPP_LIBRARY} ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
-berth_layer(keeper USES base model os snapshot api)
+berth_layer(keeper USES base model os transfer snapshot api)
 berth_layer(pool USES base model os api)
 berth_layer(worker USES base model os transfer snapshot config gpu net api keeper pool)
 

@@ -43,6 +43,29 @@ void decide(benchmark::State& state, Packing packing) {
     }
 }
 
+// The first such job, so nothing is remembered yet. The fleet has three models, and every other worker is busy.
+void place_a_gang(benchmark::State& state) {
+    sched::Scheduler before({}, 1);
+    for (int i = 0; i < 1200; ++i) {
+        WorkerSpec spec = worker(3 * i + 2);
+        spec.abilities = own_abilities();
+        for (Card& card : spec.cards) card.model = std::to_string(i % 3);
+        before.put_worker(spec, WorkerState::online);
+    }
+    before.enqueue({{.gpus = 8 * whole_card}}, {{1, 600}});
+    before.schedule({});
+    while (state.KeepRunning()) {
+        state.PauseTiming();
+        auto scheduler = std::make_unique<sched::Scheduler>(before);
+        state.ResumeTiming();
+        scheduler->enqueue({{.gpus = 8 * whole_card, .nodes = 64}}, {IdRange::only(601)});
+        if (scheduler->schedule({}).starts.size() != 64) state.SkipWithError("it was not placed");
+        state.PauseTiming();
+        scheduler.reset();
+        state.ResumeTiming();
+    }
+}
+
 // A sample each second. The counter is the most that the history ever takes in the database.
 void sample_for_a_week(benchmark::State& state) {
     size_t most_bytes = 0;
@@ -62,6 +85,7 @@ void sample_for_a_week(benchmark::State& state) {
 }  // namespace
 
 BENCHMARK(sample_for_a_week)->Unit(benchmark::kMillisecond);
+BENCHMARK(place_a_gang)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(decide, pack, Packing::pack)->Arg(120)->Arg(1200)->Unit(benchmark::kMicrosecond);
 BENCHMARK_CAPTURE(decide, adaptive, Packing::adaptive)->Arg(120)->Arg(1200)->Unit(benchmark::kMicrosecond);
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/address.h"
 #include "base/json_mapping.h"
 #include "model/resources.h"
 
@@ -54,6 +55,10 @@ void check_hello(const Hello& hello) {
     check_range(spec.gpus_per_group, 1024, "gpus_per_group");
     check_range(spec.foreign_tolerance, whole_card, "foreign_tolerance");
     check_range(std::ssize(spec.workspaces.bytes), 2048, "the length of workspace_dir");
+    for (const std::string& address : {spec.address, hello.link.worker, hello.link.server}) {
+        if (!address.empty() && parse_host_name(address) != address)
+            fail(Fault::usage, "an address has blanks around it");
+    }
     check_cards(spec.cards, hello.readings);
     check_range(std::ssize(hello.launches), 50'000, "the number of launches");
     for (const HeldLaunch& launch : hello.launches) {

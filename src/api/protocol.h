@@ -25,6 +25,13 @@ struct HeldLaunch {
 };
 BOOST_DESCRIBE_STRUCT(HeldLaunch, (), (id, claim))
 
+// The IP addresses of a link's two ends, as the worker sees them. The server's own worker has none.
+struct LinkEnds {
+    std::string worker;
+    std::string server;
+};
+BOOST_DESCRIBE_STRUCT(LinkEnds, (), (worker, server))
+
 struct Hello {
     int protocol = 0;
     std::string version;
@@ -36,13 +43,14 @@ struct Hello {
     std::vector<CardReading> readings;
     std::optional<Duration> time_left;  // until it stops its jobs
     std::optional<Duration> idle_timeout;
+    LinkEnds link;
 
     bool holds(LaunchId id) const { return std::ranges::count(launches, id, &HeldLaunch::id) > 0; }
     std::string epoch() const { return spool_id + markers_id + "/" + boot_id; }
 };
 BOOST_DESCRIBE_STRUCT(Hello, (),
                       (protocol, version, spec, spool_id, boot_id, markers_id, launches, readings, time_left,
-                       idle_timeout))
+                       idle_timeout, link))
 
 // Sent only for a job that lasts more than a moment; `Ended` repeats it.
 struct Started {
@@ -114,6 +122,7 @@ struct ToServer {
     std::optional<Started> started;
     std::optional<LaunchId> vacated;       // it has ended, but `ended` waits until the server has its log and files
     std::optional<Outcome> outcome_ahead;  // may come with that
+    bool vacated_by_failure = false;       // likewise
     std::optional<Ended> ended;
     std::optional<CardReport> cards;
     std::optional<UseReport> use;
@@ -124,7 +133,8 @@ struct ToServer {
     std::string bytes;                   // follows the JSON on the wire
 };
 BOOST_DESCRIBE_STRUCT(ToServer, (),
-                      (hello, started, vacated, outcome_ahead, ended, cards, use, results, input_taken, log, leaving))
+                      (hello, started, vacated, outcome_ahead, vacated_by_failure, ended, cards, use, results,
+                       input_taken, log, leaving))
 
 struct Welcome {
     Duration heartbeat{};
@@ -144,6 +154,14 @@ struct OutputCopy {
     bool appends = false;
 };
 BOOST_DESCRIBE_STRUCT(OutputCopy, (), (path, directory, appends))
+
+// Where the parts of a job with --nodes find each other.
+struct Gang {
+    int rank = 0;
+    Strings addresses;  // by rank
+    int port = 0;       // on which rank 0 listens
+};
+BOOST_DESCRIBE_STRUCT(Gang, (), (rank, addresses, port))
 
 struct Launch {
     LaunchId id;
@@ -171,11 +189,12 @@ struct Launch {
     std::optional<CheckpointSource> parent;  // for {parent_dir}
     std::optional<CheckpointSource> earlier_slice;  // the job's own, to go on from
     std::optional<OutputCopy> output;
+    std::optional<Gang> gang;
 };
 BOOST_DESCRIBE_STRUCT(Launch, (),
                       (id, attempt, index, argv, shell, cwd, context, claim, time, grace, max_log, separate_stderr,
                        server_takes_switches, takes_input, sized_by_use, user, submit_host, in_git_checkout,
-                       checkpoint_root, batch, workspace, worker_env, parent, earlier_slice, output))
+                       checkpoint_root, batch, workspace, worker_env, parent, earlier_slice, output, gang))
 
 struct Stop {
     LaunchId id;
@@ -184,7 +203,7 @@ struct Stop {
 BOOST_DESCRIBE_STRUCT(Stop, (), (id, cause))
 
 // A keeper only repeats the cause in its outcome, and one of release 1.0.0 fails on a cause that it does not know. So
-// the later ones travel as `timeout`, and the server keeps the true one.
+// the later ones that it could be sent travel as `timeout`, and the server keeps the true one.
 StopCause as_told_to_workers(StopCause cause);
 
 // It takes the place of the one that a launch was given.

@@ -9,3 +9,4 @@ BERTH_JSON(berth::api::WorkerChange);
 BERTH_JSON(berth::api::TokenRequest);
 BERTH_JSON(berth::api::BackupRequest);
 BERTH_JSON(berth::api::StopRequest);
+BERTH_JSON(berth::api::ExecRequest);

@@ -76,6 +76,12 @@ struct RerunRequest {
 };
 BOOST_DESCRIBE_STRUCT(RerunRequest, (), (ids, resources, key, set, arguments, name))
 
+struct ExecRequest {
+    std::vector<RawText> command;
+    std::optional<std::string> terminal;  // the value of TERM, if it is to have one
+};
+BOOST_DESCRIBE_STRUCT(ExecRequest, (), (command, terminal))
+
 BOOST_DEFINE_ENUM_CLASS(WorkerAction, set, drain, resume, forget)
 
 struct WorkerChange {

@@ -1,9 +1,11 @@
 // What a stream on a worker's link is for. The side that opens it sends one of these as its purpose, and only to a peer
-// that is known to understand it. What follows is a conversation from snapshot/contents.h or transfer/files.h.
+// that is known to understand it. What follows is a conversation from snapshot/contents.h, transfer/files.h or
+// transfer/bridge.h.
 #pragma once
 
 #include <optional>
 
+#include "api/requests.h"
 #include "base/enums.h"
 #include "base/ids.h"
 #include "base/units.h"
@@ -51,9 +53,18 @@ BOOST_DESCRIBE_STRUCT(FileTask, (),
                       (user, own_directory, unpack, cache_size, reads_login, offer, remove_workspace, remove_directory,
                        fetch))
 
+// A way into a running launch: a command to run in it, a port to connect to, or else its own terminal.
+struct Visit {
+    LaunchId launch;
+    std::optional<ExecRequest> exec;
+    std::optional<int> port;  // 0 is its $BERTH_PORT
+};
+BOOST_DESCRIBE_STRUCT(Visit, (), (launch, exec, port))
+
 struct StreamToWorker {
     std::optional<FileTask> files;
+    std::optional<Visit> visit;
 };
-BOOST_DESCRIBE_STRUCT(StreamToWorker, (), (files))
+BOOST_DESCRIBE_STRUCT(StreamToWorker, (), (files, visit))
 
 }  // namespace berth::api

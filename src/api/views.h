@@ -35,6 +35,17 @@ struct CardShare {
 };
 BOOST_DESCRIBE_STRUCT(CardShare, (), (index, share, vram_bytes))
 
+// One part of a job's latest attempt.
+struct NodeView {
+    int rank = 0;
+    std::string worker;
+    std::vector<CardShare> gpus;
+    std::optional<std::string> address;
+    std::optional<int> port;
+    std::string outcome;
+};
+BOOST_DESCRIBE_STRUCT(NodeView, (), (rank, worker, gpus, address, port, outcome))
+
 struct AttemptView {
     std::string worker;
     std::vector<CardShare> gpus;
@@ -42,16 +53,18 @@ struct AttemptView {
     std::optional<Time> ended_at;
     std::string outcome;
     std::vector<JobNote> notes;
+    Strings workers;  // by rank
 };
-BOOST_DESCRIBE_STRUCT(AttemptView, (), (worker, gpus, started_at, ended_at, outcome, notes))
+BOOST_DESCRIBE_STRUCT(AttemptView, (), (worker, gpus, started_at, ended_at, outcome, notes, workers))
 
 struct RequestView {
     double gpus = 0;
     Bytes vram_bytes = 0;
     double cpus = 0;
     Bytes mem_bytes = 0;
+    int nodes = 1;
 };
-BOOST_DESCRIBE_STRUCT(RequestView, (), (gpus, vram_bytes, cpus, mem_bytes))
+BOOST_DESCRIBE_STRUCT(RequestView, (), (gpus, vram_bytes, cpus, mem_bytes, nodes))
 
 // The latest sample of a running job. For one that has ended, the first two are means over its last attempt.
 struct UsageView {
@@ -129,6 +142,8 @@ struct JobView : JobStatus {
     std::optional<std::string> output;
     int slices_left = 0;  // after this one
     bool kept = false;
+    std::vector<NodeView> nodes;
+    std::optional<int> failed_rank;  // the first to fail, if it has several
 };
 BOOST_DESCRIBE_STRUCT(JobView, (JobStatus),
                       (verdict, summary, nearest_worker, stopping, worker_offline, name, command, shell, cwd, snapshot,
@@ -136,7 +151,7 @@ BOOST_DESCRIBE_STRUCT(JobView, (JobStatus),
                        max_log_bytes, retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse, usage,
                        suggested_request, commit_at_submit, commit_at_start, code_changed, notes, last_line, history,
                        results, checkpoint_dir, log_path, port, slurm_job_id, node, parent, begins_at, output,
-                       slices_left, kept))
+                       slices_left, kept, nodes, failed_rank))
 
 struct Samples {
     std::optional<int> attempt;  // from 1; none if the job has not run

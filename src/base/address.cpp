@@ -27,4 +27,19 @@ Address parse_address(std::string_view text) {
     return {host.empty() ? "0.0.0.0" : std::string(host), static_cast<int>(*port)};
 }
 
+std::string parse_host_name(std::string_view text) {
+    const std::string_view host = trim(text);
+    const auto is_allowed = [](unsigned char c) {
+        return std::isalnum(c) != 0 || contains(std::string_view(".:-_%"), c);
+    };
+    const bool has_port = std::ranges::count(host, ':') == 1;
+    if (host.empty() || host.size() > 253 || has_port || !std::ranges::all_of(host, is_allowed))
+        fail(Fault::usage, "'{}' is not a host's name or IP address; write one like 10.0.0.7, without a port", text);
+    return std::string(host);
+}
+
+bool is_loopback(std::string_view ip) {
+    return ip.starts_with("127.") || ip == "::1";
+}
+
 }  // namespace berth

@@ -161,6 +161,19 @@ void Client::converse(net::HttpRequest request, const std::function<void(transfe
     }
 }
 
+os::Fd Client::open_stream(net::HttpRequest request) {
+    request.headers["upgrade"] = net::stream_protocol;
+    const auto deadline = Clock::now() + patience_with_transfers;
+    for (Duration pause = 10ms;; pause = std::min<Duration>(2 * pause, 500ms)) {
+        const net::HttpResponse response = exchange(request);
+        if (net::fault_of(response) != Fault::busy || Clock::now() > deadline) {
+            net::throw_if_error(response);
+            return net::HttpClient::as_socket(std::move(connection_));
+        }
+        std::this_thread::sleep_for(pause);
+    }
+}
+
 api::ServerStatus Client::require(Ability ability, std::string feature) {
     if (!status_) status_ = get<api::ServerStatus>("/v1/server");
     if (has_ability(status_->abilities, ability)) return *status_;

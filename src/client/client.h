@@ -50,6 +50,9 @@ public:
     // Has `talk` use the stream that answers the request. If that breaks, it starts again on a new one.
     void converse(net::HttpRequest request, const std::function<void(transfer::Wire&)>& talk);
 
+    // The stream that answers the request, as a socket. It waits while the server says that it is busy.
+    os::Fd open_stream(net::HttpRequest request);
+
     // An older server would ignore what it does not know, so this throws unless it has that ability.
     // The message names `feature`, or else the flag that has the ability's name.
     api::ServerStatus require(Ability ability, std::string feature = "");

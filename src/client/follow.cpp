@@ -18,13 +18,15 @@ void LogReader::Piece::each_part(const std::function<void(bool, std::string_view
     }
 }
 
-LogReader::LogReader(Client& client, JobId job, std::optional<int64_t> tail) : client_(client), job_(job) {
+LogReader::LogReader(Client& client, JobId job, std::optional<int64_t> tail, int rank)
+    : client_(client), job_(job), rank_(rank) {
     if (tail) query_["tail"] = std::to_string(*tail);
 }
 
 LogReader::Piece LogReader::next(Duration wait) {
     if (wait > 0s) query_["wait"] = fmt::format("{}ms", wait.count());
     query_["mixed"] = "true";
+    if (rank_ > 0) query_["node"] = std::to_string(rank_);
     net::HttpResponse response = client_.send({.path = job_path(job_, "/log"), .query = query_});
     query_ = {{"cursor", response.header(api::log_header::cursor)}, {"state", response.header(api::log_header::state)}};
     Piece piece{.bytes = std::move(response.body),
@@ -45,12 +47,11 @@ Strings in_portions(const IdRanges& ids) {
     return portions;
 }
 
-void await_start(Client& client, JobId job, const std::function<void()>& on_waiting) {
+JobState await_start(Client& client, JobId job, const std::function<void()>& on_waiting) {
     LogReader states(client, job);
-    for (JobState state = states.next().state; state == JobState::queued || state == JobState::held;
-         state = states.next(2s).state) {
-        on_waiting();
-    }
+    JobState state = states.next().state;
+    for (; state == JobState::queued || state == JobState::held; state = states.next(2s).state) on_waiting();
+    return state;
 }
 
 api::Progress await_jobs(Client& client, const IdRanges& ids, Duration interval,

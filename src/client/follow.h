@@ -20,7 +20,7 @@ public:
         void each_part(const std::function<void(bool is_stderr, std::string_view bytes)>& take) const;
     };
 
-    LogReader(Client& client, JobId job, std::optional<int64_t> tail = {});
+    LogReader(Client& client, JobId job, std::optional<int64_t> tail = {}, int rank = 0);
 
     // With nothing new, it waits up to `wait` for output or a change of state, and may still come back empty.
     Piece next(Duration wait = 0s);
@@ -28,14 +28,15 @@ public:
 private:
     Client& client_;
     JobId job_;
+    int rank_;
     net::Fields query_;
 };
 
 // The ids as texts, each short enough for one request.
 Strings in_portions(const IdRanges& ids);
 
-// Returns once the job runs or has ended.
-void await_start(Client& client, JobId job, const std::function<void()>& on_waiting = [] {});
+// Returns the job's state once it runs or has ended.
+JobState await_start(Client& client, JobId job, const std::function<void()>& on_waiting = [] {});
 
 // Waits until all have ended. `on_progress` is called about once an `interval` meanwhile.
 api::Progress await_jobs(Client& client, const IdRanges& ids, Duration interval,

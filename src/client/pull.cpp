@@ -18,9 +18,9 @@ public:
 
 }  // namespace
 
-void fetch_files(Client& client, JobId job, size_t attempt, api::FileSet set, transfer::Sink& sink) {
+void fetch_files(Client& client, JobId job, size_t attempt, size_t rank, api::FileSet set, transfer::Sink& sink) {
     const net::HttpRequest request{.path = job_path(job, "/") + code_of(set),
-                                   .query = {{"attempt", std::to_string(attempt)}}};
+                                   .query = {{"attempt", std::to_string(attempt)}, {"node", std::to_string(rank)}}};
     client.converse(request, [&](transfer::Wire& wire) {
         transfer::receive_files(wire, sink);
         wire.confirm();
@@ -29,7 +29,7 @@ void fetch_files(Client& client, JobId job, size_t attempt, api::FileSet set, tr
 
 int64_t count_changes(Client& client, const api::JobView& job) {
     Counter counter;
-    fetch_files(client, job.id, job.history.size(), api::FileSet::workspace, counter);
+    fetch_files(client, job.id, job.history.size(), 0, api::FileSet::workspace, counter);
     return counter.files;
 }
 

@@ -92,6 +92,7 @@ void read_worker(Section& section, WorkerSettings& worker) {
     if (const auto taken = std::ranges::find_if(names, is_host_wildcard); taken != names.end())
         section.reject(fmt::format("'{}' has a meaning for --host; choose another name", *taken));
     section.set("tags", spec.tags, parse_words);
+    section.set("address", spec.address, parse_host_name);
     section.set("cpus", worker.millicpus, parse_cpus);
     section.set("mem", worker.mem, parse_size);
     section.set("max_jobs", spec.max_jobs, integer(1, 8192));

@@ -2,6 +2,7 @@
 
 #include "core/jobs/metering.h"
 #include "core/jobs/outcomes.h"
+#include "core/jobs/parts.h"
 #include "core/jobs/results.h"
 
 namespace berth::core {
@@ -18,18 +19,20 @@ void on_hello(State& state, SessionId session, const Credential& credential, con
 
 void on_started(JobTable& jobs, const std::string& worker, const api::Started& started) {
     const auto before = jobs.running(started.id, worker);
-    if (!before || before->attempts.back().pid == started.pid) return;
+    if (!before || before->part(started.id).pid == started.pid) return;
     Job job = *before;
-    take_start(job.attempts.back(), started);
+    take_start(job.part(started.id), started);
     jobs.update(*before, job);
 }
 
-void on_vacated(JobTable& jobs, const std::string& worker, LaunchId launch, const std::optional<Outcome>& outcome) {
+void on_vacated(JobTable& jobs, const std::string& worker, const api::ToServer& message) {
+    const LaunchId launch = message.vacated.value();
     const auto before = jobs.running(launch, worker);
-    if (!before || before->attempts.back().vacated) return;
+    if (!before || before->part(launch).vacated) return;
     Job job = *before;
-    job.attempts.back().vacated = true;
-    job.attempts.back().outcome_ahead = outcome;
+    job.part(launch).vacated = true;
+    job.part(launch).outcome_ahead = message.outcome_ahead;
+    if (message.vacated_by_failure) stop_other_parts(jobs, job, launch);
     jobs.update(*before, job);
 }
 
@@ -42,8 +45,8 @@ void on_ended(State& state, const std::string& worker, api::Ended ended) {
             ended.outcome.detail = state.pools.describe_host(worker) + " was shut down or cancelled";
         if (stopped == StopCause::allocation_end)
             ended.outcome.detail = state.pools.describe_host(worker) + " reached its time limit";
-        finish_attempt(state.jobs, *job, std::move(ended.outcome),
-                       ended.start.value_or(api::Started{.commit = ended.commit}));
+        finish_part(state.jobs, *job, ended.id, std::move(ended.outcome),
+                    ended.start.value_or(api::Started{.commit = ended.commit}));
     }
     const bool job_has_ended = !state.jobs.unfinished().overlaps(IdRange::only(ended.id.job));
     state.tell(worker, {.receipt = api::Receipt{ended.id, job_has_ended}});
@@ -60,7 +63,7 @@ void receive(State& state, SessionId session, const Credential& credential, cons
     state.roster.note_heard(*worker);
     if (message.started) on_started(state.jobs, *worker, *message.started);
     if (message.results) take_results(state.jobs, *worker, *message.results);
-    if (message.vacated) on_vacated(state.jobs, *worker, *message.vacated, message.outcome_ahead);
+    if (message.vacated) on_vacated(state.jobs, *worker, message);
     if (message.ended) on_ended(state, *worker, *message.ended);
     if (const auto& taken = message.input_taken) state.roster.note_input(*worker, taken->id, taken->progress);
     if (message.cards) state.roster.note_cards(*worker, *message.cards);
@@ -76,9 +79,8 @@ LogPieceFate fate_of_log_piece(const State& state, SessionId session, LaunchId l
     const auto worker = state.sessions().worker_on(session);
     if (!worker) return LogPieceFate::ignore;
     const auto job = state.jobs.find(launch.job);
-    const bool owns_it = job && std::ranges::any_of(job->attempts, [&](const Attempt& attempt) {
-                             return attempt.launch == launch.number && attempt.worker == *worker;
-                         });
+    const AttemptPart* part = job ? job->find_part(launch) : nullptr;
+    const bool owns_it = part != nullptr && part->worker == *worker;
     return owns_it ? LogPieceFate::store : LogPieceFate::discard;
 }
 

@@ -5,9 +5,14 @@ namespace {
 
 std::optional<Time> idle_deadline(const State& state, const std::string& name, const WorkerEntry& entry) {
     if (!entry.idle_timeout || entry.record.spec.local || !state.roster.is_connected(name)) return std::nullopt;
-    const sched::Node& node = state.node(name);
-    if (!node.attempts.empty() || state.pools.needs_worker(name)) return std::nullopt;
-    return std::max(entry.joined_at, node.freed_at) + *entry.idle_timeout;
+    if (!state.node(name).attempts.empty() || state.pools.needs_worker(name)) return std::nullopt;
+    Time idle_since = std::max(entry.joined_at, state.node(name).freed_at);
+    // The nodes of one allocation can be given back only together, so each serves for as long as another does.
+    for (const std::string& other : state.pools.workers_beside(name)) {
+        if (!state.node(other).attempts.empty()) return std::nullopt;
+        idle_since = std::max({idle_since, state.roster.at(other).joined_at, state.node(other).freed_at});
+    }
+    return idle_since + *entry.idle_timeout;
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,23 +11,15 @@
 
 #include "keeper/marker.h"
 #include "keeper/supervision.h"
+#include "keeper/visitor.h"
 #include "os/files.h"
 #include "os/processes.h"
+#include "os/signals.h"
 #include "os/spawn.h"
 #include "os/unix_socket.h"
 
 namespace berth::keeper {
 namespace {
-
-// Signals arrive as data, so a stray `pkill berth` or hang-up does not take the keeper from its job.
-os::Fd open_signal_descriptor() {
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
-    sigaddset(&signals, SIGXFSZ);  // a log that reaches `ulimit -f` is then only a failed write
-    sigprocmask(SIG_BLOCK, &signals, nullptr);
-    return os::Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-}
 
 class Keeper {
 public:
@@ -44,12 +35,14 @@ public:
 private:
     void wait_for_news() {
         Child* child = running_ ? &running_->child() : nullptr;
-        std::array<pollfd, 6> watched{{{signals_.get(), POLLIN},
-                                       {worker_.get(), POLLIN},
-                                       {listener_.get(), POLLIN},
-                                       {child != nullptr ? child->terminal.get() : -1, 0},
-                                       {child != nullptr && child->output ? child->output->descriptor() : -1, POLLIN},
-                                       {child != nullptr && child->input ? child->input->descriptor() : -1, POLLOUT}}};
+        std::vector<pollfd> watched{{signals_.descriptor(), POLLIN},
+                                    {worker_.get(), POLLIN},
+                                    {listener_.get(), POLLIN},
+                                    {child != nullptr ? child->terminal.get() : -1, 0},
+                                    {child != nullptr && child->output ? child->output->descriptor() : -1, POLLIN},
+                                    {child != nullptr && child->input ? child->input->descriptor() : -1, POLLOUT}};
+        if (child != nullptr && child->own_terminal)
+            std::ranges::copy(child->own_terminal->watched(), std::back_inserter(watched));
         const auto wait =
             running_ ? std::chrono::ceil<Duration>(running_->next_deadline() - Supervision::Clock::now()) : -1ms;
         poll(watched.data(), watched.size(), static_cast<int>(running_ ? std::max(wait, 0ms).count() : -1));
@@ -61,13 +54,11 @@ private:
     }
 
     void read_signals() {
-        std::array<signalfd_siginfo, 4> received{};
-        if (read(signals_.get(), received.data(), sizeof received) <= 0 || !running_) return;
-        if (std::ranges::count(received, SIGTERM, &signalfd_siginfo::ssi_signo) > 0) running_->note_sigterm();
+        if (contains(signals_.take(), SIGTERM) && running_) running_->note_sigterm();
     }
 
     void read_orders() {
-        if (!os::read_some(worker_.get(), inbox_)) worker_ = {};
+        if (!os::read_with_descriptors(worker_.get(), inbox_, streams_)) worker_ = {};
         while (auto order = os::take_line<Order>(inbox_)) {
             if (order->assignment && !running_) launch(std::move(*order->assignment));
             if (order->stop && running_ && order->stop->id == job_.id) running_->stop(order->stop->cause);
@@ -75,6 +66,23 @@ private:
                 running_->set_time_limit(order->time_limit->time);
             if (order->input && running_ && order->input->id == job_.id && running_->child().input)
                 running_->child().input->add(*order->input);
+            if (order->visit && !streams_.empty()) {
+                admit(*order->visit, std::move(streams_.front()));
+                streams_.pop_front();
+            }
+        }
+    }
+
+    void admit(const api::Visit& visit, os::Fd stream) {
+        const bool is_for_terminal = !visit.exec && !visit.port;
+        try {
+            if (!running_ || visit.launch != job_.id ||
+                (is_for_terminal ? !running_->child().own_terminal : running_->is_ending()))
+                fail(Fault::refused, "job {} is ending", visit.launch.job);
+            if (is_for_terminal) return running_->child().own_terminal.value().attach(std::move(stream));
+            running_->add_visitor(start_visitor(job_, visit, stream));
+        } catch (const Error& error) {
+            transfer::turn_down(std::move(stream), error.what());
         }
     }
 
@@ -83,6 +91,7 @@ private:
         if (!successor || !running_ || os::peer_uid(successor.get()) != geteuid()) return;
         worker_ = std::move(successor);
         inbox_.clear();
+        streams_.clear();
         running_->child().results->report_again();
         start_reported_ = false;
     }
@@ -168,10 +177,13 @@ private:
         if (worker_ && !os::write_line(worker_.get(), report)) worker_ = {};
     }
 
-    os::Fd signals_ = open_signal_descriptor();
+    // A stray `pkill berth` or hang-up must not take the keeper from its job. With SIGXFSZ among them, a log that
+    // reaches `ulimit -f` is only a failed write.
+    os::SignalQueue signals_{{SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGXFSZ}};
     os::Fd listener_;
     os::Fd worker_{os::daemon_channel};
     std::string inbox_;
+    std::deque<os::Fd> streams_;  // of visits whose orders are yet to be read
     Assignment job_;
     os::Fd marker_;
     std::optional<Supervision> running_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/protocol.h"
+#include "api/streams.h"
 #include "os/json_lines.h"
 #include "os/limits.h"
 
@@ -69,8 +70,9 @@ struct Order {
     std::optional<api::Stop> stop;
     std::optional<api::InputPiece> input;
     std::optional<api::TimeLimit> time_limit;
+    std::optional<api::Visit> visit;  // its stream comes along as a descriptor
 };
-BOOST_DESCRIBE_STRUCT(Order, (), (assignment, stop, input, time_limit))
+BOOST_DESCRIBE_STRUCT(Order, (), (assignment, stop, input, time_limit, visit))
 
 struct Report {
     std::optional<api::Started> started;

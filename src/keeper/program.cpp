@@ -61,7 +61,7 @@ std::vector<RawText> words_of(const Assignment& job) {
 // accelerate starts torchrun, which lets this variable override the port that accelerate gives it. No other job gets
 // the variable, since it would also override the addresses that a user gives to torchrun.
 std::vector<RawText> variables_for_accelerate(const Assignment& job) {
-    if (variable_of(job, "PET_RDZV_ENDPOINT")) return {};
+    if (variable_of(job, "PET_RDZV_ENDPOINT") || variable_of(job, "BERTH_NUM_NODES") != "1") return {};
     const std::string entry = fmt::format("PET_RDZV_ENDPOINT=127.0.0.1:{}", job.record.port);
     const std::string defaulted = variable_of(job, api::defaulted_variable).value_or("");
     return {{entry}, {fmt::format("{}={},{}", api::defaulted_variable, defaulted, entry)}};

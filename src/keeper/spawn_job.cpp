@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <span>
 
 #include "keeper/program.h"
 #include "model/results.h"
@@ -27,7 +28,8 @@ struct Plan {
     std::optional<Program> program;
     std::vector<os::LimitSetting> limits;
     std::string oom_adjustment;
-    os::Fd in;
+    std::array<int, 3> streams{};
+    bool is_on_terminal = false;
     Child child;
 };
 
@@ -38,19 +40,15 @@ struct Failure {
     int error = 0;
 };
 
-int stream_of(const Plan& plan, int number) {
-    return number == STDIN_FILENO || plan.job->terminal ? plan.in.get() : plan.child.output->job_end(number);
-}
-
 bool set_up_child(const Plan& plan) {
     sigset_t none;
     sigemptyset(&none);
     if (signal(SIGPIPE, SIG_DFL) == SIG_ERR || sigprocmask(SIG_SETMASK, &none, nullptr) != 0 || setsid() < 0)
         return false;
     for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-        if (dup2(stream_of(plan, fd), fd) < 0) return false;
+        if (dup2(plan.streams[static_cast<size_t>(fd)], fd) < 0) return false;
     }
-    if (plan.job->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return false;
+    if (plan.is_on_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return false;
     if (!plan.oom_adjustment.empty()) {
         const os::Fd file(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
         os::write_all(file.get(), plan.oom_adjustment);
@@ -82,11 +80,18 @@ bool set_up_child(const Plan& plan) {
     return pid;
 }
 
-// A terminal's name is reused once its client is gone.
-os::Fd open_terminal(const Terminal& terminal, const std::optional<os::Account>& account) {
-    const auto client = os::find_process(terminal.client_pid);
-    if (!client || client->dead || client->start_ticks != terminal.client_start_ticks) return {};
-    const os::BorrowedRights rights(account);
+// It is empty if the client is known to be gone. The name of a terminal that the client had made is then reused.
+os::Fd open_terminal(const Terminal& terminal, Plan& plan) {
+    if (terminal.client_pid > 0 || !terminal.path.empty()) {
+        const auto client = os::find_process(terminal.client_pid);
+        if (!client || client->dead || client->start_ticks != terminal.client_start_ticks) return {};
+    }
+    if (terminal.path.empty()) {
+        os::Pty pty = os::open_pty({terminal.rows, terminal.columns});
+        plan.child.own_terminal.emplace(std::move(pty.master), terminal);
+        return std::move(pty.slave);
+    }
+    const os::BorrowedRights rights(plan.account);
     os::Fd opened = os::open_file(terminal.path, O_RDWR | O_NOCTTY);
     return isatty(opened.get()) == 1 ? std::move(opened) : os::Fd();
 }
@@ -99,10 +104,10 @@ os::Fd open_input(const Assignment& job, Child& child) {
 }
 
 // The job's user must be able to open /dev/stdin and /dev/stdout.
-void hand_over_pipes(const Plan& plan, const os::Account& owner) {
-    for (int fd = plan.job->takes_input ? STDIN_FILENO : STDOUT_FILENO; fd <= STDERR_FILENO && !plan.job->terminal;
-         ++fd) {
-        if (fchown(stream_of(plan, fd), owner.uid, owner.gid) != 0) fail_errno("give the user a pipe");
+void hand_over_streams(const Plan& plan, const os::Account& owner) {
+    if (plan.is_on_terminal && !plan.child.own_terminal) return;
+    for (const int fd : std::span(plan.streams).subspan(plan.job->takes_input ? 0 : 1)) {
+        if (fchown(fd, owner.uid, owner.gid) != 0) fail_errno("give the user a pipe or a terminal");
     }
 }
 
@@ -125,26 +130,31 @@ Outcome outcome_of(Failure failure, const Plan& plan) {
             .last_line = "berth: " + detail};
 }
 
-std::variant<Child, Outcome> start(Plan& plan) {
-    Child& child = plan.child;
+std::variant<pid_t, Outcome> start_process(Plan& plan) {
     os::Pipe failures = os::make_pipe();
-    child.pid = fork_job(plan, failures.write_end.get());
-    if (child.pid < 0) fail_errno("start a process");
+    const pid_t pid = fork_job(plan, failures.write_end.get());
+    if (pid < 0) fail_errno("start a process");
     failures.write_end = {};
     Failure failure;
-    if (TEMP_FAILURE_RETRY(read(failures.read_end.get(), &failure, sizeof failure)) <= 0) {
-        if (plan.job->terminal) child.terminal = std::move(plan.in);
+    if (TEMP_FAILURE_RETRY(read(failures.read_end.get(), &failure, sizeof failure)) <= 0) return pid;
+    waitpid(pid, nullptr, 0);
+    return outcome_of(failure, plan);
+}
+
+std::variant<Child, Outcome> start(Plan& plan, os::Fd in) {
+    Child& child = plan.child;
+    const bool is_on_clients_terminal = plan.is_on_terminal && !child.own_terminal;
+    auto started = start_process(plan);
+    if (const pid_t* pid = std::get_if<pid_t>(&started)) {
+        child.pid = *pid;
+        if (is_on_clients_terminal) child.terminal = std::move(in);
         if (child.output) child.output->close_job_ends();
         return std::move(child);
     }
-    waitpid(child.pid, nullptr, 0);
-    Outcome outcome = outcome_of(failure, plan);
+    Outcome outcome = std::get<Outcome>(std::move(started));
     if (outcome.ending != Ending::launch_error) return outcome;
-    if (child.output) {
-        child.output->say(outcome.detail);
-    } else {
-        os::write_all(plan.in.get(), printable(outcome.last_line) + '\n');
-    }
+    if (child.output) child.output->say(outcome.detail);
+    if (is_on_clients_terminal) os::write_all(in.get(), printable(outcome.last_line) + '\n');
     return outcome;
 }
 
@@ -155,16 +165,20 @@ Outcome worker_fault(const std::string& detail) {
 }
 
 std::variant<Child, Outcome> spawn_job(const Assignment& job) try {
-    Plan plan{.job = &job, .limits = os::settings_for(job.limits)};
+    Plan plan{.job = &job, .limits = os::settings_for(job.limits), .is_on_terminal = job.terminal.has_value()};
     if (job.oom_adjustment) plan.oom_adjustment = std::to_string(*job.oom_adjustment);
     if (const std::string& user = job.record.user; !user.empty()) {
         plan.account = os::find_account(user);
         if (!plan.account) return refusal(Reason::no_user, fmt::format("it has no user named {}", user));
         if (plan.account->uid == geteuid()) plan.account.reset();
     }
-    plan.in = job.terminal ? open_terminal(*job.terminal, plan.account) : open_input(job, plan.child);
-    if (job.terminal && !plan.in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
-    if (!job.terminal) plan.child.output.emplace(job);
+    os::Fd in = job.terminal ? open_terminal(*job.terminal, plan) : open_input(job, plan.child);
+    if (job.terminal && !in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
+    plan.streams.fill(in.get());
+    if (!job.terminal) {
+        const Output& output = plan.child.output.emplace(job);
+        plan.streams = {in.get(), output.job_end(STDOUT_FILENO), output.job_end(STDERR_FILENO)};
+    }
     os::make_directory_for(plan.account, job.record.checkpoint_directory.bytes);
     plan.child.results.emplace(os::Path(job.record.checkpoint_directory.bytes) / results_file, plan.account);
     if (job.output && plan.child.output) {
@@ -176,16 +190,23 @@ std::variant<Child, Outcome> spawn_job(const Assignment& job) try {
         }
     }
     if (!job.record.cgroup.bytes.empty()) plan.child.cgroup = std::make_unique<JobCgroup>(job);
-    if (plan.account) hand_over_pipes(plan, *plan.account);
+    if (plan.account) hand_over_streams(plan, *plan.account);
     {
         const os::BorrowedRights rights(plan.account);
         if (job.in_git_checkout) plan.child.commit = os::checked_out_commit(job.cwd.bytes);
         plan.child.changed_files = snapshot::changed_files(job.named_files, job.argv, job.cwd.bytes);
         plan.child.notes = plan.program.emplace(job).notes();
     }
-    return start(plan);
+    return start(plan, std::move(in));
 } catch (const Error& error) {
     return worker_fault(error.what());
+}
+
+std::variant<pid_t, Outcome> spawn_beside(const Assignment& job, std::array<os::Fd, 3> streams) {
+    Plan plan{.job = &job, .limits = os::settings_for(job.limits), .is_on_terminal = !streams[1]};
+    for (size_t fd = 0; fd < streams.size(); ++fd) plan.streams[fd] = streams[plan.is_on_terminal ? 0 : fd].get();
+    plan.program.emplace(job);
+    return start_process(plan);
 }
 
 }  // namespace berth::keeper

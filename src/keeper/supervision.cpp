@@ -53,7 +53,9 @@ void Supervision::reap() {
     int status = 0;
     pid_t pid = 0;
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+        visitors_.erase(pid);
         if (pid == child_.pid) {
+            for (const pid_t visitor : visitors_) kill(visitor, SIGTERM);
             wait_status_ = status;
             end_leftovers_at_ = Clock::now() + patience_with_leftovers;
         }
@@ -86,6 +88,7 @@ void Supervision::note_sigterm() {
 
 void Supervision::hang_up() {
     child_.terminal = {};
+    child_.own_terminal.reset();
     stop(StopCause::cancel);
 }
 
@@ -124,10 +127,16 @@ std::optional<Outcome> Supervision::advance() {
         time_out_at_.reset();
         stop(StopCause::timeout);
     }
+    if (child_.own_terminal) child_.own_terminal->step();
+    if (child_.own_terminal && child_.own_terminal->is_abandoned()) hang_up();
     if (look_after_processes(now)) return std::nullopt;
     if (!stopped_ && !sigterm_at_ && died_of_sigterm()) {
         if (!linger_until_) linger_until_ = now + sigterm_spread;
         if (now < *linger_until_) return std::nullopt;
+    }
+    if (child_.own_terminal && !child_.own_terminal->finish(os::exit_code_from(wait_status_.value()))) {
+        lingers_for_client_ = true;
+        return std::nullopt;
     }
     if (has_children_) reap();
     Outcome result = outcome();
@@ -136,9 +145,12 @@ std::optional<Outcome> Supervision::advance() {
 }
 
 Supervision::Clock::time_point Supervision::next_deadline() const {
+    const auto for_terminal = child_.own_terminal ? child_.own_terminal->next_deadline() : Clock::time_point::max();
+    if (lingers_for_client_) return for_terminal;
     if (linger_until_) return *linger_until_;
     const auto deadline = settled_ || wait_status_ ? Clock::now() + 24h : started_at_ + settling_time;
-    return std::min({deadline, time_out_at_.value_or(deadline), next_scan_at_, child_.results.value().next_poll()});
+    return std::min(
+        {deadline, for_terminal, time_out_at_.value_or(deadline), next_scan_at_, child_.results.value().next_poll()});
 }
 
 void Supervision::add_what_the_log_shows(Outcome& outcome) {

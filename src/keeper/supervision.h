@@ -38,6 +38,10 @@ public:
     Child& child() { return child_; }
     void hang_up();
 
+    // The visitor is told when the job's first process exits. The job must not be ending yet.
+    void add_visitor(pid_t pid) { visitors_.insert(pid); }
+    bool is_ending() const { return wait_status_ || termination_; }
+
 private:
     void reap();
     void terminate();
@@ -58,10 +62,12 @@ private:
     Clock::time_point next_scan_at_ = Clock::time_point::max();
     std::optional<Clock::time_point> linger_until_;
     std::optional<Clock::time_point> sigterm_at_;
+    std::set<pid_t> visitors_;
     std::optional<StopCause> stopped_;
     std::optional<int> wait_status_;
     std::optional<int64_t> oom_kills_before_;
     bool has_children_ = true;
+    bool lingers_for_client_ = false;
     bool settled_ = false;
 };
 

@@ -21,6 +21,8 @@ Strings describe_lacks(const Abilities& abilities) {
     if (!has_ability(abilities, Ability::snapshot)) lacks.emplace_back("--snapshot, --worker-env and `pull`");
     if (!has_ability(abilities, Ability::results))
         lacks.emplace_back("$BERTH_RESULTS, --output, --slices and {parent_dir}");
+    if (!has_ability(abilities, Ability::nodes)) lacks.emplace_back("--nodes");
+    if (!has_ability(abilities, Ability::visits)) lacks.emplace_back("`exec`, `forward` and --pty");
     return lacks;
 }
 
@@ -33,6 +35,8 @@ std::optional<Ability> missing_ability(const Abilities& abilities, const Request
     if (request.needs_output && !has_ability(abilities, Ability::output)) return Ability::output;
     if ((request.needs_parent_dir || request.slices > 1) && !has_ability(abilities, Ability::fetches))
         return Ability::fetches;
+    if (request.nodes > 0 && !has_ability(abilities, Ability::nodes)) return Ability::nodes;
+    if (request.relays_terminal && !has_ability(abilities, Ability::pty)) return Ability::pty;
     return std::nullopt;
 }
 

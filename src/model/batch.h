@@ -18,14 +18,16 @@ struct SweepAxis {
 };
 BOOST_DESCRIBE_STRUCT(SweepAxis, (), (key, values))
 
-// A pseudo-terminal that a waiting `berth run --pty` holds open.
+// The terminal of a waiting `berth run --pty`.
 struct Terminal {
-    std::string path;
-    int client_pid = 0;
+    std::string path;    // a client of release 1.0.0 makes one itself; otherwise the keeper does
+    int client_pid = 0;  // on the server's machine; 0 if the client is elsewhere
     int64_t client_start_ticks = 0;
+    int rows = 0;
+    int columns = 0;
     bool operator==(const Terminal&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Terminal, (), (path, client_pid, client_start_ticks))
+BOOST_DESCRIBE_STRUCT(Terminal, (), (path, client_pid, client_start_ticks, rows, columns))
 
 // Where and with what a batch's jobs run. It is large and private, so it is stored apart and read at launch.
 struct Context {

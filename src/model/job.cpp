@@ -1,23 +1,65 @@
 #include "model/job.h"
 
+#include "base/error.h"
+
 namespace berth {
 
-bool has_failed(const Attempt& attempt) {
-    return attempt.outcome && !attempt.outcome->stopped && attempt.outcome->exit_code.value_or(0) != 0;
+std::optional<Time> Attempt::ended_at() const {
+    Time last;
+    for (const AttemptPart& each : parts()) {
+        if (!each.outcome) return std::nullopt;
+        last = std::max(last, each.outcome->at.value_or(each.started_at));
+    }
+    return last;
 }
 
-bool has_failed_quickly(const Attempt& attempt) {
-    if (!has_failed(attempt) || attempt.claim.cards.empty()) return false;
-    const Outcome& outcome = attempt.outcome.value();
-    return !outcome.out_of_memory && outcome.at < attempt.started_at + proving_time;
+bool Attempt::is_stopping() const {
+    return std::ranges::any_of(parts(), [](const AttemptPart& each) { return each.stopping.has_value(); });
 }
 
-const Attempt* attempt_with_checkpoints(const Job& job) {
-    const auto found = std::find_if(job.attempts.rbegin(), job.attempts.rend(), [](const Attempt& attempt) {
-        if (!attempt.outcome || !attempt.pid) return false;
-        return attempt.own_checkpoints.bytes.empty() || attempt.outcome->left_checkpoints;
-    });
-    return found == job.attempts.rend() ? nullptr : &*found;
+const AttemptPart* Job::find_part(LaunchId launch) const {
+    for (const Attempt& attempt : std::views::reverse(attempts)) {
+        if (attempt.has_launch(launch.number)) return &attempt.part(launch.number - attempt.launch);
+    }
+    return nullptr;
+}
+
+const AttemptPart& Job::part(LaunchId launch) const {
+    const AttemptPart* found = find_part(launch);
+    ensure(found != nullptr, "a launch is one of its job's");
+    return *found;
+}
+
+AttemptPart& Job::part(LaunchId launch) {
+    return const_cast<AttemptPart&>(std::as_const(*this).part(launch));
+}
+
+bool has_run(const Outcome& outcome) {
+    return outcome.ending != Ending::refused && outcome.ending != Ending::withdrawn;
+}
+
+bool has_succeeded(const Outcome& outcome) {
+    return outcome.exit_code == 0 && !outcome.stopped;
+}
+
+bool has_failed(const AttemptPart& part) {
+    return part.outcome && !part.outcome->stopped && part.outcome->exit_code.value_or(0) != 0;
+}
+
+bool has_failed_quickly(const AttemptPart& part) {
+    if (!has_failed(part) || part.claim.cards.empty()) return false;
+    const Outcome& outcome = part.outcome.value();
+    return !outcome.out_of_memory && outcome.at < part.started_at + proving_time;
+}
+
+const AttemptPart* part_with_checkpoints(const Job& job, int rank) {
+    for (const Attempt& attempt : std::views::reverse(job.attempts)) {
+        if (rank >= attempt.size()) continue;
+        const AttemptPart& part = attempt.part(rank);
+        if (part.outcome && part.pid && (part.own_checkpoints.bytes.empty() || part.outcome->left_checkpoints))
+            return &part;
+    }
+    return nullptr;
 }
 
 bool has_ended(JobState state) {
@@ -44,9 +86,9 @@ bool is_legal_change(JobState from, JobState to) {
 
 std::optional<int> exit_code_of(const Job& job) {
     if (!job.end || job.attempts.empty()) return std::nullopt;
-    const auto& outcome = job.attempts.back().outcome;
-    if (!outcome || outcome->at != job.end->at) return std::nullopt;
-    return outcome->exit_code;
+    const Attempt& attempt = job.attempts.back();
+    if (attempt.ended_at() != job.end->at) return std::nullopt;
+    return attempt.deciding_part().outcome.value().exit_code;
 }
 
 int exit_status_of(const Job& job) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -21,9 +22,9 @@ inline constexpr bool gains_values<EndReason> = true;
 
 // Why berth ends an attempt.
 BOOST_DEFINE_ENUM_CLASS(StopCause, cancel, timeout, vram_exceeded, vram_outgrown, preempted, superseded, allocation_end,
-                        shutdown, mem_exceeded, idle)
+                        shutdown, mem_exceeded, idle, other_rank)
 
-// `refused` and `withdrawn` launches never ran, so they are not attempts.
+// `refused` and `withdrawn` launches never ran. An attempt that has only such is dropped.
 BOOST_DEFINE_ENUM_CLASS(Ending, exited, signalled, launch_error, lost, refused, withdrawn)
 
 struct Outcome {
@@ -51,7 +52,8 @@ struct StrayUse {
 };
 BOOST_DESCRIBE_STRUCT(StrayUse, (), (card, vram))
 
-struct Attempt {
+// What an attempt runs on one worker.
+struct AttemptPart {
     int launch = 0;
     std::string worker;
     std::string pool;             // if that was a rented one
@@ -79,11 +81,40 @@ struct Attempt {
     std::string allocation;  // these two as in WorkerSpec
     std::string node;
     bool has_new_time_limit = false;  // since its launch
+    std::string address;              // with --nodes, where the other parts reach it
 };
-BOOST_DESCRIBE_STRUCT(Attempt, (),
+BOOST_DESCRIBE_STRUCT(AttemptPart, (),
                       (launch, worker, pool, epoch, without_limits, claim, started_at, pid, commit, changed_files,
                        workspace, has_local_workspace, own_checkpoints, peak_vram, overuse, strays, use, log_cut,
-                       stopping, vacated, outcome_ahead, outcome, port, allocation, node, has_new_time_limit))
+                       stopping, vacated, outcome_ahead, outcome, port, allocation, node, has_new_time_limit, address))
+
+// One run of a job, with a part on each of its workers. Their launch numbers are consecutive, by rank. It is its own
+// part of rank 0, so the members above say nothing of the others.
+struct Attempt : AttemptPart {
+    std::vector<AttemptPart> other_ranks;
+    int deciding_rank = 0;  // of the part that failed first, if any has
+
+    int size() const { return 1 + static_cast<int>(other_ranks.size()); }
+    AttemptPart& part(int rank) { return rank == 0 ? *this : other_ranks.at(static_cast<size_t>(rank) - 1); }
+    const AttemptPart& part(int rank) const {
+        return rank == 0 ? *this : other_ranks.at(static_cast<size_t>(rank) - 1);
+    }
+    auto parts() {
+        return std::views::iota(0, size()) | std::views::transform([this](int rank) -> auto& { return part(rank); });
+    }
+    auto parts() const {
+        return std::views::iota(0, size()) | std::views::transform([this](int rank) -> auto& { return part(rank); });
+    }
+    int rank_of(const AttemptPart& one) const { return one.launch - launch; }
+    bool has_launch(int number) const { return number >= launch && number - launch < size(); }
+
+    // Its outcome is that of the whole attempt.
+    const AttemptPart& deciding_part() const { return part(deciding_rank); }
+    // None while any part runs.
+    std::optional<Time> ended_at() const;
+    bool is_stopping() const;
+};
+BOOST_DESCRIBE_STRUCT(Attempt, (AttemptPart), (other_ranks, deciding_rank))
 
 // How much of the place where a job has failed it can do without.
 BOOST_DEFINE_ENUM_CLASS(Avoided, nothing, cards, worker)
@@ -131,7 +162,13 @@ struct Job {
     JobId id() const { return ids.first; }
     // Only such a job is known to the scheduler.
     bool is_in_line() const { return state == JobState::queued && !awaits_dependencies && !begins_at; }
-    LaunchId current_launch() const { return {id(), attempts.back().launch}; }
+    LaunchId launch_of(const AttemptPart& part) const { return {id(), part.launch}; }
+
+    // Null if the launch is none of its attempts'.
+    const AttemptPart* find_part(LaunchId launch) const;
+    // The launch must be one of them.
+    AttemptPart& part(LaunchId launch);
+    const AttemptPart& part(LaunchId launch) const;
 };
 BOOST_DESCRIBE_STRUCT(Job, (),
                       (queued_at, on_hold, approval, approved, awaits_dependencies, request, launches, attempts,
@@ -141,14 +178,20 @@ BOOST_DESCRIBE_STRUCT(Job, (),
 // A job that has lasted this long has shown that its cards work.
 constexpr Duration proving_time = 1min;
 
+// False if the launch was refused or withdrawn.
+bool has_run(const Outcome& outcome);
+
+// It ended by itself, and well.
+bool has_succeeded(const Outcome& outcome);
+
 // It ended by itself, and not well.
-bool has_failed(const Attempt& attempt);
+bool has_failed(const AttemptPart& part);
 
 // It had cards, and failed so soon that they may be to blame.
-bool has_failed_quickly(const Attempt& attempt);
+bool has_failed_quickly(const AttemptPart& part);
 
-// The latest attempt that may have left checkpoints, or null.
-const Attempt* attempt_with_checkpoints(const Job& job);
+// The latest part of that rank that may have left checkpoints, or null.
+const AttemptPart* part_with_checkpoints(const Job& job, int rank);
 
 bool has_ended(JobState state);
 

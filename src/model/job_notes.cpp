@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 namespace berth {
 namespace {
@@ -11,6 +12,33 @@ namespace {
 // A start-up, or a helper thread, is not worth a note.
 bool is_over_cpus(const Mean& used, double claimed) {
     return used.seconds >= 20 && used.value() > std::max(1.5 * claimed, claimed + 0.75);
+}
+
+std::vector<JobNote> notes_on_part(const AttemptPart& part, const Batch& batch) {
+    std::vector<JobNote> notes = part.outcome ? part.outcome->notes : std::vector<JobNote>();
+    for (const StrayUse& stray : part.strays) notes.push_back({NoteCode::stray_card, describe_stray_use(stray)});
+    if (!part.overuse.empty()) notes.push_back({NoteCode::over_vram, part.overuse});
+    if (part.use)
+        std::ranges::move(notes_on_use(part.claim, *part.use, part.outcome.has_value()), std::back_inserter(notes));
+    if (part.log_cut > 0 && std::ranges::count(notes, code_of(NoteCode::log_cut), &JobNote::code) == 0)
+        notes.push_back(note_on_cut_log(part.log_cut, batch.request.max_log));
+    if (part.without_limits) {
+        notes.emplace_back(
+            NoteCode::old_worker,
+            fmt::format(
+                "{} runs an older berth, which does not give a job your resource limits or say what it left running",
+                part.worker));
+    }
+    if (!part.changed_files.empty()) {
+        notes.emplace_back(NoteCode::code_changed,
+                           fmt::format("{} changed after it was submitted; --snapshot freezes a job's code",
+                                       join(part.changed_files, ", ")));
+    } else if (code_has_changed(part, batch)) {
+        notes.push_back({NoteCode::code_changed,
+                         fmt::format("the code changed after it was submitted, from commit {:.12} to {:.12}",
+                                     batch.commit, part.commit)});
+    }
+    return notes;
 }
 
 }  // namespace
@@ -34,6 +62,10 @@ bool is_over_mem(const Claim& claim, const UseSummary& use) {
     return claim.mem > 0 && use.peak_mem > claim.mem;
 }
 
+bool was_measured_over_mem(const AttemptPart& part) {
+    return part.use && is_over_mem(part.claim, *part.use);
+}
+
 std::string describe_mem_overuse(const Claim& claim, const UseSummary& use) {
     return fmt::format("it used {} of memory, over its claim of {}", format_size(use.peak_mem.value_or(0)),
                        format_size(claim.mem));
@@ -50,35 +82,19 @@ JobNote note_on_cut_log(Bytes cut, Bytes max_log) {
                                            format_size(cut), limit)};
 }
 
-bool code_has_changed(const Attempt& attempt, const Batch& batch) {
-    return !attempt.changed_files.empty() ||
-           (!attempt.commit.empty() && !batch.is_rerun && attempt.commit != batch.commit);
+bool code_has_changed(const AttemptPart& part, const Batch& batch) {
+    return !part.changed_files.empty() || (!part.commit.empty() && !batch.is_rerun && part.commit != batch.commit);
 }
 
 std::vector<JobNote> notes_of(const Attempt& attempt, const Batch& batch) {
-    std::vector<JobNote> notes = attempt.outcome ? attempt.outcome->notes : std::vector<JobNote>();
-    for (const StrayUse& stray : attempt.strays) notes.push_back({NoteCode::stray_card, describe_stray_use(stray)});
-    if (!attempt.overuse.empty()) notes.push_back({NoteCode::over_vram, attempt.overuse});
-    if (attempt.use)
-        std::ranges::move(notes_on_use(attempt.claim, *attempt.use, attempt.outcome.has_value()),
-                          std::back_inserter(notes));
-    if (attempt.log_cut > 0 && std::ranges::count(notes, code_of(NoteCode::log_cut), &JobNote::code) == 0)
-        notes.push_back(note_on_cut_log(attempt.log_cut, batch.request.max_log));
-    if (attempt.without_limits) {
-        notes.emplace_back(
-            NoteCode::old_worker,
-            fmt::format(
-                "{} runs an older berth, which does not give a job your resource limits or say what it left running",
-                attempt.worker));
-    }
-    if (!attempt.changed_files.empty()) {
-        notes.emplace_back(NoteCode::code_changed,
-                           fmt::format("{} changed after it was submitted; --snapshot freezes a job's code",
-                                       join(attempt.changed_files, ", ")));
-    } else if (code_has_changed(attempt, batch)) {
-        notes.push_back({NoteCode::code_changed,
-                         fmt::format("the code changed after it was submitted, from commit {:.12} to {:.12}",
-                                     batch.commit, attempt.commit)});
+    std::vector<JobNote> notes;
+    std::set<std::string> texts;
+    for (const AttemptPart& part : attempt.parts()) {
+        for (JobNote& note : notes_on_part(part, batch)) {
+            if (!texts.insert(note.text).second) continue;
+            if (attempt.size() > 1) note.text = fmt::format("rank {}: {}", attempt.rank_of(part), note.text);
+            notes.push_back(std::move(note));
+        }
     }
     return notes;
 }

@@ -13,7 +13,9 @@ std::vector<JobNote> notes_of(const Job& job, const Batch& batch);
 std::string describe_stray_use(const StrayUse& stray);
 
 JobNote note_on_cut_log(Bytes cut, Bytes max_log);
-bool code_has_changed(const Attempt& attempt, const Batch& batch);
+bool was_measured_over_mem(const AttemptPart& part);
+
+bool code_has_changed(const AttemptPart& part, const Batch& batch);
 
 // Those that follow from its samples. It is cheap when there are none.
 std::vector<JobNote> notes_on_use(const Claim& claim, const UseSummary& use, bool has_ended);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,9 @@
 #include "base/units.h"
 
 namespace berth {
+
+// A job's record holds all of its parts, and is written again whenever one of them changes.
+constexpr int most_nodes = 256;
 
 // Where a request's GPU memory comes from. All but `given` are stages of --vram auto.
 BOOST_DEFINE_ENUM_CLASS(Sizing, given, probe, measured, unmeasured)
@@ -27,11 +31,13 @@ struct Request {
     Strings gpu_models;
     Millicpus millicpus = 1000;
     Bytes mem = 0;
+    int nodes = 0;  // 0: --nodes was not given. The amounts above are for each node.
     std::string host;
     Strings tags;
     std::string pool;
     bool needs_terminal = false;
-    bool needs_input = false;  // from a waiting `berth run --input`, which cannot give it a second time
+    bool relays_terminal = false;  // its keeper has that terminal, so it can be on any worker
+    bool needs_input = false;      // from a waiting `berth run --input`, which cannot give it a second time
     bool needs_snapshot = false;
     bool needs_worker_env = false;
     bool needs_output = false;
@@ -47,6 +53,7 @@ struct Request {
     std::string user;
     std::string project;
 
+    int node_count() const { return std::max(1, nodes); }
     bool wants_cards() const { return gpus > 0 || vram > 0; }
     int whole_cards() const { return static_cast<int>(gpus / whole_card); }
     bool wants_part_of_a_card() const { return gpus % whole_card > 0 || (gpus == 0 && vram > 0); }
@@ -56,9 +63,9 @@ struct Request {
 };
 BOOST_DESCRIBE_STRUCT(Request, (),
                       (gpus, vram, sizing, probe, split, foreign_tolerance, devices, prefer_devices, gpu_models,
-                       millicpus, mem, host, tags, pool, needs_terminal, needs_input, needs_snapshot, needs_worker_env,
-                       needs_output, needs_parent_dir, max_log, bulk, time, slices, idle_timeout, grace, priority,
-                       preemptible, user, project))
+                       millicpus, mem, nodes, host, tags, pool, needs_terminal, relays_terminal, needs_input,
+                       needs_snapshot, needs_worker_env, needs_output, needs_parent_dir, max_log, bulk, time, slices,
+                       idle_timeout, grace, priority, preemptible, user, project))
 
 struct CardClaim {
     int index = 0;

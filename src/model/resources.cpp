@@ -17,7 +17,7 @@ constexpr Bytes smallest_max_log = 128 * kibibyte;
 Share parse_gpus(std::string_view text) {
     const Share gpus = parse_share(text);
     if (gpus > most_cards * whole_card)
-        fail(Fault::usage, "a job runs on one machine, with at most {} cards", most_cards);
+        fail(Fault::usage, "a job has at most {} cards on one machine; --nodes gives it several", most_cards);
     return gpus;
 }
 
@@ -83,6 +83,8 @@ constexpr std::array flags{
                  [](Request& r, Text v) { r.prefer_devices = parse_pin(v); }},
     ResourceFlag{cards, "gpu_model", "LIST", "Any of these models, such as A100,H100",
                  [](Request& r, Text v) { r.gpu_models = means_any(v) ? Strings() : split(v, ",;|"); }},
+    ResourceFlag{machine, "nodes", "N", "Run it on N workers at once; the other flags count for each",
+                 [](Request& r, Text v) { r.nodes = static_cast<int>(parse_integer(v, 1, most_nodes)); }},
     ResourceFlag{machine, "cpus", "N", "CPUs to set aside; may be fractional (default 1)",
                  [](Request& r, Text v) { r.millicpus = parse_cpus(v); }},
     ResourceFlag{machine, "mem", "SIZE", "Host memory to set aside (default 0)",
@@ -162,6 +164,8 @@ Strings settle_request(Request& request) {
              "--devices, --prefer-devices and --gpu-model choose among cards, but the job asks for none; "
              "add --gpus or --vram");
     }
+    if (request.nodes > 1 && request.sizing != Sizing::given)
+        fail(Fault::usage, "--vram auto sizes a job on one card by itself, so it goes without --nodes");
     if (request.slices > 1 && (request.needs_input || request.needs_terminal))
         fail(Fault::usage, "--slices starts a job again, so it goes without {}",
              request.needs_input ? "--input" : "--pty");

@@ -76,6 +76,7 @@ struct WorkerSpec {
     Strings tags;
     Abilities abilities;
     std::string host;
+    std::string address;        // at which other workers reach it, if its config gives one
     std::string account;        // the Unix user that the worker runs as
     bool local = false;         // the server's own worker
     std::string only_for;       // the one user whose jobs its token lets it take; empty for everyone's
@@ -120,7 +121,7 @@ struct WorkerSpec {
     bool operator==(const WorkerSpec&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(WorkerSpec, (),
-                      (name, aliases, tags, abilities, host, account, local, only_for, jobs_as_root, max_jobs,
+                      (name, aliases, tags, abilities, host, address, account, local, only_for, jobs_as_root, max_jobs,
                        millicpus, mem, gpu, cards, gpu_sharing_factor, gpus_per_group, foreign_tolerance, vram_overuse,
                        mem_overuse, idle_after, confines_devices, has_cgroups, why_no_cgroups, shortcomings, pool,
                        workspaces, notes, driver_version, driver_trouble, allocation, node))

@@ -20,6 +20,8 @@ public:
 
     virtual ~Channel() = default;
     virtual void start(Handlers handlers) = 0;
+    // The IP addresses of this end and of the other.
+    virtual std::pair<std::string, std::string> addresses() = 0;
     virtual void send(std::string message) = 0;
     // For bulk, which every message from send() overtakes.
     virtual void send_behind(std::string message) = 0;

@@ -7,15 +7,22 @@
 
 #include <utility>
 
+#include <fcntl.h>
+#include <poll.h>
+#include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
+#include <csignal>
 #include <sstream>
+#include <thread>
 
 #include "base/text.h"
 #include "net/pinning.h"
+#include "os/network.h"
+#include "os/unix_socket.h"
 
 namespace berth::net {
 namespace {
@@ -66,6 +73,31 @@ std::string wire_form(const HttpRequest& request, const std::string& secret) {
     return (std::ostringstream() << message).str();
 }
 
+// One buffer of a copy between two sockets that do not block.
+struct Direction {
+    std::string bytes;
+    bool is_open = true;
+
+    // False if nothing has changed. What the far end no longer takes is dropped.
+    template <class Read, class Write>
+    bool move(const Read& read, const Write& write) {
+        std::array<char, 64 * kibibyte> buffer;
+        errno = 0;
+        const ssize_t count = bytes.empty() ? read(buffer.data(), buffer.size()) : write(bytes);
+        if (count <= 0 && (errno == EAGAIN || errno == EINTR)) return false;
+        if (!bytes.empty()) {
+            bytes.erase(0, count > 0 ? static_cast<size_t>(count) : bytes.size());
+        } else if (count > 0) {
+            bytes.assign(buffer.data(), static_cast<size_t>(count));
+        } else {
+            is_open = false;
+        }
+        return true;
+    }
+
+    pollfd awaited(int from, int to) const { return bytes.empty() ? pollfd{from, POLLIN} : pollfd{to, POLLOUT}; }
+};
+
 }  // namespace
 
 // What Beast calls a synchronous read stream.
@@ -73,6 +105,16 @@ struct HttpClient::Stream {
     os::Fd socket;
     std::unique_ptr<SSL, decltype(&SSL_free)> tls{nullptr, SSL_free};
     beast::flat_buffer inbox;
+
+    ssize_t read_once(char* into, size_t size) const {
+        return tls ? SSL_read(tls.get(), into, static_cast<int>(size)) : ::read(socket.get(), into, size);
+    }
+
+    ssize_t write_once(std::string_view bytes) const {
+        const size_t size = std::min<size_t>(bytes.size(), mebibyte);
+        return tls ? SSL_write(tls.get(), bytes.data(), static_cast<int>(size))
+                   : send(socket.get(), bytes.data(), size, MSG_NOSIGNAL);
+    }
 
     template <class Transfer>
     static size_t transfer(beast::error_code& error, const Transfer& call) {
@@ -91,10 +133,7 @@ struct HttpClient::Stream {
     template <class Buffers>
     size_t read_some(const Buffers& buffers, beast::error_code& error) {
         const boost::asio::mutable_buffer into = *boost::asio::buffer_sequence_begin(buffers);
-        return transfer(error, [&]() -> ssize_t {
-            if (tls) return SSL_read(tls.get(), into.data(), static_cast<int>(into.size()));
-            return ::read(socket.get(), into.data(), into.size());
-        });
+        return transfer(error, [&] { return read_once(static_cast<char*>(into.data()), into.size()); });
     }
 
     // Beast's concept asks for the throwing form, but never calls it.
@@ -103,13 +142,24 @@ struct HttpClient::Stream {
 
     bool write(std::string_view bytes) {
         for (beast::error_code error; !bytes.empty() && !error;) {
-            bytes.remove_prefix(transfer(error, [&]() -> ssize_t {
-                const size_t size = std::min<size_t>(bytes.size(), mebibyte);
-                if (tls) return SSL_write(tls.get(), bytes.data(), static_cast<int>(size));
-                return send(socket.get(), bytes.data(), size, MSG_NOSIGNAL);
-            }));
+            bytes.remove_prefix(transfer(error, [&] { return write_once(bytes); }));
         }
         return bytes.empty();
+    }
+
+    // One TLS connection cannot be read and written by two threads, so this does both, without blocking.
+    void copy_both_ways(int near) const {
+        Direction down{beast::buffers_to_string(inbox.data())};
+        Direction up;
+        while ((down.is_open || !down.bytes.empty()) && (up.is_open || !up.bytes.empty())) {
+            const bool moved_down = down.move(std::bind_front(&Stream::read_once, this), [&](std::string_view bytes) {
+                return send(near, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+            });
+            const bool moved_up = up.move([&](char* into, size_t size) { return recv(near, into, size, MSG_DONTWAIT); },
+                                          std::bind_front(&Stream::write_once, this));
+            std::array watched{down.awaited(socket.get(), near), up.awaited(near, socket.get())};
+            if (!moved_down && !moved_up) poll(watched.data(), watched.size(), -1);
+        }
     }
 };
 
@@ -161,6 +211,20 @@ size_t HttpClient::read(std::span<char> into) {
 
 bool HttpClient::write(std::string_view bytes) {
     return stream_->write(bytes);
+}
+
+os::Fd HttpClient::as_socket(std::unique_ptr<HttpClient> client) {
+    const Stream& stream = *client->stream_;
+    fcntl(stream.socket.get(), F_SETFL, O_NONBLOCK);
+    os::tune_for_conversation(stream.socket.get());
+    auto [ours, theirs] = os::socket_pair();
+    std::thread([client = std::move(client), near = std::move(ours)] {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, nullptr);
+        client->stream_->copy_both_ways(near.get());
+    }).detach();
+    return std::move(theirs);
 }
 
 }  // namespace berth::net

@@ -33,6 +33,9 @@ public:
     size_t read(std::span<char> into);
     bool write(std::string_view bytes);
 
+    // For such a stream that is used both ways at once. A thread copies between it and the socket that this returns.
+    static os::Fd as_socket(std::unique_ptr<HttpClient> client);
+
 private:
     struct Stream;
     std::unique_ptr<Stream> stream_;

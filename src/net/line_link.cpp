@@ -1,6 +1,7 @@
 #include "net/line_link.h"
 
 #include "net/loop_internals.h"
+#include "os/unix_socket.h"
 
 #include <sys/socket.h>
 
@@ -34,8 +35,8 @@ struct LineLink::State : std::enable_shared_from_this<State> {
     }
 
     void write() {
-        const ssize_t count =
-            ::send(socket.native_handle(), backlog.data(), backlog.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        const ssize_t count = os::send_with_descriptors(socket.native_handle(), backlog, descriptors);
+        if (count > 0) descriptors.clear();
         if (count < 0 && errno != EAGAIN && errno != EINTR) {
             shutdown(socket.native_handle(), SHUT_RDWR);
             return backlog.clear();
@@ -49,6 +50,7 @@ struct LineLink::State : std::enable_shared_from_this<State> {
     Task on_closed;
     std::string inbox;
     std::string backlog;
+    std::deque<os::Fd> descriptors;
 };
 
 LineLink::LineLink(Loop& loop, os::Fd socket, std::function<void(const std::string&)> on_line, Task on_closed)
@@ -67,6 +69,12 @@ void LineLink::send(const std::string& line) {
     const bool is_waiting_for_room = has_backlog();
     state_->backlog.append(line).push_back('\n');
     if (!is_waiting_for_room) state_->write();
+}
+
+void LineLink::send(const std::string& line, os::Fd descriptor) {
+    if (state_->descriptors.size() == os::most_descriptors_at_once) return;
+    state_->descriptors.push_back(std::move(descriptor));
+    send(line);
 }
 
 bool LineLink::has_backlog() const {

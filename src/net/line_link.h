@@ -20,6 +20,8 @@ public:
     // A failure shows as the link being closed.
     void send(const std::string& line);
 
+    // The descriptor arrives no later than the line. Both are dropped if too many are waiting already.
+    void send(const std::string& line, os::Fd descriptor);
     bool has_backlog() const;
 
 private:

@@ -9,6 +9,7 @@
 #include <boost/asio/write.hpp>
 
 #include "os/fd.h"
+#include "os/network.h"
 
 namespace berth::net {
 
@@ -24,6 +25,7 @@ public:
           held_(std::move(held)) {}
 
     void start() {
+        os::tune_for_conversation(client_.lowest_layer().native_handle());
         copy_from_client();
         copy_to_client();
     }

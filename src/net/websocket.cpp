@@ -56,6 +56,12 @@ public:
         read();
     }
 
+    std::pair<std::string, std::string> addresses() override {
+        ErrorCode ignored;
+        return {tcp().local_endpoint(ignored).address().to_string(),
+                tcp().remote_endpoint(ignored).address().to_string()};
+    }
+
     void send(std::string message) override { queue(outbox_, std::move(message)); }
     void send_behind(std::string message) override { queue(bulk_, std::move(message)); }
 

@@ -1,9 +1,7 @@
 #include "os/machine.h"
 
-#include <netinet/in.h>
 #include <sched.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -103,12 +101,6 @@ std::string random_hex(size_t bytes) {
     std::string random(bytes, '\0');
     if (getentropy(random.data(), bytes) != 0) fail_errno("get random bytes");
     return to_hex(random);
-}
-
-bool port_is_free(int port) {
-    const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(static_cast<uint16_t>(port))};
-    return bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 || errno != EADDRINUSE;
 }
 
 }  // namespace berth::os

@@ -24,6 +24,4 @@ int64_t oom_kills();
 // Unguessable, as twice as many hex digits.
 std::string random_hex(size_t bytes);
 
-bool port_is_free(int port);
-
 }  // namespace berth::os

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstring>
 
 #include "base/error.h"
 
@@ -54,6 +55,42 @@ std::pair<Fd, Fd> socket_pair() {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_errno("make a socket pair");
     return {Fd(ends[0]), Fd(ends[1])};
+}
+
+ssize_t send_with_descriptors(int socket, std::string_view bytes, const std::deque<Fd>& descriptors) {
+    iovec data{const_cast<char*>(bytes.data()), bytes.size()};
+    msghdr message{.msg_iov = &data, .msg_iovlen = 1};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(most_descriptors_at_once * sizeof(int))> control{};
+    if (!descriptors.empty()) {
+        ensure(descriptors.size() <= most_descriptors_at_once, "descriptors are sent a few at a time");
+        std::vector<int> numbers;
+        for (const Fd& each : descriptors) numbers.push_back(each.get());
+        const size_t size = numbers.size() * sizeof(int);
+        message.msg_control = control.data();
+        message.msg_controllen = CMSG_SPACE(size);
+        auto* header = reinterpret_cast<cmsghdr*>(control.data());
+        header->cmsg_len = CMSG_LEN(size);
+        header->cmsg_level = SOL_SOCKET;
+        header->cmsg_type = SCM_RIGHTS;
+        std::memcpy(CMSG_DATA(header), numbers.data(), size);
+    }
+    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+bool read_with_descriptors(int socket, std::string& into, std::deque<Fd>& descriptors) {
+    std::array<char, 65'536> buffer;
+    iovec data{buffer.data(), buffer.size()};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(most_descriptors_at_once * sizeof(int))> control{};
+    msghdr message{.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+    const ssize_t count = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+    if (count <= 0) return false;
+    into.append(buffer.data(), static_cast<size_t>(count));
+    if (const cmsghdr* header = CMSG_FIRSTHDR(&message)) {
+        std::vector<int> numbers((header->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+        std::memcpy(numbers.data(), CMSG_DATA(header), numbers.size() * sizeof(int));
+        for (const int number : numbers) descriptors.emplace_back(number);
+    }
+    return true;
 }
 
 uid_t peer_uid(int socket) {

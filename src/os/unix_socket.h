@@ -2,6 +2,8 @@
 
 #include "os/fd.h"
 
+#include <deque>
+
 namespace berth::os {
 
 // Paths of any length work. The caller must know that no live process listens at `path`: what is there is replaced.
@@ -11,6 +13,14 @@ Fd listen_at(const Path& path, mode_t mode);
 Fd connect_to(const Path& path);
 
 std::pair<Fd, Fd> socket_pair();
+constexpr size_t most_descriptors_at_once = 64;
+
+// Like send(), without waiting. The descriptors go along if any byte does.
+ssize_t send_with_descriptors(int socket, std::string_view bytes, const std::deque<Fd>& descriptors);
+
+// Like read_some(), and appends the descriptors that have come along.
+bool read_with_descriptors(int socket, std::string& into, std::deque<Fd>& descriptors);
+
 uid_t peer_uid(int socket);
 
 }  // namespace berth::os

@@ -41,6 +41,9 @@ public:
     // Workers `first` to `first + count - 1`.
     virtual Submitted submit(int64_t first, int count) = 0;
 
+    // The same for workers that one job needs at once. Where a backend can, they are one allocation, with one id.
+    virtual Submitted submit_together(int64_t first, int count) { return submit(first, count); }
+
     // This pool's allocations, found by name, so also those whose submit gave no answer.
     virtual Listing list() = 0;
 

@@ -1,6 +1,7 @@
 #include "pool/planner.h"
 
 #include <map>
+#include <numeric>
 
 namespace berth::pool {
 namespace {
@@ -60,18 +61,83 @@ void back_off(PoolRecord& record, const std::string& message, Time now) {
 
 void choose_cancels(PoolRecord& record, int excess) {
     for (auto newest = record.allocations.rbegin(); newest != record.allocations.rend() && excess > 0; ++newest) {
-        if (!newest->is_on_its_way() || newest->phase != Phase::pending || newest->times_unlisted > 0) continue;
+        if (newest->is_in_a_gang() || !newest->is_on_its_way() || newest->phase != Phase::pending ||
+            newest->times_unlisted > 0)
+            continue;
         newest->cancelling = true;
         --excess;
     }
 }
 
-int how_many_to_add(const PoolRecord& record, int missing, Time now) {
-    if (record.paused || record.retry_at > now) return 0;
-    // After a failure, one worker goes ahead to see whether things have mended.
-    if (record.retry_at) missing = count_where(record, &Allocation::is_on_its_way) == 0 ? 1 : 0;
+// A gang that lacks a worker before it is complete will never be.
+void give_back_broken_gangs(PoolRecord& record) {
+    for (Allocation& allocation : record.allocations) {
+        if (!allocation.awaits_others) continue;
+        const auto members = record.members_of(allocation.gang);
+        const auto is_gone = [](const Allocation& each) { return each.left || each.giving_back; };
+        if (std::ssize(members) < allocation.gang.size() || std::ranges::any_of(members, is_gone))
+            allocation.giving_back = true;
+    }
+}
+
+// Sets the gangs that are on their way, the oldest first, against those that are needed, and returns the needs that are
+// left. One that nobody needs is cancelled whole, unless it has started. Its workers then count as `spare`.
+std::vector<int> match_gangs(PoolRecord& record, std::vector<int> needed, int& spare) {
+    for (const Allocation& first : record.allocations) {
+        if (first.number != first.gang.first || !first.is_on_its_way()) continue;
+        const auto members = record.members_of(first.gang);
+        const bool has_started = std::ranges::any_of(
+            members, [](const Allocation& each) { return each.joined || each.phase > Phase::pending; });
+        const auto size = static_cast<int>(first.gang.size());
+        const auto match =
+            std::ranges::find_if(needed, [&](int each) { return has_started ? each <= size : each == size; });
+        if (match != needed.end()) {
+            needed.erase(match);
+        } else if (has_started) {
+            spare += size;
+        } else if (first.phase == Phase::pending && first.times_unlisted == 0) {
+            for (Allocation& member : members) member.cancelling = true;
+        }
+    }
+    return needed;
+}
+
+void choose_new(const PoolRecord& record, const std::vector<int>& gangs, int singles, Orders& orders) {
+    if (record.paused || (record.retry_at && count_where(record, &Allocation::is_on_its_way) > 0)) return;
     const int below_cap = record.settings.max_workers - static_cast<int>(record.allocations.size());
-    return std::clamp(std::min(missing, below_cap), 0, most_new_at_once);
+    // After a failure, one order goes ahead to see whether things have mended.
+    int orders_left = record.retry_at ? 1 : most_new_at_once;
+    for (const int size : gangs) {
+        if (orders_left == 0 || orders.new_count + size > below_cap) continue;
+        orders.new_gangs.push_back(size);
+        orders.new_count += size;
+        --orders_left;
+    }
+    orders.new_count += std::clamp(std::min(singles, below_cap - orders.new_count), 0, orders_left);
+}
+
+// An allocation of several nodes is ended only once none of its workers is of use.
+void order_ends(const PoolRecord& record, Orders& orders) {
+    for (const Allocation& allocation : record.allocations) {
+        if (allocation.id.empty() || allocation.phase == Phase::ending) continue;
+        if (!allocation.giving_back && !allocation.cancelling) continue;
+        const auto keeps_it = [&](const Allocation& other) { return other.id == allocation.id && !other.is_leaving(); };
+        Strings& ids = allocation.giving_back ? orders.give_back : orders.cancel_if_pending;
+        if (!contains(ids, allocation.id) && std::ranges::none_of(record.allocations, keeps_it))
+            ids.push_back(allocation.id);
+    }
+}
+
+void enter_new(PoolRecord& record, const Orders& orders, Time now) {
+    for (int i = 0; i < orders.new_count; ++i)
+        record.allocations.push_back({.number = orders.first_new + i, .submitted_at = now});
+    for (IdRange gang{0, orders.first_new - 1}; const int size : orders.new_gangs) {
+        gang = {gang.last + 1, gang.last + size};
+        for (Allocation& member : record.members_of(gang)) {
+            member.gang = gang;
+            member.awaits_others = true;
+        }
+    }
 }
 
 }  // namespace
@@ -103,27 +169,23 @@ std::vector<Departure> observe(PoolRecord& record, const std::vector<Listed>& li
     return departures;
 }
 
-Orders plan(PoolRecord& record, int demand, int64_t next_number, Time now) {
+Orders plan(PoolRecord& record, const Need& need, int64_t next_number, Time now) {
     Orders orders{.first_new = next_number};
-    const int wanted = std::max(demand, record.settings.min_workers - count_where(record, &Allocation::is_live));
-    const int missing = wanted - count_where(record, &Allocation::is_on_its_way);
+    give_back_broken_gangs(record);
     if (record.retired) {
         for (Allocation& allocation : record.allocations) allocation.giving_back = true;
-    } else if (missing > 0) {
-        orders.new_count = how_many_to_add(record, missing, now);
     } else {
-        choose_cancels(record, -missing);
+        const int wanted =
+            std::max(need.workers, record.settings.min_workers - count_where(record, &Allocation::is_live));
+        int coming =
+            count_where(record, [](const Allocation& each) { return each.is_on_its_way() && !each.is_in_a_gang(); });
+        const std::vector<int> gangs = match_gangs(record, need.gangs, coming);
+        const int singles = wanted - std::accumulate(need.gangs.begin(), need.gangs.end(), 0) - coming;
+        choose_cancels(record, -singles);
+        if (record.retry_at <= now) choose_new(record, gangs, singles, orders);
     }
-    for (const Allocation& allocation : record.allocations) {
-        if (allocation.id.empty() || allocation.phase == Phase::ending) continue;
-        if (allocation.giving_back) {
-            orders.give_back.push_back(allocation.id);
-        } else if (allocation.cancelling) {
-            orders.cancel_if_pending.push_back(allocation.id);
-        }
-    }
-    for (int i = 0; i < orders.new_count; ++i)
-        record.allocations.push_back({.number = next_number + i, .submitted_at = now});
+    order_ends(record, orders);
+    enter_new(record, orders, now);
     return orders;
 }
 
@@ -133,7 +195,15 @@ Results carry_out(const Orders& orders, Backend& backend) {
     if (!orders.cancel_if_pending.empty() && !results.cancel_trouble) {
         results.cancel_trouble = backend.cancel(orders.cancel_if_pending, true);
     }
-    if (orders.new_count > 0) results.submitted = backend.submit(orders.first_new, orders.new_count);
+    auto& [ids, trouble] = results.submitted;
+    for (size_t i = 0; std::ssize(ids) < orders.new_count && !trouble; ++i) {
+        const int64_t first = orders.first_new + std::ssize(ids);
+        Submitted more = i < orders.new_gangs.size()
+                             ? backend.submit_together(first, orders.new_gangs[i])
+                             : backend.submit(first, orders.new_count - static_cast<int>(ids.size()));
+        std::ranges::move(more.ids, std::back_inserter(ids));
+        trouble = std::move(more.trouble);
+    }
     return results;
 }
 
@@ -166,7 +236,11 @@ void record_failure(PoolRecord& record, const std::string& message, bool after_j
 
 void record_join(PoolRecord& record, int64_t number, Time now) {
     Allocation& allocation = find_or_adopt(record, number, now);
-    if (std::exchange(allocation.joined, true) || record.paused) return;
+    if (std::exchange(allocation.joined, true)) return;
+    const auto members = allocation.is_in_a_gang() ? record.members_of(allocation.gang) : std::span(&allocation, 1);
+    if (std::ssize(members) < allocation.gang.size() || !std::ranges::all_of(members, &Allocation::joined)) return;
+    for (Allocation& member : members) member.awaits_others = false;
+    if (record.paused) return;
     // Joining proves nothing about workers that fail afterwards, so their count stands.
     const int standing_failures = record.last_failure_was_after_joining ? record.failures : 0;
     clear_failures(record);

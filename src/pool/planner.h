@@ -17,9 +17,16 @@ struct Departure {
 std::vector<Departure> observe(PoolRecord& record, const std::vector<Listed>& listing,
                                const std::set<int64_t>& connected, Time now);
 
+// The further workers that the queue would fill.
+struct Need {
+    int workers = 0;
+    std::vector<int> gangs;  // how many of those each gang needs at once
+};
+
 struct Orders {
     int64_t first_new = 0;
     int new_count = 0;
+    std::vector<int> new_gangs;  // their sizes; they are the first of the new workers
     Strings cancel_if_pending;
     Strings give_back;
 
@@ -27,7 +34,7 @@ struct Orders {
 };
 
 // Enters its intentions in the record, which must be on disk before the orders are carried out.
-Orders plan(PoolRecord& record, int demand, int64_t next_number, Time now);
+Orders plan(PoolRecord& record, const Need& need, int64_t next_number, Time now);
 
 struct Results {
     Submitted submitted;

@@ -15,6 +15,11 @@ Allocation* PoolRecord::find(int64_t number) {
     return found == allocations.end() ? nullptr : &*found;
 }
 
+std::span<Allocation> PoolRecord::members_of(IdRange gang) {
+    return {std::ranges::lower_bound(allocations, gang.first, {}, &Allocation::number),
+            std::ranges::upper_bound(allocations, gang.last, {}, &Allocation::number)};
+}
+
 const Allocation* PoolRecord::allocation_of(std::string_view worker) const {
     const auto found = std::ranges::find(allocations, number_of(worker).value_or(0), &Allocation::number);
     return found == allocations.end() ? nullptr : &*found;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "base/ids.h"
 #include "model/pool.h"
 
 namespace berth::pool {
@@ -11,6 +13,7 @@ namespace berth::pool {
 // What the backend last said of an allocation. `submitting` is before it has said anything.
 BOOST_DEFINE_ENUM_CLASS(Phase, submitting, pending, running, ending, ended)
 
+// One rented worker. Those of a gang share the backend's allocation, if it has such.
 struct Allocation {
     int64_t number = 0;  // unique on a server; a higher one is newer
     std::string id;      // the backend's
@@ -22,16 +25,22 @@ struct Allocation {
     bool cancelling = false;   // chosen for scale-down; on disk before the backend hears of it
     bool giving_back = false;  // to be ended whatever its state
 
+    IdRange gang;                // the numbers of the workers that were rented together; empty if it is alone
+    bool awaits_others = false;  // of those, some have yet to join
+
     // Not stored, so after a restart a cancel is done again, which also undoes its hold.
     bool cancel_done = false;
     int times_unlisted = 0;
     Duration seen_running_for{};  // a tick for each listing, so not while the server was away or asleep
 
     bool is_leaving() const { return left || cancelling || giving_back || phase == Phase::ending; }
-    bool is_on_its_way() const { return !joined && !is_leaving(); }
-    bool is_live() const { return joined && !is_leaving(); }
+    bool is_on_its_way() const { return (!joined || awaits_others) && !is_leaving(); }
+    bool is_live() const { return joined && !awaits_others && !is_leaving(); }
+    bool is_in_a_gang() const { return gang.size() > 1; }
 };
-BOOST_DESCRIBE_STRUCT(Allocation, (), (number, id, phase, status, submitted_at, joined, left, cancelling, giving_back))
+BOOST_DESCRIBE_STRUCT(Allocation, (),
+                      (number, id, phase, status, submitted_at, joined, left, cancelling, giving_back, gang,
+                       awaits_others))
 
 // All that the server keeps of one pool.
 struct PoolRecord {
@@ -48,6 +57,8 @@ struct PoolRecord {
     std::string worker_name(int64_t number) const { return fmt::format("{}-{}", settings.name, number); }
     std::optional<int64_t> number_of(std::string_view worker) const;
     Allocation* find(int64_t number);
+    // Those of the gang that are still there.
+    std::span<Allocation> members_of(IdRange gang);
     const Allocation* allocation_of(std::string_view worker) const;
 
     // "Slurm job 812"

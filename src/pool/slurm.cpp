@@ -37,6 +37,14 @@ std::optional<Trouble> trouble_unless_too_late(const os::CommandResult& result) 
     return is_too_late && !trouble.passing ? std::nullopt : std::optional(trouble);
 }
 
+// Without an id, it enters the trouble in `submitted`.
+std::optional<std::string> id_from(const os::CommandResult& result, Submitted& submitted) {
+    auto id = result.ok() ? parse_sbatch(result.out) : std::nullopt;
+    if (!id) submitted.trouble = trouble_with(result);
+    if (!id && result.ok()) submitted.trouble = {"sbatch printed no job id: " + result.complaint(), true};
+    return id;
+}
+
 class SlurmBackend : public Backend {
 public:
     SlurmBackend(PoolSettings settings, Site site)
@@ -48,14 +56,30 @@ public:
         Submitted submitted;
         const int at_once = settings_.use_arrays ? count : 1;
         for (int done = 0; done < count && !submitted.trouble; done += at_once) {
-            const auto result = sbatch(first + done, at_once, "--parsable");
-            const auto id = result.ok() ? parse_sbatch(result.out) : std::nullopt;
-            if (!id) submitted.trouble = trouble_with(result);
-            if (!id && result.ok()) submitted.trouble = {"sbatch printed no job id: " + result.complaint(), true};
+            const auto id = id_from(sbatch_singles(first + done, at_once, "--parsable"), submitted);
             for (int task = 0; id && task < at_once; ++task) {
                 submitted.ids.push_back(settings_.use_arrays ? fmt::format("{}_{}", *id, task) : *id);
             }
         }
+        return submitted;
+    }
+
+    // srun starts a worker on each node. It gives them their script as input, which keeps `setup` out of `ps`.
+    Submitted submit_together(int64_t first, int count) override {
+        const std::string on_each_node =
+            "export SLURM_JOB_GPUS=${SLURM_STEP_GPUS-}\n" + script_for(first, "SLURM_NODEID");
+        const std::string script = fmt::format(
+            R"sh(#!/bin/bash
+exec >>{} 2>&1
+exec srun --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" --whole --cpu-bind=none --mpi=none --export=ALL \
+    --input=all --kill-on-bad-exit=0 --wait=0 /bin/bash -c 'eval "$(cat)"' <<<{}
+)sh",
+            shell_quote(site_.output_file(first).string()), shell_quote(on_each_node));
+        const Strings options{"--parsable", fmt::format("--nodes={}", count), fmt::format("--ntasks={}", count),
+                              "--ntasks-per-node=1"};
+        Submitted submitted;
+        if (const auto id = id_from(sbatch(fmt::format("{}x{}", first, count), options, script), submitted))
+            submitted.ids.assign(static_cast<size_t>(count), *id);
         return submitted;
     }
 
@@ -75,7 +99,22 @@ public:
         return std::nullopt;
     }
 
-    os::CommandResult sbatch(int64_t first, int count, const char* mode) const {
+    os::CommandResult sbatch_singles(int64_t first, int count, const char* mode) const {
+        Strings options{mode};
+        if (settings_.use_arrays) options.push_back(fmt::format("--array=0-{}", count - 1));
+        return sbatch(std::to_string(first), options, script_for(first, "SLURM_ARRAY_TASK_ID"));
+    }
+
+private:
+    // The worker's number is `first` plus that variable.
+    std::string script_for(int64_t first, const char* variable) const {
+        return worker_script(
+            settings_, site_,
+            fmt::format("number=$(({} + ${{{}:-0}}))\njoin={}\nexec >>{}/\"$number\".out 2>&1", first, variable,
+                        shell_quote(site_.join_file().string()), shell_quote(site_.directory.string())));
+    }
+
+    os::CommandResult sbatch(const std::string& name, const Strings& options, const std::string& script) const {
         Strings argv{"sbatch", "--nodes=1", "--ntasks=1",
                      fmt::format("--cpus-per-task={}", settings_.millicpus / 1000)};
         if (settings_.mem > 0) argv.push_back(fmt::format("--mem={}M", (settings_.mem + mebibyte - 1) / mebibyte));
@@ -88,17 +127,12 @@ public:
         if (settings_.gpus > 0 && !names_gpus) argv.push_back(fmt::format("--gres=gpu:{}", settings_.gpus));
         // A later option wins: the user's may change the shape, but not how berth finds its jobs.
         std::ranges::copy(settings_.sbatch_args, std::back_inserter(argv));
-        argv.insert(argv.end(), {mode, "--no-requeue", "--output=/dev/null", "--chdir=/",
-                                 fmt::format("--job-name={}{}", name_prefix(settings_, site_), first)});
-        if (settings_.use_arrays) argv.push_back(fmt::format("--array=0-{}", count - 1));
-        const std::string preamble =
-            fmt::format("number=$(({} + ${{SLURM_ARRAY_TASK_ID:-0}}))\njoin={}\nexec >>{}/\"$number\".out 2>&1", first,
-                        shell_quote(site_.join_file().string()), shell_quote(site_.directory.string()));
-        return os::run_command(argv, environment_, worker_script(settings_, site_, preamble),
-                               settings_.command_timeout);
+        std::ranges::copy(options, std::back_inserter(argv));
+        argv.insert(argv.end(), {"--no-requeue", "--output=/dev/null", "--chdir=/",
+                                 "--job-name=" + name_prefix(settings_, site_) + name});
+        return os::run_command(argv, environment_, script, settings_.command_timeout);
     }
 
-private:
     // A filtered scancel is not atomic, and on an array's task it takes every pending task. A hold cures both: the
     // job can no longer start, and the task gets a record of its own. If it had started, the release undoes the hold.
     std::optional<Trouble> cancel_if_pending(const std::string& id) const {
@@ -154,7 +188,7 @@ std::unique_ptr<Backend> make_slurm_backend(const PoolSettings& settings, const 
 }
 
 std::optional<Trouble> try_submit(const PoolSettings& settings, const Site& site) {
-    const auto result = SlurmBackend(settings, site).sbatch(0, 1, "--test-only");
+    const auto result = SlurmBackend(settings, site).sbatch_singles(0, 1, "--test-only");
     return result.ok() ? std::nullopt : std::optional(trouble_with(result));
 }
 

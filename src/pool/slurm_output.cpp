@@ -1,5 +1,6 @@
 #include <array>
 
+#include "model/request.h"
 #include "pool/slurm_output.h"
 
 namespace berth::pool {
@@ -23,21 +24,28 @@ bool is_job_id(std::string_view text) {
     return !text.empty() && text.find_first_not_of("0123456789_") == std::string_view::npos && text[0] != '_';
 }
 
-std::optional<Listed> parse_line(std::string_view line, std::string_view prefix) {
+// An allocation of N nodes has a name that ends in xN, and is listed once for each of its workers.
+std::vector<Listed> parse_line(std::string_view line, std::string_view prefix) {
     std::array<std::string, 4> fields;
     for (auto& field : fields) {
         const size_t bar = line.find('|');
-        if (bar == std::string_view::npos) return std::nullopt;
+        if (bar == std::string_view::npos) return {};
         field = trim(line.substr(0, bar));
         line.remove_prefix(bar + 1);
     }
     const auto& [id, index, state, reason] = fields;
-    const auto first = line.starts_with(prefix) ? to_integer(line.substr(prefix.size())) : std::nullopt;
+    const Strings numbers = line.starts_with(prefix) ? split(line.substr(prefix.size()), "x") : Strings();
+    if (numbers.empty() || numbers.size() > 2) return {};
+    const auto first = to_integer(numbers[0]);
+    const int64_t nodes = numbers.size() == 2 ? to_integer(numbers[1]).value_or(0) : 1;
     const int64_t task = to_integer(index).value_or(0);
     if (!first || !is_job_id(id) || std::min(*first, task) < 0 || std::max(*first, task) > (1LL << 40)) return {};
     const auto [phase, fate] = meaning_of(state);
     const bool has_reason = !reason.empty() && reason != "None" && (phase == Phase::pending || fate == Fate::failed);
-    return Listed{*first + task, id, phase, has_reason ? state + ", " + reason : state, fate};
+    std::vector<Listed> workers;
+    for (int64_t node = 0; node < std::min<int64_t>(nodes, most_nodes); ++node)
+        workers.push_back({*first + task + node, id, phase, has_reason ? state + ", " + reason : state, fate});
+    return workers;
 }
 
 }  // namespace
@@ -45,7 +53,7 @@ std::optional<Listed> parse_line(std::string_view line, std::string_view prefix)
 std::vector<Listed> parse_squeue(std::string_view output, std::string_view prefix) {
     std::vector<Listed> listing;
     for (const auto& line : split(output, "\n")) {
-        if (auto listed = parse_line(line, prefix)) listing.push_back(std::move(*listed));
+        std::ranges::move(parse_line(line, prefix), std::back_inserter(listing));
     }
     return listing;
 }

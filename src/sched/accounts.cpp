@@ -32,13 +32,23 @@ std::string holder_of(const Quota& quota, const Request& request) {
 
 }  // namespace
 
+// A gang counts as one job, from its first part's start to its last part's end.
+bool Accounts::is_first_or_last_part(const RunningAttempt& attempt, int sign) {
+    if (attempt.nodes == 1) return true;
+    const auto key = std::pair(attempt.first_launch(), attempt.batch);
+    const int parts = running_parts_[key] += sign;
+    if (parts == 0) running_parts_.erase(key);
+    return parts == (sign > 0 ? 1 : 0);
+}
+
 void Accounts::count(const RunningAttempt& attempt, int sign) {
+    const int jobs = is_first_or_last_part(attempt, sign) ? sign : 0;
     const auto key = std::pair(attempt.user, attempt.project);
     Holding& holding = by_user_and_project_[key];
     holding.gpus += sign * attempt.claim.total_share();
-    holding.jobs += sign;
+    holding.jobs += jobs;
     if (holding.jobs == 0) by_user_and_project_.erase(key);
-    running_in_batch_[attempt.batch] += sign;
+    running_in_batch_[attempt.batch] += jobs;
     if (running_in_batch_[attempt.batch] == 0) running_in_batch_.erase(attempt.batch);
     if (sign > 0 && !attempt.probe.empty()) running_probes_[attempt.probe] = attempt.launch.job;
     if (sign < 0) running_probes_.erase(attempt.probe);
@@ -86,6 +96,7 @@ Accounts::Holding Accounts::held_under(const Quota& quota, const Request& reques
 
 std::optional<Limit> Accounts::limit_on(const Shape& shape, Share share, const std::vector<Quota>& quotas) const {
     const Request& request = shape.request;
+    share *= request.node_count();
     std::optional<Limit> limit;
     const auto running = running_in_batch_.find(shape.throttled_batch);
     if (shape.max_running > 0 && running != running_in_batch_.end() && running->second >= shape.max_running) {

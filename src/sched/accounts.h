@@ -34,7 +34,7 @@ public:
     // Lower goes first.
     double standing(const std::string& user, Time now) const;
 
-    // The first limit that one more job of that shape, claiming `share`, would pass.
+    // The first limit that one more job of that shape, claiming `share` on each of its nodes, would pass.
     std::optional<Limit> limit_on(const Shape& shape, Share share, const std::vector<Quota>& quotas) const;
 
     bool has_running_probe(const std::string& kind) const { return running_probes_.contains(kind); }
@@ -53,11 +53,13 @@ private:
         int64_t jobs = 0;
     };
 
+    bool is_first_or_last_part(const RunningAttempt& attempt, int sign);
     Holding held_under(const Quota& quota, const Request& request) const;
 
     std::map<std::pair<std::string, std::string>, Holding> by_user_and_project_;
     std::map<JobId, int> running_in_batch_;
-    std::map<std::string, JobId> running_probes_;  // by kind
+    std::map<std::pair<LaunchId, JobId>, int> running_parts_;  // of gangs, by first launch and batch
+    std::map<std::string, JobId> running_probes_;              // by kind
     std::map<std::string, User> users_;
 };
 

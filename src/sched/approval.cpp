@@ -7,7 +7,7 @@ Share held_at_once(const Application& application) {
     const Batch& batch = application.batch;
     const int64_t jobs =
         batch.max_running > 0 ? std::min<int64_t>(batch.max_running, batch.ids.size()) : batch.ids.size();
-    return scale(application.share_of_one_job, jobs, 1);
+    return scale(application.share_of_one_job * application.request.node_count(), jobs, 1);
 }
 
 bool holds(const ApprovalRule& rule, const Application& application) {

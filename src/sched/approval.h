@@ -11,8 +11,8 @@ namespace berth::sched {
 struct Application {
     const Request& request;
     const Batch& batch;
-    Share share_of_one_job = 0;
-    Strings pools;  // those that could run it
+    Share share_of_one_job = 0;  // on each of its nodes
+    Strings pools;               // those that could run it
 };
 
 // The first rule that holds the application.

@@ -47,6 +47,7 @@ Crowd::Crowd(const QueuedRun& run)
       easiest_(run.amounts),
       most_gpus_(run.amounts.gpus),
       most_vram_(run.amounts.vram),
+      most_nodes_(run.family->request.node_count()),
       first_{-run.amounts.priority, run.jobs.ids.first},
       any_splits_(run.family->request.split),
       any_has_own_tolerance_(run.family->request.foreign_tolerance.has_value()) {}
@@ -61,6 +62,7 @@ Crowd Crowd::followed_by(const Crowd& next) const {
         std::max(easiest_.priority, next.easiest_.priority)};
     both.most_gpus_ = std::max(most_gpus_, next.most_gpus_);
     both.most_vram_ = std::max(most_vram_, next.most_vram_);
+    both.most_nodes_ = std::max(most_nodes_, next.most_nodes_);
     both.first_ = std::min(first_, next.first_);
     both.families_ += next.families_ - (last_family_ == next.first_family_ ? 1 : 0);
     both.has_equal_amounts_ = has_equal_amounts_ && next.has_equal_amounts_ && easiest_ == next.easiest_;

@@ -64,6 +64,7 @@ public:
 
     Precedence first() const { return first_; }
     bool has_one_shape() const { return families_ == 1 && has_equal_amounts_; }
+    int most_nodes() const { return most_nodes_; }
     bool may_take_several_cards() const { return any_splits_ || most_gpus_ > whole_card; }
 
 private:
@@ -72,6 +73,7 @@ private:
     Amounts easiest_;
     Share most_gpus_;
     Bytes most_vram_;
+    int most_nodes_;
     Precedence first_;
     int families_ = 1;
     bool has_equal_amounts_ = true;

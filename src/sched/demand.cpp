@@ -2,21 +2,82 @@
 
 namespace berth::sched {
 
+namespace {
+
 // It stops counting here. The jobs beyond are counted once the workers for these have come.
 constexpr size_t most_seats = 10'000;
 
+// Puts one pool's imaginary workers to work, as few at a time as the next job needs.
+class Hiring {
+public:
+    Hiring(Scheduler& scheduler, const Vacancy& vacancy, Time now)
+        : scheduler_(scheduler), vacancy_(vacancy), now_(now) {}
+
+    // Returns the starts on the workers that it has added. It is empty once no job would start on more of them.
+    std::vector<Start> hire_for_next_job() {
+        const int on_offer = std::min(scheduler_.largest_gang(), vacancy_.most - hired());
+        if (on_offer == 0) return {};
+        while (std::ssize(spare_) < on_offer)
+            spare_.push_back(fmt::format("{}:{}", vacancy_.worker.spec.name, made_++));
+        Strings offered(spare_.end() - on_offer, spare_.end());
+        for (const std::string& name : offered) put(name, WorkerState::online);
+        std::vector<Start> starts = scheduler_.fill(now_, 1).starts;
+        const int before = hired();
+        for (const Start& start : starts) {
+            if (std::erase(offered, start.worker) > 0) hire(start.worker);
+        }
+        // A gang gets all of its workers anew if there is room, since those that are free may not stay so.
+        const bool is_gang = starts.size() > 1;
+        while (is_gang && std::ssize(starts) <= on_offer && hired() - before < std::ssize(starts)) {
+            hire(offered.back());
+            offered.pop_back();
+        }
+        if (hired() - before > 1) gangs_.push_back(hired() - before);
+        for (const std::string& name : offered) put(name, WorkerState::offline);
+        if (!starts.empty()) std::ranges::move(scheduler_.fill(now_).starts, std::back_inserter(starts));
+        return starts;
+    }
+
+    int hired() const { return hired_; }
+    const std::vector<int>& gangs() const { return gangs_; }
+
+private:
+    void put(const std::string& name, WorkerState state) {
+        WorkerSpec spec = vacancy_.worker.spec;
+        spec.name = name;
+        scheduler_.put_worker(std::move(spec), state, vacancy_.worker.terms);
+    }
+
+    void hire(const std::string& name) {
+        std::erase(spare_, name);
+        ++hired_;
+    }
+
+    Scheduler& scheduler_;
+    const Vacancy& vacancy_;
+    Time now_;
+    Strings spare_;  // they are offline between offers
+    int made_ = 0;
+    int hired_ = 0;
+    std::vector<int> gangs_;
+};
+
+}  // namespace
+
 Demand measure_demand(Scheduler scheduler, const std::vector<Vacancy>& pools, Time now) {
-    Demand demand{.workers = std::vector<int>(pools.size())};
+    Demand demand;
     scheduler.fill(now);
     for (size_t pool = 0; pool < pools.size(); ++pool) {
-        for (int& count = demand.workers[pool]; count < pools[pool].most && demand.seats.size() < most_seats; ++count) {
-            WorkerSpec spec = pools[pool].worker.spec;
-            spec.name += fmt::format(":{}", count);
-            scheduler.put_worker(std::move(spec), WorkerState::online, pools[pool].worker.terms);
-            const auto starts = scheduler.fill(now).starts;
-            if (starts.empty()) break;
-            for (const Start& start : starts) demand.seats[start.launch.job] = {pool, count, start.claim};
+        Hiring hiring(scheduler, pools[pool], now);
+        for (std::vector<Start> starts;
+             demand.seats.size() < most_seats && !(starts = hiring.hire_for_next_job()).empty();) {
+            for (Start& start : starts) {
+                const Demand::Seat seat{pool, std::max(0, hiring.hired() - 1)};
+                demand.seats.try_emplace(start.launch.job, seat).first->second.claims.push_back(std::move(start.claim));
+            }
         }
+        demand.workers.push_back(hiring.hired());
+        demand.gangs.push_back(hiring.gangs());
     }
     return demand;
 }

@@ -156,7 +156,7 @@ std::string lasting_obstacle(const Node& node, const Ask& ask, Reason reason) {
         case Reason::pool_pin:
             return "it is not in pool " + request.pool;
         case Reason::needs_terminal:
-            return "--pty runs only on the server's own machine";
+            return "the --pty of an older client runs only on the server's own machine";
         case Reason::missing_ability:
             return fmt::format("it runs an older berth, which has no support for {}; upgrade it",
                                code_of(missing_ability(spec.abilities, request).value()));
@@ -271,7 +271,14 @@ std::string describe_needs(const Request& request) {
     }
     if (cards.empty() || request.millicpus != 1000) parts.push_back(cpus_phrase(request.millicpus));
     if (request.mem > 0) parts.push_back(format_size(request.mem) + " of memory");
-    return join(parts, " and ");
+    return join(parts, " and ") + (request.nodes > 1 ? fmt::format(" on each of {} nodes", request.nodes) : "");
+}
+
+std::string name_workers(Strings names) {
+    constexpr size_t most_named = 4;
+    const size_t count = names.size();
+    names.resize(std::min(count, most_named));
+    return join(names, ", ") + (count > most_named ? fmt::format(" and {} more", count - most_named) : "");
 }
 
 std::string describe_cards(const Claim& claim, std::string_view prefix) {

@@ -20,6 +20,9 @@ std::string describe_suspicion(const Suspicion& suspicion, Time now);
 // "0.25 of a card", "2 cards with 30G each and 8 CPUs".
 std::string describe_needs(const Request& request);
 
+// "a", "a, b", or "a, b, c, d and 60 more".
+std::string name_workers(Strings names);
+
 // `prefix` and "card 0" or "cards 0,1"; nothing for a claim without cards.
 std::string describe_cards(const Claim& claim, std::string_view prefix);
 

@@ -8,8 +8,11 @@ std::optional<Bytes> measured_use(const CardReading* reading, LaunchId launch) {
     return use == reading->jobs.end() ? std::nullopt : std::optional(use->vram);
 }
 
-RunningAttempt make_attempt(LaunchId launch, JobId batch, const Request& request, Claim claim, Time started_at) {
+RunningAttempt make_attempt(LaunchId launch, int rank, JobId batch, const Request& request, Claim claim,
+                            Time started_at) {
     RunningAttempt attempt{.launch = launch,
+                           .rank = rank,
+                           .nodes = request.node_count(),
                            .batch = batch,
                            .claim = std::move(claim),
                            .user = request.user,

@@ -31,9 +31,11 @@ struct Load {
 // The launches of all of a worker's jobs may have to be sent at once, so their bulk is limited too.
 constexpr Bytes most_bulk_on_a_worker = 64 * mebibyte;
 
-// An attempt that has claimed room on a worker.
+// An attempt, or one part of it, that has claimed room on a worker.
 struct RunningAttempt {
     LaunchId launch;
+    int rank = 0;
+    int nodes = 1;
     JobId batch = 0;
     Claim claim;
     std::string user;
@@ -45,11 +47,15 @@ struct RunningAttempt {
     Time started_at;
     std::optional<Time> ends_by;
     std::vector<Share> footprint;  // by card: the larger of its claim and its measured use
+
+    // The same for all the parts of an attempt.
+    LaunchId first_launch() const { return {launch.job, launch.number - rank}; }
 };
 
-RunningAttempt make_attempt(LaunchId launch, JobId batch, const Request& request, Claim claim, Time started_at);
+RunningAttempt make_attempt(LaunchId launch, int rank, JobId batch, const Request& request, Claim claim,
+                            Time started_at);
 
-// Room that is kept for a waiting job while the jobs in its way end.
+// Room that is kept for a waiting job while the jobs in its way end. A gang has one on each of its workers.
 struct Reservation {
     JobId job = 0;
     int priority = 0;

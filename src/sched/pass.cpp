@@ -1,11 +1,11 @@
-// A scheduling pass. Jobs take turns by priority, fair share and age. In its turn a job starts on the best worker
-// that has room; or else stops preemptible jobs to make room; or else reserves room; or else is passed over. A crowd
+// A scheduling pass. Jobs take turns by priority, fair share and age. In its turn a job starts on the best workers
+// that have room; or else stops preemptible jobs to make room; or else reserves room; or else is passed over. A crowd
 // of jobs of which not even the easiest has prospects is passed over whole, so a long queue costs little.
 #include <tuple>
 
 #include "sched/bars.h"
+#include "sched/plans.h"
 #include "sched/prospects.h"
-#include "sched/room.h"
 #include "sched/scheduler.h"
 #include "sched/turns.h"
 
@@ -15,26 +15,6 @@ namespace {
 // Rankings are kept, since shapes tend to come back. Each takes room for every worker.
 size_t most_rankings(const Fleet& fleet) {
     return std::clamp<size_t>(1'000'000 / (fleet.nodes().size() + 1), 2048, 32'768);
-}
-
-struct Plan {
-    NodeId node = 0;
-    Reservation reservation;
-};
-
-bool same_room(const Reservation& one, const Reservation& other) {
-    const auto same_card = [](const CardClaim& a, const CardClaim& b) {
-        return a.uuid == b.uuid && a.share == b.share;
-    };
-    return one.in_the_way == other.in_the_way && one.expected_start.has_value() == other.expected_start.has_value() &&
-           std::ranges::equal(one.claim.cards, other.claim.cards, same_card);
-}
-
-// Room that victims are being stopped for is not taken by a job that could only wait in it. They would have stopped
-// for nothing, and could start and be stopped again without end.
-std::optional<Reservation> plan_new_wait(const Node& node, const Ask& ask) {
-    const auto would_be_displaced = [&](const Reservation& other) { return other.preempts && !binds(other, ask); };
-    return std::ranges::any_of(node.reservations, would_be_displaced) ? std::nullopt : plan_waiting(node, ask);
 }
 
 }  // namespace
@@ -73,7 +53,7 @@ private:
         passed_over_.clear();
         scheduler_.next_pass_at_.reset();
         while (auto turn = turns.next(scheduler_.accounts_, now_)) {
-            if (decisions_.starts.size() == most_starts_) {
+            if (decisions_.starts.size() >= most_starts_) {
                 look_again_at(now_);
                 break;
             }
@@ -102,12 +82,13 @@ private:
     void drop_useless_reservations() {
         std::vector<JobId> useless;
         for (const auto& [job, reserved] : scheduler_.reserved_) {
-            const Claim& claim = scheduler_.reservation_of(job).claim;
-            const bool is_over_quota =
-                !reserved.preempts &&
-                scheduler_.limit_on(scheduler_.ask(reserved.shape, now_, job), claim.total_share());
-            if (is_over_quota || is_barred_from(scheduler_.fleet_.at(reserved.node), claim, reserved.shape))
-                useless.push_back(job);
+            const Ask ask = scheduler_.ask(reserved.shape, now_, job);
+            const auto is_useless = [&, preempts = reserved.preempts](NodeId node) {
+                const Claim& claim = scheduler_.reservation_of(ask.job, node).claim;
+                return (!preempts && scheduler_.limit_on(ask, claim.total_share())) ||
+                       is_barred_from(scheduler_.fleet_.at(node), claim, ask.shape);
+            };
+            if (std::ranges::any_of(reserved.nodes, is_useless)) useless.push_back(job);
         }
         for (const JobId job : useless) scheduler_.give_up_reservation(job);
     }
@@ -141,8 +122,10 @@ private:
     // A reservation on a rented worker has to go once too little of the allocation is left for its job.
     void note_lapsing_reservations() {
         for (const auto& [job, reserved] : scheduler_.reserved_) {
-            const auto latest = latest_start(scheduler_.fleet_.at(reserved.node), reserved.shape.request);
-            if (latest && *latest >= now_) look_again_at(*latest + 1ms);
+            for (const NodeId node : reserved.nodes) {
+                const auto latest = latest_start(scheduler_.fleet_.at(node), reserved.shape.request);
+                if (latest && *latest >= now_) look_again_at(*latest + 1ms);
+            }
         }
     }
 
@@ -159,121 +142,117 @@ private:
             return false;
         }
         const Ranking& ranking = ranking_of(turn.shape);
-        if (has_reservation && start_on(scheduler_.reserved_.at(turn.id()).node, turn, ask)) return true;
-        for (const Rank& rank : ranking.fitting()) {
-            if (start_on(rank.node, turn, ask)) return true;
-        }
+        if (start(turn, ask, ranking)) return true;
         if (!makes_room_) return false;
+        const Planner planner(scheduler_, ask, ranking);
         if (has_reservation && scheduler_.reserved_.at(turn.id()).preempts) {
-            renew_reservation(turn, plan_preemption);
-        } else if (preempt(turn, ask, ranking)) {
+            renew_reservation(turn, planner);
+        } else if (preempt(turn, ask, planner)) {
             return true;
         } else if (has_reservation) {
             met_job_short_of_room_ = true;
-            renew_reservation(turn, plan_waiting);
-        } else {
-            reserve(turn, ask, ranking);
+            renew_reservation(turn, planner);
+        } else if (has_workers_to_wait_for(ask.request(), ranking)) {
+            reserve(turn, planner);
         }
         return false;
     }
 
-    bool start_on(NodeId id, const Turn& turn, const Ask& ask) {
-        const Node& node = scheduler_.fleet_.at(id);
-        Assessment answer = scheduler_.judge(node, ask);
-        met_claim_over_quota_ = met_claim_over_quota_ || answer.reason == Reason::quota;
-        if (answer.fit != Fit::now) return false;
-        const LaunchId launch{turn.id(), turn.run.next_launch};
+    // The workers that it has reserved come first, and then the others by their rank.
+    std::vector<Start> find_seats(const Ask& ask, const Ranking& ranking) {
+        const auto reserved = scheduler_.reserved_.find(ask.job);
+        const auto own = reserved == scheduler_.reserved_.end() ? std::span<const NodeId>() : reserved->second.nodes;
+        if (std::cmp_less(own.size() + ranking.fitting().size(), ask.request().node_count())) return {};
+        Gathering<Start> gathering(ask.request());
+        const auto completes_it = [&](NodeId id) {
+            const Node& node = scheduler_.fleet_.at(id);
+            each_cohort(node, ask, [&](const Cohort& cohort, const Ask& as_one_of_them) {
+                Assessment answer = scheduler_.judge(node, as_one_of_them);
+                met_claim_over_quota_ = met_claim_over_quota_ || answer.reason == Reason::quota;
+                if (answer.fit == Fit::now) gathering.add(cohort, {{}, node.spec.name, std::move(answer.claim)});
+            });
+            return gathering.is_complete();
+        };
+        for (const NodeId id : own) {
+            if (completes_it(id)) return gathering.take();
+        }
+        for (const Rank& rank : ranking.fitting()) {
+            if (!contains(own, rank.node) && completes_it(rank.node)) break;
+        }
+        return gathering.take();
+    }
+
+    bool start(const Turn& turn, const Ask& ask, const Ranking& ranking) {
+        std::vector<Start> seats = find_seats(ask, ranking);
+        if (seats.empty()) return false;
         scheduler_.dequeue(turn.shape, turn.job().ids);
-        scheduler_.occupy(node.spec.name,
-                          make_attempt(launch, turn.shape.throttled_batch, ask.request(), answer.claim, now_));
-        decisions_.starts.push_back({launch, node.spec.name, std::move(answer.claim)});
+        for (int rank = 0; Start & seat : seats) {
+            seat.launch = {turn.id(), turn.run.next_launch + rank};
+            seat.rank = rank++;
+            scheduler_.occupy(seat.worker, make_attempt(seat.launch, seat.rank, turn.shape.throttled_batch,
+                                                        ask.request(), seat.claim, now_));
+            decisions_.starts.push_back(std::move(seat));
+        }
         return true;
     }
 
-    bool preempt(const Turn& turn, const Ask& ask, const Ranking& ranking) {
+    bool preempt(const Turn& turn, const Ask& ask, const Planner& planner) {
         if (!outranks_a_preemptible_job(ask.request())) return false;
-        auto plan = best_plan(ask, ranking, plan_preemption, [](const Node& node, const Reservation& reservation) {
-            return victims_of(node, reservation).size();
-        });
+        Plan plan = planner.preemption();
         // Nothing is stopped for a job that would take the quota which another's reservation counts on.
-        if (!plan || scheduler_.limit_on(ask, plan->reservation.claim.total_share(), AsStarted::all_reservations))
-            return false;
-        adopt(turn, std::move(*plan));
+        const auto takes_reserved_quota = [&](const Plan::value_type& seat) {
+            return scheduler_.limit_on(ask, seat.second.claim.total_share(), AsStarted::all_reservations).has_value();
+        };
+        if (plan.empty() || std::ranges::any_of(plan, takes_reserved_quota)) return false;
+        adopt(turn, std::move(plan));
         return true;
+    }
+
+    static bool has_workers_to_wait_for(const Request& request, const Ranking& ranking) {
+        const size_t busy = ranking.short_of_room().size();
+        return busy > 0 && std::cmp_greater_equal(busy + ranking.fitting().size(), request.node_count());
     }
 
     // Only the first job that waits for room may reserve, so a reservation never overtakes the order.
-    void reserve(const Turn& turn, const Ask& ask, const Ranking& ranking) {
-        if (met_job_short_of_room_ || ranking.short_of_room().empty()) return;
-        met_job_short_of_room_ = true;
+    void reserve(const Turn& turn, const Planner& planner) {
+        if (std::exchange(met_job_short_of_room_, true)) return;
         if (const Time due = turn.run.since + scheduler_.policy_.reserve_after; now_ < due) return look_again_at(due);
         const auto current =
             std::ranges::find(scheduler_.reserved_, false, [](const auto& entry) { return entry.second.preempts; });
         const bool taken = current != scheduler_.reserved_.end();
-        if (taken && current->second.shape.request.priority >= ask.request().priority) return;
-        auto plan = best_plan(ask, ranking, plan_new_wait, [](const Node& /*node*/, const Reservation& reservation) {
-            return std::pair(reservation.expected_start.value_or(Time::max()), reservation.in_the_way.size());
-        });
-        met_job_short_of_room_ = plan.has_value();
-        if (!plan) return;
+        if (taken && current->second.shape.request.priority >= turn.shape.request.priority) return;
+        Plan plan = planner.wait();
+        met_job_short_of_room_ = !plan.empty();
+        if (plan.empty()) return;
         if (taken) scheduler_.give_up_reservation(current->first);
-        adopt(turn, std::move(*plan));
+        adopt(turn, std::move(plan));
     }
 
-    template <class Planner, class Cost>
-    std::optional<Plan> best_plan(const Ask& ask, const Ranking& ranking, const Planner& planner, const Cost& cost) {
-        std::optional<Plan> best;
-        for (const NodeId id : ranking.short_of_room()) {
-            auto reservation = plan_on(id, ask, planner);
-            if (reservation && (!best || cost(scheduler_.fleet_.at(id), *reservation) <
-                                             cost(scheduler_.fleet_.at(best->node), best->reservation))) {
-                best = Plan{id, std::move(*reservation)};
-            }
-        }
-        return best;
-    }
-
-    template <class Planner>
-    std::optional<Reservation> plan_on(NodeId id, const Ask& ask, const Planner& planner) {
-        const Node& node = scheduler_.fleet_.at(id);
-        if (!assess(node, ask).waits_only_for_room()) return std::nullopt;
-        auto reservation = planner(node, ask);
-        if (reservation && scheduler_.limit_on(ask, reservation->claim.total_share())) return std::nullopt;
-        return reservation;
-    }
-
-    // Once a pass is enough, and keeps two reservations from redrawing each other for ever. It stays on its cards if it
-    // can, since other jobs were started, stopped or passed over because of where it is.
-    template <class Planner>
+    // Once a pass is enough, and keeps two reservations from redrawing each other for ever.
     void renew_reservation(const Turn& turn, const Planner& planner) {
         if (!renewed_.insert(turn.id()).second) return;
-        const NodeId node = scheduler_.reserved_.at(turn.id()).node;
-        Shape staying = turn.shape;
-        staying.request.prefer_devices.clear();
-        for (const CardClaim& card : scheduler_.reservation_of(turn.id()).claim.cards)
-            staying.request.prefer_devices.push_back(card.index);
-        const Ask ask = scheduler_.ask(staying, now_, turn.id());
-        // A better plan could take the room that victims are being stopped for, so it waits until they have gone.
-        const bool has_victims = std::ranges::any_of(scheduler_.fleet_.at(node).reservations, &Reservation::preempts);
-        auto reservation = has_victims ? plan_on(node, ask, plan_as_before) : std::nullopt;
-        if (!reservation) reservation = plan_on(node, ask, planner);
-        if (!reservation) {
+        Plan before;
+        for (const NodeId node : scheduler_.reserved_.at(turn.id()).nodes)
+            before[node] = scheduler_.reservation_of(turn.id(), node);
+        Plan plan = planner.renewal(before);
+        if (plan.empty()) {
             scheduler_.give_up_reservation(turn.id());
-        } else if (!same_room(*reservation, scheduler_.reservation_of(turn.id()))) {
-            adopt(turn, {node, std::move(*reservation)});
+        } else if (!same_room(plan, before)) {
+            adopt(turn, std::move(plan));
         }
     }
 
     void adopt(const Turn& turn, Plan plan) {
-        const Node& node = scheduler_.fleet_.at(plan.node);
-        if (plan.reservation.preempts) {
-            for (const LaunchId victim : victims_of(node, plan.reservation)) {
+        for (const auto& [id, reservation] : plan) {
+            if (!reservation.preempts) continue;
+            const Node& node = scheduler_.fleet_.at(id);
+            for (const LaunchId victim : victims_of(node, reservation)) {
                 scheduler_.mark_stopping(node.spec.name, victim);
                 decisions_.preemptions.push_back({victim, turn.id()});
             }
         }
         renewed_.insert(turn.id());
-        scheduler_.reserve_room(turn.shape, turn.job(), plan.node, std::move(plan.reservation));
+        scheduler_.reserve_room(turn.shape, turn.job(), std::move(plan));
     }
 
     Scheduler& scheduler_;
@@ -298,8 +277,8 @@ bool Scheduler::needs_pass(Time now) const {
     return version_after_pass_ != version() || now < last_pass_ || now >= next_pass_at_.value_or(Time::max());
 }
 
-Decisions Scheduler::fill(Time now) {
-    return Pass(*this, now, false, SIZE_MAX).run();
+Decisions Scheduler::fill(Time now, size_t most_starts) {
+    return Pass(*this, now, false, most_starts).run();
 }
 
 }  // namespace berth::sched

@@ -21,11 +21,12 @@ struct Vacancy {
 struct Demand {
     struct Seat {
         size_t pool = 0;
-        int worker = 0;  // which of that pool's further workers
-        Claim claim;
+        int worker = 0;  // which of that pool's further workers; for a gang, the last
+        std::vector<Claim> claims;
     };
 
-    std::vector<int> workers;  // by pool
+    std::vector<int> workers;             // by pool
+    std::vector<std::vector<int>> gangs;  // by pool: how many of those workers each gang needs at once
     std::map<JobId, Seat> seats;
 };
 

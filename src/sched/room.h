@@ -4,8 +4,12 @@
 #include <optional>
 
 #include "sched/assess.h"
+#include "sched/fleet.h"
 
 namespace berth::sched {
+
+// A reservation on each of a job's workers.
+using Plan = std::map<NodeId, Reservation>;
 
 // Waits for the jobs that end soonest, or else for the oldest. Later jobs then never push the plan back.
 std::optional<Reservation> plan_waiting(const Node& node, const Ask& ask);

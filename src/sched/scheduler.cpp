@@ -102,9 +102,24 @@ void Scheduler::vacate(const std::string& worker, LaunchId launch, Time now) {
 }
 
 void Scheduler::mark_stopping(const std::string& worker, LaunchId launch) {
-    fleet_.change(fleet_.id_of(worker).value(), [&](Node& node) {
-        for (RunningAttempt& attempt : node.attempts) attempt.stopping = attempt.stopping || attempt.launch == launch;
-    });
+    const NodeId own = fleet_.id_of(worker).value();
+    const RunningAttempt* named = fleet_.at(own).attempt(launch);
+    if (named == nullptr || named->stopping) return;
+    const auto is_part = [first = named->first_launch()](const RunningAttempt& attempt) {
+        return attempt.first_launch() == first;
+    };
+    const auto mark = [&](Node& node) { std::ranges::find_if(node.attempts, is_part)->stopping = true; };
+    if (named->nodes == 1) return fleet_.change(own, mark);
+    for (const auto& [id, node] : fleet_.nodes()) {
+        if (std::ranges::any_of(node.attempts, is_part)) fleet_.change(id, mark);
+    }
+}
+
+int Scheduler::largest_gang() const {
+    int most = 1;
+    for (const auto& [user, line] : queue_.lines()) most = std::max(most, line.root()->summary().most_nodes());
+    for (const auto& [job, reserved] : reserved_) most = std::max(most, reserved.shape.request.nodes);
+    return most;
 }
 
 std::vector<JobId> Scheduler::set_end(const std::string& worker, LaunchId launch, std::optional<Time> ends_by,
@@ -137,8 +152,8 @@ void Scheduler::set_throttled_batch(const std::string& worker, LaunchId launch, 
     });
 }
 
-const Reservation& Scheduler::reservation_of(JobId job) const {
-    return *std::ranges::find(fleet_.at(reserved_.at(job).node).reservations, job, &Reservation::job);
+const Reservation& Scheduler::reservation_of(JobId job, NodeId node) const {
+    return *std::ranges::find(fleet_.at(node).reservations, job, &Reservation::job);
 }
 
 // A job that waits for its victims counts as started. Otherwise a batch would evict for more jobs than it may run,
@@ -150,8 +165,10 @@ std::optional<Limit> Scheduler::limit_on(const Ask& ask, Share share, AsStarted 
         const bool counts = reserved.preempts || counted == AsStarted::all_reservations;
         if (job == ask.job || !counts || request.priority < ask.request().priority) continue;
         if (!with_reservations) with_reservations = accounts_;
-        with_reservations->open(
-            make_attempt({job}, reserved.shape.throttled_batch, request, reservation_of(job).claim, ask.now));
+        for (const NodeId node : reserved.nodes) {
+            with_reservations->open(make_attempt({job}, 0, reserved.shape.throttled_batch, request,
+                                                 reservation_of(job, node).claim, ask.now));
+        }
     }
     return (with_reservations ? *with_reservations : accounts_).limit_on(ask.shape, share, policy_.quotas);
 }
@@ -181,18 +198,23 @@ Assessment Scheduler::judge(const Node& node, const Ask& ask) const {
     return limit ? Assessment{.fit = Fit::later, .reason = limit->reason, .limit = limit->detail} : answer;
 }
 
-void Scheduler::reserve_room(const Shape& shape, const Waiting& job, NodeId node, Reservation reservation) {
+void Scheduler::reserve_room(const Shape& shape, const Waiting& job, Plan plan) {
     dequeue(shape, job.ids);
-    reserved_.emplace(job.ids.first, ReservedJob{shape, job, node, reservation.preempts});
-    fleet_.change(node, [&](Node& changed) { changed.reservations.push_back(std::move(reservation)); });
+    ReservedJob& reserved = reserved_[job.ids.first] = {shape, job, {}, plan.begin()->second.preempts};
+    for (auto& seat : plan) {
+        reserved.nodes.push_back(seat.first);
+        fleet_.change(seat.first, [&](Node& node) { node.reservations.push_back(std::move(seat.second)); });
+    }
 }
 
 void Scheduler::release_room(JobId job) {
     ++reservations_released_;
     const auto reserved = reserved_.extract(job);
-    fleet_.change(reserved.mapped().node, [&](Node& node) {
-        std::erase_if(node.reservations, [&](const Reservation& reservation) { return reservation.job == job; });
-    });
+    for (const NodeId id : reserved.mapped().nodes) {
+        fleet_.change(id, [&](Node& node) {
+            std::erase_if(node.reservations, [&](const Reservation& reservation) { return reservation.job == job; });
+        });
+    }
 }
 
 void Scheduler::give_up_reservation(JobId job) {

@@ -8,13 +8,16 @@
 #include "sched/pool_offer.h"
 #include "sched/queue.h"
 #include "sched/ranking.h"
+#include "sched/room.h"
 
 namespace berth::sched {
 
+// The starts of a gang's parts follow one another, by rank.
 struct Start {
     LaunchId launch;
     std::string worker;
     Claim claim;
+    int rank = 0;
 };
 
 struct Preemption {
@@ -51,6 +54,7 @@ public:
     // A claim counts from occupy(), which schedule() calls for its own starts, until vacate().
     void occupy(const std::string& worker, RunningAttempt attempt);
     void vacate(const std::string& worker, LaunchId launch, Time now);
+    // It marks the attempt's other parts too.
     void mark_stopping(const std::string& worker, LaunchId launch);
     // Returns the jobs that this delays, which have reserved the attempt's room.
     std::vector<JobId> set_end(const std::string& worker, LaunchId launch, std::optional<Time> ends_by, Time now);
@@ -68,7 +72,7 @@ public:
     std::optional<Time> next_pass_at() const { return next_pass_at_; }
 
     // Like schedule(), but it neither reserves nor preempts.
-    Decisions fill(Time now);
+    Decisions fill(Time now, size_t most_starts = SIZE_MAX);
 
     Ask ask(const Shape& shape, Time now, JobId job = 0) const {
         return {shape, policy_, now, job, policy_.gpu_packing == Packing::adaptive ? &mix_ : nullptr};
@@ -79,7 +83,7 @@ public:
 
     // The limit that holds the job back on every worker.
     std::optional<Limit> limit_on(const Ask& ask) const;
-    // The same, for a claim of that share.
+    // The same, for a claim of that share on each of its nodes.
     std::optional<Limit> limit_on(const Ask& ask, Share share, AsStarted counted = AsStarted::preemptors) const;
 
     const std::vector<PoolOffer>& pool_offers() const { return pool_offers_; }
@@ -90,6 +94,8 @@ public:
 
     bool has_reservation(JobId job) const { return reserved_.contains(job); }
     bool has_waiting_jobs() const { return !queue_.lines().empty() || !reserved_.empty(); }
+    // The most nodes that any waiting job has.
+    int largest_gang() const;
     const Policy& policy() const { return policy_; }
     const Fleet& fleet() const { return fleet_; }
     const Queue& queue() const { return queue_; }
@@ -102,7 +108,7 @@ private:
     struct ReservedJob {
         Shape shape;
         Waiting job;
-        NodeId node = 0;
+        std::vector<NodeId> nodes;
         bool preempts = false;
     };
 
@@ -116,8 +122,8 @@ private:
     // It grows with each change that a pass could act on.
     int64_t version() const { return fleet_.version() + queue_.version() + policy_changes_; }
 
-    const Reservation& reservation_of(JobId job) const;
-    void reserve_room(const Shape& shape, const Waiting& job, NodeId node, Reservation reservation);
+    const Reservation& reservation_of(JobId job, NodeId node) const;
+    void reserve_room(const Shape& shape, const Waiting& job, Plan plan);
     void release_room(JobId job);
     void give_up_reservation(JobId job);
     double draw_ticket();

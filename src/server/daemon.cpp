@@ -125,6 +125,25 @@ public:
         fail(Fault::busy, "you are at your limit of {} transfers of files at once", transfers_->limit_for(user));
     }
 
+    std::shared_ptr<void> take_visit_turn(const std::string& user) override {
+        if (auto turn = visits_->take(user, 1)) return turn;
+        fail(Fault::busy, "you are at your limit of {} connections into jobs at once", visits_->limit_for(user));
+    }
+
+    os::Fd open_visit(const std::string& worker, const api::Visit& visit) override {
+        const core::Session* session = core_.state().sessions().of(worker);
+        os::Fd stream;
+        if (session != nullptr && !core_.state().node(worker).spec.local) {
+            stream = gateway_.open_stream(session->id, {.visit = visit});
+        } else if (session != nullptr && local_worker_) {
+            auto ends = os::socket_pair();
+            local_worker_->take_stream({.visit = visit}, std::move(ends.second));
+            stream = std::move(ends.first);
+        }
+        if (!stream) fail(Fault::unavailable, "job {} runs on {}, which is offline", visit.launch.job, worker);
+        return stream;
+    }
+
     void revoke_sessions(const std::string& token) override { gateway_.revoke(token); }
     net::Invitation invitation() const override { return listener_.invitation(); }
     void stop(const core::Caller& caller, bool kill) override { shutdown_.begin(caller, kill); }
@@ -248,6 +267,8 @@ private:
     FileRemovals removals_{loop_, core_, gateway_, snapshots_, home_};
     std::shared_ptr<net::Allowance> transfers_ =
         std::make_shared<net::Allowance>(net::Allowance::Limits{.total = 256, .each = 8, .assured = 2});
+    std::shared_ptr<net::Allowance> visits_ =
+        std::make_shared<net::Allowance>(net::Allowance::Limits{.total = 512, .each = 128, .assured = 4});
     PoolRunner pools_{loop_, core_, home_};
     Hook hook_{loop_, core_};
     Callbacks callbacks_{loop_, core_, home_.callbacks()};

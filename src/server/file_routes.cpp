@@ -8,16 +8,10 @@ namespace berth::server {
 
 namespace {
 
-// `open` runs after the commit, and gives the socket that the client is joined to.
+// `open` is given the turn, to keep for as long as it works.
 Reply stream_from(const Call& call, std::function<os::Fd(std::shared_ptr<void> turn)> open) {
-    if (lower(call.request.header("upgrade")) != net::stream_protocol)
-        fail(Fault::usage, "this route answers with a stream, so it needs the header `Upgrade: {}`",
-             net::stream_protocol);
-    return deferred([turn = call.controls.take_transfer_turn(call.caller.user),
-                     open = std::move(open)](const net::Respond& respond) {
-        const auto held = std::make_shared<std::pair<os::Fd, std::shared_ptr<void>>>(open(turn), turn);
-        respond({.stream = {held, &held->first}});
-    });
+    const auto turn = call.controls.take_transfer_turn(call.caller.user);
+    return stream_reply(call, turn, [turn, open = std::move(open)] { return open(turn); });
 }
 
 std::pair<Job, std::shared_ptr<const Batch>> own_job(const Call& call) {
@@ -60,8 +54,10 @@ Reply send_files(const Call& call) {
     if (job.attempts.empty()) fail(Fault::refused, "job {} has not run", job.id());
     const int64_t attempts = std::ssize(job.attempts);
     const auto attempt = static_cast<size_t>(call.number("attempt", 1, attempts).value_or(attempts) - 1);
-    return stream_from(call, [&files = call.controls.job_files(), job = job, attempt](const auto& /*turn*/) {
-        return files.open(job, job.attempts.at(attempt), Set);
+    const Attempt& chosen = job.attempts.at(attempt);
+    const AttemptPart part = chosen.part(static_cast<int>(call.number("node", 0, chosen.size() - 1).value_or(0)));
+    return stream_from(call, [&files = call.controls.job_files(), job = job, part](const auto& /*turn*/) {
+        return files.open(job, part, Set);
     });
 }
 

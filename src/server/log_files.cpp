@@ -78,9 +78,10 @@ Bytes LogFiles::size(LaunchId launch, api::Stream stream) const {
 // Moves the piece's cursor on to the next bytes that there are, and says which attempt and file they are in.
 bool LogFiles::find_next(const Job& job, LogPiece& piece) const {
     for (size_t i = 0; i < job.attempts.size(); ++i) {
-        const LaunchId launch{job.id(), job.attempts[i].launch};
+        if (piece.next.rank >= job.attempts[i].size()) continue;
+        const LaunchId launch = job.launch_of(job.attempts[i].part(piece.next.rank));
         if (launch.number < piece.next.launch) continue;
-        if (launch.number > piece.next.launch) piece.next = {launch.number};
+        if (launch.number > piece.next.launch) piece.next = {.launch = launch.number, .rank = piece.next.rank};
         piece.attempt = static_cast<int>(i) + 1;
         for (const auto stream : {api::Stream::err, api::Stream::out}) {
             Bytes& offset = piece.next.in(stream);
@@ -122,9 +123,11 @@ LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed, api::Stream 
     return piece;
 }
 
-LogCursor LogFiles::tail(LaunchId launch, int64_t lines) const {
+LogCursor LogFiles::tail(const Job& job, int rank, int64_t lines) const {
+    if (rank >= job.attempts.back().size()) return {.rank = rank};
+    const LaunchId launch = job.launch_of(job.attempts.back().part(rank));
     return {launch.number, start_of_last_lines(path(launch, api::Stream::out), lines),
-            start_of_last_lines(path(launch, api::Stream::err), lines)};
+            start_of_last_lines(path(launch, api::Stream::err), lines), rank};
 }
 
 Bytes LogFiles::store(const api::LogPosition& position, std::string_view bytes, Bytes max_log) const {

@@ -13,6 +13,7 @@ struct LogCursor {
     int launch = 0;
     Bytes out = 0;
     Bytes err = 0;
+    int rank = 0;  // of the parts that it runs through; it is not in the text
 
     Bytes& in(api::Stream stream) { return stream == api::Stream::out ? out : err; }
     std::string text() const;
@@ -42,8 +43,8 @@ public:
     // a cut comes a notice, as a piece of its own.
     LogPiece read(const Job& job, LogCursor from, bool mixed, api::Stream for_notices) const;
 
-    // Where the last `lines` lines of a launch begin.
-    LogCursor tail(LaunchId launch, int64_t lines) const;
+    // Where the last `lines` lines of the job's latest attempt begin.
+    LogCursor tail(const Job& job, int rank, int64_t lines) const;
 
     // Adds a piece from a worker, and keeps the log within its bounds. Returns the size of the log's cut.
     Bytes store(const api::LogPosition& position, std::string_view bytes, Bytes max_log) const;

@@ -39,6 +39,15 @@ std::optional<int64_t> Call::number(const char* parameter, int64_t least, int64_
     return text ? std::optional(parse_integer(*text, least, most)) : std::nullopt;
 }
 
+int Call::rank_in(const Job& job) const {
+    const auto rank = static_cast<int>(number("node", 0, INT32_MAX).value_or(0));
+    int nodes = request_of(job, *state.jobs.batch(job.batch)).node_count();
+    for (const Attempt& attempt : job.attempts) nodes = std::max(nodes, attempt.size());
+    if (rank >= nodes)
+        fail(Fault::not_found, "job {} has {}, and their ranks begin at 0", job.id(), counted(nodes, "node"));
+    return rank;
+}
+
 bool Call::flag(const char* parameter) const {
     const auto text = request.parameter(parameter);
     return text && (text->empty() || parse_switch(*text));
@@ -52,6 +61,16 @@ Reply deferred(std::function<void(net::Respond)> work) {
     Reply reply;
     reply.later = std::move(work);
     return reply;
+}
+
+Reply stream_reply(const Call& call, std::shared_ptr<void> turn, std::function<os::Fd()> open) {
+    if (lower(call.request.header("upgrade")) != net::stream_protocol)
+        fail(Fault::usage, "this route answers with a stream, so it needs the header `Upgrade: {}`",
+             net::stream_protocol);
+    return deferred([turn = std::move(turn), open = std::move(open)](const net::Respond& respond) {
+        const auto held = std::make_shared<std::pair<os::Fd, std::shared_ptr<void>>>(open(), turn);
+        respond({.stream = {held, &held->first}});
+    });
 }
 
 Reply poll_until(Awaited awaited) {
@@ -71,8 +90,8 @@ struct Router::Exchange {
 
 Router::Router(net::Loop& loop, core::Core& core, Controls& controls, Polls& polls)
     : loop_(loop), core_(core), controls_(controls), polls_(polls), routes_(job_routes()) {
-    for (const auto& more : {stream_routes(), file_routes(), fleet_routes(), history_routes(), token_routes(),
-                             server_routes(), monitoring_routes()})
+    for (const auto& more : {stream_routes(), file_routes(), visit_routes(), fleet_routes(), history_routes(),
+                             token_routes(), server_routes(), monitoring_routes()})
         std::ranges::copy(more, std::back_inserter(routes_));
 }
 

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "api/streams.h"
 #include "api/views.h"
 #include "base/json.h"
 #include "core/state.h"
@@ -28,6 +29,10 @@ public:
     virtual JobFiles& job_files() = 0;
     // Keep the result for as long as the transfer runs. Throws if the user has too many.
     virtual std::shared_ptr<void> take_transfer_turn(const std::string& user) = 0;
+    // The same for a stream into a job.
+    virtual std::shared_ptr<void> take_visit_turn(const std::string& user) = 0;
+    // Throws if the worker is offline.
+    virtual os::Fd open_visit(const std::string& worker, const api::Visit& visit) = 0;
     // Without a secret. Throws unless the server listens.
     virtual net::Invitation invitation() const = 0;
 
@@ -70,6 +75,8 @@ struct Call {
     JobId job_id() const;
     std::optional<int64_t> number(const char* parameter, int64_t least, int64_t most) const;
     bool flag(const char* parameter) const;
+    // The rank that `node` names, by default 0. Throws unless the job has it, or has had it.
+    int rank_in(const Job& job) const;
 
     template <class Body>
     Body body() const {
@@ -83,6 +90,9 @@ Reply done();
 
 // `work` runs on the loop after the commit, and answers for itself.
 Reply deferred(std::function<void(net::Respond)> work);
+
+// `open` runs after the commit, and gives the socket that the client is joined to. `turn` is kept until that ends.
+Reply stream_reply(const Call& call, std::shared_ptr<void> turn, std::function<os::Fd()> open);
 
 Reply poll_until(Awaited awaited);
 
@@ -100,6 +110,7 @@ struct Route {
 std::vector<Route> job_routes();
 std::vector<Route> stream_routes();
 std::vector<Route> file_routes();
+std::vector<Route> visit_routes();
 std::vector<Route> fleet_routes();
 std::vector<Route> history_routes();
 std::vector<Route> token_routes();

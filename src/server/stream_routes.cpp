@@ -38,7 +38,8 @@ Reply read_log(const Call& call) {
     }
     const LogFiles& logs = call.controls.logs();
     const auto cursor = call.request.parameter("cursor");
-    const LogCursor from = cursor ? LogCursor::parse(*cursor) : LogCursor{};
+    LogCursor from = cursor ? LogCursor::parse(*cursor) : LogCursor{};
+    from.rank = call.rank_in(job);
     const auto lines = cursor || job.attempts.empty() ? std::nullopt : call.number("tail", 0, INT64_MAX);
     const bool state_is_news = call.request.parameter("state").value_or(code_of(job.state)) != code_of(job.state);
     if (const auto end = call.request.parameter("tail") ? std::nullopt : logs.end_if_reached(job, from)) {
@@ -49,7 +50,7 @@ Reply read_log(const Call& call) {
     Reply reply;
     // Finding a tail can mean reading many megabytes.
     reply.off_the_loop = [logs, job, from, lines, mixed = call.flag("mixed"), for_notices] {
-        return response_with(logs.read(job, lines ? logs.tail(job.current_launch(), *lines) : from, mixed, for_notices),
+        return response_with(logs.read(job, lines ? logs.tail(job, from.rank, *lines) : from, mixed, for_notices),
                              job.state);
     };
     return reply;
@@ -66,9 +67,10 @@ Job job_to_feed(const Call& call) {
 
 api::InputProgress input_progress(const core::State& state, const Job& job) {
     if (job.state != JobState::running) return {.closed = job.end.has_value()};
+    if (job.attempts.back().part(0).outcome) return {.closed = true};
     const auto worker = state.roster.workers().find(job.attempts.back().worker);
     if (worker == state.roster.workers().end()) return {};
-    const auto known = worker->second.input.find(job.current_launch());
+    const auto known = worker->second.input.find(job.launch_of(job.attempts.back()));
     return known == worker->second.input.end() ? api::InputProgress{} : known->second;
 }
 
@@ -80,7 +82,8 @@ Reply pass_input(const Call& call, core::State& state) {
     const Bytes offset = call.number("offset", 0, INT64_MAX / 2).value_or(0);
     if (job.state == JobState::running) {
         state.tell(job.attempts.back().worker,
-                   {.input = api::InputPiece{job.current_launch(), offset, {call.request.body}, call.flag("last")}});
+                   {.input = api::InputPiece{
+                        job.launch_of(job.attempts.back()), offset, {call.request.body}, call.flag("last")}});
     }
     return json(input_progress(state, job));
 }

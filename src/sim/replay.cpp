@@ -59,7 +59,7 @@ public:
 
 private:
     struct Running {
-        sched::Start start;
+        std::vector<sched::Start> parts;
         Time ends_at;
     };
 
@@ -76,8 +76,8 @@ private:
 
     void place(const sched::Start& start) {
         allocated_ += start.claim.total_share();
-        if (start.launch.number > 1) return;
-        ++report_.placed;
+        if (start.launch.number - start.rank > 1) return;
+        if (start.rank == 0) ++report_.placed;
         report_.placements.push_back({order_[static_cast<size_t>(start.launch.job - 1)], start.worker, start.claim});
     }
 
@@ -88,13 +88,15 @@ private:
                 const JobId id = start.launch.job;
                 place(start);
                 if (start.launch.number == 1) waits_.push_back(now - job(id).arrival);
-                running_[id] = {start, now + time_left_.try_emplace(id, job(id).duration).first->second};
+                running_[id].parts.push_back(start);
+                running_[id].ends_at = now + time_left_.try_emplace(id, job(id).duration).first->second;
                 ends_.emplace(running_[id].ends_at, id);
             }
             for (const auto& [victim, for_job] : decisions.preemptions) {
                 time_left_[victim.job] = running_.at(victim.job).ends_at - now;
+                const int next_launch = running_.at(victim.job).parts.back().launch.number + 1;
                 end(victim.job, now);
-                scheduler_.enqueue(job(victim.job).shape, {IdRange::only(victim.job), now, victim.number + 1});
+                scheduler_.enqueue(job(victim.job).shape, {IdRange::only(victim.job), now, next_launch});
             }
             again = !decisions.preemptions.empty();
         }
@@ -103,8 +105,10 @@ private:
     void end(JobId id, Time now) {
         const Running ended = std::move(running_.extract(id).mapped());
         ends_.erase({ended.ends_at, id});
-        allocated_ -= ended.start.claim.total_share();
-        scheduler_.vacate(ended.start.worker, ended.start.launch, now);
+        for (const sched::Start& part : ended.parts) {
+            allocated_ -= part.claim.total_share();
+            scheduler_.vacate(part.worker, part.launch, now);
+        }
     }
 
     void summarise_waits() {

@@ -124,7 +124,8 @@ std::vector<Claim> claims_on(const core::State& state, const std::string& pool) 
         }
     }
     for (const auto& [job, seat] : scheduler.demand(state.now()).seats) {
-        if (scheduler.pool_offers().at(seat.pool).settings.name == pool) claims.push_back(seat.claim);
+        if (scheduler.pool_offers().at(seat.pool).settings.name == pool)
+            std::ranges::copy(seat.claims, std::back_inserter(claims));
     }
     return claims;
 }
@@ -158,16 +159,17 @@ void add_limiting_resource(api::PoolView& view, const PoolSettings& pool, const 
 api::PoolView view_of(const core::State& state, const core::Pool& pool) {
     const pool::PoolRecord& record = pool.record;
     api::PoolView view{.name = record.settings.name,
-                       .demand = state.pools.demand_on(record.settings.name),
+                       .demand = state.pools.demand_on(record.settings.name).workers,
                        .backend = code_of(record.settings.backend),
                        .max_workers = record.settings.max_workers};
     if (record.retry_at || !pool.outage.empty()) view.state = api::PoolState::backoff;
     if (record.paused) view.state = api::PoolState::paused;
     if (view.state != api::PoolState::ok) view.error = pool.outage.empty() ? record.error : pool.outage;
     add_limiting_resource(view, record.settings, claims_on(state, view.name));
-    for (const pool::Allocation& allocation : record.allocations) {
+    for (std::string last_id; const pool::Allocation& allocation : record.allocations) {
         const bool has_started = allocation.joined || allocation.phase > pool::Phase::pending;
-        if (!allocation.id.empty()) (has_started ? view.running : view.pending).push_back(allocation.id);
+        if (!allocation.id.empty() && std::exchange(last_id, allocation.id) != allocation.id)
+            (has_started ? view.running : view.pending).push_back(allocation.id);
         std::string status = allocation.status.empty() ? "submitted" : allocation.status;
         if (allocation.joined) status = "joined";
         if (allocation.is_leaving()) status = "leaving";

@@ -15,7 +15,7 @@ api::History view_history(const core::State& state, const core::Caller& caller, 
         const Attempt& attempt = job.attempts.back();
         history.jobs.push_back({job.id(), request_of(job, batch), job.batch, batch.max_running,
                                 std::min(job.queued_at, attempt.started_at),
-                                attempt.outcome.value().at.value() - attempt.started_at});
+                                attempt.ended_at().value() - attempt.started_at});
     });
     return history;
 }

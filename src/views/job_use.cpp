@@ -24,7 +24,7 @@ api::UsageView usage_of(const core::State& state, const Job& job) {
     if (job.end)
         return {rounded(summary.gpu_utilization.value()), rounded(summary.cpus.value()), std::nullopt,
                 summary.peak_mem};
-    const auto meter = state.jobs.meters().find(job.current_launch());
+    const auto meter = state.jobs.meters().find(job.launch_of(attempt));
     const bool is_current = meter != state.jobs.meters().end() && state.roster.is_connected(attempt.worker) &&
                             state.now() - meter->second.sampled_at <= oldest_current_sample;
     const JobUse latest = is_current ? meter->second.latest : JobUse{};
@@ -34,6 +34,7 @@ api::UsageView usage_of(const core::State& state, const Job& job) {
 // A job that failed may have been on its way up.
 Resources suggested_request(const Job& job) {
     const Attempt& attempt = job.attempts.back();
+    if (attempt.size() > 1) return {};  // its ranks may differ
     if (job.state != JobState::succeeded || !attempt.use || attempt.use->cpus.seconds < fewest_seconds_for_a_suggestion)
         return {};
     Resources suggested{

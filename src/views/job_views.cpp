@@ -1,9 +1,9 @@
 #include "views/job_views.h"
 
+#include "core/jobs/attempt_text.h"
 #include "core/jobs/dispatch.h"
 #include "core/jobs/explanation.h"
 #include "core/jobs/metering.h"
-#include "core/jobs/outcomes.h"
 #include "model/job_notes.h"
 #include "views/job_use.h"
 #include "views/page_budget.h"
@@ -21,10 +21,10 @@ std::vector<api::CardShare> shares_of(const Claim& claim) {
 
 void add_attempts(api::JobView& view, const core::State& state, const Job& job, const Batch& batch) {
     for (const Attempt& attempt : job.attempts) {
-        view.history.push_back({attempt.worker, shares_of(attempt.claim), attempt.started_at,
-                                attempt.outcome ? attempt.outcome->at : std::nullopt,
-                                attempt.outcome ? core::describe_outcome(attempt) : "running",
-                                notes_of(attempt, batch)});
+        const auto ended_at = attempt.ended_at();
+        view.history.push_back({attempt.worker, shares_of(attempt.claim), attempt.started_at, ended_at,
+                                ended_at ? core::describe_outcome(attempt) : "running", notes_of(attempt, batch)});
+        for (const AttemptPart& part : attempt.parts()) view.history.back().workers.push_back(part.worker);
     }
     view.notes = notes_of(job, batch);
     if (job.attempts.empty() || (job.state != JobState::running && !job.end)) return;
@@ -36,12 +36,19 @@ void add_attempts(api::JobView& view, const core::State& state, const Job& job, 
     view.port = attempt.port;
     view.slurm_job_id = unless_empty(attempt.allocation);
     view.node = unless_empty(attempt.node);
-    view.peak_vram_bytes = attempt.peak_vram;
-    view.overuse = unless_empty(attempt.overuse);
+    view.failed_rank = core::failed_rank_of(attempt);
     view.usage = usage_of(state, job);
     view.suggested_request = suggested_request(job);
     view.commit_at_start = unless_empty(attempt.commit);
-    view.code_changed = code_has_changed(attempt, batch);
+    for (const AttemptPart& part : attempt.parts()) {
+        view.nodes.push_back({attempt.rank_of(part), part.worker, shares_of(part.claim), unless_empty(part.address),
+                              part.port, core::describe_part(part)});
+        view.peak_vram_bytes = std::max(view.peak_vram_bytes, part.peak_vram);
+        if (!view.overuse) view.overuse = unless_empty(part.overuse);
+        view.code_changed = view.code_changed || code_has_changed(part, batch);
+        view.worker_offline = view.worker_offline || (!part.outcome && !state.roster.is_connected(part.worker));
+    }
+    view.stopping = !job.end && attempt.is_stopping();
 }
 
 void add_files(api::JobView& view, const core::State& state, const core::Caller& reader, const Job& job,
@@ -50,7 +57,7 @@ void add_files(api::JobView& view, const core::State& state, const core::Caller&
     const Attempt& latest = job.attempts.empty() ? none : job.attempts.back();
     view.checkpoint_dir = core::checkpoint_directory_of(state.jobs, view.id, latest).bytes;
     if (!job.attempts.empty())
-        view.log_path = api::log_path(state.identity().log_directory, job.current_launch(), api::Stream::out);
+        view.log_path = api::log_path(state.identity().log_directory, job.launch_of(latest), api::Stream::out);
     view.output = unless_empty(output_of(batch, view.id));
     const std::string results = job.has_results ? state.store().results(view.id) : "";
     if (may_read_log(reader, batch)) view.results = {results.empty() ? "{}" : results};
@@ -81,7 +88,7 @@ api::JobView view_of(const core::State& state, const core::Caller& reader, const
     view.cwd = batch.cwd.bytes;
     view.needs = why.needs;
     view.request = {share_as_cards(request.gpus), request.vram, static_cast<double>(request.millicpus) / 1000,
-                    request.mem};
+                    request.mem, request.node_count()};
     view.project = request.project;
     view.priority = request.priority;
     view.preemptible = request.preemptible;
@@ -101,12 +108,8 @@ api::JobView view_of(const core::State& state, const core::Caller& reader, const
     add_attempts(view, state, state.jobs.with_latest_use(job), batch);
     add_files(view, state, reader, job, batch);
     if (batch.first_parent) view.parent = batch.parents_of(IdRange::only(id)).first;
-    if (job.state == JobState::running) {
-        view.stopping = job.attempts.back().stopping.has_value();
-        view.worker_offline = !state.roster.is_connected(job.attempts.back().worker);
-    }
     if (job.state == JobState::failed && !job.attempts.empty() && may_read_log(reader, batch))
-        view.last_line = unless_empty(job.attempts.back().outcome.value_or(Outcome{}).last_line);
+        view.last_line = unless_empty(job.attempts.back().deciding_part().outcome.value_or(Outcome{}).last_line);
     return view;
 }
 

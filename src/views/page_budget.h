@@ -17,7 +17,8 @@ public:
         constexpr Bytes for_each_attempt = 200;
         for (const std::string& word : view.command) left_ -= std::ssize(word) + 3;
         if (view.results) left_ -= std::ssize(view.results->text);
-        left_ -= std::ssize(batch.cwd.bytes) + for_each_attempt * std::ssize(job.attempts);
+        left_ -= std::ssize(batch.cwd.bytes) +
+                 for_each_attempt * std::ssize(job.attempts) * std::max<Bytes>(1, std::ssize(view.nodes));
     }
 
     bool is_spent() const { return left_ <= 0; }

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "core/jobs/outcomes.h"
+#include "core/jobs/attempt_text.h"
 #include "views/page_budget.h"
 
 namespace berth::views {
@@ -53,14 +53,17 @@ private:
 void add_stays(const Job& job, Titles& titles, Timeline& timeline) {
     std::optional<std::pair<std::string, std::string>> title_and_user;
     for (const Attempt& attempt : job.attempts) {
-        const auto ended_at =
-            attempt.outcome ? std::optional(attempt.outcome->at.value_or(attempt.started_at)) : std::nullopt;
-        if (ended_at && *ended_at <= timeline.from) continue;
-        for (const CardClaim& card : attempt.claim.cards) {
-            if (!title_and_user) title_and_user = titles.of(job);
-            timeline.stays.push_back({job.id(), job.batch, title_and_user->first, title_and_user->second,
-                                      attempt.worker, card.index, share_as_cards(card.share), attempt.started_at,
-                                      ended_at, attempt.outcome ? core::describe_outcome(attempt) : "running"});
+        const std::string outcome = attempt.ended_at() ? core::describe_outcome(attempt) : "running";
+        for (const AttemptPart& part : attempt.parts()) {
+            const auto ended_at =
+                part.outcome ? std::optional(part.outcome->at.value_or(part.started_at)) : std::nullopt;
+            if (ended_at && *ended_at <= timeline.from) continue;
+            for (const CardClaim& card : part.claim.cards) {
+                if (!title_and_user) title_and_user = titles.of(job);
+                timeline.stays.push_back({job.id(), job.batch, title_and_user->first, title_and_user->second,
+                                          part.worker, card.index, share_as_cards(card.share), part.started_at,
+                                          ended_at, outcome});
+            }
         }
     }
 }

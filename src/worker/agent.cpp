@@ -2,6 +2,16 @@
 
 namespace berth::worker {
 
+namespace {
+
+api::ToServer vacancy(LaunchId id, const Outcome& outcome, bool sends_outcome) {
+    return {.vacated = id,
+            .outcome_ahead = sends_outcome ? std::optional(outcome) : std::nullopt,
+            .vacated_by_failure = !has_succeeded(outcome)};
+}
+
+}  // namespace
+
 Agent::Agent(api::Hello introduction, Runner& runner)
     : introduction_(std::move(introduction)), runner_(runner), logs_(runner) {
     introduction_.protocol = api::protocol_version;
@@ -20,11 +30,12 @@ void Agent::hold(LaunchId id, const Claim& claim) {
     if (!introduction_.spec.local) logs_.add(id);
 }
 
-void Agent::connect(Send send, std::optional<Duration> time_left) {
+void Agent::connect(Send send, std::optional<Duration> time_left, api::LinkEnds link) {
     send_ = std::move(send);
     welcomed_ = false;
     api::Hello hello = introduction_;
     hello.time_left = time_left;
+    hello.link = std::move(link);
     for (const auto& [id, held] : held_) hello.launches.push_back({id, held.ended ? Claim{} : held.claim});
     send_({.hello = std::move(hello), .leaving = leaving_});
 }
@@ -67,7 +78,7 @@ void Agent::welcome(const api::Welcome& welcome) {
         held.receipt.reset();
         if (held.started && !held.ended) tell({.started = held.started});
         if (held.results && !held.ended) tell({.results = held.results});
-        if (held.outcome_ahead && !held.ended) tell({.vacated = id, .outcome_ahead = held.outcome_ahead});
+        if (held.outcome_ahead && !held.ended) tell(vacancy(id, *held.outcome_ahead, true));
     }
     flush();
 }
@@ -99,7 +110,9 @@ void Agent::on_vacated(const api::Ended& ended) {
     held.outcome_ahead = ended.outcome;
     if (!held.claim.cards.empty()) on_cards_freed();
     held.results = {ended.id, ended.results};
-    if (welcomed_) tell({.vacated = ended.id, .outcome_ahead = ended.outcome, .results = held.results});
+    api::ToServer message = vacancy(ended.id, ended.outcome, true);
+    message.results = held.results;
+    if (welcomed_) tell(std::move(message));
 }
 
 void Agent::on_ended(const api::Ended& ended) {
@@ -135,7 +148,7 @@ void Agent::report_end(LaunchId id) {
         held.end_sent = true;
         tell({.ended = held.ended});
     } else if (!held.end_sent && !std::exchange(held.vacancy_sent, true)) {
-        tell({.vacated = id});
+        tell(vacancy(id, held.ended->outcome, false));
     }
 }
 

@@ -20,7 +20,7 @@ public:
     Agent& operator=(const Agent&) = delete;
     ~Agent() = default;
 
-    void connect(Send send, std::optional<Duration> time_left = {});
+    void connect(Send send, std::optional<Duration> time_left = {}, api::LinkEnds link = {});
     void disconnect();
     void receive(const api::ToWorker& message);
 

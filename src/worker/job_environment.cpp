@@ -4,6 +4,7 @@
 #include "gpu/mask.h"
 #include "keeper/messages.h"
 #include "model/results.h"
+#include "os/network.h"
 #include "pool/slurm_variables.h"
 
 namespace berth::worker {
@@ -66,6 +67,20 @@ Share smallest_share(const Claim& claim) {
     return smallest;
 }
 
+// These replace the submitter's, which can only be about another job. Only --env goes before them.
+os::Environment rendezvous_variables(const api::Gang& gang, const Claim& claim) {
+    const std::string rank = std::to_string(gang.rank);
+    const std::string port = std::to_string(gang.port);
+    return {{"MASTER_ADDR", gang.addresses.at(0)},
+            {"MASTER_PORT", port},
+            {"NODE_RANK", rank},
+            {"PET_NNODES", std::to_string(gang.addresses.size())},
+            {"PET_NODE_RANK", rank},
+            {"PET_MASTER_ADDR", gang.addresses.at(0)},
+            {"PET_MASTER_PORT", port},
+            {"PET_NPROC_PER_NODE", std::to_string(std::max<size_t>(1, claim.cards.size()))}};
+}
+
 void apply_defaults(os::Environment& environment, const os::Environment& inherited, const api::Launch& launch,
                     const Allotment& allotment) {
     const auto is_set = [&](const std::string& name) { return environment.contains(name) || inherited.contains(name); };
@@ -85,11 +100,17 @@ void apply_defaults(os::Environment& environment, const os::Environment& inherit
             defaults["XLA_PYTHON_CLIENT_MEM_FRACTION"] = fmt::format("{:.4f}", 0.85 * share_as_cards(share));
         }
     }
+    // Gloo would listen where the host's name leads, which on Debian is loopback.
+    if (launch.gang) {
+        if (auto interface = os::interface_with(launch.gang->addresses.at(static_cast<size_t>(launch.gang->rank))))
+            defaults["GLOO_SOCKET_IFNAME"] = std::move(*interface);
+    }
+    std::erase_if(defaults, [&](const auto& entry) { return is_set(entry.first); });
+    os::Environment added = launch.gang ? rendezvous_variables(*launch.gang, launch.claim) : os::Environment();
+    added.merge(defaults);
     Strings defaulted;
-    for (const auto& [name, value] : defaults) {
-        if (is_set(name)) continue;
-        environment[name] = value;
-        defaulted.push_back(fmt::format("{}={}", name, value));
+    for (const auto& [name, value] : added) {
+        if (environment.try_emplace(name, value).second) defaulted.push_back(fmt::format("{}={}", name, value));
     }
     environment[api::defaulted_variable] = join(defaulted, ",");
 }
@@ -140,6 +161,10 @@ os::Environment added_environment(const api::Launch& launch, const Place& place,
     environment["BERTH_ATTEMPT"] = std::to_string(launch.attempt);
     environment["BERTH_WORKER"] = place.spec.name;
     environment["BERTH_INDEX"] = std::to_string(launch.index);
+    const api::Gang gang = launch.gang.value_or(api::Gang{.addresses = {"127.0.0.1"}});
+    environment["BERTH_NUM_NODES"] = std::to_string(gang.addresses.size());
+    environment["BERTH_NODE_RANK"] = std::to_string(gang.rank);
+    environment["BERTH_NODES"] = join(gang.addresses, ",");
     environment["BERTH_PORT"] = std::to_string(allotment.port);
     environment["BERTH_CHECKPOINT_DIR"] = allotment.checkpoint_directory;
     environment["BERTH_RESULTS"] = allotment.checkpoint_directory + '/' + results_file;

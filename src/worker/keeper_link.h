@@ -33,6 +33,9 @@ public:
 
     // A failure shows as the keeper being gone.
     void send(const keeper::Order& order) { link_.send(to_compact_json(order)); }
+    void send(const api::Visit& visit, os::Fd stream) {
+        link_.send(to_compact_json(keeper::Order{.visit = visit}), std::move(stream));
+    }
     bool has_backlog() const { return link_.has_backlog(); }
 
     const std::string& name() const { return name_; }

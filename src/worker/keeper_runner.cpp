@@ -9,7 +9,9 @@
 #include "keeper/termination.h"
 #include "os/files.h"
 #include "os/machine.h"
+#include "os/network.h"
 #include "os/processes.h"
+#include "transfer/bridge.h"
 #include "worker/lost_markers.h"
 
 namespace berth::worker {
@@ -132,12 +134,13 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
         scope_ ? scope_->directory() / fmt::format("job-{}.{}", launch.id.job, launch.id.number) : "";
     const auto allowed_cards =
         place_.spec.confines_devices ? std::optional(device_minors_of(launch.claim, place_.spec)) : std::nullopt;
+    const int port = port_for(launch);
     running.keeper = take_keeper();
     running.record = {.keeper = running.keeper->name(),
                       .keeper_pid = running.keeper->pid(),
                       .abilities = own_abilities(),
                       .claim = launch.claim,
-                      .port = free_port(),
+                      .port = port,
                       .grace = launch.grace,
                       .ends_daemons = !launch.user.empty(),
                       .checkpoint_directory = {checkpoint_directory_for(launch)},
@@ -188,12 +191,20 @@ os::Path KeeperRunner::checkpoint_directory_for(const api::Launch& launch) const
     return root / std::to_string(launch.id.job);
 }
 
-int KeeperRunner::free_port() {
+bool KeeperRunner::is_free(int port) const {
+    const auto has_it = [&](const auto& entry) { return entry.second.record.port == port; };
+    return std::ranges::none_of(launches_, has_it) && os::port_is_free(port);
+}
+
+int KeeperRunner::port_for(const api::Launch& launch) {
+    if (launch.gang && launch.gang->rank == 0) {
+        if (!is_free(launch.gang->port))
+            fail(Fault::system, "port {} is taken; the next try is on another", launch.gang->port);
+        return launch.gang->port;
+    }
     for (int tries = 0; tries < port_count; ++tries) {
         last_port_ = (last_port_ + 1) % port_count;
-        const int port = first_port + last_port_;
-        const auto has_it = [&](const auto& entry) { return entry.second.record.port == port; };
-        if (std::ranges::none_of(launches_, has_it) && os::port_is_free(port)) return port;
+        if (is_free(first_port + last_port_)) return first_port + last_port_;
     }
     fail(Fault::system, "no port from {} to {} is free", first_port, first_port + port_count - 1);
 }
@@ -295,6 +306,18 @@ void KeeperRunner::feed(const api::InputPiece& piece) {
     if (launch == launches_.end() || !has_ability(launch->second.record.abilities, Ability::input)) return;
     // The client sends a piece again and again, which must not pile up behind a keeper that is stuck.
     if (const auto& keeper = launch->second.keeper; keeper && !keeper->has_backlog()) keeper->send({.input = piece});
+}
+
+void KeeperRunner::visit(const api::Visit& visit, os::Fd stream) {
+    const auto launch = launches_.find(visit.launch);
+    const JobId job = visit.launch.job;
+    if (launch == launches_.end() || !launch->second.keeper)
+        return transfer::turn_down(std::move(stream),
+                                   fmt::format("job {} does not run on {} now", job, place_.spec.name));
+    if (!has_ability(launch->second.record.abilities, Ability::visits))
+        return transfer::turn_down(std::move(stream),
+                                   fmt::format("job {} was started by an older berth, which has no way into it", job));
+    launch->second.keeper->send(visit, std::move(stream));
 }
 
 void KeeperRunner::forget(const api::Receipt& receipt) {

@@ -31,6 +31,9 @@ public:
     Bytes log_size(LaunchId id, api::Stream stream) const override;
     api::LogPart read_log(LaunchId id, api::Stream stream, Bytes offset, Bytes count) const override;
 
+    // Passes the stream on to the launch's keeper.
+    void visit(const api::Visit& visit, os::Fd stream);
+
     std::vector<gpu::RunningJob> running_jobs() const;
     os::Path log_of(LaunchId id) const { return log_path_(id, api::Stream::out); }
     os::Path checkpoint_directory_for(const api::Launch& launch) const;
@@ -53,7 +56,8 @@ private:
     void hand_to_keeper(const api::Launch& launch);
     std::optional<int> oom_adjustment_for(const Claim& claim) const;
     keeper::Assignment assign(const api::Launch& launch, Running& running);
-    int free_port();
+    bool is_free(int port) const;
+    int port_for(const api::Launch& launch);
     std::unique_ptr<KeeperLink> take_keeper();
     void rest(std::unique_ptr<KeeperLink> keeper);
     void watch(LaunchId id);

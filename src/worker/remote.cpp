@@ -14,7 +14,7 @@ using Clock = std::chrono::steady_clock;
 constexpr Duration first_backoff = 50ms;
 constexpr Duration log_interval = 100ms;
 constexpr int heartbeats_until_redial = 3;
-constexpr size_t most_streams_from_server = 512;
+constexpr size_t most_streams_from_server = 1024;
 
 class Remote {
 public:
@@ -59,11 +59,13 @@ private:
         channel_ = std::move(channel);
         channel_->start({std::bind_front(&Remote::on_message, this), std::bind_front(&Remote::on_close, this)});
         streams_.emplace(loop_, channel_, net::Streams::Side::dialler,
-                         net::Streams::Handlers{on_stream, most_streams_from_server});
+                         net::Streams::Handlers{std::bind_front(&Remote::on_stream, this), most_streams_from_server});
         silent_beats_ = 0;
         std::optional<Duration> time_left;
         if (jobs_end_at_) time_left = std::chrono::floor<Duration>(*jobs_end_at_ - Clock::now());
-        agent_.connect([this](const api::ToServer& message) { channel_->send(api::encode(message)); }, time_left);
+        const auto [own, servers] = channel_->addresses();
+        agent_.connect([this](const api::ToServer& message) { channel_->send(api::encode(message)); }, time_left,
+                       {own, servers});
         beat_later();
     }
 
@@ -100,9 +102,9 @@ private:
         if (!logs_.is_pending()) ship_logs_later();
     }
 
-    static void on_stream(std::string_view purpose, const os::Fd& stream) {
+    void on_stream(std::string_view purpose, os::Fd stream) {
         try {
-            if (const auto task = from_json<api::StreamToWorker>(purpose).files) start_file_helper(*task, stream);
+            worker_.take_stream(from_json<api::StreamToWorker>(purpose), std::move(stream));
         } catch (const Error& error) {
             log::warn("{}", error.what());
         }

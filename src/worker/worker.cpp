@@ -85,6 +85,11 @@ api::Hello Worker::introduction() {
             .idle_timeout = equipment_.idle_timeout};
 }
 
+void Worker::take_stream(const api::StreamToWorker& purpose, os::Fd stream) {
+    if (purpose.files) return start_file_helper(*purpose.files, stream);
+    if (purpose.visit) runner_.visit(*purpose.visit, std::move(stream));
+}
+
 bool Worker::needs_driver() const {
     const auto has_cards = [](const gpu::RunningJob& job) { return !job.cards.empty(); };
     return agent_.cards_are_wanted() || std::ranges::any_of(runner_.running_jobs(), has_cards);

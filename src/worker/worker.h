@@ -35,6 +35,8 @@ public:
     Agent& agent() { return agent_; }
     // Null while there is no link.
     void reach_server_by(OpenStream open_stream) { staging_.open_stream = std::move(open_stream); }
+    // Serves a stream that the server has opened.
+    void take_stream(const api::StreamToWorker& purpose, os::Fd stream);
     const Spool& spool() const { return spool_; }
 
     // Asks the driver now, rather than when the next sample is due.

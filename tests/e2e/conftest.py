@@ -10,6 +10,7 @@ from clock import FakeClock
 from driver import Driver
 from fleet import Fleet
 from harness import Berth
+from network import Network
 from slurm import Slurm
 
 
@@ -45,6 +46,17 @@ def driver(berth):
 def fleet(berth, scratch):
     instance = Fleet(berth, scratch)
     yield instance
+    instance.close()
+
+
+@pytest.fixture
+def network(fleet):
+    instance = Network()
+    yield instance
+    fleet.server.close()
+    fleet.server.prefix = []
+    for host in fleet.hosts.values():
+        host.prefix = []
     instance.close()
 
 

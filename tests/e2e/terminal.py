@@ -6,9 +6,13 @@ import struct
 import termios
 
 
+def resize(master, rows, columns):
+    fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
+
+
 def on_terminal(berth, *args):
     master, slave = os.openpty()
-    fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("HHHH", 31, 97, 0, 0))
+    resize(master, 31, 97)
     child = berth.spawn(*args, stdin=slave, stdout=slave, stderr=slave)
     os.close(slave)
     return child, master

@@ -1,7 +1,6 @@
 """Several machines as one queue, with real worker processes."""
 import hashlib
 import os
-import shutil
 import signal
 import subprocess
 
@@ -149,38 +148,18 @@ def test_a_long_cut_loses_attempts_until_the_worker_returns(fleet):
 
 
 @needs_root
-def test_a_long_cut_between_network_namespaces(fleet):
-    head, far = (f"berth-{os.getpid()}-{side}" for side in ("head", "far"))
+def test_a_long_cut_between_network_namespaces(fleet, network):
+    def far(*command):
+        return subprocess.run([*fleet.host("far").prefix, *command], capture_output=True, text=True, check=True).stdout
 
-    def ip(*args):
-        subprocess.run(["ip", *args], check=True)
-
-    def inside(namespace):
-        return [shutil.which("nsenter"), f"--net=/run/netns/{namespace}"]
-
-    def nft(rules):
-        subprocess.run([*inside(far), "nft", rules], check=True)
-
-    try:
-        for namespace in (head, far):
-            ip("netns", "add", namespace)
-        ip("link", "add", "wire", "netns", head, "type", "veth", "peer", "wire", "netns", far)
-        for number, namespace in enumerate((head, far), 1):
-            ip("-n", namespace, "address", "add", f"192.0.2.{number}/24", "dev", "wire")
-            for device in ("wire", "lo"):
-                ip("-n", namespace, "link", "set", device, "up")
-        fleet.server.prefix = fleet.host("near").prefix = inside(head)
-        fleet.host("far").prefix = inside(far)
-        fleet.serve('worker_timeout = "3s"', listen="192.0.2.1:7420")
-        fleet.join("far")
-        listening = subprocess.run([*inside(far), "ss", "-Hltn"], capture_output=True, text=True, check=True)
-        assert listening.stdout == ""
-        chains = " ".join(f"chain {hook} {{ type filter hook {hook} priority 0; policy drop; }};" for hook in ("input", "output"))
-        check_a_long_cut(fleet, lambda: nft(f"table inet cut {{ {chains} }}"), lambda: nft("delete table inet cut"))
-    finally:
-        fleet.server.prefix = []
-        for namespace in (head, far):
-            subprocess.run(["ip", "netns", "delete", namespace])
+    address = network.connect(fleet.server, "head")
+    fleet.host("near").prefix = fleet.server.prefix
+    network.connect(fleet.host("far"), "far")
+    fleet.serve('worker_timeout = "3s"', listen=f"{address}:7420")
+    fleet.join("far")
+    assert far("ss", "-Hltn") == ""
+    chains = " ".join(f"chain {hook} {{ type filter hook {hook} priority 0; policy drop; }};" for hook in ("input", "output"))
+    check_a_long_cut(fleet, lambda: far("nft", f"table inet cut {{ {chains} }}"), lambda: far("nft", "delete table inet cut"))
 
 
 def test_time_that_a_frozen_server_did_not_observe_is_not_silence(fleet):

@@ -106,7 +106,7 @@ def test_every_route_answers_as_described(berth, driver):
     api("POST", "/v1/server/reload")
     api("POST", "/v1/server/backup", {"file": str(berth.dir / "copy.db")})
     api("POST", "/v1/server/stop", {"kill": True})
-    streams = {route for route, operation in OPERATIONS.items() if "101" in operation["responses"]}  # test_snapshot_guards.py has them
+    streams = {route for route, operation in OPERATIONS.items() if "101" in operation["responses"]}  # other files test them
     assert not set(OPERATIONS) - streams - api.answered, "call these routes in this test"
 
 

@@ -70,6 +70,24 @@ def test_two_launchers_run_side_by_side(request, berth, launcher, place):
     assert [result_of(berth, job) for job in (1, 2)] == [{"total": 2 * job, "has_own_port": True} for job in (1, 2)]
 
 
+@pytest.mark.parametrize("place", ["namespaces", "pool"])
+def test_torchrun_and_lightning_train_on_two_nodes_side_by_side_as_on_one(request, berth, fleet, place):
+    del berth.env["GLOO_SOCKET_IFNAME"]
+    if place == "pool":
+        request.getfixturevalue("slurm")
+        berth.configure(SERVER + pool(max_workers=2, idle_timeout="5m"))
+    else:
+        network = request.getfixturevalue("network")
+        fleet.serve(listen=network.connect(berth, "head") + ":7420")
+        for name in "ab":
+            network.connect(fleet.host(name), name)
+            fleet.join(name)
+    commands = ["torchrun data_parallel.py torch 2", "python data_parallel.py lightning 2"]
+    results = [result_of(berth, job) for job in [berth.submit("--nodes", 2, *QUARTER, *command.split()) for command in commands]]
+    alone = result_of(berth, berth.submit("--nodes", 1, *QUARTER, *commands[0].split()))
+    assert alone["world"] == 1 and results == 2 * [{"world": 2, "loss": pytest.approx(alone["loss"], rel=1e-9)}]
+
+
 def test_the_last_line_of_a_failed_torchrun_is_the_error_of_its_rank(berth):
     berth("run", *TWO_PROCESSES["torchrun"].split(), "fail", code=1)
     assert re.fullmatch(r"\[rank\d\]: torch.OutOfMemoryError: CUDA out of memory", berth.show(1)["last_line"])

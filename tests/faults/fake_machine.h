@@ -32,6 +32,8 @@ public:
     void launch(const api::Launch& launch) override {
         launches.push_back(launch.id);
         processes[launch.id] = {launch.claim};
+        if (std::exchange(refuses_next, false))
+            processes[launch.id].outcome = {.ending = Ending::refused, .refusal = Reason::worker_fault, .detail = "no"};
     }
 
     void stop(const api::Stop& stop) override {
@@ -88,6 +90,7 @@ public:
     std::set<JobId> successes;
     std::map<LaunchId, Process> forgotten;
     int boot = 0;
+    bool refuses_next = false;
 
 private:
     Listener listener_;

@@ -72,6 +72,7 @@ private:
                                 {"priority", std::to_string(chance_.below(2))},
                                 {"preemptible", chance_.one_in(3) ? "true" : "false"},
                                 {"pool", chance_.one_in(5) ? "rented" : ""}};
+        if (chance_.one_in(4)) submission.resources["nodes"] = chance_.one_in(4) ? "3" : "2";
         submission.retries = static_cast<int>(chance_.below(2));
         submission.hold = chance_.one_in(8);
         if (!acknowledged_.empty() && chance_.one_in(4)) submission.after = std::to_string(acknowledged_.back());
@@ -166,6 +167,7 @@ private:
     void check_site(Site& site) {
         FakeMachine& machine = site.machine;
         for (const LaunchId launch : std::exchange(machine.launches, {})) {
+            site.has_had_a_job = true;
             EXPECT_TRUE(launched_.insert(launch).second) << "job " << launch.job << " was launched twice";
             EXPECT_FALSE(held_.contains(launch.job) || unapproved_.contains(launch.job)) << "a held job ran";
             EXPECT_GE(latest_time_, begins_[launch.job]) << "job " << launch.job << " ran before its --begin";
@@ -182,10 +184,33 @@ private:
             if (process.outcome->ending == Ending::exited)
                 real_outcomes_[id] = {*process.outcome, site.longest_silence};
         }
-        // Demand is never a reason. The only one is that the server could not hear it.
-        if (site.allocation && world_.cluster.cancelled_while_running.contains(*site.allocation)) {
-            EXPECT_GT(site.longest_silence, state().config().server.worker_timeout)
-                << "a running pool worker was cancelled";
+        if (site.allocation) check_was_not_cancelled_in_use(site);
+        if (world_.has_heard_everything(site)) check_no_part_runs_alone(site);
+    }
+
+    // Demand is never a reason. The only one is that the server could not hear it. An allocation of several workers is
+    // also ended once this one has no more to do: it is leaving, or has waited in vain for another to join.
+    void check_was_not_cancelled_in_use(const Site& site) {
+        const FakeCluster& cluster = world_.cluster;
+        if (!cluster.cancelled_while_running.contains(cluster.allocations.at(*site.allocation).id)) return;
+        const bool has_no_more_to_do = site.was_dismissed || site.time_left <= 0s || !site.has_had_a_job;
+        if (cluster.numbers_with(*site.allocation).size() > 1 && has_no_more_to_do) return;
+        EXPECT_GT(site.longest_silence, state().config().server.worker_timeout)
+            << "a running pool worker was cancelled";
+    }
+
+    // What runs there, and has not been told to stop, is part of an attempt that is whole.
+    void check_no_part_runs_alone(const Site& site) {
+        for (const auto& [id, process] : site.machine.processes) {
+            if (process.outcome || process.stop) continue;
+            const auto job = state().jobs.running(id, site.spec.name);
+            ASSERT_TRUE(job) << "job " << id.job << " has moved on, and a part of it runs undisturbed";
+            const Attempt& attempt = job->attempts.back();
+            EXPECT_EQ(attempt.size(), request_of(*job, *state().jobs.batch(job->batch)).node_count());
+            for (const AttemptPart& part : attempt.parts()) {
+                EXPECT_TRUE(part.outcome ? has_succeeded(*part.outcome) : !part.stopping)
+                    << "a part of job " << id.job << " runs on, although another has failed or is being stopped";
+            }
         }
     }
 
@@ -206,6 +231,11 @@ private:
             ASSERT_TRUE(job) << "job " << id << " is missing";
             EXPECT_TRUE(succeeded_.contains(id) || job->state != JobState::succeeded)
                 << "job " << id << " has a result that it never gave";
+            if (job->state == JobState::succeeded) {
+                for (const AttemptPart& part : job->attempts.back().parts())
+                    EXPECT_EQ(part.outcome.value().exit_code, 0)
+                        << "job " << id << " has succeeded without one of its parts";
+            }
             const auto batch = state().jobs.batch(job->batch);
             if (job->state == JobState::failed && !batch->on_fail.bytes.empty()) {
                 EXPECT_EQ(world_.callbacks_of(batch->submission_ids()), 1)
@@ -218,13 +248,18 @@ private:
     // The one exception is a worker that was given up for lost, and came back after its job had moved on.
     void check_recorded(LaunchId launch, const RealOutcome& real) {
         const Job job = state().jobs.get(launch.job);
-        const auto attempt = std::ranges::find(job.attempts, launch.number, &Attempt::launch);
-        ASSERT_NE(attempt, job.attempts.end()) << "job " << launch.job << " ran, and has no attempt to show for it";
-        const Outcome& recorded = attempt->outcome.value();
+        const AttemptPart* part = job.find_part(launch);
+        ASSERT_NE(part, nullptr) << "job " << launch.job << " ran, and has no attempt to show for it";
+        const Outcome& recorded = part->outcome.value();
         if (recorded.ending == Ending::lost) {
             EXPECT_GT(real.longest_silence, state().config().server.worker_timeout)
                 << "job " << launch.job << " is recorded as lost on a worker that was never silent for long";
-            EXPECT_TRUE(job.launches > launch.number || job.state == JobState::cancelled)
+            const Attempt& last = job.attempts.back();
+            const bool others_were_stopped = std::ranges::any_of(last.parts(), [&](const AttemptPart& other) {
+                return &other != part && (other.stopping || !has_succeeded(other.outcome.value()));
+            });
+            EXPECT_TRUE(job.launches >= last.launch + last.size() || !last.has_launch(launch.number) ||
+                        others_were_stopped || job.state == JobState::cancelled)
                 << "job " << launch.job << " is still recorded as lost, although its worker came back with its end";
             return;
         }

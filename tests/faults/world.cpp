@@ -29,7 +29,8 @@ World::World(Chance& chance) : cluster(chance), chance_(chance), now_(epoch) {
 
 void World::make_progress() {
     std::erase_if(sites, [&](const Site& site) {
-        return site.allocation && cluster.allocations.at(*site.allocation).phase == pool::Phase::ended;
+        return site.allocation && (cluster.allocations.at(*site.allocation).phase == pool::Phase::ended ||
+                                   cluster.exited.contains(*site.allocation));
     });
     Site& site = chance_.among(sites);
     const int64_t kind = chance_.below(20);
@@ -63,7 +64,7 @@ void World::break_or_mend_a_card(Site& site) {
 
 void World::cause_a_fault() {
     Site& site = chance_.among(sites);
-    const int64_t kind = chance_.below(11);
+    const int64_t kind = chance_.below(12);
     if (kind == 0) start_server();
     if (kind == 1) store_.fails_next = true;
     if (kind == 2) site.is_cut_off = !site.is_cut_off;
@@ -76,6 +77,7 @@ void World::cause_a_fault() {
     if (kind == 8) cluster.is_unwell = !cluster.is_unwell;
     if (kind == 9) log_disk_is_full_ = !log_disk_is_full_;
     if (kind == 10) break_or_mend_a_card(site);
+    if (kind == 11) site.machine.refuses_next = true;
 }
 
 int64_t World::callbacks_of(IdRange submission) const {
@@ -83,6 +85,11 @@ int64_t World::callbacks_of(IdRange submission) const {
     return std::ranges::count_if(core::pending_callbacks(table), [&](const std::string& key) {
         return core::find_callback(table, key).value().ids == submission;
     });
+}
+
+bool World::has_heard_everything(const Site& site) const {
+    return !has_uncommitted_changes_ && site.link && site.link->to_worker.empty() &&
+           core_->state().sessions().worker_on(site.link->session);
 }
 
 void World::mend_faults() {
@@ -96,8 +103,12 @@ void World::FailingStore::commit() {
 }
 
 void World::deliver(core::Outbox outbox) {
+    has_uncommitted_changes_ = false;
     for (const auto& [session, message] : outbox.messages) {
-        if (links_.contains(session)) links_[session]->to_worker.push_back(api::encode(message));
+        if (!links_.contains(session)) continue;
+        links_[session]->to_worker.push_back(api::encode(message));
+        for (Site& site : sites)
+            site.was_dismissed = site.was_dismissed || (message.dismissal && site.spec.name == links_[session]->worker);
     }
     for (const core::SessionId session : outbox.closes) hang_up(session);
     std::ranges::move(outbox.pool_calls, std::back_inserter(pool_calls_));
@@ -140,7 +151,7 @@ void World::pass_time() {
 }
 
 void World::connect(Site& site) {
-    site.link = std::make_shared<Link>(Link{++last_session_});
+    site.link = std::make_shared<Link>(Link{++last_session_, site.spec.name});
     links_[last_session_] = site.link;
     site.agent->connect(
         [link = site.link](const api::ToServer& message) { link->to_server.push_back(api::encode(message)); },
@@ -194,14 +205,14 @@ void World::carry_to_worker(Site& site) {
     const api::ToWorker message = api::decode_to_worker(link.to_worker.front());
     if (message.log_stored || message.welcome || !chance_.one_in(20)) link.to_worker.pop_front();
     site.agent->receive(message);
-    if (message.dismissal) cluster.end(site.allocation.value(), pool::Fate::completed);
+    if (message.dismissal) cluster.note_exit(site.allocation.value());
 }
 
 // A call, its answer and the start of an allocation are separate steps, so anything can come between them.
 void World::advance_cluster() {
     const auto pending = cluster.numbers_in(pool::Phase::pending);
     if (!pending.empty() && chance_.one_in(6)) {
-        start_allocation(chance_.among(pending));
+        for (const int64_t number : cluster.numbers_with(chance_.among(pending))) start_allocation(number);
     } else if (!pool_answers_.empty()) {
         const auto answer = std::move(pool_answers_.front());
         pool_answers_.pop_front();

@@ -14,6 +14,7 @@ namespace berth::testing {
 // A connection delivers in order or not at all. Either end may go on for a while after the other has left.
 struct Link {
     core::SessionId session = 0;
+    std::string worker;
     std::deque<std::string> to_server;
     std::deque<std::string> to_worker;
     bool server_is_there = true;
@@ -31,6 +32,8 @@ struct Site {
     int fatal_errors = 0;
     Duration silence{};  // since the server last heard it
     Duration longest_silence{};
+    bool was_dismissed = false;
+    bool has_had_a_job = false;
 };
 
 // The production core and agents, with a seeded clock, network, disk and cluster around them.
@@ -48,6 +51,9 @@ public:
     // Nothing runs them here, so they stay pending.
     int64_t callbacks_of(IdRange submission) const;
 
+    // Nothing that the server has decided is still on its way to that worker.
+    bool has_heard_everything(const Site& site) const;
+
     std::list<Site> sites;
     FakeCluster cluster;
     std::map<LaunchId, std::string> stored_logs;
@@ -60,7 +66,7 @@ private:
     };
 
     Time now() override { return now_; }
-    void commit_soon() override {}
+    void commit_soon() override { has_uncommitted_changes_ = true; }
     void wake_after(Duration delay) override { until_tick_ = delay; }
     void deliver(core::Outbox outbox) override;
     void start_over() override;
@@ -88,6 +94,7 @@ private:
     Config config_;
     FailingStore store_;
     bool log_disk_is_full_ = false;
+    bool has_uncommitted_changes_ = true;
     std::map<core::SessionId, std::shared_ptr<Link>> links_;  // the server's ends
     core::SessionId last_session_ = 0;
     std::deque<core::PoolCall> pool_calls_;

@@ -9,7 +9,11 @@ namespace berth::testing {
 constexpr Time epoch{1'000'000s};
 
 inline WorkerSpec worker(const std::string& name, int cards, int cpus = 64) {
-    WorkerSpec spec{.name = name, .account = "root", .millicpus = Millicpus{1000} * cpus, .mem = 256 * gibibyte};
+    WorkerSpec spec{.name = name,
+                    .abilities = own_abilities(),
+                    .account = "root",
+                    .millicpus = Millicpus{1000} * cpus,
+                    .mem = 256 * gibibyte};
     for (int i = 0; i < cards; ++i) {
         spec.cards.push_back(
             {.index = i, .uuid = fmt::format("{}-{}", name, i), .model = "A100", .vram = 40 * gibibyte});
@@ -44,6 +48,8 @@ struct Bench {
     sched::Decisions pass() {
         auto decisions = scheduler.schedule(now);
         for (const auto& start : decisions.starts) {
+            parts[start.launch.job].push_back(start);
+            if (start.rank > 0) continue;
             running[start.launch.job] = start;
             shapes[start.launch.job] = queued.extract(start.launch.job).mapped();
         }
@@ -53,10 +59,11 @@ struct Bench {
 
     // A victim goes back into the queue.
     void end(JobId id) {
-        const auto start = running.extract(id).mapped();
-        scheduler.vacate(start.worker, start.launch, now);
+        running.erase(id);
+        const auto ended = parts.extract(id).mapped();
+        for (const auto& part : ended) scheduler.vacate(part.worker, part.launch, now);
         if (victims.erase(id) == 0) return;
-        scheduler.enqueue(queued[id] = shapes.at(id), {IdRange::only(id), now, start.launch.number + 1});
+        scheduler.enqueue(queued[id] = shapes.at(id), {IdRange::only(id), now, ended.back().launch.number + 1});
     }
 
     void finish(JobId id) {
@@ -71,7 +78,8 @@ struct Bench {
     JobId last_id = 0;
     std::map<JobId, sched::Shape> queued;
     std::map<JobId, sched::Shape> shapes;
-    std::map<JobId, sched::Start> running;
+    std::map<JobId, sched::Start> running;  // rank 0
+    std::map<JobId, std::vector<sched::Start>> parts;
     std::set<JobId> victims;
 };
 

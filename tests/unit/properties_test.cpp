@@ -61,6 +61,7 @@ sched::Shape random_shape() {
                                               {"foreign_tolerance", "0.5"}}) {
         if (one_in(8)) wanted[key] = value;
     }
+    if (one_in(4)) wanted["nodes"] = any_of({"1", "2", "2", "3"});
     sched::Shape made = shape(wanted, any_of({"u1", "u2", "u3"}));
     if (one_in(10)) made.failed_on = {"w0", {"w0-0"}};
     return made;
@@ -80,20 +81,38 @@ void check_claim(const Request& request, const Claim& claim, const WorkerSpec& s
     RC_ASSERT(vram + kibibyte >= request.vram);
 }
 
+void check_is_whole(const Request& request, const std::vector<sched::Start>& parts, const sched::Fleet& fleet) {
+    std::set<std::string> workers;
+    std::set<std::string> models;
+    for (const sched::Start& part : parts) {
+        RC_ASSERT(part.rank == std::ssize(workers));
+        workers.insert(part.worker);
+        for (const CardClaim& card : part.claim.cards)
+            models.insert(fleet.find(part.worker)->spec.cards.at(static_cast<size_t>(card.index)).model);
+    }
+    RC_ASSERT(std::ssize(workers) == request.node_count());
+    RC_ASSERT(parts.size() == workers.size());
+    RC_ASSERT(parts.size() == 1U || models.size() <= 1U);
+}
+
 void check_nothing_is_over_claimed(const Bench& bench) {
     std::map<std::string, Share> by_card;
     std::map<std::string, Millicpus> by_worker;
     std::map<std::string, Share> by_user;
     std::map<std::string, int> jobs_on;
     int in_project = 0;
-    for (const auto& [id, start] : bench.running) {
+    for (const auto& [id, parts] : bench.parts) {
         const Request& request = bench.shapes.at(id).request;
-        const WorkerSpec& spec = bench.scheduler.fleet().find(start.worker)->spec;
-        check_claim(request, start.claim, spec);
-        for (const CardClaim& card : start.claim.cards) RC_ASSERT((by_card[card.uuid] += card.share) <= whole_card);
-        RC_ASSERT(++jobs_on[start.worker] <= spec.max_jobs);
-        RC_ASSERT((by_worker[start.worker] += request.millicpus) <= spec.millicpus);
-        by_user[request.user] += start.claim.total_share();
+        check_is_whole(request, parts, bench.scheduler.fleet());
+        for (const sched::Start& start : parts) {
+            const sched::Node& node = *bench.scheduler.fleet().find(start.worker);
+            check_claim(request, start.claim, node.spec);
+            for (const CardClaim& card : start.claim.cards) RC_ASSERT((by_card[card.uuid] += card.share) <= whole_card);
+            RC_ASSERT(++jobs_on[start.worker] <= node.spec.max_jobs);
+            RC_ASSERT((by_worker[start.worker] += request.millicpus) <= node.spec.millicpus);
+            RC_ASSERT(node.attempt(start.launch)->stopping == bench.victims.contains(id));
+            by_user[request.user] += start.claim.total_share();
+        }
         in_project += request.project == "p" ? 1 : 0;
         for (const Quota& quota : bench.scheduler.policy().quotas) {
             RC_ASSERT(by_user[request.user] <= quota.max_gpus.value_or(INT64_MAX));
@@ -102,8 +121,17 @@ void check_nothing_is_over_claimed(const Bench& bench) {
     }
 }
 
+void check_reservations_are_whole(const Bench& bench) {
+    std::map<JobId, int> held;
+    for (const auto& [id, node] : bench.scheduler.fleet().nodes()) {
+        for (const sched::Reservation& reservation : node.reservations) ++held[reservation.job];
+    }
+    for (const auto& [job, workers] : held) RC_ASSERT(workers == bench.queued.at(job).request.node_count());
+}
+
 void check_after_pass(const Bench& bench) {
     check_nothing_is_over_claimed(bench);
+    check_reservations_are_whole(bench);
     for (const auto& [id, wanted] : bench.queued) {
         const Why why = bench.why(id);
         RC_ASSERT(why.verdict == Verdict::waiting || why.verdict == Verdict::unschedulable);

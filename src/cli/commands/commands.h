@@ -8,6 +8,7 @@ namespace berth::cli {
 Commands submit_commands();
 Commands job_commands();
 Commands action_commands();
+Commands visit_commands();
 Commands file_commands();
 Commands fleet_commands();
 Commands token_commands();

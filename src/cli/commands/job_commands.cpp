@@ -112,17 +112,25 @@ int why(const Arguments& arguments) {
     });
 }
 
+std::optional<int> parse_rank_or_all(std::string_view text) {
+    if (equal_ignoring_case(trim(text), "all")) return std::nullopt;
+    return static_cast<int>(parse_integer(text, 0, most_nodes - 1));
+}
+
 int logs(const Arguments& arguments) {
     const auto tail = arguments.integer("tail", 0, INT64_MAX);
+    const auto rank = arguments.parsed("node", parse_rank_or_all).value_or(0);
     const IdRanges ids = chosen_ids(arguments);
     Client client;
-    if (arguments.has("prefix") || (arguments.has("follow") && count_ids(ids) > 1 && is_terminal(STDOUT_FILENO)))
-        return print_merged_logs(client, ids, tail, arguments.has("follow")), 0;
+    if (rank != 0) client.require(Ability::nodes, "--node");
+    if (!rank || arguments.has("prefix") ||
+        (arguments.has("follow") && count_ids(ids) > 1 && is_terminal(STDOUT_FILENO)))
+        return print_merged_logs(client, ids, tail, rank, arguments.has("follow")), 0;
     client.each_job(ids, [&](const api::JobView& job) {
         if (count_ids(ids) > 1) say(fmt::format("job {}:", job.id));
         if (job.attempts == 0) say(fmt::format("job {} has not run: {}", job.id, job.summary));
         if (arguments.has("follow")) client.be_patient();
-        copy_log({client, job.id, tail}, arguments.has("follow"));
+        copy_log({client, job.id, tail, *rank}, arguments.has("follow"));
     });
     return 0;
 }
@@ -219,6 +227,7 @@ Commands job_commands() {
         {"logs", "[IDS...]", "Print a job's output",
          with_choice({{"follow", "", "Go on until the job ends", 'f'},
                       {"tail", "N", "Start at the last N lines", 'n'},
+                      {"node", "RANK", "Of a job with --nodes, that rank's, or all (default 0)"},
                       {"prefix", "", "Put the id before each line; with -f, follow all the jobs at once"}}),
          "berth logs 7 -f --tail 20\nberth logs last -f --prefix", logs},
         results_command(),

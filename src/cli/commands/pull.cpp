@@ -46,6 +46,7 @@ private:
         JobId job = 0;
         JobId batch = 0;
         size_t attempt = 0;
+        size_t rank = 0;
         std::string worker;
         Time ended_at;
         os::Path to;
@@ -73,17 +74,20 @@ private:
         const os::Path to = destination_for(job);
         for (size_t attempt = job.history.size(); attempt > 0; --attempt) {
             const api::AttemptView& view = job.history[attempt - 1];
-            Source source{api::FileSet::workspace,
-                          job.id,
-                          job.batch,
-                          attempt,
-                          view.worker,
-                          view.ended_at.value_or(Time::max()),
-                          to};
-            if (job.snapshot) sources_.push_back(source);
-            source.set = api::FileSet::checkpoints;
-            source.to /= fmt::format("checkpoints/{}", job.id);
-            if (arguments_.has("checkpoints")) sources_.push_back(source);
+            for (size_t rank = 0; rank < view.workers.size(); ++rank) {
+                Source source{api::FileSet::workspace,
+                              job.id,
+                              job.batch,
+                              attempt,
+                              rank,
+                              view.workers[rank],
+                              view.ended_at.value_or(Time::max()),
+                              to};
+                if (job.snapshot) sources_.push_back(source);
+                source.set = api::FileSet::checkpoints;
+                source.to /= fmt::format("checkpoints/{}", job.id);
+                if (arguments_.has("checkpoints")) sources_.push_back(source);
+            }
         }
     }
 
@@ -91,7 +95,8 @@ private:
         const bool is_workspace = source.set == api::FileSet::workspace;
         if (!visited_.emplace(source.set, is_workspace ? source.batch : source.job, source.worker).second) return;
         // A job's checkpoints are those of its latest attempt that left any.
-        if (!is_workspace && has_checkpoints_.contains(source.job)) return;
+        const auto chosen = checkpoint_attempts_.find(source.job);
+        if (!is_workspace && chosen != checkpoint_attempts_.end() && chosen->second != source.attempt) return;
         const auto may_overwrite = [&](const os::Path& path) {
             return arguments_.has("force") && !givers_.contains(path);
         };
@@ -99,12 +104,12 @@ private:
         transfer::DirectorySink sink(source.to, may_overwrite,
                                      std::bind_front(&Pull::take_note, this, std::cref(source)));
         try {
-            fetch_files(client_, source.job, source.attempt, source.set, sink);
+            fetch_files(client_, source.job, source.attempt, source.rank, source.set, sink);
         } catch (const Error& error) {
             say(error.what());
             has_missed_some_ = true;
         }
-        if (!is_workspace && files_.size() > files_before) has_checkpoints_.insert(source.job);
+        if (!is_workspace && files_.size() > files_before) checkpoint_attempts_[source.job] = source.attempt;
     }
 
     void take_note(const Source& source, const os::Path& path, Arrival arrival, const std::string& cause) {
@@ -114,7 +119,10 @@ private:
         if (!is_first && (&giver == &source || arrival == Arrival::same)) return;
         PulledFile file{{path}, arrival, unless_empty(cause)};
         if (!is_first && arrival == Arrival::differs) {
-            if (giver.job == source.job) return;  // it is from an earlier attempt
+            if (giver.job == source.job && giver.attempt != source.attempt) return;  // it is from an earlier attempt
+            if (giver.job == source.job)
+                return warn(fmt::format("rank {} has another {} than rank {}, whose is kept", source.rank,
+                                        path.string(), giver.rank));
             file = {{path},
                     Arrival::failed,
                     fmt::format("job {} on {} has another than job {} on {}; pull them apart with --to", source.job,
@@ -132,7 +140,7 @@ private:
     std::vector<Source> sources_;
     std::string why_nothing_;
     std::set<std::tuple<api::FileSet, JobId, std::string>> visited_;
-    std::set<JobId> has_checkpoints_;
+    std::map<JobId, size_t> checkpoint_attempts_;
     std::map<os::Path, const Source*> givers_;  // the first source that had each path
     std::vector<PulledFile> files_;
     bool has_missed_some_ = false;

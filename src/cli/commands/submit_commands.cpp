@@ -6,13 +6,16 @@
 #include <thread>
 
 #include "cli/commands/commands.h"
-#include "cli/commands/pty.h"
+#include "cli/commands/console.h"
 #include "cli/flags/submission.h"
 #include "cli/render/job_output.h"
 #include "cli/render/job_text.h"
 #include "client/input.h"
 #include "client/pull.h"
 #include "client/submit.h"
+#include "os/environment.h"
+#include "os/processes.h"
+#include "os/pty.h"
 
 namespace berth::cli {
 namespace {
@@ -64,12 +67,10 @@ void cancel_quietly(IdRange ids) {
 // A hang-up leaves a job running, unless the job is on the terminal that hung up, or gets its input from here.
 class Interrupts {
 public:
-    Interrupts(std::shared_ptr<const Pty> pty, bool passes_input) : pty_(std::move(pty)) {
+    Interrupts(bool has_terminal, bool passes_input) {
         sigemptyset(&signals_);
-        for (const int signal : {SIGINT, SIGTERM, SIGWINCH}) sigaddset(&signals_, signal);
-        struct sigaction hang_up{};
-        const bool is_under_nohup = sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler == SIG_IGN;
-        if (pty_ || (passes_input && !is_under_nohup)) sigaddset(&signals_, SIGHUP);
+        for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals_, signal);
+        if (has_terminal || (passes_input && !os::is_ignored(SIGHUP))) sigaddset(&signals_, SIGHUP);
         pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
     }
 
@@ -89,13 +90,10 @@ public:
 
 private:
     void await_interrupt() const {
-        for (int signal = 0; sigwait(&signals_, &signal) != 0 || signal == SIGWINCH;) {
-            if (pty_) pty_->copy_window_size();
-        }
+        for (int signal = 0; sigwait(&signals_, &signal) != 0;) continue;
     }
 
     sigset_t signals_{};
-    std::shared_ptr<const Pty> pty_;
 };
 
 // Says why a job waits, each time that the reason changes, and gives up on one that can never run.
@@ -123,18 +121,26 @@ private:
     std::optional<Reason> reason_;
 };
 
-void attend_on_terminal(Client& client, IdRange ids, const Pty& pty) {
-    await_start(client, ids.first, WaitingNotes(client, ids, ids.first));
-    os::Pipe ended = os::make_pipe();
-    std::thread([ids, signal = std::move(ended.write_end)] {
+Terminal own_terminal(const Client& client) {
+    const os::WindowSize size = os::window_size_of(STDIN_FILENO);
+    if (client.is_remote()) return {.rows = size.rows, .columns = size.columns};
+    return {"", getpid(), os::find_process(getpid()).value().start_ticks, size.rows, size.columns};
+}
+
+// It attaches again whenever the link breaks, until the job has ended.
+void attend_on_terminal(Client& client, IdRange ids, const os::SignalQueue& resizes) {
+    const WaitingNotes notes(client, ids, ids.first);
+    for (Duration pause = 5ms; await_start(client, ids.first, notes) == JobState::running;
+         pause = std::min<Duration>(2 * pause, 500ms)) {
         try {
-            Client waiter;
-            await_jobs(waiter, {ids}, 50s, [](const api::Progress&) {});
-        } catch (const Error& error) {
-            say(error.what());
+            const ConsoleEnd end =
+                attend(client.open_stream({.method = "POST", .path = job_path(ids.first, "/terminal")}), true, resizes);
+            if (end.was_open) pause = 5ms;
+            if (end.was_open && !end.exit_code) say("the link to the job broke; it runs on, and this tries again");
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its worker is offline, or it has just ended
         }
-    }).detach();
-    pty.relay(ended.read_end.get());
+        std::this_thread::sleep_for(pause);
+    }
 }
 
 // A job that has had only part of its input must not go on to a result.
@@ -183,9 +189,12 @@ int run(const Arguments& arguments) {
         give_notices(submitted);
         return print_verdict(submitted);
     }
-    if (arguments.has("pty") && client.is_remote()) fail(Fault::usage, "--pty works only on the server's own machine");
-    const auto pty = arguments.has("pty") ? std::make_shared<const Pty>() : nullptr;
-    if (pty) submission.context.terminal = pty->description();
+    const bool pty = arguments.has("pty");
+    const auto resizes = pty ? std::optional(os::SignalQueue({SIGWINCH})) : std::nullopt;
+    if (pty) client.require(Ability::pty);
+    if (pty) submission.context.terminal = own_terminal(client);
+    if (pty && submission.worker_env)
+        submission.context.overrides.insert(submission.context.overrides.begin(), {"TERM=" + os::variable("TERM")});
     submission.refuse_unschedulable = true;
     submission.separate_stderr = true;
 
@@ -201,7 +210,8 @@ int run(const Arguments& arguments) {
     api::JobView job;
     try {
         for (JobId id = ids.first; id <= ids.last; ++id) {
-            pty ? attend_on_terminal(client, ids, *pty) : copy_log({client, id}, true, WaitingNotes(client, ids, id));
+            resizes ? attend_on_terminal(client, ids, *resizes)
+                    : copy_log({client, id}, true, WaitingNotes(client, ids, id));
             job = client.get<api::JobView>(job_path(id));
             say_notes(job, ids.size() == 1);
         }
@@ -212,9 +222,14 @@ int run(const Arguments& arguments) {
     if (job.workspace) point_to_pull(client, job, ids);
     api::Progress end = await_jobs(client, {ids}, 50s, [](const api::Progress&) {});
     // Like the program itself, `run` adds nothing to a plain exit code, nor to a launch error that is in the log.
-    const bool speaks_for_itself = end.total == 1 && job.exit_code &&
-                                   (job.end_reason == EndReason::exit || job.end_reason == EndReason::launch_error);
-    return speaks_for_itself ? end.exit_code.value() : report_end(end);
+    const bool speaks_for_itself =
+        end.total == 1 && job.exit_code && job.failed_rank.value_or(0) == 0 &&
+        (job.end_reason == EndReason::exit || (job.end_reason == EndReason::launch_error && !pty));
+    if (speaks_for_itself) return end.exit_code.value();
+    const int exit_code = report_end(end);
+    if (job.failed_rank > 0 && job.last_line)
+        say(fmt::format("its last line: {}; see `berth logs {} --node {}`", *job.last_line, job.id, *job.failed_rank));
+    return exit_code;
 }
 
 }  // namespace

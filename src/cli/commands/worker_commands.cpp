@@ -7,6 +7,7 @@
 #include "config/home.h"
 #include "gpu/sampler.h"
 #include "keeper/keeper.h"
+#include "keeper/visitor.h"
 #include "os/files.h"
 #include "os/limits.h"
 #include "os/machine.h"
@@ -62,6 +63,10 @@ int keep(const Arguments& arguments) {
     return keeper::run_keeper(arguments.operands[0]);
 }
 
+int visit(const Arguments& /*arguments*/) {
+    return keeper::run_visitor();
+}
+
 int help_with_files(const Arguments& /*arguments*/) {
     return worker::run_file_helper();
 }
@@ -91,6 +96,7 @@ Commands worker_commands() {
              work},
             {"pool-worker", "POOL NUMBER JOIN_FILE SCRATCH STARTED", "", {}, "(a pool runs this)", work_for_pool},
             {"keeper", "SOCKET", "", {}, "(a worker runs this)", keep},
+            {"visitor", "", "", {}, "(a keeper runs this)", visit},
             {"file-helper", "", "", {}, "(a worker runs this)", help_with_files},
             {"callback", "", "", {}, "(the server runs this)", call_back},
             {"anchor", "", "", {}, "(a worker runs this)", anchor},

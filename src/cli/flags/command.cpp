@@ -71,8 +71,12 @@ void add_options(std::vector<Option>& options, std::string_view heading, std::ve
 }
 
 Arguments parse_arguments(const Command& command, const Commands& related, const Strings& words) {
-    // '+' ends the options at the first operand, and '-' gives operands in their place.
-    std::string letters = command.operands.find("COMMAND") == std::string::npos ? "-:h" : "+:h";
+    // The options end where COMMAND begins.
+    const size_t place_of_command = command.operands.find("COMMAND");
+    const ptrdiff_t operands_among_options =
+        place_of_command == std::string::npos ? -1
+                                              : std::ranges::count(command.operands.substr(0, place_of_command), ' ');
+    std::string letters = "-:h";  // '-' gives operands in their place
     std::vector<option> table{{"help", no_argument, nullptr, 'h'}};
     table.reserve(command.options.size() + 2);
     for (const Option& each : command.options) {
@@ -93,6 +97,10 @@ Arguments parse_arguments(const Command& command, const Commands& related, const
         if (code == -1) break;
         const std::string& word = texts[at].bytes;
         if (code == ':') fail(Fault::usage, "{} needs a value; see `berth {} --help`", word, command.name);
+        if (code == 1 && std::ssize(arguments.operands) == operands_among_options) {
+            --optind;
+            break;
+        }
         if (code == 1) {
             arguments.operands.push_back(word);
             continue;

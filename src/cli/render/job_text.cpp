@@ -32,6 +32,10 @@ std::string where(const std::string& worker, const std::vector<api::CardShare>& 
     return worker + (cards.empty() ? "" : ":" + join(cards, ","));
 }
 
+std::string others_among(size_t nodes) {
+    return nodes > 1 ? fmt::format(" and {} more", nodes - 1) : "";
+}
+
 std::string whole_seconds(Duration duration) {
     return format_duration(std::chrono::floor<std::chrono::seconds>(duration));
 }
@@ -67,7 +71,7 @@ Cell state_cell(const api::QueueRow& row) {
 std::string place_and_silence(const api::JobView& job) {
     constexpr Duration silence_worth_a_word = 1h;
     const Duration silence = job.usage.silent_for.value_or(0s);
-    return "on " + where(job.worker.value_or(""), job.gpus) +
+    return "on " + where(job.worker.value_or(""), job.gpus) + others_among(job.nodes.size()) +
            (silence < silence_worth_a_word
                 ? ""
                 : ", silent for " + format_duration(std::chrono::floor<std::chrono::hours>(silence)));
@@ -103,19 +107,25 @@ Cell note_cell(const api::QueueRow& row) {
 }
 
 std::string brief_request(const api::JobView& job) {
-    const auto& [gpus, vram, cpus, mem] = job.request;
+    const auto& [gpus, vram, cpus, mem, nodes] = job.request;
     Strings parts;
     if (gpus > 0) parts.push_back(format_share(std::llround(gpus * whole_card)));
     if (vram > 0) parts.push_back(format_size(vram));
-    return join(parts, " with ");
+    return (nodes > 1 && !parts.empty() ? fmt::format("{} x ", nodes) : "") + join(parts, " with ");
 }
 
-std::string describe_gpus(const api::JobView& job) {
+std::string describe_gpus(const std::vector<api::CardShare>& gpus) {
     Strings cards;
-    for (const auto& card : job.gpus) {
+    for (const auto& card : gpus) {
         cards.push_back(fmt::format("card {} ({:.4g}, {})", card.index, card.share, format_size(card.vram_bytes)));
     }
     return join(cards, ", ");
+}
+
+std::string describe_node(const api::NodeView& node) {
+    Strings parts{fmt::format("{} ({})", node.worker, node.address.value_or(""))};
+    if (!node.gpus.empty()) parts.push_back(describe_gpus(node.gpus));
+    return join(parts, ", ") + ": " + node.outcome;
 }
 
 std::string describe_use(const api::JobView& job) {
@@ -157,7 +167,7 @@ std::string format_why(const std::string& subject, const Why& why) {
     bool says_it_all = why.workers.empty() && why.verdict != Verdict::unschedulable;
     for (const WorkerAnswer& worker : why.workers) {
         name_width = std::max(name_width, worker.name.size());
-        says_it_all = says_it_all || why.summary.ends_with(worker.detail);
+        says_it_all = says_it_all || why.summary == worker.detail || why.summary == worker.name + ": " + worker.detail;
     }
     for (const WorkerAnswer& worker : why.workers) {
         constexpr std::array colours{Colour::green, Colour::yellow, Colour::red};
@@ -209,7 +219,9 @@ std::string format_job(const api::JobView& job) {
     add("node", job.slurm_job_id ? fmt::format("{}, in Slurm job {}", job.node.value_or("unknown"), *job.slurm_job_id)
                                  : job.node.value_or(""));
     add("port", job.port && job.state == JobState::running ? std::to_string(*job.port) : "");
-    add("gpus", describe_gpus(job));
+    add("gpus", describe_gpus(job.gpus));
+    for (size_t i = 0; i < job.nodes.size() && job.nodes.size() > 1; ++i)
+        add(fmt::format("rank {}", i), describe_node(job.nodes[i]));
     add("peak vram", job.gpus.empty() ? "" : job.peak_vram_bytes ? format_size(*job.peak_vram_bytes) : "not measured");
     add("peak memory", job.usage.peak_mem_bytes ? format_size(*job.usage.peak_mem_bytes) : "");
     add(job.ended_at ? "mean use" : "use now", describe_use(job));
@@ -224,8 +236,9 @@ std::string format_job(const api::JobView& job) {
     add("kept", job.kept ? "until `berth keep --off`" : "");
     for (size_t i = 0; i < job.history.size() && (job.history.size() > 1 || !job.worker); ++i) {
         const api::AttemptView& attempt = job.history[i];
-        add(fmt::format("attempt {}", i + 1), fmt::format("{} on {}: {}", time(attempt.started_at),
-                                                          where(attempt.worker, attempt.gpus), attempt.outcome));
+        add(fmt::format("attempt {}", i + 1),
+            fmt::format("{} on {}: {}", time(attempt.started_at),
+                        where(attempt.worker, attempt.gpus) + others_among(attempt.workers.size()), attempt.outcome));
         for (const JobNote& note : i + 1 < job.history.size() ? attempt.notes : std::vector<JobNote>())
             add("", note.text);
     }

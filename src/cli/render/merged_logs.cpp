@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <list>
 #include <set>
 #include <thread>
 
@@ -75,15 +76,16 @@ private:
 
 class MergedLogs {
 public:
-    MergedLogs(Client& client, IdRanges ids, std::optional<int64_t> tail)
-        : client_(client), ids_(std::move(ids)), tail_(tail) {}
+    MergedLogs(Client& client, IdRanges ids, std::optional<int64_t> tail, std::optional<int> rank)
+        : client_(client), ids_(std::move(ids)), tail_(tail), rank_(rank) {}
 
     void print_in_turn() {
         client_.each_job(ids_, [&](const api::JobView& job) {
-            JobLines lines = open(job.id);
-            while (lines.print_more()) {
+            for (JobLines& lines : open(job.id)) {
+                while (lines.print_more()) {
+                }
+                lines.flush();
             }
-            lines.flush();
         });
     }
 
@@ -94,17 +96,24 @@ public:
             if (some_wait) some_wait = open_those_started();
             tail_.reset();  // whatever a job writes from now on is new
             bool has_printed = false;
-            for (auto& [id, lines] : open_) has_printed = lines.print_more() || has_printed;
-            std::erase_if(open_, [](const auto& entry) { return entry.second.is_over(); });
+            for (JobLines& lines : open_) has_printed = lines.print_more() || has_printed;
+            open_.remove_if(std::mem_fn(&JobLines::is_over));
             if (some_wait && open_.empty()) say_if_stuck();
             if (!has_printed && (some_wait || !open_.empty())) std::this_thread::sleep_for(pause_when_quiet);
         }
     }
 
 private:
-    JobLines open(JobId id) {
-        const size_t width = std::to_string(ids_.back().last).size();
-        return {{client_, id, tail_}, fmt::format("{:>{}}: ", id, width)};
+    std::list<JobLines> open(JobId id) {
+        const std::string job = fmt::format("{:>{}}", id, std::to_string(ids_.back().last).size());
+        std::list<JobLines> logs;
+        if (rank_) logs.emplace_back(LogReader(client_, id, tail_, *rank_), job + ": ");
+        const int nodes = rank_ ? 0 : client_.get<api::JobView>(job_path(id)).request.nodes;
+        for (int rank = 0; rank < nodes; ++rank) {
+            logs.emplace_back(LogReader(client_, id, tail_, rank),
+                              fmt::format("{}rank {}: ", count_ids(ids_) > 1 ? job + " " : "", rank));
+        }
+        return logs;
     }
 
     void say_if_stuck() {
@@ -132,7 +141,7 @@ private:
         const bool some_wait = !in_states("queued,held").empty();
         for (const IdRange range : in_states("running,succeeded,failed,cancelled")) {
             for (JobId id = range.first; id <= range.last; ++id) {
-                if (seen_.insert(id).second) open_.emplace(id, open(id));
+                if (seen_.insert(id).second) open_.splice(open_.end(), open(id));
             }
         }
         return some_wait;
@@ -141,15 +150,17 @@ private:
     Client& client_;
     IdRanges ids_;
     std::optional<int64_t> tail_;
+    std::optional<int> rank_;
     std::string last_said_;
     std::set<JobId> seen_;
-    std::map<JobId, JobLines> open_;
+    std::list<JobLines> open_;
 };
 
 }  // namespace
 
-void print_merged_logs(Client& client, const IdRanges& ids, std::optional<int64_t> tail, bool follow) {
-    MergedLogs logs(client, ids, tail);
+void print_merged_logs(Client& client, const IdRanges& ids, std::optional<int64_t> tail, std::optional<int> rank,
+                       bool follow) {
+    MergedLogs logs(client, ids, tail, rank);
     follow ? logs.follow() : logs.print_in_turn();
 }
 

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "api/protocol.h"
+
 namespace berth::core {
 
 using SessionId = int64_t;
@@ -12,6 +14,7 @@ using SessionId = int64_t;
 struct Session {
     SessionId id = 0;
     std::string epoch;  // names the worker's spool and its machine's boot, which an attempt does not outlive
+    api::LinkEnds link;
 };
 
 // The workers that are connected now.

@@ -27,10 +27,9 @@ bool Likeness::is_like(const Likeness& other) const {
     return program == other.program && std::chrono::abs(submitted_at - other.submitted_at) <= submitted_together;
 }
 
-bool has_proved_its_cards(const Attempt& attempt) {
+bool has_proved_its_cards(const AttemptPart& attempt) {
     if (!attempt.outcome || attempt.outcome->ending == Ending::lost) return false;
-    return (attempt.outcome->exit_code == 0 && !attempt.outcome->stopped) ||
-           attempt.outcome->at >= attempt.started_at + proving_time;
+    return has_succeeded(*attempt.outcome) || attempt.outcome->at >= attempt.started_at + proving_time;
 }
 
 // The quick failures with which the attempts of alike jobs on one card end.
@@ -60,7 +59,7 @@ struct CardEvidence::Witnesses {
 };
 
 void CardEvidence::note(const CardKey& card, const CardAttempt& news) {
-    const Attempt& attempt = news.attempt;
+    const AttemptPart& attempt = news.attempt;
     const LaunchId launch{news.job, attempt.launch};
     std::deque<Stay>& stays = stays_[card];
     auto stay = std::ranges::find(stays, launch, &Stay::launch);

@@ -1,8 +1,10 @@
 // How the roster lets a worker in, and squares what the worker runs with what the server thinks it runs.
 #include "core/fleet/roster.h"
 #include "core/jobs/dispatch.h"
+#include "core/jobs/launches.h"
 #include "core/jobs/memory_use.h"
 #include "core/jobs/outcomes.h"
+#include "core/jobs/parts.h"
 #include "core/jobs/restore.h"
 #include "model/resources.h"
 
@@ -41,10 +43,10 @@ bool is_within(const JobTable& jobs, const Credential& credential, LaunchId laun
     return job && jobs.batch(job->batch)->request.user == credential.only_for;
 }
 
-std::string why_it_is_gone(const Attempt& attempt, const api::Hello& hello) {
-    if (attempt.epoch.empty()) return "it ended after the backup that was restored";
-    return attempt.epoch.ends_with("/" + hello.boot_id) ? "its worker's record of it was removed"
-                                                        : "its machine restarted";
+std::string why_it_is_gone(const AttemptPart& part, const api::Hello& hello) {
+    if (part.epoch.empty()) return "it ended after the backup that was restored";
+    return part.epoch.ends_with("/" + hello.boot_id) ? "its worker's record of it was removed"
+                                                     : "its machine restarted";
 }
 
 api::Welcome welcome_for(const api::Hello& hello, Duration heartbeat_interval, const LogSize& log_size) {
@@ -121,19 +123,17 @@ void Roster::reconcile_attempts(const api::Hello& hello) {
     const std::string& name = hello.spec.name;
     for (const sched::RunningAttempt& running : std::vector(node(name).attempts)) {
         const Job job = jobs_.get(running.launch.job);
-        const Attempt& attempt = job.attempts.back();
+        const AttemptPart& part = job.part(running.launch);
         if (hello.holds(running.launch)) {
-            if (attempt.has_new_time_limit)
+            if (part.has_new_time_limit)
                 tell(name, {.time_limit = api::TimeLimit{running.launch, job.request.value().time}});
-            if (attempt.stopping)
-                tell(name, {.stop = api::Stop{running.launch, api::as_told_to_workers(*attempt.stopping)}});
-        } else if (attempt.epoch != hello.epoch() || attempt.pid || attempt.vacated) {
-            finish_attempt(jobs_, job, {.ending = Ending::lost, .detail = why_it_is_gone(attempt, hello)});
-        } else if (attempt.stopping ||
-                   missing_ability(hello.spec.abilities, request_of(job, *jobs_.batch(job.batch)))) {
-            finish_attempt(jobs_, job, {.ending = Ending::withdrawn});
+            if (part.stopping) tell(name, {.stop = api::Stop{running.launch, api::as_told_to_workers(*part.stopping)}});
+        } else if (part.epoch != hello.epoch() || part.pid || part.vacated) {
+            finish_part(jobs_, job, running.launch, {.ending = Ending::lost, .detail = why_it_is_gone(part, hello)});
+        } else if (part.stopping || missing_ability(hello.spec.abilities, request_of(job, *jobs_.batch(job.batch)))) {
+            finish_part(jobs_, job, running.launch, {.ending = Ending::withdrawn});
         } else {
-            send_launch(jobs_, job);
+            send_launch(jobs_, job, job.attempts.back().rank_of(part));
         }
     }
 }
@@ -157,7 +157,7 @@ void Roster::join(SessionId session, const Credential& credential, const api::He
         hang_up(earlier->id);
         shared().sessions.close(earlier->id);
     }
-    shared().sessions.open(name, {session, hello.epoch()});
+    shared().sessions.open(name, {session, hello.epoch(), hello.link});
 
     WorkerEntry& entry = workers_[name];
     for (const LaunchId orphan : entry.orphans) shared().scheduler.vacate(name, orphan, now());

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "core/jobs/outcomes.h"
+#include "core/jobs/parts.h"
 #include "model/resources.h"
 
 namespace berth::core {
@@ -19,9 +20,11 @@ void Roster::publish(const std::string& name) {
     WorkerSpec spec = entry.record.spec;
     spec.gpu = entry.record.gpu_override.value_or(spec.gpu);
     spec.drain_reason = entry.record.drain_reason;
+    if (entry.rented && entry.rented->awaits_others) spec.drain_reason = "the workers rented with it have yet to join";
     const bool cards_wanted = spec.gpu && !entry.record.draining;
     if (std::exchange(entry.cards_wanted, cards_wanted) != cards_wanted) tell(name, {.cards_wanted = cards_wanted});
-    const bool takes_no_jobs = entry.record.draining || entry.leaving || (entry.rented && entry.rented->is_leaving);
+    const bool takes_no_jobs = entry.record.draining || entry.leaving ||
+                               (entry.rented && (entry.rented->is_leaving || entry.rented->awaits_others));
     const WorkerState state = takes_no_jobs ? WorkerState::draining : WorkerState::online;
     auto terms = entry.rented ? std::optional(entry.rented->terms) : std::nullopt;
     if (terms) terms->ends_at = entry.ends_at;
@@ -82,7 +85,7 @@ void Roster::give_up_attempts(const std::string& name, const Outcome& outcome) {
             shared().scheduler.vacate(name, attempt.launch, now());
         } else {
             entry.record.presumed_lost.push_back(attempt.launch);
-            finish_attempt(jobs_, jobs_.get(attempt.launch.job), outcome);
+            finish_part(jobs_, jobs_.get(attempt.launch.job), attempt.launch, outcome);
         }
     }
     if (!attempts.empty()) save(name);

@@ -20,6 +20,7 @@ using LogSize = std::function<Bytes(LaunchId, api::Stream)>;
 struct RentedStanding {
     sched::AllocationTerms terms;
     bool is_leaving = false;
+    bool awaits_others = false;  // that were rented with it for one job
     bool operator==(const RentedStanding&) const = default;
 };
 

@@ -1,5 +1,8 @@
 #include "core/jobs/dispatch.h"
 
+#include "base/address.h"
+#include "core/jobs/attempt_text.h"
+#include "core/jobs/launches.h"
 #include "core/jobs/vram_auto.h"
 #include "sched/describe.h"
 #include "snapshot/workspace.h"
@@ -8,62 +11,66 @@
 namespace berth::core {
 namespace {
 
-void place_workspace(JobTable& table, const Batch& batch, Attempt& attempt) {
-    const WorkerSpec& worker = table.node(attempt.worker).spec;
+void place_workspace(JobTable& table, const Batch& batch, AttemptPart& part) {
+    const WorkerSpec& worker = table.node(part.worker).spec;
     const std::string& user = batch.request.user;
-    attempt.workspace = {snapshot::workspace_path(worker.workspaces.bytes, user, batch.id(), batch.snapshot.value())};
-    attempt.has_local_workspace = worker.local;
+    part.workspace = {snapshot::workspace_path(worker.workspaces.bytes, user, batch.id(), batch.snapshot.value())};
+    part.has_local_workspace = worker.local;
     if (!worker.pool.empty()) return;  // it goes with the allocation
     store::add_workspace(table.store(), batch.id(),
-                         {worker.local ? store::servers_machine : worker.name, user, attempt.workspace});
+                         {worker.local ? store::servers_machine : worker.name, user, part.workspace});
 }
 
-api::CheckpointSource source_of(const JobTable& table, JobId job, const Attempt& attempt) {
-    return {attempt.own_checkpoints.bytes.empty() ? "" : attempt.worker, checkpoint_directory_of(table, job, attempt)};
-}
-
-void add_files(const JobTable& table, const Job& job, const Batch& batch, api::Launch& launch) {
-    if (batch.snapshot) {
-        const RawText& path = job.attempts.back().workspace;
-        const std::string& start = batch.snapshot->start.bytes;
-        launch.workspace = {*batch.snapshot, path};
-        launch.cwd = {path.bytes + (start.empty() ? "" : "/") + start};
-        launch.in_git_checkout = false;
-        launch.context.named_files.clear();
+// A worker that has dialled over loopback, or not at all, is on the server's machine. The others reach that as they
+// reach the server.
+void give_addresses(const JobTable& table, Attempt& attempt) {
+    std::string servers_machine = "127.0.0.1";
+    for (const AttemptPart& part : attempt.parts()) {
+        const std::string& seen = table.sessions().of(part.worker)->link.server;
+        if (!seen.empty() && !is_loopback(seen)) servers_machine = seen;
     }
-    if (const Attempt* earlier = attempt_with_checkpoints(job); earlier != nullptr && request_of(job, batch).slices > 1)
-        launch.earlier_slice = source_of(table, job.id(), *earlier);
-    if (batch.request.needs_parent_dir) {
-        const JobId parent = batch.parents_of(job.ids).first;
-        const Job stored = table.find(parent).value_or(Job{});
-        const Attempt* attempt = attempt_with_checkpoints(stored);
-        launch.parent = source_of(table, parent, attempt != nullptr ? *attempt : Attempt{});
+    for (AttemptPart& part : attempt.parts()) {
+        const std::string& dialled_from = table.sessions().of(part.worker)->link.worker;
+        part.address = table.node(part.worker).spec.address;
+        if (part.address.empty())
+            part.address = dialled_from.empty() || is_loopback(dialled_from) ? servers_machine : dialled_from;
     }
-    if (batch.output.bytes.empty()) return;
-    launch.output = {{output_of(batch, job.id())},
-                     batch.cwd,
-                     job.attempts.size() > 1 || batch.is_rerun || !gives_each_job_a_file(batch)};
 }
 
-Job start_attempt(JobTable& table, const sched::Start& start) {
-    const Job before = table.get(start.launch.job);
+AttemptPart part_for(JobTable& table, const Batch& batch, const sched::Start& start) {
+    const WorkerSpec& worker = table.node(start.worker).spec;
+    AttemptPart part{.launch = start.launch.number,
+                     .worker = start.worker,
+                     .pool = worker.pool,
+                     .epoch = table.sessions().of(start.worker)->epoch,
+                     .without_limits = !has_ability(worker.abilities, Ability::limits),
+                     .claim = start.claim,
+                     .started_at = table.now(),
+                     .allocation = worker.allocation,
+                     .node = worker.node};
+    if (batch.snapshot) place_workspace(table, batch, part);
+    return part;
+}
+
+Job start_attempt(JobTable& table, std::span<const sched::Start> starts) {
+    const Job before = table.get(starts.front().launch.job);
     ensure(before.is_in_line() && !before.approval && !before.on_hold, "only a job that is ready is started");
+    const auto batch = table.batch(before.batch);
     Job job = before;
     job.state = JobState::running;
-    job.launches = start.launch.number;
-    job.attempts.push_back({.launch = start.launch.number,
-                            .worker = start.worker,
-                            .pool = table.node(start.worker).spec.pool,
-                            .epoch = table.sessions().of(start.worker)->epoch,
-                            .without_limits = !has_ability(table.node(start.worker).spec.abilities, Ability::limits),
-                            .claim = start.claim,
-                            .started_at = table.now(),
-                            .allocation = table.node(start.worker).spec.allocation,
-                            .node = table.node(start.worker).spec.node});
-    if (const auto batch = table.batch(job.batch); batch->snapshot) place_workspace(table, *batch, job.attempts.back());
-    table.update(before, job, {.detail = "on " + start.worker + sched::describe_cards(start.claim, ", ")});
-    send_launch(table, job);
+    job.launches = starts.back().launch.number;
+    Attempt& attempt = job.attempts.emplace_back(Attempt{part_for(table, *batch, starts.front())});
+    for (const sched::Start& start : starts.subspan(1)) attempt.other_ranks.push_back(part_for(table, *batch, start));
+    if (request_of(job, *batch).nodes > 0) give_addresses(table, attempt);
+    table.update(before, job, {.detail = describe_place(attempt)});
+    for (const sched::Start& start : starts) send_launch(table, job, start.rank);
     return job;
+}
+
+void stop_part(JobTable& table, JobId job, AttemptPart& part, StopCause cause) {
+    if (part.outcome) return;
+    if (!part.stopping) part.stopping = cause;
+    table.tell(part.worker, {.stop = api::Stop{{job, part.launch}, api::as_told_to_workers(cause)}});
 }
 
 }  // namespace
@@ -76,14 +83,17 @@ std::string account_for(const JobTable& table, const std::string& user, const st
     return is_owners && (spec.jobs_as_root || !spec.pool.empty()) ? "" : user;
 }
 
-RawText checkpoint_directory_of(const JobTable& table, JobId job, const Attempt& attempt) {
-    if (!attempt.own_checkpoints.bytes.empty()) return attempt.own_checkpoints;
+RawText checkpoint_directory_of(const JobTable& table, JobId job, const AttemptPart& part) {
+    if (!part.own_checkpoints.bytes.empty()) return part.own_checkpoints;
     return {fmt::format("{}/{}", table.identity().checkpoint_root, job)};
 }
 
 void carry_out(JobTable& table, const sched::Decisions& decisions) {
     std::vector<Job> started;
-    for (const sched::Start& start : decisions.starts) started.push_back(start_attempt(table, start));
+    for (auto first = decisions.starts.begin(); first != decisions.starts.end();) {
+        const auto next = std::ranges::find(first + 1, decisions.starts.end(), 0, &sched::Start::rank);
+        started.push_back(start_attempt(table, {std::exchange(first, next), next}));
+    }
     for (const auto& [victim, for_job] : decisions.preemptions) {
         const Job job = table.get(victim.job);
         const EventNote note{.kind = "preempted", .detail = fmt::format("for job {}", for_job)};
@@ -92,45 +102,22 @@ void carry_out(JobTable& table, const sched::Decisions& decisions) {
     for (const Job& job : started) note_probe_started(table, job);
 }
 
-void send_launch(JobTable& table, const Job& job) {
-    const auto batch = table.batch(job.batch);
-    const Request& request = request_of(job, *batch);
-    const Attempt& attempt = job.attempts.back();
-    Context context = table.context_of(*batch, job.id());
-    if (request.millicpus != batch->request.millicpus) context.threads = threads_for(request.millicpus);
-    std::vector<RawText> argv = table.command_of(*batch, job.id());
-    if (batch->shell && !has_ability(table.node(attempt.worker).spec.abilities, Ability::bash))
-        argv = command_that_prefers_bash(argv.back());
-    api::Launch launch{.id = job.current_launch(),
-                       .attempt = static_cast<int>(job.attempts.size()),
-                       .index = batch->index_of(job.id()),
-                       .argv = std::move(argv),
-                       .shell = batch->shell,
-                       .cwd = batch->cwd,
-                       .context = std::move(context),
-                       .claim = attempt.claim,
-                       .time = request.time,
-                       .grace = request.grace,
-                       .max_log = request.max_log,
-                       .separate_stderr = batch->separate_stderr,
-                       .server_takes_switches = true,
-                       .takes_input = request.needs_input,
-                       .sized_by_use = request.sizing != Sizing::given,
-                       .user = account_for(table, request.user, attempt.worker),
-                       .submit_host = batch->submit_host,
-                       .in_git_checkout = !batch->commit.empty(),
-                       .checkpoint_root = {table.identity().checkpoint_root},
-                       .batch = batch->id(),
-                       .worker_env = request.needs_worker_env};
-    add_files(table, job, *batch, launch);
-    table.tell(attempt.worker, {.launch = std::move(launch)});
+void stop_attempt(JobTable& table, const Job& before, Job after, StopCause cause, const EventNote& note) {
+    for (AttemptPart& part : after.attempts.back().parts()) stop_part(table, after.id(), part, cause);
+    table.update(before, after, note);
 }
 
-void stop_attempt(JobTable& table, const Job& before, Job after, StopCause cause, const EventNote& note) {
-    Attempt& attempt = after.attempts.back();
-    if (!attempt.stopping) attempt.stopping = cause;
+void stop_for_part(JobTable& table, const Job& before, Job after, LaunchId culprit, StopCause cause,
+                   const EventNote& note) {
+    stop_part(table, after.id(), after.part(culprit), cause);
+    stop_other_parts(table, after, culprit);
     table.update(before, after, note);
-    table.tell(attempt.worker, {.stop = api::Stop{after.current_launch(), api::as_told_to_workers(cause)}});
+}
+
+void stop_other_parts(JobTable& table, Job& job, LaunchId culprit) {
+    for (AttemptPart& part : job.attempts.back().parts()) {
+        if (part.launch != culprit.number && !part.stopping) stop_part(table, job.id(), part, StopCause::other_rank);
+    }
 }
 
 }  // namespace berth::core

@@ -256,6 +256,7 @@ Draft draft_batch(const api::Submission& submission, JobId first_id, std::option
                    .commit = submission.commit,
                    .first_parent = parents ? std::optional(parents->first) : std::nullopt};
     draft.batch.request = {.needs_terminal = submission.context.terminal.has_value(),
+                           .relays_terminal = submission.context.terminal && submission.context.terminal->path.empty(),
                            .needs_input = submission.input,
                            .needs_snapshot = submission.snapshot.has_value(),
                            .needs_worker_env = submission.worker_env,

@@ -15,10 +15,15 @@ Duration or_for_ever(std::optional<Duration> limit) {
 
 void check_time_limit(const JobTable& table, const Job& job, const Request& request, bool is_approved) {
     const Attempt& attempt = job.attempts.back();
-    if (attempt.stopping || attempt.vacated) fail(Fault::refused, "job {} is already ending", job.id());
+    const auto is_over = [](const AttemptPart& part) { return part.vacated || part.outcome; };
+    if (attempt.is_stopping() || std::ranges::all_of(attempt.parts(), is_over))
+        fail(Fault::refused, "job {} is already ending", job.id());
     // A keeper of release 1.0.0, which may outlive its worker's upgrade, is the one that reports no port.
-    if (!has_ability(table.node(attempt.worker).spec.abilities, Ability::new_time_limit) ||
-        (attempt.pid && !attempt.port))
+    const auto is_too_old = [&](const AttemptPart& part) {
+        return !is_over(part) && (!has_ability(table.node(part.worker).spec.abilities, Ability::new_time_limit) ||
+                                  (part.pid && !part.port));
+    };
+    if (std::ranges::any_of(attempt.parts(), is_too_old))
         fail(Fault::refused, "job {} runs under an older berth, which cannot change its time limit", job.id());
     const auto batch = table.batch(job.batch);
     if (is_approved || or_for_ever(request.time) <= or_for_ever(request_of(job, *batch).time)) return;
@@ -35,11 +40,19 @@ void check_time_limit(const JobTable& table, const Job& job, const Request& requ
 Strings change_time_limit(JobTable& table, const Job& job, const Request& request, const EventNote& note) {
     Job changed = job;
     changed.request = request;
-    changed.attempts.back().has_new_time_limit = true;
-    const Attempt& attempt = changed.attempts.back();
-    table.update(job, changed, note);
-    table.tell(attempt.worker, {.time_limit = api::TimeLimit{job.current_launch(), request.time}});
+    Attempt& attempt = changed.attempts.back();
     Strings warnings;
+    Time allocation_ends_at = Time::max();
+    for (AttemptPart& part : attempt.parts()) {
+        if (part.outcome) continue;
+        part.has_new_time_limit = true;
+        table.tell(part.worker, {.time_limit = api::TimeLimit{job.launch_of(part), request.time}});
+        if (table.sessions().of(part.worker) == nullptr)
+            warnings.push_back(part.worker + " is offline, and goes by the old limit until it is back");
+        if (const auto& terms = table.node(part.worker).terms; terms && terms->ends_at)
+            allocation_ends_at = std::min(allocation_ends_at, *terms->ends_at);
+    }
+    table.update(job, changed, note);
     for (const JobId delayed : table.apply_time_limit(changed)) {
         warnings.push_back(
             fmt::format("this delays job {}, for which the room of job {} is reserved", delayed, job.id()));
@@ -47,13 +60,9 @@ Strings change_time_limit(JobTable& table, const Job& job, const Request& reques
                            IdRange::only(delayed));
     }
     const Duration left = request.time ? attempt.started_at + *request.time - table.now() : Duration::max();
-    const auto& terms = table.node(attempt.worker).terms;
     if (left <= 0s) warnings.push_back(fmt::format("job {} has run for longer than that, so it stops now", job.id()));
-    if (terms && terms->ends_at && *terms->ends_at - table.now() < left)
-        warnings.push_back(
-            fmt::format("its allocation still ends in {}", format_duration(*terms->ends_at - table.now())));
-    if (table.sessions().of(attempt.worker) == nullptr)
-        warnings.push_back(attempt.worker + " is offline, and goes by the old limit until it is back");
+    if (allocation_ends_at != Time::max() && allocation_ends_at - table.now() < left)
+        warnings.push_back("its allocation still ends in " + format_duration(allocation_ends_at - table.now()));
     return warnings;
 }
 

@@ -1,6 +1,7 @@
 #include "core/jobs/explanation.h"
 
 #include "core/jobs/admission.h"
+#include "core/jobs/attempt_text.h"
 #include "core/jobs/dependencies.h"
 #include "model/job_notes.h"
 #include "sched/describe.h"
@@ -14,24 +15,29 @@ constexpr int64_t most_dependencies_examined = 8;
 
 // A worker reports a start a moment after its keeper has made it.
 bool is_being_prepared(const Job& job, const Batch& batch) {
-    const Attempt& attempt = job.attempts.back();
+    const auto has_yet_to_start = [](const AttemptPart& part) { return !part.pid && !part.vacated && !part.outcome; };
     const bool has_files = batch.snapshot || batch.request.needs_parent_dir || job.slices_used > 0;
-    return (has_files || batch.request.needs_worker_env) && !attempt.pid && !attempt.vacated;
+    return (has_files || batch.request.needs_worker_env) &&
+           std::ranges::any_of(job.attempts.back().parts(), has_yet_to_start);
 }
 
 std::string running_summary(const JobTable& table, const Job& job, const Batch& batch) {
     const Attempt& attempt = job.attempts.back();
-    std::string summary = "on " + attempt.worker + sched::describe_cards(attempt.claim, ", ");
-    if (table.sessions().of(attempt.worker) == nullptr) summary += "; the worker is offline";
-    if (attempt.vacated) {
-        const bool is_rented = !table.node(attempt.worker).spec.pool.empty();
+    std::string summary = describe_place(attempt);
+    for (const AttemptPart& part : attempt.parts()) {
+        if (!part.outcome && table.sessions().of(part.worker) == nullptr)
+            summary += fmt::format("; {} is offline", attempt.size() == 1 ? "the worker" : part.worker);
+    }
+    if (failed_rank_of(attempt)) summary += "; " + describe_outcome(attempt);
+    if (std::ranges::all_of(attempt.parts(), [](const AttemptPart& part) { return part.vacated || part.outcome; })) {
+        const bool is_rented = !attempt.pool.empty();
         return fmt::format("{}; it has ended, and its log {} way to the server", summary,
                            is_rented ? "and files are on their" : "is on its");
     }
     if (is_being_prepared(job, batch))
         summary += batch.snapshot || !batch.request.needs_worker_env ? "; it waits for its files"
                                                                      : "; it waits for its login environment";
-    if (attempt.stopping) summary += job.cancel_requested ? "; being cancelled" : "; being stopped";
+    if (attempt.is_stopping()) summary += job.cancel_requested ? "; being cancelled" : "; being stopped";
     return summary;
 }
 

@@ -22,21 +22,21 @@ std::optional<StopCause> response_to_overuse(const sched::Node& node, const Job&
     return node.spec.vram_overuse == Overuse::stop ? std::optional(StopCause::vram_exceeded) : std::nullopt;
 }
 
-void take_stray_use(JobTable& table, const sched::Node& node, const Job& before, StrayUse use) {
+void take_stray_use(JobTable& table, const sched::Node& node, const Job& before, LaunchId launch, StrayUse use) {
     Job job = before;
-    Attempt& attempt = job.attempts.back();
-    const auto known = std::ranges::find(attempt.strays, use.card, &StrayUse::card);
+    AttemptPart& part = job.part(launch);
+    const auto known = std::ranges::find(part.strays, use.card, &StrayUse::card);
     EventNote note;
-    if (known == attempt.strays.end()) {
-        attempt.strays.push_back(use);
+    if (known == part.strays.end()) {
+        part.strays.push_back(use);
         note = {.kind = "overuse", .detail = describe_stray_use(use)};
     } else if (use.vram > known->vram) {
         *known = use;
     } else {
         return;
     }
-    if (node.spec.vram_overuse == Overuse::stop && !attempt.stopping) {
-        stop_attempt(table, before, job, StopCause::vram_exceeded, note);
+    if (node.spec.vram_overuse == Overuse::stop && !part.stopping) {
+        stop_for_part(table, before, job, launch, StopCause::vram_exceeded, note);
     } else {
         table.update(before, job, note);
     }
@@ -47,26 +47,27 @@ void take_use(JobTable& table, const std::string& worker, const std::string& car
     if (!before) return;
     const sched::Node& node = table.node(worker);
     Job job = *before;
-    Attempt& attempt = job.attempts.back();
-    const auto claimed = std::ranges::find(attempt.claim.cards, card_uuid, &CardClaim::uuid);
-    if (claimed == attempt.claim.cards.end()) {
+    AttemptPart& part = job.part(use.launch);
+    const auto claimed = std::ranges::find(part.claim.cards, card_uuid, &CardClaim::uuid);
+    if (claimed == part.claim.cards.end()) {
         const auto other = std::ranges::find(node.spec.cards, card_uuid, &Card::uuid);
-        if (other != node.spec.cards.end() && use.vram > 0) take_stray_use(table, node, job, {other->index, use.vram});
+        if (other != node.spec.cards.end() && use.vram > 0)
+            take_stray_use(table, node, job, use.launch, {other->index, use.vram});
         return;
     }
     const CardClaim& card = *claimed;
     const bool is_over = use.vram > card.vram;
-    const bool is_newly_over = is_over && attempt.overuse.empty();
-    if (use.vram <= attempt.peak_vram && !is_newly_over) return;
-    attempt.peak_vram = std::max(use.vram, attempt.peak_vram.value_or(0));
+    const bool is_newly_over = is_over && part.overuse.empty();
+    if (use.vram <= part.peak_vram && !is_newly_over) return;
+    part.peak_vram = std::max(use.vram, part.peak_vram.value_or(0));
     if (is_over) {
-        attempt.overuse = fmt::format("it used {} of GPU memory, over its claim of {}", format_size(use.vram),
-                                      format_size(card.vram));
+        part.overuse = fmt::format("it used {} of GPU memory, over its claim of {}", format_size(use.vram),
+                                   format_size(card.vram));
     }
-    const EventNote note = is_newly_over ? EventNote{.kind = "overuse", .detail = attempt.overuse} : EventNote{};
-    const auto cause = is_over && !attempt.stopping ? response_to_overuse(node, job, card) : std::nullopt;
+    const EventNote note = is_newly_over ? EventNote{.kind = "overuse", .detail = part.overuse} : EventNote{};
+    const auto cause = is_over && !part.stopping ? response_to_overuse(node, job, card) : std::nullopt;
     if (cause) {
-        stop_attempt(table, *before, job, *cause, note);
+        stop_for_part(table, *before, job, use.launch, *cause, note);
     } else {
         table.update(*before, job, note);
     }

@@ -14,7 +14,7 @@ constexpr Duration shortest_pause_between_saves = 5min;
 Meter& meter_for(JobTable& table, LaunchId launch) {
     if (const auto known = table.meters().find(launch); known != table.meters().end()) return known->second;
     const Job job = table.get(launch.job);
-    return table.meters()[launch] = {.summary = job.attempts.back().use.value_or(UseSummary{}),
+    return table.meters()[launch] = {.summary = job.part(launch).use.value_or(UseSummary{}),
                                      .history = table.store().samples(launch).value_or(UseHistory{}),
                                      .saved_at = table.now(),
                                      .idle_timeout = request_of(job, *table.batch(job.batch)).idle_timeout};
@@ -43,7 +43,7 @@ void save(JobTable& table, LaunchId launch, const EventNote& note = {}, std::opt
     table.store().put_samples(launch, meter.history);
     const Job job = table.get(launch.job);
     if (stop) {
-        stop_attempt(table, job, table.with_latest_use(job), *stop, note);
+        stop_for_part(table, job, table.with_latest_use(job), launch, *stop, note);
     } else {
         table.update(job, table.with_latest_use(job), note);
     }

@@ -1,6 +1,7 @@
 #include "core/jobs/outcomes.h"
 
 #include "core/jobs/admission.h"
+#include "core/jobs/attempt_text.h"
 #include "core/jobs/avoidance.h"
 #include "core/jobs/dependencies.h"
 #include "core/jobs/explanation.h"
@@ -32,24 +33,22 @@ Ruling rule_on_loss(const Job& job, const Batch& batch) {
 // Another allocation would not help a job that had nearly all of this one.
 bool deserves_another_allocation(const JobTable& table, const Job& job) {
     const Attempt& attempt = job.attempts.back();
-    const auto& terms = table.node(attempt.worker).terms;
-    const auto usable = terms ? terms->usable_time : std::nullopt;
+    const auto& pools = table.config().pools;
+    const auto pool = std::ranges::find(pools, attempt.pool, &PoolSettings::name);
+    const auto usable = pool == pools.end() ? std::nullopt : pool->usable_time();
     return !job.cut_off_before && (!usable || table.now() - attempt.started_at < *usable * 9 / 10);
-}
-
-bool was_measured_over_mem(const Attempt& attempt) {
-    return attempt.use && is_over_mem(attempt.claim, *attempt.use);
 }
 
 Ruling rule_on(const JobTable& table, const Job& job, const Batch& batch, const Outcome& outcome) {
     if (!outcome.stopped) {
         if (outcome.ending == Ending::launch_error) return {EndReason::launch_error};
-        if (outcome.ending == Ending::lost) return rule_on_loss(job, batch);
+        if (outcome.ending == Ending::lost || !has_run(outcome)) return rule_on_loss(job, batch);
         if (outcome.exit_code == 0) return {EndReason::exit};
         // A job can grow so fast that the kernel stops it before berth does.
-        const Attempt& attempt = job.attempts.back();
-        if (outcome.out_of_memory && was_measured_over_mem(attempt) &&
-            table.node(attempt.worker).spec.mem_overuse == Overuse::stop)
+        const AttemptPart& part = job.attempts.back().deciding_part();
+        const sched::Node* node = table.scheduler().fleet().find(part.worker);
+        if (outcome.out_of_memory && was_measured_over_mem(part) && node != nullptr &&
+            node->spec.mem_overuse == Overuse::stop)
             return {EndReason::mem_exceeded};
         return retry_or_end(job, batch, outcome.ending == Ending::signalled ? EndReason::signal : EndReason::exit);
     }
@@ -74,6 +73,7 @@ Ruling rule_on(const JobTable& table, const Job& job, const Batch& batch, const 
             if (deserves_another_allocation(table, job)) return {.uses_the_cut_off = true};
             [[fallthrough]];
         case StopCause::superseded:
+        case StopCause::other_rank:
         case StopCause::shutdown:
             break;
     }
@@ -85,25 +85,37 @@ JobState state_for(EndReason reason, const Outcome& outcome) {
     return reason == EndReason::exit && outcome.exit_code == 0 ? JobState::succeeded : JobState::failed;
 }
 
-void note_refusal(JobTable& table, const Batch& batch, const Attempt& attempt, const Outcome& outcome) {
+// Where some parts of a gang run before another is refused, each try leaves an attempt behind. So tries grow rarer.
+Duration pause_after_fault(const Job& job) {
+    constexpr ptrdiff_t most_doublings = 8;
+    const auto ran = std::ranges::find_if(job.attempts.rbegin(), job.attempts.rend(), [](const Attempt& attempt) {
+        return has_run(attempt.deciding_part().outcome.value());
+    });
+    return fault_pause * (1 << std::clamp<ptrdiff_t>(ran - job.attempts.rbegin() - 1, 0, most_doublings));
+}
+
+void note_refusal(JobTable& table, const Job& job, const AttemptPart& part) {
+    const Outcome& outcome = part.outcome.value();
     const Reason reason = outcome.refusal.value_or(Reason::worker_fault);
-    const std::string& pool = table.node(attempt.worker).spec.pool;
-    Refusal refusal{attempt.worker, reason == Reason::worker_fault ? "" : pool, reason, outcome.detail};
+    Refusal refusal{part.worker, reason == Reason::worker_fault ? "" : part.pool, reason, outcome.detail};
     if (reason == Reason::no_user && !table.config().policy.shared)
         refusal.detail +=
             "; create that user there, start the worker as another user than root, or set jobs_as_root = true under "
             "[worker] there";
-    auto refusals = batch.refusals;
+    auto refusals = table.batch(job.batch)->refusals;
     if (!contains(refusals, refusal)) refusals.push_back(refusal);
-    table.set_refusals(batch.id(), std::move(refusals));
-    if (reason == Reason::worker_fault) table.forgive_faults_at(table.now() + fault_pause, batch.id());
+    table.set_refusals(job.batch, std::move(refusals));
+    if (reason == Reason::worker_fault) table.forgive_faults_at(table.now() + pause_after_fault(job), job.batch);
 }
 
 // A directory that is gone from the very machine where the job was submitted will not turn up elsewhere.
-void fail_if_directory_is_gone(JobTable& table, const Job& job, const Attempt& attempt, const Outcome& outcome) {
+void fail_if_directory_is_gone(JobTable& table, const Job& job, const AttemptPart& part) {
     const auto batch = table.batch(job.batch);
-    const WorkerSpec& spec = table.node(attempt.worker).spec;
-    if (outcome.refusal != Reason::no_directory || !spec.local || spec.host != batch->submit_host) return;
+    const Outcome& outcome = part.outcome.value();
+    const sched::Node* node = table.scheduler().fleet().find(part.worker);
+    if (outcome.refusal != Reason::no_directory || node == nullptr || !node->spec.local ||
+        node->spec.host != batch->submit_host)
+        return;
     if (explain_job(table, job, sched::PoolSeat::left_open).verdict != Verdict::unschedulable) return;
     const JobEnd end{EndReason::launch_error, table.now(), outcome.detail};
     table.each_unfinished_run(batch->ids, [&](const Job& jobs) {
@@ -111,90 +123,37 @@ void fail_if_directory_is_gone(JobTable& table, const Job& job, const Attempt& a
     });
 }
 
-void withdraw_attempt(JobTable& table, const Job& before, const Outcome& outcome) {
-    const auto batch = table.batch(before.batch);
-    const Attempt& attempt = before.attempts.back();
-    Job job = before;
-    job.attempts.pop_back();
+// A launch did not come about, which costs the job neither a retry nor its place in the queue.
+void withdraw_attempt(JobTable& table, const Job& before, Job job) {
+    const Attempt attempt = job.attempts.back();
+    const auto ran = [](const AttemptPart& part) { return has_run(part.outcome.value()); };
+    if (std::ranges::none_of(attempt.parts(), ran)) job.attempts.pop_back();
     if (job.cancel_requested) {
         table.update(before,
                      ended(job, JobState::cancelled, {EndReason::user, table.now(), "cancelled before it ran"}));
         return;
     }
+    const auto batch = table.batch(job.batch);
     job = waiting(table, std::move(job), *batch);
     job.queued_at = before.queued_at;
-    const std::string cause = outcome.detail.empty() ? "it was not launched" : outcome.detail;
-    table.update(before, job, {.detail = attempt.worker + ": " + cause});
-    if (outcome.ending != Ending::refused) return;
-    note_refusal(table, *batch, attempt, outcome);
-    fail_if_directory_is_gone(table, job, attempt, outcome);
-}
-
-std::string describe_oom_kill(const Attempt& attempt) {
-    std::string killed = "killed because the machine ran out of memory";
-    const auto peak = attempt.outcome.value().peak_with_cache;
-    if (attempt.claim.mem == 0) return killed + "; it gave no --mem, so none was kept for it";
-    if (was_measured_over_mem(attempt)) return killed + "; " + describe_mem_overuse(attempt.claim, attempt.use.value());
-    if (!peak) return killed;
-    return fmt::format("{}; it held up to {}, cached files included, and its claim was {}", killed, format_size(*peak),
-                       format_size(attempt.claim.mem));
-}
-
-std::string describe_cause(const Attempt& attempt) {
-    const Outcome& outcome = attempt.outcome.value();
-    if (outcome.stopped == StopCause::timeout) return "it reached its --time limit";
-    if (outcome.stopped == StopCause::preempted) return "it was preempted";
-    if (outcome.stopped == StopCause::idle)
-        return fmt::format("its cards were idle for {}, so --idle-timeout or job_idle_timeout stopped it",
-                           format_duration(attempt.use.value_or(UseSummary{}).idle_now));
-    if (outcome.stopped == StopCause::mem_exceeded)
-        return describe_mem_overuse(attempt.claim, attempt.use.value_or(UseSummary{}));
-    if (outcome.out_of_memory) return describe_oom_kill(attempt);
-    if (outcome.stopped == StopCause::vram_exceeded || outcome.stopped == StopCause::vram_outgrown)
-        return attempt.overuse.empty() && !attempt.strays.empty() ? describe_stray_use(attempt.strays.front())
-                                                                  : attempt.overuse;
-    if (outcome.stopped == StopCause::cancel) return attempt.stopping ? "it was cancelled" : "its terminal hung up";
-    return outcome.detail.empty() ? fmt::format("exit code {}", outcome.exit_code.value_or(0)) : outcome.detail;
+    const AttemptPart& deciding = attempt.deciding_part();
+    table.update(before, job, {.detail = deciding.worker + ": " + describe_part(deciding)});
+    for (const AttemptPart& part : attempt.parts()) {
+        if (part.outcome.value().ending == Ending::refused) note_refusal(table, job, part);
+    }
+    for (const AttemptPart& part : attempt.parts()) fail_if_directory_is_gone(table, job, part);
 }
 
 }  // namespace
 
-std::string describe_outcome(const Attempt& attempt) {
-    const bool was_killed = attempt.outcome.value().outlasted_grace;
-    return describe_cause(attempt) + (was_killed ? "; it outlasted its --grace, and was killed" : "");
-}
-
-void take_start(Attempt& attempt, const api::Started& start) {
-    if (!start.commit.empty()) attempt.commit = start.commit;
-    if (start.pid == 0) return;
-    attempt.pid = start.pid;
-    attempt.port = start.port;
-    attempt.changed_files = start.changed_files;
-    attempt.own_checkpoints = start.own_checkpoints;
-}
-
-void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const api::Started& start) {
-    if (outcome.ending == Ending::refused || outcome.ending == Ending::withdrawn) {
-        withdraw_attempt(table, before, outcome);
-        return;
-    }
+void conclude_attempt(JobTable& table, const Job& before, Job job) {
+    const Attempt& attempt = job.attempts.back();
+    const Outcome outcome = attempt.deciding_part().outcome.value();
     const auto batch = table.batch(before.batch);
-    Job job = table.with_latest_use(before);
-    Attempt& attempt = job.attempts.back();
-    if (const auto ahead = std::exchange(attempt.outcome_ahead, {}); ahead && outcome.ending == Ending::lost) {
-        outcome = *ahead;
-        outcome.notes.emplace_back(NoteCode::handover_failed,
-                                   "its rented worker went before all of its files were through");
-    }
-    if (attempt.stopping && outcome.stopped == api::as_told_to_workers(*attempt.stopping))
-        outcome.stopped = attempt.stopping;
-    // The worker's clock knows when a job ended during an outage, but it may be off.
-    outcome.at = std::clamp(outcome.at.value_or(table.now()), std::min(attempt.started_at, table.now()), table.now());
-    attempt.outcome = outcome;
-    take_start(attempt, start);
-    // A cancel reaches the worker even when it cannot be recorded.
-    if (outcome.stopped == StopCause::cancel && !attempt.stopping && !batch->request.needs_terminal)
-        attempt.stopping = StopCause::cancel;
+    // Input that rank 0 may have read cannot be given again.
+    const bool has_used_its_input = batch->request.needs_input && has_run(attempt.part(0).outcome.value());
+    if (!has_run(outcome) && !has_used_its_input) return withdraw_attempt(table, before, std::move(job));
+
     Ruling ruling = rule_on(table, job, *batch, outcome);
     std::string detail = describe_outcome(attempt);
     if (job.cancel_requested && (!ruling.end || ruling.end == EndReason::lost)) ruling = {EndReason::user};
@@ -203,7 +162,7 @@ void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const a
         detail += fmt::format(", in slice {} of {}", job.slices_used + 1, request.slices);
     if (!ruling.end && (request.needs_input || (request.needs_terminal && outcome.stopped))) ruling = {EndReason::lost};
     if (ruling.end) {
-        job = ended(job, state_for(*ruling.end, outcome), {*ruling.end, *outcome.at, std::move(detail)});
+        job = ended(job, state_for(*ruling.end, outcome), {*ruling.end, attempt.ended_at().value(), std::move(detail)});
         table.update(before, job);
         note_attempt_ended(table, job);
         return;
@@ -218,10 +177,15 @@ void finish_attempt(JobTable& table, const Job& before, Outcome outcome, const a
 void revive_attempt(JobTable& table, LaunchId launch, const api::Hello& hello) {
     const std::string& worker = hello.spec.name;
     const auto before = table.find(launch.job);
-    if (!before || before->attempts.empty() || before->current_launch() != launch) return;
+    if (!before || before->attempts.empty() || !before->attempts.back().has_launch(launch.number)) return;
+    // Once its other parts have been stopped, it cannot go on.
+    const auto is_in_the_way = [&](const AttemptPart& part) {
+        return part.launch != launch.number && !(part.outcome && has_succeeded(*part.outcome));
+    };
+    if (std::ranges::any_of(before->attempts.back().parts(), is_in_the_way)) return;
     const bool failed_as_lost = before->end && before->end->reason == EndReason::lost;
     const bool waits = before->state == JobState::queued || before->state == JobState::held;
-    const bool is_accounted_for = before->attempts.back().epoch == hello.epoch() || hello.holds(launch);
+    const bool is_accounted_for = before->part(launch).epoch == hello.epoch() || hello.holds(launch);
     if ((!failed_as_lost && !waits) || !is_accounted_for) return;
     Job job = *before;
     job.state = JobState::running;
@@ -229,8 +193,8 @@ void revive_attempt(JobTable& table, LaunchId launch, const api::Hello& hello) {
     job.approval.reset();
     job.on_hold = false;
     job.awaits_dependencies = false;
-    job.attempts.back().outcome.reset();
-    job.attempts.back().worker = worker;
+    job.part(launch).outcome.reset();
+    job.part(launch).worker = worker;
     if (waits && !request_of(job, *table.batch(job.batch)).preemptible)
         job.retries_used = std::max(0, job.retries_used - 1);
     table.update(*before, job, {.detail = "it was not lost: " + worker + " is back"});

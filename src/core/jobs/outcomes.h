@@ -5,8 +5,8 @@
 
 namespace berth::core {
 
-// `job` is running, and `outcome` is that of its current launch.
-void finish_attempt(JobTable& table, const Job& job, Outcome outcome, const api::Started& start = {});
+// `job` is `before` with an outcome for each part of its attempt.
+void conclude_attempt(JobTable& table, const Job& before, Job job);
 
 // Makes an attempt that was given up as lost run again, if the worker that is back can account for it and its
 // job has not moved on.
@@ -16,11 +16,5 @@ void revive_attempt(JobTable& table, LaunchId launch, const api::Hello& hello);
 void forgive_refusals(JobTable& table, JobId batch, const std::function<bool(const Refusal&)>& which);
 void forgive_worker(JobTable& table, const std::string& worker);
 void forgive_worker_faults(JobTable& table);
-
-// "exit code 3", "preempted".
-std::string describe_outcome(const Attempt& attempt);
-
-// Notes what the attempt's keeper has said of its start.
-void take_start(Attempt& attempt, const api::Started& start);
 
 }  // namespace berth::core

@@ -14,24 +14,29 @@ namespace {
 
 constexpr const char* removed_use_kind = "removed_use";
 
+void add_part(api::UsageRow& row, const AttemptPart& part, int nodes, Time since, Time now) {
+    const Time end = part.outcome ? part.outcome->at.value_or(now) : now;
+    if (end < since) return;
+    const double hours = std::max(0.0, as_seconds(end - std::max(part.started_at, since))) / 3600;
+    row.gpu_hours += hours * share_as_cards(part.claim.total_share());
+    row.cpu_hours += hours * static_cast<double>(part.claim.millicpus) / 1000;
+    if (part.use)
+        row.idle_gpu_hours +=
+            std::min(hours, as_seconds(part.use->idle) / 3600) * share_as_cards(part.claim.total_share());
+    if (!part.peak_vram) return;
+    row.measured_hours += hours / nodes;
+    for (const CardClaim& card : part.claim.cards) {
+        row.claimed_gib_hours += hours * static_cast<double>(card.vram) / gibibyte;
+        row.used_gib_hours += hours * static_cast<double>(*part.peak_vram) / gibibyte;
+    }
+}
+
 }  // namespace
 
 void add_attempt(api::UsageRow& row, const Attempt& attempt, Time since, Time now) {
-    const Time end = attempt.outcome ? attempt.outcome->at.value_or(now) : now;
-    if (end < since) return;
-    const double hours = std::max(0.0, as_seconds(end - std::max(attempt.started_at, since))) / 3600;
+    if (attempt.ended_at().value_or(now) < since) return;
     ++row.attempts;
-    row.gpu_hours += hours * share_as_cards(attempt.claim.total_share());
-    row.cpu_hours += hours * static_cast<double>(attempt.claim.millicpus) / 1000;
-    if (attempt.use)
-        row.idle_gpu_hours +=
-            std::min(hours, as_seconds(attempt.use->idle) / 3600) * share_as_cards(attempt.claim.total_share());
-    if (!attempt.peak_vram) return;
-    row.measured_hours += hours;
-    for (const CardClaim& card : attempt.claim.cards) {
-        row.claimed_gib_hours += hours * static_cast<double>(card.vram) / gibibyte;
-        row.used_gib_hours += hours * static_cast<double>(*attempt.peak_vram) / gibibyte;
-    }
+    for (const AttemptPart& part : attempt.parts()) add_part(row, part, attempt.size(), since, now);
 }
 
 void remember_use(JobTable& table, const std::vector<Job>& runs) {

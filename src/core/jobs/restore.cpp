@@ -14,7 +14,9 @@ void note_restore(JobTable& table, JobId newest_trace) {
         Job job = before;
         job.launches += gap;
         // Its marker may have come and gone, so having none no longer means that it never ran.
-        if (job.state == JobState::running) job.attempts.back().epoch.clear();
+        if (job.state == JobState::running) {
+            for (AttemptPart& part : job.attempts.back().parts()) part.epoch.clear();
+        }
         table.update(before, job);
     });
     table.skip_ids_up_to((std::max(table.last_id(), newest_trace) / gap + 1) * gap);

@@ -36,7 +36,7 @@ void require_start_now(const JobTable& table, const Job& jobs, const Batch& batc
         fail(Fault::cannot_start_now, "it cannot start now (--now): {}", why.summary);
     sched::Scheduler trial = table.scheduler();
     trial.enqueue(shape_of(jobs, batch), {jobs.ids, table.now()});
-    const auto started = std::ssize(trial.fill(table.now()).starts);
+    const auto started = std::ranges::count(trial.fill(table.now()).starts, 0, &sched::Start::rank);
     if (started < jobs.ids.size()) {
         fail(Fault::cannot_start_now, "only {} of the {} jobs can start now (--now), so none was queued", started,
              jobs.ids.size());

@@ -44,14 +44,9 @@ void JobTable::index(const Job& job, const Batch& batch) {
     if (job.state != JobState::running) return;
     if (sizing == Sizing::probe || sizing == Sizing::unmeasured)
         probe_deadlines_[job.id()] = now() + peak_settling_time;
-    const Attempt& attempt = job.attempts.back();
-    const JobId throttled_batch = batch.max_running > 0 ? batch.id() : 0;
-    auto running = sched::make_attempt(job.current_launch(), throttled_batch, request_of(job, batch),
-                                       attempt.vacated ? Claim{} : attempt.claim, attempt.started_at);
-    running.stopping = attempt.vacated;
-    note_card_attempt(job, attempt);
-    shared().scheduler.occupy(attempt.worker, std::move(running));
-    if (attempt.stopping) shared().scheduler.mark_stopping(attempt.worker, job.current_launch());
+    for (const AttemptPart& part : job.attempts.back().parts()) {
+        if (!part.outcome) occupy(job, batch, part);
+    }
 }
 
 // The jobs may be only a part of the run that was entered.
@@ -69,29 +64,6 @@ void JobTable::count_unfinished(const Job& job, const Batch& batch, int sign) {
     unfinished_by_state_[static_cast<size_t>(job.state)] += sign * job.ids.size();
     if (job.is_held_for_failures && !job.approval) held_for_failures_ += sign * job.ids.size();
     backlogs_[batch.request.user].count(job, batch, sign);
-}
-
-void JobTable::vacate(const Job& job, const Batch& batch) {
-    const std::string& worker = job.attempts.back().worker;
-    shared().scheduler.vacate(worker, job.current_launch(), now());
-    probe_deadlines_.erase(job.id());
-    if (config().policy.shared) {
-        const std::string& user = batch.request.user;
-        store().put_record("use", user, to_compact_json(shared().scheduler.accounts().past_use(user)));
-    }
-}
-
-void JobTable::note_card_attempt(const Job& job, const Attempt& attempt) {
-    if (!attempt.claim.cards.empty()) card_attempts_.push_back({job.id(), batch(job.batch), attempt});
-}
-
-// A launch that was withdrawn is no longer among the job's attempts.
-void JobTable::close_attempt(const Job& before, const Job& after) {
-    if (const auto meter = meters_.extract(before.current_launch()))
-        store().put_samples(meter.key(), meter.mapped().history);
-    Attempt attempt = after.attempts.size() == before.attempts.size() ? after.attempts.back() : before.attempts.back();
-    if (!attempt.outcome) attempt.outcome = {.ending = Ending::withdrawn, .at = attempt.started_at};
-    note_card_attempt(after, attempt);
 }
 
 void JobTable::count_change(const Batch& batch, const Job& before, const Job& after) {
@@ -142,14 +114,14 @@ void JobTable::amend(JobId batch_id, const std::function<void(Batch&)>& change) 
 sched::Shape shape_of(const Job& job, const Batch& batch) {
     sched::Shape shape = sched::Shape::in_batch(request_of(job, batch), batch.id(), batch.max_running, batch.refusals);
     if (!job.avoids) return shape;
-    shape.failed_on = place_of(job.attempts.back());
+    shape.failed_on = place_of(job.attempts.back().deciding_part());
     if (job.shuns_until) shape.failed_on->shunned = *job.avoids;
     return shape;
 }
 
-sched::FailedOn place_of(const Attempt& attempt) {
-    sched::FailedOn place{attempt.worker};
-    for (const CardClaim& card : attempt.claim.cards) place.cards.push_back(card.uuid);
+sched::FailedOn place_of(const AttemptPart& part) {
+    sched::FailedOn place{part.worker};
+    for (const CardClaim& card : part.claim.cards) place.cards.push_back(card.uuid);
     return place;
 }
 
@@ -176,10 +148,7 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
     if (before.is_in_line()) shared().scheduler.dequeue(shape_of(before, *batch), before.ids);
     if (before.begins_at && !before.end) forget_begin_time(before);
     if (!before.end) count_unfinished(before, *batch, -1);
-    if (before.state == JobState::running &&
-        (after.state != JobState::running || after.attempts.back().vacated != before.attempts.back().vacated))
-        vacate(before, *batch);
-    if (before.state == JobState::running && after.state != JobState::running) close_attempt(before, after);
+    if (before.state == JobState::running) release_parts(before, after, *batch);
     store().put_job(after);
     if (has_ended(after.state)) {
         ends_[{after.state, after.end.value().reason}] += after.ids.size();
@@ -228,16 +197,13 @@ void JobTable::set_max_running(JobId batch_id, int max_running) {
     Batch batch = *old;
     batch.max_running = max_running;
     each_run(batch.ids, {JobState::running}, [&](const Job& job) {
-        shared().scheduler.set_throttled_batch(job.attempts.back().worker, job.current_launch(),
-                                               max_running > 0 ? batch_id : 0);
+        for (const AttemptPart& part : job.attempts.back().parts()) {
+            if (!part.outcome)
+                shared().scheduler.set_throttled_batch(part.worker, job.launch_of(part),
+                                                       max_running > 0 ? batch_id : 0);
+        }
     });
     reshape(*old, std::move(batch));
-}
-
-std::vector<JobId> JobTable::apply_time_limit(const Job& job) {
-    const Attempt& attempt = job.attempts.back();
-    const auto ends_by = sched::make_attempt({}, 0, request_of(job, *batch(job.batch)), {}, attempt.started_at).ends_by;
-    return shared().scheduler.set_end(attempt.worker, job.current_launch(), ends_by, now());
 }
 
 void JobTable::load() {
@@ -275,12 +241,11 @@ void JobTable::load_batch(JobId id) {
 
 void JobTable::note_log_cut(LaunchId launch, Bytes cut) {
     const auto before = find(launch.job);
-    if (!before) return;
-    Job job = *before;
-    const auto attempt = std::ranges::find(job.attempts, launch.number, &Attempt::launch);
+    const AttemptPart* part = before ? before->find_part(launch) : nullptr;
     // The cut of a log that is being written grows with each piece, which is not worth a write each time.
-    if (attempt == job.attempts.end() || cut <= attempt->log_cut + attempt->log_cut / 100) return;
-    attempt->log_cut = cut;
+    if (part == nullptr || cut <= part->log_cut + part->log_cut / 100) return;
+    Job job = *before;
+    job.part(launch).log_cut = cut;
     if (!job.end) return update(*before, job);
     store().put_job(job);
     remember_noted_job(job);
@@ -354,5 +319,3 @@ Job ended(Job job, JobState state, JobEnd end) {
 }
 
 }  // namespace berth::core
-
-BERTH_JSON(berth::sched::PastUse);

@@ -14,11 +14,11 @@ namespace berth::core {
 
 using Tally = std::array<int64_t, 6>;  // jobs by JobState
 
-// An attempt with cards that has just started or ended.
+// A part of an attempt that has cards, and has just started or ended.
 struct CardAttempt {
     JobId job = 0;
     std::shared_ptr<const Batch> batch;
-    Attempt attempt;
+    AttemptPart attempt;
 };
 
 struct RecentEnd {
@@ -43,7 +43,7 @@ public:
     Job get(JobId id) const;
     void require_known(const IdRanges& ranges) const;
 
-    // The job, if this launch is the one that it is running on that worker. A report about any other changes nothing.
+    // The job, if this launch is one that it is running on that worker. A report about any other changes nothing.
     std::optional<Job> running(LaunchId launch, const std::string& worker) const;
 
     std::shared_ptr<const Batch> batch(JobId id) const;
@@ -86,7 +86,7 @@ public:
     // A running attempt has one from its first sample on.
     const std::map<LaunchId, Meter>& meters() const { return meters_; }
     std::map<LaunchId, Meter>& meters() { return meters_; }
-    // The same job, with what its meter has added up since that was stored.
+    // The same job, with what its meters have added up since that was stored.
     Job with_latest_use(Job job) const;
 
     // `jobs` is all of the batch's jobs, and `lines` has a shell line for each, or none.
@@ -137,9 +137,10 @@ private:
     void count_unfinished(const Job& job, const Batch& batch, int sign);
     void forget_begin_time(const Job& jobs);
     void load_batch(JobId id);
-    void vacate(const Job& job, const Batch& batch);
-    void note_card_attempt(const Job& job, const Attempt& attempt);
-    void close_attempt(const Job& before, const Job& after);
+    void occupy(const Job& job, const Batch& batch, const AttemptPart& part);
+    void release_parts(const Job& before, const Job& after, const Batch& batch);
+    void note_card_attempt(const Job& job, const AttemptPart& part);
+    void close_part(const Job& after, AttemptPart part);
     void count_change(const Batch& batch, const Job& before, const Job& after);
     void reshape(const Batch& before, Batch after);
     void give_up_files(const Job& job, const Batch& batch);
@@ -178,7 +179,7 @@ private:
 
 sched::Shape shape_of(const Job& job, const Batch& batch);
 
-sched::FailedOn place_of(const Attempt& attempt);
+sched::FailedOn place_of(const AttemptPart& part);
 std::map<std::string, int64_t> by_name(const Tally& tally);
 
 // The same job, ended.

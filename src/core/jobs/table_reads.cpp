@@ -55,13 +55,17 @@ std::optional<Job> JobTable::find(JobId id) const {
 
 std::optional<Job> JobTable::running(LaunchId launch, const std::string& worker) const {
     auto job = find(launch.job);
-    if (!job || job->state != JobState::running || job->current_launch() != launch) return std::nullopt;
-    return job->attempts.back().worker == worker ? std::move(job) : std::nullopt;
+    if (!job || job->state != JobState::running || !job->attempts.back().has_launch(launch.number)) return std::nullopt;
+    const AttemptPart& part = job->part(launch);
+    return part.worker == worker && !part.outcome ? std::move(job) : std::nullopt;
 }
 
 Job JobTable::with_latest_use(Job job) const {
-    const auto meter = job.state == JobState::running ? meters_.find(job.current_launch()) : meters_.end();
-    if (meter != meters_.end()) job.attempts.back().use = meter->second.summary;
+    if (job.state != JobState::running) return job;
+    for (AttemptPart& part : job.attempts.back().parts()) {
+        if (const auto meter = meters_.find(job.launch_of(part)); meter != meters_.end())
+            part.use = meter->second.summary;
+    }
     return job;
 }
 

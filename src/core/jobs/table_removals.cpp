@@ -35,10 +35,12 @@ void JobTable::set_kept(const Job& jobs, bool is_kept) {
 
 void JobTable::give_up_files(const Job& job, const Batch& batch) {
     for (const Attempt& attempt : job.attempts) {
-        shared().outbox.pruned_launches.push_back({job.id(), attempt.launch});
-        if (!attempt.outcome.value_or(Outcome{}).left_checkpoints || !attempt.pool.empty()) continue;
-        store::add_stale_directory(store(), {attempt.worker, batch.request.user, attempt.own_checkpoints, false});
-        shared().outbox.workers_to_tidy.insert(attempt.worker);
+        for (const AttemptPart& part : attempt.parts()) {
+            shared().outbox.pruned_launches.push_back(job.launch_of(part));
+            if (!part.outcome.value_or(Outcome{}).left_checkpoints || !part.pool.empty()) continue;
+            store::add_stale_directory(store(), {part.worker, batch.request.user, part.own_checkpoints, false});
+            shared().outbox.workers_to_tidy.insert(part.worker);
+        }
     }
 }
 

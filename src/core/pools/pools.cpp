@@ -46,15 +46,18 @@ void Pools::publish() {
                                               .choice = settings.worker_choice,
                                               .min_remaining = settings.least_remaining(),
                                               .usable_time = settings.usable_time()},
-                                             allocation != nullptr && (record->retired || allocation->is_leaving())});
+                                             allocation != nullptr && (record->retired || allocation->is_leaving()),
+                                             allocation != nullptr && allocation->awaits_others});
     }
 }
 
-int Pools::demand_on(const std::string& name) const {
+pool::Need Pools::demand_on(const std::string& name) const {
     const auto& order = config().pools;
     const auto position = std::ranges::find(order, name, &PoolSettings::name);
-    if (position == order.end() || is_stopping() || !scheduler().has_waiting_jobs()) return 0;
-    return scheduler().demand(now()).workers.at(static_cast<size_t>(position - order.begin()));
+    if (position == order.end() || is_stopping() || !scheduler().has_waiting_jobs()) return {};
+    const sched::Demand& demand = scheduler().demand(now());
+    const auto index = static_cast<size_t>(position - order.begin());
+    return {demand.workers.at(index), demand.gangs.at(index)};
 }
 
 void Pools::record_failure(pool::PoolRecord& record, const std::string& message, bool after_joining) {
@@ -80,7 +83,7 @@ void Pools::poll() {
         pool.polled_at = now();
         const pool::PoolRecord& record = pool.record;
         if (record.allocations.empty() && !record.retired) {
-            if (record.retry_at > now() || (record.settings.min_workers == 0 && demand_on(name) == 0)) continue;
+            if (record.retry_at > now() || (record.settings.min_workers == 0 && demand_on(name).workers == 0)) continue;
         }
         pool.busy = true;
         shared().outbox.pool_calls.push_back({record.settings});
@@ -116,7 +119,8 @@ void Pools::record_departure(pool::PoolRecord& record, const pool::Departure& de
 
 void Pools::give_back_latecomers(pool::PoolRecord& record, const std::function<std::string(int64_t)>& output_of) {
     for (pool::Allocation& allocation : record.allocations) {
-        if (!allocation.is_on_its_way() || allocation.seen_running_for <= record.settings.join_timeout) continue;
+        if (allocation.joined || allocation.is_leaving() || allocation.seen_running_for <= record.settings.join_timeout)
+            continue;
         allocation.giving_back = true;
         const std::string output = output_of(allocation.number);
         record_failure(record,

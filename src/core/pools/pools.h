@@ -26,7 +26,7 @@ public:
     const std::map<std::string, Pool>& all() const { return pools_; }
 
     // How many further workers of that pool the queue would fill.
-    int demand_on(const std::string& name) const;
+    pool::Need demand_on(const std::string& name) const;
 
     void poll();
     std::optional<Time> next_poll() const;
@@ -44,6 +44,7 @@ public:
 
     // Each of these does nothing, or says no, for a worker that is in no pool.
     bool needs_worker(const std::string& worker) const;
+    Strings workers_beside(const std::string& worker) const;  // the connected others in its allocation
     void note_joined(const std::string& worker);
     void note_idle(const std::string& worker);
     void note_leaving(const std::string& worker);

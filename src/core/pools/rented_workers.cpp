@@ -1,6 +1,8 @@
 // What the pools hear of the workers that they have rented.
 #include "core/pools/pools.h"
 
+#include <numeric>
+
 namespace berth::core {
 namespace {
 
@@ -9,6 +11,12 @@ std::string describe_size(const WorkerSpec& spec) {
                                                  : fmt::format("{} x {} with {}", spec.cards.size(),
                                                                spec.cards[0].model, format_size(spec.cards[0].vram));
     return fmt::format("{} CPUs, {} of memory and {}", format_cpus(spec.millicpus), format_size(spec.mem), cards);
+}
+
+// A worker that is alone is of no use to a gang, whatever its shape.
+bool is_needed_again(const pool::Need& need, const pool::Allocation& allocation) {
+    return need.workers > std::accumulate(need.gangs.begin(), need.gangs.end(), 0) ||
+           contains(need.gangs, allocation.gang.size());
 }
 
 }  // namespace
@@ -37,9 +45,24 @@ bool Pools::needs_worker(const std::string& worker) const {
     const WorkerEntry& entry = roster_.at(worker);
     const pool::PoolRecord* record = record_of(worker);
     if (record == nullptr || entry.record.draining) return false;
+    const pool::Allocation* allocation = record->allocation_of(worker);
+    if (allocation != nullptr && allocation->is_on_its_way()) return true;
     // One that is too near its end to take a job makes way for a new one.
     if (entry.ends_at && now() + record->settings.least_remaining() > *entry.ends_at) return false;
     return std::ranges::count_if(record->allocations, &pool::Allocation::is_live) <= record->settings.min_workers;
+}
+
+Strings Pools::workers_beside(const std::string& worker) const {
+    const pool::PoolRecord* record = record_of(worker);
+    const pool::Allocation* own = record == nullptr ? nullptr : record->allocation_of(worker);
+    if (own == nullptr || !own->is_in_a_gang()) return {};
+    Strings others;
+    for (const pool::Allocation& other : record->allocations) {
+        if (&other == own || other.id != own->id) continue;
+        if (std::string name = record->worker_name(other.number); roster_.is_connected(name))
+            others.push_back(std::move(name));
+    }
+    return others;
 }
 
 void Pools::note_joined(const std::string& worker) {
@@ -60,7 +83,8 @@ void Pools::note_idle(const std::string& worker) {
         if (!record->retry_at) record->failures = 0;
     } else if (entry.cards_wanted == true && !spec.driver_trouble.empty()) {
         record_failure(*record, fmt::format("on worker {}, {}", worker, spec.driver_trouble), true);
-    } else if (!entry.record.draining && demand_on(spec.pool) > 0) {
+    } else if (!entry.record.draining && !allocation->awaits_others &&
+               is_needed_again(demand_on(spec.pool), *allocation)) {
         // Renting the same again would go on for ever.
         record_failure(
             *record,

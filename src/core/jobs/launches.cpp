@@ -1,0 +1,92 @@
+#include "core/jobs/launches.h"
+
+#include "core/jobs/dispatch.h"
+
+namespace berth::core {
+
+namespace {
+
+api::CheckpointSource source_of(const JobTable& table, JobId job, const AttemptPart& part) {
+    return {part.own_checkpoints.bytes.empty() ? "" : part.worker, checkpoint_directory_of(table, job, part)};
+}
+
+void add_files(const JobTable& table, const Job& job, const Batch& batch, int rank, api::Launch& launch) {
+    if (batch.snapshot) {
+        const RawText& path = job.attempts.back().part(rank).workspace;
+        const std::string& start = batch.snapshot->start.bytes;
+        launch.workspace = {*batch.snapshot, path};
+        launch.cwd = {path.bytes + (start.empty() ? "" : "/") + start};
+        launch.in_git_checkout = false;
+        launch.context.named_files.clear();
+    }
+    if (const AttemptPart* earlier = part_with_checkpoints(job, rank);
+        earlier != nullptr && request_of(job, batch).slices > 1)
+        launch.earlier_slice = source_of(table, job.id(), *earlier);
+    if (batch.request.needs_parent_dir) {
+        const JobId parent = batch.parents_of(job.ids).first;
+        const Job stored = table.find(parent).value_or(Job{});
+        const AttemptPart* part = part_with_checkpoints(stored, 0);
+        launch.parent = source_of(table, parent, part != nullptr ? *part : AttemptPart{});
+    }
+    if (batch.output.bytes.empty() || rank > 0) return;
+    launch.output = {{output_of(batch, job.id())},
+                     batch.cwd,
+                     job.attempts.size() > 1 || batch.is_rerun || !gives_each_job_a_file(batch)};
+}
+
+// Every part must know the port before rank 0 has started, so the server picks it. The range is clear of the ports
+// that workers pick, and below the kernel's ephemeral ones. A worker on which it is taken refuses the launch.
+int meeting_port(LaunchId first) {
+    constexpr int first_port = 30'000;
+    constexpr int port_count = 2700;
+    constexpr int ports_between_jobs = 271;
+    return first_port + static_cast<int>((first.job * ports_between_jobs + first.number) % port_count);
+}
+
+api::Gang gang_of(const Job& job, int rank) {
+    const Attempt& attempt = job.attempts.back();
+    api::Gang gang{.rank = rank, .port = meeting_port(job.launch_of(attempt))};
+    for (const AttemptPart& part : attempt.parts()) gang.addresses.push_back(part.address);
+    return gang;
+}
+
+}  // namespace
+
+void send_launch(JobTable& table, const Job& job, int rank) {
+    const auto batch = table.batch(job.batch);
+    const Request& request = request_of(job, *batch);
+    const AttemptPart& part = job.attempts.back().part(rank);
+    Context context = table.context_of(*batch, job.id());
+    if (request.millicpus != batch->request.millicpus) context.threads = threads_for(request.millicpus);
+    if (rank > 0) context.terminal.reset();
+    if (context.terminal && !table.node(part.worker).spec.local) context.terminal->client_pid = 0;
+    std::vector<RawText> argv = table.command_of(*batch, job.id());
+    if (batch->shell && !has_ability(table.node(part.worker).spec.abilities, Ability::bash))
+        argv = command_that_prefers_bash(argv.back());
+    api::Launch launch{.id = job.launch_of(part),
+                       .attempt = static_cast<int>(job.attempts.size()),
+                       .index = batch->index_of(job.id()),
+                       .argv = std::move(argv),
+                       .shell = batch->shell,
+                       .cwd = batch->cwd,
+                       .context = std::move(context),
+                       .claim = part.claim,
+                       .time = request.time,
+                       .grace = request.grace,
+                       .max_log = request.max_log,
+                       .separate_stderr = batch->separate_stderr,
+                       .server_takes_switches = true,
+                       .takes_input = request.needs_input && rank == 0,
+                       .sized_by_use = request.sizing != Sizing::given,
+                       .user = account_for(table, request.user, part.worker),
+                       .submit_host = batch->submit_host,
+                       .in_git_checkout = !batch->commit.empty(),
+                       .checkpoint_root = {table.identity().checkpoint_root},
+                       .batch = batch->id(),
+                       .worker_env = request.needs_worker_env};
+    if (request.nodes > 0) launch.gang = gang_of(job, rank);
+    add_files(table, job, *batch, rank, launch);
+    table.tell(part.worker, {.launch = std::move(launch)});
+}
+
+}  // namespace berth::core
