@@ -86,6 +86,14 @@ def test_busy_jobs_share_the_cpus_as_they_claimed(vm, kind):
     assert first.show(jobs[0])["usage"]["cpus"] > first.show(jobs[1])["usage"]["cpus"] > 0
 
 
+@pytest.mark.parametrize("kind", ["shared", "personal"])
+def test_exec_runs_in_the_jobs_cgroup(vm, kind):
+    owner, _ = serve(vm, kind)
+    job = owner.submit("python3", "-c", HOLD, 1)
+    owner.await_output(job, "held")
+    assert owner("exec", job, "cat", "/proc/self/cgroup").stdout.strip() == owner.cgroup_of(job)
+
+
 @pytest.mark.parametrize("kind", SERVERS)
 def test_shared_memory_outlasts_a_logout(vm, kind):
     serve(vm, kind)

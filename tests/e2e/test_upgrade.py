@@ -6,6 +6,7 @@ import pytest
 
 from harness import BINARY, ROOT, Berth, eventually, machine
 from slurm import SERVER, pool
+from terminal import on_terminal, read_to_end
 from test_formats import known_part
 
 pytestmark = pytest.mark.upgrade
@@ -189,6 +190,33 @@ def test_a_job_that_needs_what_an_old_worker_lacks_is_told_so_and_waits_for_a_ne
     assert berth.await_state(job, "running")["worker"] == "fresh"
 
 
+def test_an_old_worker_gets_no_rank_and_an_old_keeper_no_visit(berth, fleet):
+    fleet.serve()
+    install(fleet.host("box"), RELEASE)
+    fleet.join("box")
+    running = berth.occupy()
+    berth.await_launch(running)
+    assert "older berth" in berth("exec", running, "true", code=125).stderr
+    assert "upgrade" in berth("run", "--pty", "true", code=125).stderr
+    fleet.join("fresh")
+    gang = berth.submit("--nodes", 2, "true")
+    assert [worker["reason"] for worker in berth.why(gang)["workers"]] == ["missing_ability", None]
+    fleet.kill("box")
+    install(fleet.host("box"), BINARY)
+    fleet.join("box")
+    berth("wait", gang)
+    assert "older berth" in berth("exec", running, "true", code=125).stderr and berth.state(running) == "running"
+
+
+def test_its_client_still_gets_a_terminal_and_lists_a_job_of_several_nodes(berth):
+    berth("wait", berth.submit("--nodes", 1, "true"))
+    berth.submit("--nodes", 2, "true")
+    client = install(Berth(berth.dir / "client", home=berth.home), RELEASE)
+    assert "2 workers" in client("why", 2).stdout and len(client.json("ls")) == 2
+    child, master = on_terminal(client, "run", "--pty", "stty", "size")
+    assert b"31 97" in read_to_end(master) and child.wait() == 0
+
+
 def test_an_old_worker_runs_a_shell_line_in_bash_and_the_job_says_what_it_went_without(berth, fleet):
     fleet.serve()
     install(fleet.host("box"), RELEASE)
@@ -202,6 +230,8 @@ def test_the_new_client_works_with_its_server_and_refuses_what_that_would_ignore
     client = Berth(old.dir / "client", home=old.home)
     assert client("run", "echo", "hello").stdout == "hello\n" and "echo hello" in client("ls").stdout
     assert "older berth" in client("run", "-i", "cat", stdin="text", code=125).stderr
+    assert "no support for --nodes" in client("submit", "--nodes", 2, "true", code=1).stderr
+    assert "no support for `exec`" in client("exec", 1, "true", code=125).stderr
     assert len(client.json("ls")) == 1
 
 
