@@ -2,8 +2,11 @@
 import contextlib
 import fcntl
 import os
+import select
 import struct
 import termios
+
+from harness import PATIENCE
 
 
 def resize(master, rows, columns):
@@ -18,10 +21,15 @@ def on_terminal(berth, *args):
     return child, master
 
 
+def read_more(master, seen):
+    assert select.select([master], [], [], PATIENCE)[0], f"nothing came after {seen[-1000:]}"
+    return seen + os.read(master, 65536)
+
+
 def read_until(master, wanted):
     seen = b""
     while wanted not in seen:
-        seen += os.read(master, 4096)
+        seen = read_more(master, seen)
     return seen
 
 
@@ -29,5 +37,5 @@ def read_to_end(master):
     seen = b""
     with contextlib.suppress(OSError):
         while True:
-            seen += os.read(master, 65536)
+            seen = read_more(master, seen)
     return seen

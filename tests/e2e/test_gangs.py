@@ -202,7 +202,7 @@ def test_approvals_usage_and_sim_count_every_node(fleet):
     berth("wait", job, code=124)
     (usage,) = berth.json("usage")
     assert usage["attempts"] == 1 and usage["gpu_hours"] > 1.5 / 3600
-    assert berth.json("sim").items() >= {"jobs": 1, "placed": 1, "gpu_utilisation": 100}.items()
+    assert berth.json("sim", "--history").items() >= {"jobs": 1, "placed": 1, "gpu_utilisation": 100}.items()
 
 
 @needs_root

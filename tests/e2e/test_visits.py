@@ -113,8 +113,8 @@ def test_an_editor_works_after_a_resize(client, way):
     read_until(master, b'"text" [New]')
     resize(master, 44, 123)
     child.send_signal(signal.SIGWINCH)
-    read_until(master, b"\x1b[43;1H")
-    os.write(master, "iété \x12=&lines . 'x' . &columns\r\x03:wq\r".encode())
+    read_until(master, b"\x1b[43;1H")  # it draws the new last row of text
+    os.write(master, "iété \x12=&lines . 'x' . &columns\r\x0f:wq\r".encode())
     read_to_end(master)
     assert (child.wait(), (client.dir / "text").read_text()) == (0, "été 44x123\n")
 
