@@ -159,7 +159,7 @@ BOOST_DESCRIBE_STRUCT(OutputCopy, (), (path, directory, appends))
 struct Gang {
     int rank = 0;
     Strings addresses;  // by rank
-    int port = 0;       // on which rank 0 listens
+    int port = 0;       // on which rank 0 listens, if there are others
 };
 BOOST_DESCRIBE_STRUCT(Gang, (), (rank, addresses, port))
 

@@ -62,9 +62,8 @@ struct RequestView {
     Bytes vram_bytes = 0;
     double cpus = 0;
     Bytes mem_bytes = 0;
-    int nodes = 1;
 };
-BOOST_DESCRIBE_STRUCT(RequestView, (), (gpus, vram_bytes, cpus, mem_bytes, nodes))
+BOOST_DESCRIBE_STRUCT(RequestView, (), (gpus, vram_bytes, cpus, mem_bytes))
 
 // The latest sample of a running job. For one that has ended, the first two are means over its last attempt.
 struct UsageView {
@@ -142,6 +141,7 @@ struct JobView : JobStatus {
     std::optional<std::string> output;
     int slices_left = 0;  // after this one
     bool kept = false;
+    int num_nodes = 1;  // `request` is for each of them
     std::vector<NodeView> nodes;
     std::optional<int> failed_rank;  // the first to fail, if it has several
 };
@@ -151,7 +151,7 @@ BOOST_DESCRIBE_STRUCT(JobView, (JobStatus),
                        max_log_bytes, retries_left, via, batch, sweep, pid, peak_vram_bytes, overuse, usage,
                        suggested_request, commit_at_submit, commit_at_start, code_changed, notes, last_line, history,
                        results, checkpoint_dir, log_path, port, slurm_job_id, node, parent, begins_at, output,
-                       slices_left, kept, nodes, failed_rank))
+                       slices_left, kept, num_nodes, nodes, failed_rank))
 
 struct Samples {
     std::optional<int> attempt;  // from 1; none if the job has not run

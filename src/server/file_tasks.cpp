@@ -1,6 +1,6 @@
 #include "server/file_tasks.h"
 
-#include "core/jobs/dispatch.h"
+#include "core/jobs/launches.h"
 #include "os/unix_socket.h"
 #include "worker/file_helper.h"
 

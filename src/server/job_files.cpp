@@ -1,6 +1,6 @@
 #include "server/job_files.h"
 
-#include "core/jobs/dispatch.h"
+#include "core/jobs/launches.h"
 #include "net/join.h"
 #include "os/unix_socket.h"
 #include "server/file_tasks.h"

@@ -1,8 +1,8 @@
 #include "views/job_views.h"
 
 #include "core/jobs/attempt_text.h"
-#include "core/jobs/dispatch.h"
 #include "core/jobs/explanation.h"
+#include "core/jobs/launches.h"
 #include "core/jobs/metering.h"
 #include "model/job_notes.h"
 #include "views/job_use.h"
@@ -88,7 +88,8 @@ api::JobView view_of(const core::State& state, const core::Caller& reader, const
     view.cwd = batch.cwd.bytes;
     view.needs = why.needs;
     view.request = {share_as_cards(request.gpus), request.vram, static_cast<double>(request.millicpus) / 1000,
-                    request.mem, request.node_count()};
+                    request.mem};
+    view.num_nodes = request.node_count();
     view.project = request.project;
     view.priority = request.priority;
     view.preemptible = request.preemptible;

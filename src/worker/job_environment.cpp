@@ -68,9 +68,9 @@ Share smallest_share(const Claim& claim) {
 }
 
 // These replace the submitter's, which can only be about another job. Only --env goes before them.
-os::Environment rendezvous_variables(const api::Gang& gang, const Claim& claim) {
+os::Environment rendezvous_variables(const api::Gang& gang, const Claim& claim, int own_port) {
     const std::string rank = std::to_string(gang.rank);
-    const std::string port = std::to_string(gang.port);
+    const std::string port = std::to_string(gang.rank == 0 ? own_port : gang.port);
     return {{"MASTER_ADDR", gang.addresses.at(0)},
             {"MASTER_PORT", port},
             {"NODE_RANK", rank},
@@ -106,7 +106,8 @@ void apply_defaults(os::Environment& environment, const os::Environment& inherit
             defaults["GLOO_SOCKET_IFNAME"] = std::move(*interface);
     }
     std::erase_if(defaults, [&](const auto& entry) { return is_set(entry.first); });
-    os::Environment added = launch.gang ? rendezvous_variables(*launch.gang, launch.claim) : os::Environment();
+    os::Environment added =
+        launch.gang ? rendezvous_variables(*launch.gang, launch.claim, allotment.port) : os::Environment();
     added.merge(defaults);
     Strings defaulted;
     for (const auto& [name, value] : added) {

@@ -197,7 +197,7 @@ bool KeeperRunner::is_free(int port) const {
 }
 
 int KeeperRunner::port_for(const api::Launch& launch) {
-    if (launch.gang && launch.gang->rank == 0) {
+    if (launch.gang && launch.gang->rank == 0 && launch.gang->addresses.size() > 1) {
         if (!is_free(launch.gang->port))
             fail(Fault::system, "port {} is taken; the next try is on another", launch.gang->port);
         return launch.gang->port;

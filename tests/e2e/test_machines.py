@@ -1,6 +1,7 @@
 """Several machines as one queue, with real worker processes."""
 import hashlib
 import os
+import shutil
 import signal
 import subprocess
 

@@ -29,7 +29,7 @@ def log_of(berth, job):
 def result_of(berth, job):
     """Waits for the job, which must succeed with nothing to note."""
     berth("wait", job, code=None)
-    assert (berth.state(job), berth.notes(job)) == ("succeeded", {}), log_of(berth, job)
+    assert (berth.state(job), berth.notes(job)) == ("succeeded", {}), berth("logs", job, "--node", "all").stdout
     return json.loads(re.search("^result (.*)", log_of(berth, job), re.MULTILINE)[1])
 
 

@@ -92,7 +92,8 @@ def test_exec_runs_in_the_jobs_place_and_can_be_interrupted(client):
     assert "cannot run 'nothing'" in client("exec", job, "nothing", code=127).stderr
 
     with open("/dev/zero") as flood:
-        child = client.spawn("exec", job, "sh", "-c", "trap 'echo caught; exit 9' INT; echo ready; while :; do sleep 0.1; done", stdin=flood)
+        child = client.spawn("exec", job, "sh", "-c", "trap 'echo caught; exit 9' INT; echo ready; while :; do sleep 0.1; done",
+                             stdin=flood)
     child.stdout.readline()
     child.send_signal(signal.SIGINT)
     assert (child.stdout.read(), child.wait()) == ("caught\n", 9)

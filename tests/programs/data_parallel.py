@@ -58,4 +58,5 @@ def with_lightning():
 
 {"torch": with_torch, "lightning": with_lightning}[sys.argv[1]]()
 print("result", json.dumps({"world": torch.distributed.get_world_size(), "loss": loss_of(net, data.tensors).item()}))
+torch.distributed.barrier()
 torch.distributed.destroy_process_group()

@@ -105,8 +105,8 @@ int forward(const Arguments& arguments) {
     if (job.user != caller.user)
         fail(Fault::forbidden, "job {} belongs to {}; only its owner may enter it", id, job.user);
     if (has_ended(job.state)) fail(Fault::refused, "job {} has ended ({})", id, code_of(job.state));
-    if (arguments.integer("node", 0, INT32_MAX) >= job.request.nodes)
-        fail(Fault::not_found, "job {} has {}, and their ranks begin at 0", id, counted(job.request.nodes, "node"));
+    if (arguments.integer("node", 0, INT32_MAX) >= job.num_nodes)
+        fail(Fault::not_found, "job {} has {}, and their ranks begin at 0", id, counted(job.num_nodes, "node"));
     os::Fd listener = os::listen_on_loopback(local);
     client.be_patient();
     if (job.state != JobState::running) say(fmt::format("job {} waits: {}", id, job.summary));

@@ -108,7 +108,7 @@ private:
         const std::string job = fmt::format("{:>{}}", id, std::to_string(ids_.back().last).size());
         std::list<JobLines> logs;
         if (rank_) logs.emplace_back(LogReader(client_, id, tail_, *rank_), job + ": ");
-        const int nodes = rank_ ? 0 : client_.get<api::JobView>(job_path(id)).request.nodes;
+        const int nodes = rank_ ? 0 : client_.get<api::JobView>(job_path(id)).num_nodes;
         for (int rank = 0; rank < nodes; ++rank) {
             logs.emplace_back(LogReader(client_, id, tail_, rank),
                               fmt::format("{}rank {}: ", count_ids(ids_) > 1 ? job + " " : "", rank));

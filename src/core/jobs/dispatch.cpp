@@ -75,19 +75,6 @@ void stop_part(JobTable& table, JobId job, AttemptPart& part, StopCause cause) {
 
 }  // namespace
 
-std::string account_for(const JobTable& table, const std::string& user, const std::string& worker) {
-    if (table.config().policy.shared) return user;
-    const WorkerSpec& spec = table.node(worker).spec;
-    if (spec.account != "root" || user == "root") return "";
-    const bool is_owners = user == table.identity().machine.account;
-    return is_owners && (spec.jobs_as_root || !spec.pool.empty()) ? "" : user;
-}
-
-RawText checkpoint_directory_of(const JobTable& table, JobId job, const AttemptPart& part) {
-    if (!part.own_checkpoints.bytes.empty()) return part.own_checkpoints;
-    return {fmt::format("{}/{}", table.identity().checkpoint_root, job)};
-}
-
 void carry_out(JobTable& table, const sched::Decisions& decisions) {
     std::vector<Job> started;
     for (auto first = decisions.starts.begin(); first != decisions.starts.end();) {

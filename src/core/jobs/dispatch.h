@@ -4,13 +4,6 @@
 
 namespace berth::core {
 
-// Empty if the user's job runs as whoever runs the worker. That is root only for root's own jobs, or where the worker's
-// config or the owner's own pool has it so.
-std::string account_for(const JobTable& table, const std::string& user, const std::string& worker);
-
-// Its path on that part's worker.
-RawText checkpoint_directory_of(const JobTable& table, JobId job, const AttemptPart& part);
-
 // Records the starts and preemptions that a pass has decided on, and tells the workers.
 void carry_out(JobTable& table, const sched::Decisions& decisions);
 

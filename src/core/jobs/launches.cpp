@@ -1,7 +1,5 @@
 #include "core/jobs/launches.h"
 
-#include "core/jobs/dispatch.h"
-
 namespace berth::core {
 
 namespace {
@@ -51,6 +49,19 @@ api::Gang gang_of(const Job& job, int rank) {
 }
 
 }  // namespace
+
+std::string account_for(const JobTable& table, const std::string& user, const std::string& worker) {
+    if (table.config().policy.shared) return user;
+    const WorkerSpec& spec = table.node(worker).spec;
+    if (spec.account != "root" || user == "root") return "";
+    const bool is_owners = user == table.identity().machine.account;
+    return is_owners && (spec.jobs_as_root || !spec.pool.empty()) ? "" : user;
+}
+
+RawText checkpoint_directory_of(const JobTable& table, JobId job, const AttemptPart& part) {
+    if (!part.own_checkpoints.bytes.empty()) return part.own_checkpoints;
+    return {fmt::format("{}/{}", table.identity().checkpoint_root, job)};
+}
 
 void send_launch(JobTable& table, const Job& job, int rank) {
     const auto batch = table.batch(job.batch);
