@@ -58,6 +58,8 @@ struct Visit {
     LaunchId launch;
     std::optional<ExecRequest> exec;
     std::optional<int> port;  // 0 is its $BERTH_PORT
+
+    bool is_for_terminal() const { return !exec && !port; }
 };
 BOOST_DESCRIBE_STRUCT(Visit, (), (launch, exec, port))
 

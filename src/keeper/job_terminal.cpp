@@ -7,7 +7,7 @@ namespace berth::keeper {
 
 namespace {
 
-// As long as a client goes on trying to reach the server.
+// As long as a client goes on trying to reach the server. One on this machine is watched instead.
 constexpr Duration patience_with_client = 10min;
 constexpr Duration time_for_last_output = 10s;
 
@@ -42,7 +42,7 @@ void JobTerminal::step() {
 
 bool JobTerminal::is_abandoned() const {
     pollfd death{client_.get(), POLLIN};
-    return poll(&death, 1, 0) > 0 || (!bridge_ && Clock::now() >= alone_since_ + patience_with_client);
+    return poll(&death, 1, 0) > 0 || (!bridge_ && !client_ && Clock::now() >= alone_since_ + patience_with_client);
 }
 
 bool JobTerminal::finish(int exit_code) {
@@ -52,7 +52,7 @@ bool JobTerminal::finish(int exit_code) {
 }
 
 JobTerminal::Clock::time_point JobTerminal::next_deadline() const {
-    return finish_by_.value_or(bridge_ ? Clock::time_point::max() : alone_since_ + patience_with_client);
+    return finish_by_.value_or(bridge_ || client_ ? Clock::time_point::max() : alone_since_ + patience_with_client);
 }
 
 }  // namespace berth::keeper

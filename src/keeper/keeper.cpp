@@ -74,7 +74,7 @@ private:
     }
 
     void admit(const api::Visit& visit, os::Fd stream) {
-        const bool is_for_terminal = !visit.exec && !visit.port;
+        const bool is_for_terminal = visit.is_for_terminal();
         try {
             if (!running_ || visit.launch != job_.id ||
                 (is_for_terminal ? !running_->child().own_terminal : running_->is_ending()))

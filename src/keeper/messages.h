@@ -59,11 +59,12 @@ struct Assignment {
     std::optional<Workspace> workspace;
     bool stops_on_sigterm = false;  // in an allocation, SIGTERM is how Slurm ends everything
     std::optional<api::OutputCopy> output;
+    int rank = 0;
 };
 BOOST_DESCRIBE_STRUCT(Assignment, (),
                       (id, record, argv, shell, inherited, environment, cwd, marker, log, switch_log, err_log, max_log,
                        takes_input, allowed_cards, oom_adjustment, umask, limits, time, terminal, has_own_checkpoints,
-                       in_git_checkout, named_files, workspace, stops_on_sigterm, output))
+                       in_git_checkout, named_files, workspace, stops_on_sigterm, output, rank))
 
 struct Order {
     std::optional<Assignment> assignment;

@@ -180,7 +180,7 @@ std::variant<Child, Outcome> spawn_job(const Assignment& job) try {
         plan.streams = {in.get(), output.job_end(STDOUT_FILENO), output.job_end(STDERR_FILENO)};
     }
     os::make_directory_for(plan.account, job.record.checkpoint_directory.bytes);
-    plan.child.results.emplace(os::Path(job.record.checkpoint_directory.bytes) / results_file, plan.account);
+    plan.child.results.emplace(os::Path(job.record.checkpoint_directory.bytes) / results_file(job.rank), plan.account);
     if (job.output && plan.child.output) {
         const os::BorrowedRights rights(plan.account);
         if (const auto cause = plan.child.output->copy_to(job)) {

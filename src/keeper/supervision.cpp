@@ -57,6 +57,7 @@ void Supervision::reap() {
         if (pid == child_.pid) {
             for (const pid_t visitor : visitors_) kill(visitor, SIGTERM);
             wait_status_ = status;
+            exited_at_ = Clock::now();
             end_leftovers_at_ = Clock::now() + patience_with_leftovers;
         }
         if (wait_status_ || termination_) next_scan_at_ = {};
@@ -134,7 +135,8 @@ std::optional<Outcome> Supervision::advance() {
         if (!linger_until_) linger_until_ = now + sigterm_spread;
         if (now < *linger_until_) return std::nullopt;
     }
-    if (child_.own_terminal && !child_.own_terminal->finish(os::exit_code_from(wait_status_.value()))) {
+    if (child_.own_terminal && !child_.own_terminal->finish(os::exit_code_from(wait_status_.value())) &&
+        stopped_ != StopCause::cancel) {
         lingers_for_client_ = true;
         return std::nullopt;
     }
@@ -167,7 +169,8 @@ Outcome Supervision::outcome() const {
                     .exit_code = os::exit_code_from(status),
                     .stopped = stopped_,
                     .outlasted_grace = stopped_ && termination_ && termination_->has_killed(),
-                    .notes = child_.notes};
+                    .notes = child_.notes,
+                    .lingered = std::chrono::floor<Duration>(Clock::now() - exited_at_)};
     if (WIFSIGNALED(status)) {
         outcome.detail = fmt::format("killed by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
     }

@@ -65,6 +65,7 @@ private:
     std::set<pid_t> visitors_;
     std::optional<StopCause> stopped_;
     std::optional<int> wait_status_;
+    Clock::time_point exited_at_;
     std::optional<int64_t> oom_kills_before_;
     bool has_children_ = true;
     bool lingers_for_client_ = false;

@@ -56,8 +56,9 @@ private:
     using Clock = std::chrono::steady_clock;
 
     void enter_job() const {
+        // The buffers of forwarded connections are not to count against the job's memory.
         if (const std::string& cgroup = job_.record.cgroup.bytes;
-            !cgroup.empty() && !os::Cgroup(cgroup).write("cgroup.procs", "0"))
+            visit_.exec && !cgroup.empty() && !os::Cgroup(cgroup).write("cgroup.procs", "0"))
             fail_errno("enter the job's cgroup");
         if (job_.oom_adjustment) os::set_oom_adjustment(getpid(), *job_.oom_adjustment);
         if (const auto account = os::account_to_become(job_.record.user); account && !os::become(*account))

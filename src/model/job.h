@@ -40,10 +40,11 @@ struct Outcome {
     std::vector<JobNote> notes;
     std::string last_line;          // the one in its log that best says why it did not succeed
     bool left_checkpoints = false;  // in a directory of its worker's own
+    Duration lingered{};            // from the end of its first process to that of its last
 };
 BOOST_DESCRIBE_STRUCT(Outcome, (),
                       (ending, exit_code, stopped, refusal, detail, at, outlasted_grace, out_of_memory, peak_with_cache,
-                       notes, last_line, left_checkpoints))
+                       notes, last_line, left_checkpoints, lingered))
 
 // The most that an attempt has used of a card that it was not given.
 struct StrayUse {

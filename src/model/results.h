@@ -9,7 +9,10 @@
 namespace berth {
 
 constexpr Bytes largest_results = mebibyte;
-constexpr const char* results_file = ".berth-results.json";  // in the job's checkpoint directory
+// Its name in the checkpoint directory, which ranks may share. Only the results of rank 0 are kept.
+inline std::string results_file(int rank) {
+    return rank == 0 ? ".berth-results.json" : ".berth-results-" + std::to_string(rank) + ".json";
+}
 
 struct Results {
     std::string json;     // one object, or empty if there was none

@@ -39,6 +39,10 @@ bool read_some(int fd, std::string& into) {
     return count > 0;
 }
 
+Fd copy_of(int fd) {
+    return Fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+}
+
 Pipe make_pipe() {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("make a pipe");

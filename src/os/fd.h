@@ -43,6 +43,7 @@ bool write_all(int fd, std::string_view bytes);
 // Appends what one read gives; false at the end of the file or on an error.
 bool read_some(int fd, std::string& into);
 
+Fd copy_of(int fd);
 Pipe make_pipe();
 
 // Closes every descriptor from `first` up.

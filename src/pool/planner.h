@@ -21,6 +21,7 @@ std::vector<Departure> observe(PoolRecord& record, const std::vector<Listed>& li
 struct Need {
     int workers = 0;
     std::vector<int> gangs;  // how many of those each gang needs at once
+    int top_up = 0;  // how many a gang needs beside the live ones, since max_workers leaves no room for all anew
 };
 
 struct Orders {

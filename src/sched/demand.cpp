@@ -62,12 +62,28 @@ private:
     std::vector<int> gangs_;
 };
 
+// A gang that needs the pool's live workers too can reserve them only once the rest are there. So the rest are asked
+// for even while those are busy, or a trickle of small jobs would keep the gang waiting for ever.
+int top_up_for_first_gang(const Scheduler& scheduler, const Vacancy& vacancy, Time now) {
+    if (vacancy.most == 0 || scheduler.largest_gang() <= vacancy.most) return 0;
+    Scheduler emptied = scheduler;
+    for (const auto& [id, node] : scheduler.fleet().nodes()) {
+        if (node.spec.pool != vacancy.worker.spec.pool) continue;
+        for (const RunningAttempt& attempt : node.attempts) emptied.vacate(node.spec.name, attempt.launch, now);
+    }
+    Hiring hiring(emptied, vacancy, now);
+    const std::vector<Start> starts = hiring.hire_for_next_job();
+    const auto is_of_first_job = [&](const Start& start) { return start.launch.job == starts.front().launch.job; };
+    return std::ranges::count_if(starts, is_of_first_job) > vacancy.most ? hiring.hired() : 0;
+}
+
 }  // namespace
 
 Demand measure_demand(Scheduler scheduler, const std::vector<Vacancy>& pools, Time now) {
     Demand demand;
     scheduler.fill(now);
     for (size_t pool = 0; pool < pools.size(); ++pool) {
+        demand.top_ups.push_back(top_up_for_first_gang(scheduler, pools[pool], now));
         Hiring hiring(scheduler, pools[pool], now);
         for (std::vector<Start> starts;
              demand.seats.size() < most_seats && !(starts = hiring.hire_for_next_job()).empty();) {
@@ -76,7 +92,7 @@ Demand measure_demand(Scheduler scheduler, const std::vector<Vacancy>& pools, Ti
                 demand.seats.try_emplace(start.launch.job, seat).first->second.claims.push_back(std::move(start.claim));
             }
         }
-        demand.workers.push_back(hiring.hired());
+        demand.workers.push_back(std::max(hiring.hired(), demand.top_ups.back()));
         demand.gangs.push_back(hiring.gangs());
     }
     return demand;

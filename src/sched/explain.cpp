@@ -177,12 +177,14 @@ void suggest_tolerance(Why& why, const Scheduler& scheduler, const std::vector<F
 bool describe_reservation(Why& why, const Fleet& fleet, const Ask& ask) {
     const Reservation* reservation = nullptr;
     Strings workers;
+    Strings busy;
     std::set<JobId> in_the_way;
     for (const auto& [id, node] : fleet.nodes()) {
         const auto found = std::ranges::find(node.reservations, ask.job, &Reservation::job);
         if (found == node.reservations.end()) continue;
         reservation = &*found;
         workers.push_back(node.spec.name);
+        if (!found->in_the_way.empty()) busy.push_back(node.spec.name);
         for (const LaunchId launch : found->in_the_way) in_the_way.insert(launch.job);
     }
     if (reservation == nullptr) return false;
@@ -190,6 +192,8 @@ bool describe_reservation(Why& why, const Fleet& fleet, const Ask& ask) {
     const std::string jobs = name_jobs(ranges_of(blockers));
     const std::string where = name_workers(workers);
     why.expected_start = reservation->expected_start;
+    if (workers.size() > 1 && !busy.empty())
+        why.summary = fmt::format("will queue behind {} on {}", jobs, name_workers(busy));
     if (reservation->preempts) {
         why.reason = Reason::preempting;
         why.summary =
@@ -274,12 +278,12 @@ void explain_later(Why& why, const Scheduler& scheduler, const Finding& finding,
     const int nodes = ask.request().node_count();
     why.verdict = Verdict::waiting;
     why.summary = summarise_later(finding, workers, nodes);
-    if (nodes > 1 && finding.source == Source::worker)
-        why.summary = fmt::format("{} of {} workers fit now; {}", most_that_fit(workers, Fit::now), nodes, why.summary);
     why.blocked_by = jobs_in_the_way(workers);
     if (ask.request().gpus > 0 && nodes == 1) suggest_tolerance(why, scheduler, workers, ask);
     suggest_resuming(why, workers, ask);
     if (!describe_reservation(why, scheduler.fleet(), ask)) add_expected_start(why, workers, ask);
+    if (nodes > 1 && finding.source == Source::worker && why.reason != Reason::preempting)
+        why.summary = fmt::format("{} of {} workers fit now; {}", most_that_fit(workers, Fit::now), nodes, why.summary);
 }
 
 }  // namespace

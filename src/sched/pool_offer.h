@@ -27,6 +27,7 @@ struct Demand {
 
     std::vector<int> workers;             // by pool
     std::vector<std::vector<int>> gangs;  // by pool: how many of those workers each gang needs at once
+    std::vector<int> top_ups;             // by pool: how many the first gang needs beside the live ones
     std::map<JobId, Seat> seats;
 };
 

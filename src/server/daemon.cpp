@@ -32,6 +32,7 @@
 #include "server/tls_listener.h"
 #include "server/unix_listener.h"
 #include "server/user_names.h"
+#include "server/visits.h"
 #include "worker/worker.h"
 
 namespace berth::server {
@@ -125,10 +126,7 @@ public:
         fail(Fault::busy, "you are at your limit of {} transfers of files at once", transfers_->limit_for(user));
     }
 
-    std::shared_ptr<void> take_visit_turn(const std::string& user) override {
-        if (auto turn = visits_->take(user, 1)) return turn;
-        fail(Fault::busy, "you are at your limit of {} connections into jobs at once", visits_->limit_for(user));
-    }
+    Visits& visits() override { return visits_; }
 
     os::Fd open_visit(const std::string& worker, const api::Visit& visit) override {
         const core::Session* session = core_.state().sessions().of(worker);
@@ -144,7 +142,11 @@ public:
         return stream;
     }
 
-    void revoke_sessions(const std::string& token) override { gateway_.revoke(token); }
+    void revoke_sessions(const std::string& token) override {
+        gateway_.revoke(token);
+        visits_.end_those_of(token);
+    }
+
     net::Invitation invitation() const override { return listener_.invitation(); }
     void stop(const core::Caller& caller, bool kill) override { shutdown_.begin(caller, kill); }
 
@@ -267,8 +269,7 @@ private:
     FileRemovals removals_{loop_, core_, gateway_, snapshots_, home_};
     std::shared_ptr<net::Allowance> transfers_ =
         std::make_shared<net::Allowance>(net::Allowance::Limits{.total = 256, .each = 8, .assured = 2});
-    std::shared_ptr<net::Allowance> visits_ =
-        std::make_shared<net::Allowance>(net::Allowance::Limits{.total = 512, .each = 128, .assured = 4});
+    Visits visits_;
     PoolRunner pools_{loop_, core_, home_};
     Hook hook_{loop_, core_};
     Callbacks callbacks_{loop_, core_, home_.callbacks()};

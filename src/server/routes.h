@@ -17,6 +17,7 @@ namespace berth::server {
 
 class JobFiles;
 class Snapshots;
+class Visits;
 
 // What only the running daemon can do for a route.
 class Controls {
@@ -29,8 +30,7 @@ public:
     virtual JobFiles& job_files() = 0;
     // Keep the result for as long as the transfer runs. Throws if the user has too many.
     virtual std::shared_ptr<void> take_transfer_turn(const std::string& user) = 0;
-    // The same for a stream into a job.
-    virtual std::shared_ptr<void> take_visit_turn(const std::string& user) = 0;
+    virtual Visits& visits() = 0;
     // Throws if the worker is offline.
     virtual os::Fd open_visit(const std::string& worker, const api::Visit& visit) = 0;
     // Without a secret. Throws unless the server listens.

@@ -1,6 +1,9 @@
 // The ways into a running job. Each route answers with a stream, on which the frames of transfer/bridge.h follow.
+#include "base/digest.h"
 #include "core/jobs/draft.h"
+#include "core/tokens.h"
 #include "server/routes.h"
+#include "server/visits.h"
 
 namespace berth::server {
 
@@ -46,9 +49,14 @@ Target started_target_of(const Call& call) {
 
 Reply stream_into(const Call& call, const Target& target, api::Visit visit) {
     visit.launch = target.launch;
-    return stream_reply(call, call.controls.take_visit_turn(call.caller.user),
-                        [&controls = call.controls, worker = target.part.worker, visit = std::move(visit)] {
-                            return controls.open_visit(worker, visit);
+    const auto token = core::find_token(call.state, sha256_hex(call.request.bearer_token()));
+    const auto turn =
+        call.controls.visits().take_turn(call.caller.user, token ? token->name : "", visit.is_for_terminal());
+    return stream_reply(call, turn,
+                        [&controls = call.controls, turn, worker = target.part.worker, visit = std::move(visit)] {
+                            os::Fd stream = controls.open_visit(worker, visit);
+                            turn->stream = os::copy_of(stream.get());
+                            return stream;
                         });
 }
 

@@ -23,20 +23,16 @@ bool would_block() {
     return errno == EAGAIN || errno == EINTR;
 }
 
-os::Fd copy_of(int fd) {
-    return os::Fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-}
-
 }  // namespace
 
 void Bridge::send_from(int source, Lane lane) {
-    sources_[lane] = copy_of(source);
+    sources_[lane] = os::copy_of(source);
 }
 
 // A descriptor that others share cannot be made non-blocking, but once it is writable it takes this much at once.
 void Bridge::deliver_to(int sink, Lane lane, AtEnd at_end) {
     const bool may_block = (fcntl(sink, F_GETFL) & O_NONBLOCK) == 0;
-    sinks_[lane] = {copy_of(sink), at_end, static_cast<size_t>(may_block ? PIPE_BUF : largest_bridge_frame)};
+    sinks_[lane] = {os::copy_of(sink), at_end, static_cast<size_t>(may_block ? PIPE_BUF : largest_bridge_frame)};
 }
 
 void Bridge::queue(Lane lane, std::string_view bytes) {
@@ -88,7 +84,9 @@ std::vector<Notice> Bridge::step() {
 bool Bridge::read_source(Lane lane, int source) {
     std::array<char, largest_bridge_frame> buffer;
     const ssize_t count = read(source, buffer.data(), buffer.size());
-    if (count <= 0) return count < 0 && would_block();
+    // A connection that was reset must not pass for one that has ended.
+    if (count < 0 && errno == ECONNRESET) stream_ = {};
+    if (count <= 0) return count < 0 && !is_cut() && would_block();
     in_flight_ += count;
     queue(lane, {buffer.data(), static_cast<size_t>(count)});
     return true;

@@ -168,7 +168,7 @@ os::Environment added_environment(const api::Launch& launch, const Place& place,
     environment["BERTH_NODES"] = join(gang.addresses, ",");
     environment["BERTH_PORT"] = std::to_string(allotment.port);
     environment["BERTH_CHECKPOINT_DIR"] = allotment.checkpoint_directory;
-    environment["BERTH_RESULTS"] = allotment.checkpoint_directory + '/' + results_file;
+    environment["BERTH_RESULTS"] = allotment.checkpoint_directory + '/' + results_file(gang.rank);
     if (launch.workspace) environment["BERTH_WORKSPACE"] = launch.workspace->path.bytes;
     environment[keeper::marker_variable] = allotment.marker;
     return environment;

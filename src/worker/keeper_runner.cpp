@@ -178,7 +178,8 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
             .named_files = launch.context.named_files,
             .workspace = launch.workspace,
             .stops_on_sigterm = !place_.spec.pool.empty(),
-            .output = launch.output};
+            .output = launch.output,
+            .rank = launch.gang ? launch.gang->rank : 0};
 }
 
 // The keeper makes the directory itself.

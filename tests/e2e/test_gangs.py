@@ -1,5 +1,6 @@
 """Jobs with --nodes, on real workers and on a real Slurm."""
 import os
+import shlex
 import signal
 import socket
 
@@ -113,6 +114,16 @@ def test_when_one_rank_fails_the_others_stop_and_a_retry_starts_them_all(fleet, 
     assert all(map(is_alive, pids(pair, job, attempt=2)))
     pair.open()
     pair("wait", job)
+
+
+def test_ranks_that_share_a_checkpoint_directory_leave_the_results_to_rank_0(pair):
+    job = pair.submit(*TWO, "--shell", 'echo "{\\"rank\\": $NODE_RANK}" > $BERTH_RESULTS; exec', *map(shlex.quote, ranks(pair)))
+    pids(pair, job)
+    pair.open(f"{job}.1.1")
+    eventually(lambda: pair.show(job)["nodes"][1]["outcome"] == "exit code 0")
+    assert "rank 1 of job 1 has ended" in pair("forward", job, "--node", 1, code=1).stderr
+    pair.open()
+    assert pair.await_state(job, "succeeded")["results"] == {"rank": 0}
 
 
 def test_run_tells_of_another_ranks_failure_and_retries_count_whole_attempts(pair):
@@ -234,6 +245,18 @@ def test_a_slurm_pool_rents_one_allocation_and_gives_it_back_whole(berth, slurm)
     assert not any({"SLURM_JOB_ID", "SLURM_NTASKS", "SLURM_PROCID"} & set(each) for each in seen)
     eventually(lambda: not slurm.jobs() and not berth.workers())
     assert slurm.jobs("all") == {allocation: "COMPLETED"} and berth.json("pools")[0]["state"] == "ok"
+
+
+def test_min_workers_keeps_an_allocation_whole(berth, slurm):
+    blocker = slurm.fill()
+    berth.configure(SERVER + pool(min_workers=1, max_workers=3, idle_timeout="1s", gpus=2))
+    job = berth.submit(*TWO, "true")
+    eventually(lambda: len(slurm.jobs()) == 1 and slurm("squeue", "-h", "-j", *slurm.jobs(), "-o", "%D") == "2")
+    slurm("scancel", blocker)
+    berth("wait", job)
+    first = {node["worker"] for node in berth.show(job)["nodes"]}
+    berth("wait", job := berth.submit(*TWO, "--begin", "+4s", "true"))
+    assert {node["worker"] for node in berth.show(job)["nodes"]} == first
 
 
 def test_a_slurm_pool_cancels_the_newest_pending_allocation_first(berth, slurm):

@@ -183,6 +183,28 @@ def test_a_dropped_link_ends_the_exec_and_never_the_job(fleet, link):
     assert berth.show(1)["attempts"] == 1
 
 
+def test_revoking_a_token_ends_its_exec(fleet):
+    berth = fleet.serve(local=True)
+    job = running(berth)
+    (child, pid), (_, other) = start_inside(remote_client(fleet), job, "exec sleep 600"), start_inside(berth, job, "exec sleep 600")
+    berth("token", "revoke", "laptop")
+    assert child.wait() == 125
+    eventually(lambda: not is_alive(pid))
+    assert is_alive(other) and berth.state(job) == "running"
+
+
+def test_forward_passes_on_a_reset(berth):
+    job = running(berth)
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        with socket.create_connection(forward(berth, job, f":{service.getsockname()[1]}")[1]) as connection:
+            with service.accept()[0] as served:
+                served.sendall(b"half")
+                assert connection.recv(9) == b"half"
+                served.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            with pytest.raises(ConnectionResetError):
+                connection.recv(1)
+
+
 def test_exec_reaches_each_rank_and_a_terminal_goes_to_rank_0(fleet):
     berth = fleet.serve()
     for name in "ab":

@@ -108,6 +108,22 @@ TEST(Gangs, AreRentedForInTheirTurnAndNotWithFixedWorkers) {
     EXPECT_EQ(demand(2), std::pair(2, std::vector<int>()));
 }
 
+TEST(Gangs, AreRentedWhatTheyLackWhileTheLiveWorkersAreBusy) {
+    const PoolSettings pool{.name = "p", .millicpus = 4000, .gpus = 1, .vram = 40 * gibibyte, .gpu_model = "A100"};
+    Bench bench;
+    const sched::Node vacant = sched::imaginary_worker(pool, 1, worker("server", 0), bench.now);
+    bench.scheduler.put_worker(vacant.spec, WorkerState::online, vacant.terms);
+    ASSERT_TRUE(bench.running.contains(bench.submit({{"gpus", "1"}})));
+    bench.submit({{"gpus", "1"}, {"nodes", "3"}});
+    const auto demand = [&](int most) {
+        const auto measured = sched::measure_demand(bench.scheduler, {{vacant, most}}, bench.now);
+        return std::pair(measured.workers.at(0), measured.top_ups.at(0));
+    };
+    EXPECT_EQ(demand(3), std::pair(3, 0));
+    EXPECT_EQ(demand(2), std::pair(2, 2));
+    EXPECT_EQ(demand(1), std::pair(0, 0));
+}
+
 TEST(Gangs, HaveOneAllocationEachOfWhichTheNewestPendingIsCancelledFirst) {
     pool::PoolRecord record{.settings = {.name = "p", .max_workers = 5}};
     const pool::Orders orders = pool::plan(record, {5, {2, 2}}, 1, epoch);

@@ -121,8 +121,9 @@ private:
         if (!is_first && arrival == Arrival::differs) {
             if (giver.job == source.job && giver.attempt != source.attempt) return;  // it is from an earlier attempt
             if (giver.job == source.job)
-                return warn(fmt::format("rank {} has another {} than rank {}, whose is kept", source.rank,
-                                        path.string(), giver.rank));
+                return warn(
+                    fmt::format("{} differs between ranks; that of rank {} is kept, and that of rank {} left out",
+                                path.string(), giver.rank, source.rank));
             file = {{path},
                     Arrival::failed,
                     fmt::format("job {} on {} has another than job {} on {}; pull them apart with --to", source.job,

@@ -130,15 +130,20 @@ Terminal own_terminal(const Client& client) {
 // It attaches again whenever the link breaks, until the job has ended.
 void attend_on_terminal(Client& client, IdRange ids, const os::SignalQueue& resizes) {
     const WaitingNotes notes(client, ids, ids.first);
+    std::string said;
     for (Duration pause = 5ms; await_start(client, ids.first, notes) == JobState::running;
          pause = std::min<Duration>(2 * pause, 500ms)) {
+        ConsoleEnd end;
         try {
-            const ConsoleEnd end =
+            end =
                 attend(client.open_stream({.method = "POST", .path = job_path(ids.first, "/terminal")}), true, resizes);
-            if (end.was_open) pause = 5ms;
-            if (end.was_open && !end.exit_code) say("the link to the job broke; it runs on, and this tries again");
-        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its worker is offline, or it has just ended
+        } catch (const Error& error) {
+            end.error = error.what();
         }
+        if (end.was_open && !end.exit_code) say("the link to the job broke; it runs on, and this tries again");
+        // A refusal that passes at once means only that the job is just starting or ending.
+        if (!end.error.empty() && pause == 500ms && std::exchange(said, end.error) != end.error) say(end.error);
+        if (end.was_open) pause = 5ms;
         std::this_thread::sleep_for(pause);
     }
 }

@@ -105,7 +105,10 @@ int forward(const Arguments& arguments) {
     if (job.user != caller.user)
         fail(Fault::forbidden, "job {} belongs to {}; only its owner may enter it", id, job.user);
     if (has_ended(job.state)) fail(Fault::refused, "job {} has ended ({})", id, code_of(job.state));
-    if (arguments.integer("node", 0, INT32_MAX) >= job.num_nodes)
+    const int64_t rank = arguments.integer("node", 0, INT32_MAX).value_or(0);
+    if (rank < std::ssize(job.nodes) && job.nodes[static_cast<size_t>(rank)].outcome != "running")
+        fail(Fault::refused, "rank {} of job {} has ended", rank, id);
+    if (rank >= job.num_nodes)
         fail(Fault::not_found, "job {} has {}, and their ranks begin at 0", id, counted(job.num_nodes, "node"));
     os::Fd listener = os::listen_on_loopback(local);
     client.be_patient();

@@ -58,9 +58,11 @@ std::string spelling(const Option& option) {
 }
 
 std::string synopsis(const Command& command) {
-    const bool takes_command = command.operands.find("COMMAND") != std::string::npos;
-    return std::string(trim(fmt::format("berth {}{}{} {}", command.name, command.options.empty() ? "" : " [OPTIONS]",
-                                        takes_command ? " --" : "", command.operands)));
+    std::string operands = command.operands;
+    if (const size_t at = operands.find("COMMAND"); at != std::string::npos)
+        operands.insert(operands.rfind(' ', at) + 1, "-- ");
+    return std::string(
+        trim(fmt::format("berth {}{} {}", command.name, command.options.empty() ? "" : " [OPTIONS]", operands)));
 }
 
 std::string general_help(const Commands& commands) {

@@ -107,7 +107,8 @@ Cell note_cell(const api::QueueRow& row) {
 }
 
 std::string brief_request(const api::JobView& job) {
-    const auto& [gpus, vram, cpus, mem, nodes] = job.request;
+    const auto& [gpus, vram, cpus, mem] = job.request;
+    const int nodes = job.num_nodes;
     Strings parts;
     if (gpus > 0) parts.push_back(format_share(std::llround(gpus * whole_card)));
     if (vram > 0) parts.push_back(format_size(vram));

@@ -27,9 +27,9 @@ bool Likeness::is_like(const Likeness& other) const {
     return program == other.program && std::chrono::abs(submitted_at - other.submitted_at) <= submitted_together;
 }
 
-bool has_proved_its_cards(const AttemptPart& attempt) {
-    if (!attempt.outcome || attempt.outcome->ending == Ending::lost) return false;
-    return has_succeeded(*attempt.outcome) || attempt.outcome->at >= attempt.started_at + proving_time;
+bool has_proved_its_cards(const AttemptPart& part) {
+    if (!part.outcome || part.outcome->ending == Ending::lost) return false;
+    return has_succeeded(*part.outcome) || part.outcome->at >= part.started_at + proving_time;
 }
 
 // The quick failures with which the attempts of alike jobs on one card end.
@@ -59,16 +59,16 @@ struct CardEvidence::Witnesses {
 };
 
 void CardEvidence::note(const CardKey& card, const CardAttempt& news) {
-    const AttemptPart& attempt = news.attempt;
-    const LaunchId launch{news.job, attempt.launch};
+    const AttemptPart& part = news.attempt;
+    const LaunchId launch{news.job, part.launch};
     std::deque<Stay>& stays = stays_[card];
     auto stay = std::ranges::find(stays, launch, &Stay::launch);
-    if (stay == stays.end()) stay = stays.insert(stay, {launch, Likeness::of(*news.batch), attempt.started_at});
-    stay->ended_at = attempt.outcome ? attempt.outcome->at : std::nullopt;
-    stay->failed_quickly = has_failed_quickly(attempt);
-    stay->succeeded = has_proved_its_cards(attempt);
+    if (stay == stays.end()) stay = stays.insert(stay, {launch, Likeness::of(*news.batch), part.started_at});
+    stay->ended_at = part.outcome ? part.outcome->at : std::nullopt;
+    stay->failed_quickly = has_failed_quickly(part);
+    stay->succeeded = has_proved_its_cards(part);
     // One that was lost or stopped early says nothing.
-    if (attempt.outcome && !stay->failed_quickly && !stay->succeeded) stays.erase(stay);
+    if (part.outcome && !stay->failed_quickly && !stay->succeeded) stays.erase(stay);
     const auto has_ended = [](const Stay& each) { return each.ended_at.has_value(); };
     if (std::ranges::count_if(stays, has_ended) > most_ended_stays) stays.erase(std::ranges::find_if(stays, has_ended));
 }

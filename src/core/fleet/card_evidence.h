@@ -65,6 +65,6 @@ private:
 };
 
 // It ended well, or lasted long enough to show that its cards work.
-bool has_proved_its_cards(const AttemptPart& attempt);
+bool has_proved_its_cards(const AttemptPart& part);
 
 }  // namespace berth::core

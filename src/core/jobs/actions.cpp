@@ -286,6 +286,8 @@ private:
         std::string state =
             fmt::format("job {} {}", job.id(),
                         job.end ? "has already ended (" + code_of(job.state) + ")" : "is " + code_of(job.state));
+        if (action_ == JobAction::cancel && !job.end)
+            state = fmt::format("job {} is already being cancelled", job.id());
         if (action_ == JobAction::release && job.approval) state += " for approval, which `release` does not give";
         if (action_ == JobAction::edit && job.end) state += "; `berth retry` takes the same flags";
         if (action_ == JobAction::edit && !job.end) state += ", so only --time, --name and --max-running can change";

@@ -16,7 +16,7 @@ Time start_of_trouble(const AttemptPart& part, Duration grace) {
         return Time::max();
     if (!has_run(outcome) || outcome.ending == Ending::launch_error) return Time::min();
     if (outcome.ending == Ending::lost) return part.started_at - grace;
-    return outcome.at.value() - (outcome.stopped ? grace : 0s);
+    return outcome.at.value() - (outcome.stopped ? grace : outcome.lingered);
 }
 
 int find_deciding_rank(const Attempt& attempt, Duration grace) {

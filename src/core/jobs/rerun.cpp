@@ -30,7 +30,8 @@ void check(const Caller& caller, const Job& job, const Request& request) {
     if (request.user != caller.user)
         fail(Fault::forbidden, "job {} belongs to {}; you can rerun only your own jobs", job.id(), request.user);
     if (request.needs_terminal || request.needs_input)
-        fail(Fault::refused, "job {} was fed by the `berth run` that started it; run it again", job.id());
+        fail(Fault::refused, "job {} had the terminal or the input of a `berth run` that is gone; run it again",
+             job.id());
 }
 
 std::vector<Portion> portions_of(const JobTable& table, const Caller& caller, const IdRanges& ranges) {

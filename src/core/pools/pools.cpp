@@ -57,7 +57,7 @@ pool::Need Pools::demand_on(const std::string& name) const {
     if (position == order.end() || is_stopping() || !scheduler().has_waiting_jobs()) return {};
     const sched::Demand& demand = scheduler().demand(now());
     const auto index = static_cast<size_t>(position - order.begin());
-    return {demand.workers.at(index), demand.gangs.at(index)};
+    return {demand.workers.at(index), demand.gangs.at(index), demand.top_ups.at(index)};
 }
 
 void Pools::record_failure(pool::PoolRecord& record, const std::string& message, bool after_joining) {

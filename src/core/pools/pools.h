@@ -25,7 +25,6 @@ public:
 
     const std::map<std::string, Pool>& all() const { return pools_; }
 
-    // How many further workers of that pool the queue would fill.
     pool::Need demand_on(const std::string& name) const;
 
     void poll();

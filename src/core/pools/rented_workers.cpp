@@ -15,7 +15,7 @@ std::string describe_size(const WorkerSpec& spec) {
 
 // A worker that is alone is of no use to a gang, whatever its shape.
 bool is_needed_again(const pool::Need& need, const pool::Allocation& allocation) {
-    return need.workers > std::accumulate(need.gangs.begin(), need.gangs.end(), 0) ||
+    return need.workers > std::accumulate(need.gangs.begin(), need.gangs.end(), need.top_up) ||
            contains(need.gangs, allocation.gang.size());
 }
 
@@ -49,7 +49,14 @@ bool Pools::needs_worker(const std::string& worker) const {
     if (allocation != nullptr && allocation->is_on_its_way()) return true;
     // One that is too near its end to take a job makes way for a new one.
     if (entry.ends_at && now() + record->settings.least_remaining() > *entry.ends_at) return false;
-    return std::ranges::count_if(record->allocations, &pool::Allocation::is_live) <= record->settings.min_workers;
+    // The workers of one allocation stay or go together, since all of its nodes are paid for until the last has gone.
+    int others = 0;
+    for (const pool::Allocation& each : record->allocations) {
+        const bool is_own = allocation != nullptr && each.id == allocation->id;
+        if (is_own && each.left) return false;
+        others += !is_own && each.is_live() ? 1 : 0;
+    }
+    return others < record->settings.min_workers;
 }
 
 Strings Pools::workers_beside(const std::string& worker) const {
