@@ -50,9 +50,13 @@ berth_layer(cli/doctor USES base os config gpu pool worker terminal client cli/f
 berth_layer(top USES base os api terminal client cli/render)
 berth_layer(mcp USES base os client cli/flags cli/render)
 berth_layer(dashboard USES base os net api terminal client)
+berth_layer(slurm_commands/syntax USES base os cli/flags)
+berth_layer(slurm_commands/job USES base os transfer net api terminal client slurm_commands/syntax)
+berth_layer(slurm_commands USES base os config net api terminal client cli/flags
+    slurm_commands/syntax slurm_commands/job)
 berth_layer(cli/commands USES base model os transfer snapshot config sched gpu keeper worker server sim terminal client
-    cli/flags cli/render cli/help cli/doctor top mcp dashboard)
-berth_layer(cli USES base os terminal cli/help cli/commands)
+    cli/flags cli/render cli/help cli/doctor top mcp dashboard slurm_commands)
+berth_layer(cli USES base os terminal cli/help slurm_commands cli/commands)
 
 add_executable(berth src/main.cpp)
 target_link_libraries(berth PRIVATE berth_cli)

@@ -1,5 +1,5 @@
 #include "cli/main.h"
 
 int main(int argc, char** argv) {
-    berth::cli::run_main({argv + 1, argv + argc});
+    berth::cli::run_main({argv, argv + argc});
 }

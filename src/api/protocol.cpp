@@ -85,7 +85,9 @@ void check_version(const json::Value& message) {
 }  // namespace
 
 StopCause as_told_to_workers(StopCause cause) {
-    return cause == StopCause::mem_exceeded || cause == StopCause::idle ? StopCause::timeout : cause;
+    return contains(std::array{StopCause::mem_exceeded, StopCause::idle, StopCause::requeue}, cause)
+               ? StopCause::timeout
+               : cause;
 }
 
 std::string encode(const ToServer& message) {

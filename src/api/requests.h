@@ -53,7 +53,7 @@ BOOST_DESCRIBE_STRUCT(Submission, (),
                        refuse_unschedulable, separate_stderr, input, cwd_missing, via, host, commit, key, after_each,
                        begin, output, on_end, on_fail, max_failures))
 
-BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject, rm, keep, unkeep)
+BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject, rm, keep, unkeep, requeue)
 
 struct JobChange {
     std::string ids;                  // or "mine": all of the caller's

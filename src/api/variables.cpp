@@ -7,12 +7,18 @@
 namespace berth::api {
 namespace {
 
-constexpr auto own_names = std::to_array<std::string_view>(
-    {"BERTH_JOIN",       "BERTH_SERVER",     "BERTH_DAEMON",         defaulted_variable, "BERTH_JOB_ID",
-     "BERTH_ATTEMPT",    "BERTH_WORKER",     "BERTH_WORKER_DEVICES", "BERTH_INDEX",      "BERTH_NUM_GPUS",
-     "BERTH_GPU_SHARE",  "BERTH_VRAM_BYTES", "BERTH_CHECKPOINT_DIR", "BERTH_WORKSPACE",  "BERTH_RESULTS",
-     "BERTH_PORT",       "BERTH_MARKER",     "BERTH_NUM_NODES",      "BERTH_NODE_RANK",  "BERTH_NODES",
-     allocation_variable});
+constexpr auto own_names = std::to_array<std::string_view>({"BERTH_JOIN",           "BERTH_SERVER",
+                                                            "BERTH_DAEMON",         defaulted_variable,
+                                                            "BERTH_JOB_ID",         "BERTH_ATTEMPT",
+                                                            "BERTH_WORKER",         "BERTH_WORKER_DEVICES",
+                                                            "BERTH_INDEX",          "BERTH_NUM_GPUS",
+                                                            "BERTH_GPU_SHARE",      "BERTH_VRAM_BYTES",
+                                                            "BERTH_CHECKPOINT_DIR", "BERTH_WORKSPACE",
+                                                            "BERTH_RESULTS",        "BERTH_PORT",
+                                                            "BERTH_MARKER",         "BERTH_NUM_NODES",
+                                                            "BERTH_NODE_RANK",      "BERTH_NODES",
+                                                            allocation_variable,    sbatch_directory_variable,
+                                                            sbatch_server_variable});
 
 bool is_own(std::string_view name, std::string_view value, const Strings& defaulted) {
     if (name.starts_with("BERTH_")) return contains(own_names, name);

@@ -11,6 +11,10 @@ constexpr const char* defaulted_variable = "BERTH_DEFAULTED";
 // For a job on a worker inside a Slurm allocation, that allocation's id. The job does not get SLURM_JOB_ID.
 constexpr const char* allocation_variable = "BERTH_SLURM_JOB_ID";
 
+// For a job from sbatch: the directory that its Slurm commands share, and the server that they are to talk to.
+constexpr const char* sbatch_directory_variable = "BERTH_SBATCH_DIR";
+constexpr const char* sbatch_server_variable = "BERTH_SBATCH_SERVER";
+
 // Removes berth's secrets, and whatever it gave to a job that this process runs in. That job's port, for one, must
 // not pass to the jobs that it submits.
 void remove_own_variables(os::Environment& environment);

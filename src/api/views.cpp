@@ -14,8 +14,9 @@ void UsageRow::add(const UsageRow& part) {
 }
 
 const char* past_tense(JobAction action) {
-    constexpr std::array words{"cancelled", "held",     "released", "queued again", "edited",
-                               "approved",  "rejected", "removed",  "kept",         "no longer kept"};
+    constexpr std::array words{"cancelled", "held",           "released",          "queued again",
+                               "edited",    "approved",       "rejected",          "removed",
+                               "kept",      "no longer kept", "being queued again"};
     return words.at(static_cast<size_t>(action));
 }
 

@@ -6,6 +6,7 @@
 #include "cli/commands/commands.h"
 #include "cli/help/help.h"
 #include "os/fd.h"
+#include "slurm_commands/commands.h"
 #include "terminal/terminal.h"
 
 namespace berth::cli {
@@ -56,11 +57,15 @@ int dispatch(Strings words) {
 
 }  // namespace
 
-void run_main(const Strings& words) {
+void run_main(Strings argv) {
     os::fill_standard_descriptors();
     ensure(signal(SIGPIPE, SIG_IGN) != SIG_ERR && signal(SIGCHLD, SIG_DFL) != SIG_ERR, "signals can be set");
+    // A link to berth that is named sbatch, say, is that command.
+    const std::string name = argv.empty() ? "" : os::Path(argv[0]).filename();
+    if (!argv.empty()) argv.erase(argv.begin());
+    if (slurm::is_command(name)) argv.insert(argv.begin(), {"slurm", name});
     // Output is unbuffered, and a thread may still be in a call that hangs: there is nothing to wait for.
-    std::_Exit(dispatch(words));
+    std::_Exit(dispatch(std::move(argv)));
 }
 
 }  // namespace berth::cli

@@ -4,6 +4,6 @@
 
 namespace berth::cli {
 
-[[noreturn]] void run_main(const Strings& words);
+[[noreturn]] void run_main(Strings argv);
 
 }  // namespace berth::cli

@@ -197,7 +197,7 @@ int run_keeper(const os::Path& socket) {
     os::close_from(os::daemon_channel + 1);
     if (fcntl(os::daemon_channel, F_SETFD, FD_CLOEXEC) != 0) fail(Fault::usage, "only a worker starts a keeper");
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 || chdir("/") != 0) fail_errno("become a keeper");
-    prctl(PR_SET_NAME, "berth-keeper");
+    prctl(PR_SET_NAME, os::keeper_process_name);
     Keeper(socket).run();
     unlink(socket.c_str());
     return 0;

@@ -47,7 +47,8 @@ bool has_failed(const AttemptPart& part) {
 }
 
 bool has_failed_quickly(const AttemptPart& part) {
-    if (!has_failed(part) || part.claim.cards.empty()) return false;
+    // A job that asks to be queued again often exits with an error before the stop reaches it.
+    if (!has_failed(part) || part.claim.cards.empty() || part.stopping == StopCause::requeue) return false;
     const Outcome& outcome = part.outcome.value();
     return !outcome.out_of_memory && outcome.at < part.started_at + proving_time;
 }

@@ -22,7 +22,7 @@ inline constexpr bool gains_values<EndReason> = true;
 
 // Why berth ends an attempt.
 BOOST_DEFINE_ENUM_CLASS(StopCause, cancel, timeout, vram_exceeded, vram_outgrown, preempted, superseded, allocation_end,
-                        shutdown, mem_exceeded, idle, other_rank)
+                        shutdown, mem_exceeded, idle, other_rank, requeue)
 
 // `refused` and `withdrawn` launches never ran. An attempt that has only such is dropped.
 BOOST_DEFINE_ENUM_CLASS(Ending, exited, signalled, launch_error, lost, refused, withdrawn)
@@ -158,7 +158,8 @@ struct Job {
     bool is_held_for_failures = false;  // by --max-failures
     int slices_used = 0;
     bool has_results = false;
-    bool is_kept = false;  // from keep_for
+    bool is_kept = false;            // from keep_for
+    bool requeue_requested = false;  // so it is queued again, however its attempt ends
 
     JobId id() const { return ids.first; }
     // Only such a job is known to the scheduler.
@@ -174,7 +175,7 @@ struct Job {
 BOOST_DESCRIBE_STRUCT(Job, (),
                       (queued_at, on_hold, approval, approved, awaits_dependencies, request, launches, attempts,
                        retries_used, cut_off_before, cancel_requested, avoids, shuns_until, end, begins_at,
-                       is_held_for_failures, slices_used, has_results, is_kept))
+                       is_held_for_failures, slices_used, has_results, is_kept, requeue_requested))
 
 // A job that has lasted this long has shown that its cards work.
 constexpr Duration proving_time = 1min;

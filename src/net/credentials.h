@@ -19,7 +19,10 @@ struct Invitation {
 // Its errors never repeat the text, which holds a secret.
 Invitation parse_invitation(std::string_view text);
 
-// Makes a key and a self-signed certificate in that file unless it exists. Returns the fingerprint.
+// A key and a self-signed certificate, as PEM.
+std::string new_key_and_certificate();
+
+// Makes those in that file unless it exists. Returns the fingerprint.
 std::string ensure_certificate(const os::Path& file);
 
 }  // namespace berth::net

@@ -50,6 +50,13 @@ std::optional<std::string> interface_with(const std::string& address) {
     return std::nullopt;
 }
 
+bool is_known_host(const std::string& name) {
+    addrinfo* found = nullptr;
+    if (getaddrinfo(name.c_str(), nullptr, nullptr, &found) != 0) return false;
+    freeaddrinfo(found);
+    return true;
+}
+
 Fd listen_on_loopback(int port) {
     Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const int on = 1;

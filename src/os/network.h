@@ -13,6 +13,9 @@ bool port_is_free(int port);
 // The name of the interface that has this IP address.
 std::optional<std::string> interface_with(const std::string& address);
 
+// Whether the name leads to an address.
+bool is_known_host(const std::string& name);
+
 // On 127.0.0.1. For port 0 the kernel picks one. Throws if it cannot.
 Fd listen_on_loopback(int port);
 int port_of(const Fd& listener);

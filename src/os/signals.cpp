@@ -16,14 +16,21 @@ SignalQueue::SignalQueue(const std::vector<int>& signals) {
     descriptor_ = Fd(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
-std::vector<int> SignalQueue::take() const {
+std::vector<Signal> SignalQueue::take_with_senders() const {
     std::array<signalfd_siginfo, 8> received{};
-    std::vector<int> signals;
+    std::vector<Signal> signals;
     if (read(descriptor_.get(), received.data(), sizeof received) <= 0) return signals;
     for (const signalfd_siginfo& each : received) {
-        if (each.ssi_signo != 0) signals.push_back(static_cast<int>(each.ssi_signo));
+        if (each.ssi_signo != 0)
+            signals.push_back({static_cast<int>(each.ssi_signo), static_cast<pid_t>(each.ssi_pid), each.ssi_int});
     }
     return signals;
+}
+
+std::vector<int> SignalQueue::take() const {
+    std::vector<int> numbers;
+    for (const Signal& signal : take_with_senders()) numbers.push_back(signal.number);
+    return numbers;
 }
 
 bool is_ignored(int signal) {

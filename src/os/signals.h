@@ -6,6 +6,12 @@
 
 namespace berth::os {
 
+struct Signal {
+    int number = 0;
+    pid_t sender = 0;
+    int value = 0;  // from sigqueue()
+};
+
 // Signals that arrive as data. They are blocked in this thread, and in those that it starts from now on.
 class SignalQueue {
 public:
@@ -15,6 +21,7 @@ public:
     int descriptor() const { return descriptor_.get(); }
     // It does not wait.
     std::vector<int> take() const;
+    std::vector<Signal> take_with_senders() const;
 
 private:
     Fd descriptor_;

@@ -19,35 +19,6 @@ namespace {
 
 constexpr size_t most_output_kept = 16 * mebibyte;
 
-// Starts a program in a new session with default signals. `descriptors` become its 0, 1, 2 and so on.
-int spawn(pid_t& pid, const char* program, const Strings& argv, const Environment& environment,
-          const std::vector<int>& descriptors) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    std::vector<Fd> copies;  // out of the way of the numbers that are being assigned
-    for (const int fd : descriptors) {
-        copies.emplace_back(fcntl(fd, F_DUPFD_CLOEXEC, static_cast<int>(descriptors.size())));
-        posix_spawn_file_actions_adddup2(&actions, copies.back().get(), static_cast<int>(copies.size()) - 1);
-    }
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    sigset_t signals;
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes, &signals);
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-    std::vector<RawText> arguments;
-    for (const auto& argument : argv) arguments.push_back({argument});
-    const auto entries = entries_of(environment);
-    const int error =
-        posix_spawnp(&pid, program, &actions, &attributes, c_strings(arguments).data(), c_strings(entries).data());
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return error;
-}
-
 // Reads both pipes to their ends; false if the time ran out first.
 bool collect(const Pipe& out, const Pipe& err, Duration timeout, CommandResult& result) {
     const auto deadline = std::chrono::steady_clock::now() + timeout;
@@ -66,6 +37,45 @@ bool collect(const Pipe& out, const Pipe& err, Duration timeout, CommandResult& 
 }
 
 }  // namespace
+
+int spawn(pid_t& pid, const char* program, const Strings& argv, const Environment& environment,
+          const std::vector<int>& descriptors, bool has_own_session) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    std::vector<Fd> copies;  // out of the way of the numbers that are being assigned
+    for (const int fd : descriptors) {
+        copies.emplace_back(fcntl(fd, F_DUPFD_CLOEXEC, static_cast<int>(descriptors.size())));
+        posix_spawn_file_actions_adddup2(&actions, copies.back().get(), static_cast<int>(copies.size()) - 1);
+    }
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(
+        &attributes, (has_own_session ? POSIX_SPAWN_SETSID : 0) | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    std::vector<RawText> arguments;
+    for (const auto& argument : argv) arguments.push_back({argument});
+    const auto entries = entries_of(environment);
+    const int error =
+        posix_spawnp(&pid, program, &actions, &attributes, c_strings(arguments).data(), c_strings(entries).data());
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+std::optional<Path> find_program(const std::string& name, std::string_view search_path) {
+    if (contains(name, '/')) return name;
+    for (const Path directory : split(search_path, ":")) {
+        std::error_code error;
+        if (access((directory / name).c_str(), X_OK) == 0 && is_regular_file(directory / name, error))
+            return directory / name;
+    }
+    return std::nullopt;
+}
 
 pid_t spawn_daemon(const Path& executable, const Strings& arguments, Environment environment,
                    const std::vector<int>& channels) {

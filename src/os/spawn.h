@@ -14,8 +14,16 @@ namespace berth::os {
 // This very binary, even if its file has been replaced since.
 constexpr const char* running_executable = "/proc/self/exe";
 
+constexpr const char* keeper_process_name = "berth-keeper";
+
 // Marks a server or keeper. On a personal server, one that a job happened to start is no part of that job.
 constexpr const char* daemon_variable = "BERTH_DAEMON";
+
+// Starts a program with default signals, and returns 0 or an errno. `descriptors` become its 0, 1, 2 and so on.
+int spawn(pid_t& pid, const char* program, const Strings& argv, const Environment& environment,
+          const std::vector<int>& descriptors, bool has_own_session = true);
+
+std::optional<Path> find_program(const std::string& name, std::string_view search_path);
 
 // Runs berth as a daemon in a session of its own. `channels` become its descriptors from 3 on, and its standard ones
 // are /dev/null.
@@ -42,7 +50,8 @@ struct CommandResult {
     std::string complaint() const;
 };
 
-// Runs a helper program to its end; at the time-out its process group is killed. It blocks.
+// Runs a helper program to its end; at the time-out its process group is killed. It
+// blocks.
 CommandResult run_command(const Strings& argv, const Environment& environment, std::string_view input,
                           Duration timeout);
 

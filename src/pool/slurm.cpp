@@ -6,6 +6,17 @@
 namespace berth::pool {
 namespace {
 
+// berth's own commands of these names are links to its binary.
+std::string without_own_commands(const std::string& search_path) {
+    Strings directories = split(search_path, ":");
+    std::erase_if(directories, [](const os::Path& directory) {
+        std::error_code error;
+        const os::Path program = canonical(directory / "sbatch", error);
+        return program.filename().string().starts_with("berth") || equivalent(program, os::running_executable, error);
+    });
+    return join(directories, ":");
+}
+
 // These would filter, redirect or reshape the commands, or pass the server's own allocation on to its workers.
 os::Environment without_slurm_settings(os::Environment environment) {
     os::Environment kept;
@@ -13,7 +24,16 @@ os::Environment without_slurm_settings(os::Environment environment) {
     os::remove_matching(environment, {"SQUEUE_*", "SCANCEL_*", "SBATCH_*", "SCONTROL_*", "SLURM_*", "SLURMD_*",
                                       "SRUN_*", "PMIX_*", "PMI_*", "CUDA_VISIBLE_DEVICES"});
     environment.merge(kept);
+    if (environment.contains("PATH")) environment["PATH"] = without_own_commands(environment["PATH"]);
     return environment;
+}
+
+os::CommandResult run_slurm(Strings argv, const os::Environment& environment, std::string_view input,
+                            Duration timeout) {
+    const auto program = os::find_program(argv.at(0), os::lookup(environment, "PATH").value_or("/usr/bin:/bin"));
+    if (!program) return {.exit_code = 127, .err = fmt::format("cannot run {}: {}", argv[0], errno_text(ENOENT))};
+    argv[0] = *program;
+    return os::run_command(argv, environment, input, timeout);
 }
 
 bool mentions_any(const std::string& message, const Strings& phrases) {
@@ -130,7 +150,7 @@ private:
         std::ranges::copy(options, std::back_inserter(argv));
         argv.insert(argv.end(), {"--no-requeue", "--output=/dev/null", "--chdir=/",
                                  "--job-name=" + name_prefix(settings_, site_) + name});
-        return os::run_command(argv, environment_, script, settings_.command_timeout);
+        return run_slurm(argv, environment_, script, settings_.command_timeout);
     }
 
     // A filtered scancel is not atomic, and on an array's task it takes every pending task. A hold cures both: the
@@ -163,7 +183,7 @@ private:
             }
         }
         std::ranges::copy(arguments, std::back_inserter(argv));
-        return os::run_command(argv, environment_, "", settings_.command_timeout);
+        return run_slurm(argv, environment_, "", settings_.command_timeout);
     }
 
     PoolSettings settings_;
@@ -180,7 +200,7 @@ std::optional<int64_t> end_of_own_job(const os::Environment& environment) {
     if (id.empty()) return std::nullopt;
     os::Environment clean = without_slurm_settings(environment);
     clean["SLURM_TIME_FORMAT"] = "%s";
-    return to_integer(trim(os::run_command({"squeue", "--noheader", "--jobs", id, "--format=%e"}, clean, "", 20s).out));
+    return to_integer(trim(run_slurm({"squeue", "--noheader", "--jobs", id, "--format=%e"}, clean, "", 20s).out));
 }
 
 std::unique_ptr<Backend> make_slurm_backend(const PoolSettings& settings, const Site& site) {

@@ -17,6 +17,13 @@ def pool(name="cluster", **settings):
     return "[[pool]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
 
 
+def with_slurm_commands(berth):
+    """Puts berth's own sbatch and the rest first on that user's PATH."""
+    line = berth("slurm", "env").stdout + 'printf %s "$PATH"'
+    berth.env["PATH"] = subprocess.run(["sh", "-c", line], env=berth.env, capture_output=True, text=True, check=True).stdout
+    return berth
+
+
 class Slurm:
     def __init__(self, directory):
         self.dir = directory
@@ -47,15 +54,18 @@ class Slurm:
     def start_controller(self):
         subprocess.run(["slurmctld", "-f", self.env["SLURM_CONF"]], env=self.env, check=True)
 
+    def restart_with(self, setting):
+        self.stop_controller()
+        with open(self.env["SLURM_CONF"], "a") as config:
+            config.write(f"{setting}\n")
+        self.start_controller()
+
     def refuse_changes_to_jobs(self):
         """Installs a plugin like those of sites that let no user change a job."""
         (self.dir / "job_submit.lua").write_text(
             'function slurm_job_submit() return slurm.SUCCESS end\n'
             'function slurm_job_modify() return slurm.ESLURM_ACCESS_DENIED or slurm.ERROR end\n')
-        self.stop_controller()
-        with open(self.env["SLURM_CONF"], "a") as config:
-            config.write("JobSubmitPlugins=lua\n")
-        self.start_controller()
+        self.restart_with("JobSubmitPlugins=lua")
 
     def close(self):
         self(SCRIPT, "stop", self.dir)

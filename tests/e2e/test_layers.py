@@ -6,7 +6,7 @@ from harness import ROOT
 
 SOURCE = ROOT / "src"
 LAYERS = {name: uses.split() for name, uses in
-          re.findall(r"berth_layer\(([\w/]+)(?:\s+USES([a-z/\s]+))?", (ROOT / "CMakeLists.txt").read_text())}
+          re.findall(r"berth_layer\(([\w/]+)(?:\s+USES([a-z_/\s]+))?", (ROOT / "CMakeLists.txt").read_text())}
 
 
 def files_in(layer):

@@ -52,7 +52,8 @@ def with_lightning():
         def train_dataloader(self):
             return batches()
 
-    lightning.Trainer(accelerator="cpu", devices=1, num_nodes=int(os.environ["BERTH_NUM_NODES"]), strategy="ddp", max_epochs=3,
+    lightning.Trainer(accelerator="cpu", devices=int(os.environ.get("SLURM_NTASKS_PER_NODE", 1)), strategy="ddp",
+                      num_nodes=int(os.environ["BERTH_NUM_NODES"]), max_epochs=3,
                       precision="64-true", logger=False, enable_checkpointing=False, enable_progress_bar=False).fit(Model())
 
 

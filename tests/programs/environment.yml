@@ -6,3 +6,5 @@ dependencies:
   - pytorch-cpu=2.13
   - pytorch-lightning=2.6
   - accelerate=1.13
+  - submitit=1.5
+  - dask-jobqueue=0.9

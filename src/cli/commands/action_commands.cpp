@@ -126,6 +126,8 @@ Commands action_commands() {
             {"retry", "[IDS...]", "Queue failed or cancelled jobs again, under the same ids",
              with_request({{"dependants", "", "Also the jobs that their failure cancelled"}}),
              "berth retry 7-12\nberth retry 9 --time 4h", change_jobs<JobAction::retry>},
+            {"requeue", "[IDS...]", "Stop running jobs as cancel does, and queue them again",
+             with_choice({json_option()}), "berth requeue 7", change_jobs<JobAction::requeue>},
             {"rerun", "[IDS...] [-- ARGS...]", "Queue new jobs like these, with fresh checkpoint directories",
              with_request({{"set", "KEY=VALUE", "Change a sweep value; may be repeated"}, name}),
              "berth rerun 7 --set lr=0.003\nberth rerun 7-12 --time 4h -- --epochs 50", rerun},

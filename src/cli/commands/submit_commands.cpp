@@ -16,6 +16,7 @@
 #include "os/environment.h"
 #include "os/processes.h"
 #include "os/pty.h"
+#include "slurm_commands/commands.h"
 
 namespace berth::cli {
 namespace {
@@ -45,6 +46,7 @@ int print_verdict(const api::Submitted& submitted) {
 
 int submit(const Arguments& arguments) {
     const api::Submission submission = submission_from(arguments);
+    slurm::warn_of_batch_script(arguments.operands, submission.cwd.bytes);
     Client client;
     const std::string body = submit_to(client, submission);
     const auto submitted = from_json<api::Submitted>(body);
@@ -185,6 +187,7 @@ int run(const Arguments& arguments) {
     if (arguments.has("input") && arguments.has("stdin"))
         fail(Fault::usage, "--input and --stdin both want the standard input; give only one of them");
     api::Submission submission = submission_from(arguments);
+    slurm::warn_of_batch_script(arguments.operands, submission.cwd.bytes);
     submission.input = arguments.has("input") && !arguments.has("pty");
     Client client;
     client.connect();

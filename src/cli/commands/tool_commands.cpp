@@ -8,6 +8,7 @@
 #include "cli/help/manual.h"
 #include "dashboard/dashboard.h"
 #include "mcp/session.h"
+#include "slurm_commands/commands.h"
 #include "terminal/terminal.h"
 #include "top/top.h"
 
@@ -27,6 +28,10 @@ int run_top(const Arguments& /*arguments*/) {
 int serve_mcp(const Arguments& /*arguments*/) {
     mcp::serve();
     return 0;
+}
+
+int run_slurm_command(const Arguments& arguments) {
+    return slurm::run_command(arguments.operands[0], {arguments.operands.begin() + 1, arguments.operands.end()});
 }
 
 int print_completion(const Arguments& arguments) {
@@ -51,6 +56,12 @@ Commands tool_commands() {
          serve_dashboard},
         {"top", "", "Watch the cards, the queue and a job's log; ? shows the keys", {}, "berth top", run_top},
         {"mcp", "", "Serve an AI agent over the Model Context Protocol, on stdio", {}, "berth mcp", serve_mcp},
+        {"slurm",
+         "COMMAND...",
+         "Run sbatch, srun, squeue, sacct, scancel, scontrol or sinfo on berth; env puts them on the PATH",
+         {},
+         "berth slurm sbatch job.sh\neval \"$(berth slurm env)\"",
+         run_slurm_command},
         {"doctor",
          "",
          "Check the config, the cards, the server and the pools",

@@ -59,7 +59,7 @@ std::string spelling(const Option& option) {
 
 std::string synopsis(const Command& command) {
     std::string operands = command.operands;
-    if (const size_t at = operands.find("COMMAND"); at != std::string::npos)
+    if (const size_t at = operands.find("COMMAND"); at != std::string::npos && !command.options.empty())
         operands.insert(operands.rfind(' ', at) + 1, "-- ");
     return std::string(
         trim(fmt::format("berth {}{} {}", command.name, command.options.empty() ? "" : " [OPTIONS]", operands)));

@@ -126,6 +126,8 @@ private:
                 return job.on_hold;
             case JobAction::retry:
                 return true;
+            case JobAction::requeue:
+                return job.state == JobState::running && !job.cancel_requested;
             case JobAction::edit:
                 return !change_.resources.empty() && (is_waiting(job) || changes_only_the_time());
             case JobAction::approve:
@@ -161,6 +163,8 @@ private:
         if (action_ == JobAction::approve && is_own && table_.config().policy.shared) {
             fail(Fault::forbidden, "job {} is your own; another admin has to approve it", job.id());
         }
+        if (action_ == JobAction::requeue && (batch->request.needs_terminal || batch->request.needs_input))
+            fail(Fault::refused, "job {} has --pty or --input, so it cannot start again", job.id());
         if (action_ == JobAction::retry && batch->request.needs_terminal) {
             fail(Fault::refused, "job {} ran on a terminal (--pty) that is gone; run it again", job.id());
         }
@@ -199,6 +203,10 @@ private:
         const auto batch = table_.batch(before.batch);
         Job job = before;
         EventNote note{.actor = caller_.user};
+        if (action_ == JobAction::requeue) {
+            job.requeue_requested = true;
+            return stop_attempt(table_, before, std::move(job), StopCause::requeue, {caller_.user, "requeuing"});
+        }
         if (before.state == JobState::running && action_ != JobAction::cancel) {
             note = {caller_.user, action_ == JobAction::edit ? "edited" : "approved", describe_edit()};
             return warn(change_time_limit(table_, before, edited_request(before, *batch), note));
@@ -289,6 +297,7 @@ private:
         if (action_ == JobAction::cancel && !job.end)
             state = fmt::format("job {} is already being cancelled", job.id());
         if (action_ == JobAction::release && job.approval) state += " for approval, which `release` does not give";
+        if (action_ == JobAction::requeue && job.end) state += "; `berth retry` queues it again";
         if (action_ == JobAction::edit && job.end) state += "; `berth retry` takes the same flags";
         if (action_ == JobAction::edit && !job.end) state += ", so only --time, --name and --max-running can change";
         if (is_verdict() && !job.end) state += " and waits for no approval";

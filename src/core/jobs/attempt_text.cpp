@@ -24,6 +24,7 @@ std::string describe_cause(const AttemptPart& part) {
     if (outcome.stopped == StopCause::other_rank) return "it was stopped, since another rank had ended badly";
     if (outcome.ending == Ending::withdrawn) return "it was not launched";
     if (outcome.stopped == StopCause::preempted) return "it was preempted";
+    if (outcome.stopped == StopCause::requeue) return "it was stopped to be queued again";
     if (outcome.stopped == StopCause::idle)
         return fmt::format("its cards were idle for {}, so --idle-timeout or job_idle_timeout stopped it",
                            format_duration(part.use.value_or(UseSummary{}).idle_now));
@@ -59,7 +60,7 @@ std::string describe_outcome(const Attempt& attempt) {
 std::optional<int> failed_rank_of(const Attempt& attempt) {
     const auto& outcome = attempt.deciding_part().outcome;
     if (attempt.size() == 1 || !outcome || has_succeeded(*outcome)) return std::nullopt;
-    constexpr std::array causes_for_all{StopCause::cancel, StopCause::timeout, StopCause::preempted,
+    constexpr std::array causes_for_all{StopCause::cancel, StopCause::timeout, StopCause::preempted, StopCause::requeue,
                                         StopCause::other_rank};
     return contains(causes_for_all, outcome->stopped) ? std::nullopt : std::optional(attempt.deciding_rank);
 }

@@ -67,6 +67,7 @@ Ruling rule_on(const JobTable& table, const Job& job, const Batch& batch, const 
         case StopCause::idle:
             return {EndReason::idle};
         case StopCause::preempted:
+        case StopCause::requeue:
         case StopCause::vram_outgrown:
             return {};
         case StopCause::allocation_end:
@@ -150,11 +151,12 @@ void conclude_attempt(JobTable& table, const Job& before, Job job) {
     const Attempt& attempt = job.attempts.back();
     const Outcome outcome = attempt.deciding_part().outcome.value();
     const auto batch = table.batch(before.batch);
+    const bool is_to_run_again = std::exchange(job.requeue_requested, false);
     // Input that rank 0 may have read cannot be given again.
     const bool has_used_its_input = batch->request.needs_input && has_run(attempt.part(0).outcome.value());
     if (!has_run(outcome) && !has_used_its_input) return withdraw_attempt(table, before, std::move(job));
 
-    Ruling ruling = rule_on(table, job, *batch, outcome);
+    Ruling ruling = is_to_run_again ? Ruling{} : rule_on(table, job, *batch, outcome);
     std::string detail = describe_outcome(attempt);
     if (job.cancel_requested && (!ruling.end || ruling.end == EndReason::lost)) ruling = {EndReason::user};
     const Request& request = request_of(job, *batch);

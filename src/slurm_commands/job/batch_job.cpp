@@ -1,0 +1,244 @@
+#include "slurm_commands/job/batch_job.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "api/variables.h"
+#include "os/processes.h"
+#include "os/spawn.h"
+#include "slurm_commands/job/job_directory.h"
+#include "slurm_commands/job/job_variables.h"
+#include "slurm_commands/job/other_nodes.h"
+#include "slurm_commands/job/parcel.h"
+#include "slurm_commands/job/step_ledger.h"
+#include "slurm_commands/job/stream_files.h"
+#include "slurm_commands/job/time_warning.h"
+#include "slurm_commands/syntax/file_pattern.h"
+#include "slurm_commands/syntax/job_options.h"
+#include "slurm_commands/syntax/layout.h"
+#include "slurm_commands/syntax/script.h"
+
+namespace berth::slurm {
+namespace {
+
+constexpr Duration pause_between_looks = 500ms;
+
+// The job is started by a keeper, so this is the worker's own berth, wherever that is installed.
+Strings start_of_command() {
+    return {os::running_executable, "slurm", "job"};
+}
+
+void write_new_file(const os::Path& path, std::string_view text) {
+    if (!os::write_all(os::open_file(path, O_WRONLY | O_CREAT, 0700).get(), text)) fail_errno("write " + path.string());
+}
+
+// The script writes to its files itself, as under Slurm. What they gain is copied to berth's log.
+class LogCopy {
+public:
+    void follow(const os::Path& path, int to) {
+        if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return;
+        lseek(files_.emplace_back(os::open_file(path, O_RDONLY), to).first.get(), 0, SEEK_END);
+    }
+
+    void catch_up() const {
+        for (const auto& [file, to] : files_) {
+            for (std::string piece; os::read_some(file.get(), piece); piece.clear()) os::write_all(to, piece);
+        }
+    }
+
+private:
+    std::vector<std::pair<os::Fd, int>> files_;
+};
+
+class BatchJob {
+public:
+    explicit BatchJob(const Arguments& options) : options_(options), parcel_(unpack(environment_)) {}
+
+    // Returns the script's wait status.
+    int run() {
+        clear_for_slurm(environment_);
+        for (const auto& [name, value] : os::environment_from(parcel_.environment)) environment_[name] = value;
+        environment_[api::sbatch_directory_variable] = directory_.path();
+        environment_[api::sbatch_server_variable] = parcel_.server;
+        put_commands_on_path(environment_, environment_);
+        const Meeting meeting(environment_, parcel_.certificate, directory_.path());
+        if (meeting.rank > 0) return serve_as_other_node(meeting, signals_, environment_), 0;
+
+        if (const auto warning = options_.parsed("signal", parse_time_warning))
+            warner_.emplace(*warning, parcel_.time_limit, parcel_.server);
+        Allocation allocation{.cpus = layout_of(options_).cpus,
+                              .cards = static_cast<int>(cards_in(environment_).size()),
+                              .environment = os::entries_of(environment_)};
+        const Lifelines lifelines = gather_nodes(meeting, signals_, allocation);
+        write_allocation(directory_.path(), allocation);
+        add_job_variables(environment_, options_, allocation.names());
+        environment_["SLURM_SUBMIT_DIR"] = parcel_.submit_directory.bytes;
+        environment_["SLURM_SUBMIT_HOST"] = parcel_.submit_host;
+        start();
+        while (!is_over()) advance();
+        log_.catch_up();
+        return status_.value();
+    }
+
+private:
+    bool has_script() const { return !parcel_.script.bytes.empty(); }
+
+    void open_files() {
+        const std::string mode = options_.value("open-mode").value_or("");
+        const os::Path out =
+            file_for(options_.value("output").value_or(default_output(options_.has("array"))), environment_);
+        const os::Path err = options_.has("error") ? file_for(options_.value("error").value(), environment_) : out;
+        streams_[0] = open_for_input(file_for(options_.value("input").value_or("none"), environment_));
+        streams_[1] = open_for_output(out, mode);
+        streams_[2] = err == out ? os::copy_of(streams_[1].get()) : open_for_output(err, mode);
+        log_.follow(out, STDOUT_FILENO);
+        if (err != out) log_.follow(err, STDERR_FILENO);
+    }
+
+    // A login profile may set PATH anew, as Debian's does. bash reads BASH_ENV after it.
+    void keep_commands_through_login() {
+        const std::string earlier = os::lookup(environment_, "BASH_ENV").value_or("/dev/null");
+        environment_["BASH_ENV"] = directory_.path() / "after-login";
+        write_new_file(environment_["BASH_ENV"],
+                       fmt::format("PATH={0}:$PATH BASH_ENV={1}\n. {1}\n",
+                                   shell_quote((directory_.path() / "bin").string()), shell_quote(earlier)));
+    }
+
+    // The interpreter is named here, since a temporary directory may allow nothing in it to be run.
+    Strings prepare_script() {
+        Strings argv = interpreter_of(parcel_.script.bytes);
+        if (argv.size() > 1 && (argv[1].ends_with("login") || (argv[0].ends_with("bash") && contains(argv[1], 'l'))))
+            keep_commands_through_login();
+        write_new_file(argv.emplace_back(directory_.path() / "slurm_script"), parcel_.script.bytes);
+        open_files();
+        environment_["ENVIRONMENT"] = "BATCH";
+        return argv;
+    }
+
+    void start() {
+        Strings argv = has_script() ? prepare_script() : Strings{directory_.path() / "bin/srun"};
+        for (const RawText& word : parcel_.arguments) argv.push_back(word.bytes);
+        std::vector<int> streams{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+        if (has_script()) streams = {streams_[0].get(), streams_[1].get(), streams_[2].get()};
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+        const int error = os::spawn(script_, argv[0].c_str(), argv, environment_, streams, has_script());
+        if (error == 0) return;
+        const std::string cause =
+            fmt::format("cannot run {}, which the script's first line names: {}", argv[0], errno_text(error));
+        os::write_all(streams_[2].get(), "slurmstepd: error: " + printable(cause) + '\n');
+        throw Error(Fault::refused, cause);
+    }
+
+    // A job that is being stopped may have programs that still save, although its shell has gone.
+    bool is_over() const { return status_ && (is_being_stopped_ ? !has_children_ : ledger_.running_steps().empty()); }
+
+    void advance() {
+        pollfd signals{signals_.descriptor(), POLLIN};
+        poll(&signals, 1, static_cast<int>(pause_between_looks.count()));
+        const bool had_ended = status_.has_value();
+        take_signals();
+        reap();
+        // A keeper signals this process before the script, so its signal is here once the script has been reaped.
+        take_signals();
+        if (status_ && !had_ended && !is_being_stopped_) {
+            for (const pid_t step : ledger_.running_steps()) kill(step, SIGTERM);
+        }
+        if (const auto order = warner_ ? warner_->take_if_due() : std::nullopt) carry_out(*order);
+        log_.catch_up();
+    }
+
+    void reap() {
+        int status = 0;
+        pid_t pid = 0;
+        while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+            if (pid == script_) status_ = status;
+        }
+        has_children_ = pid == 0;
+    }
+
+    void take_signals() {
+        for (const os::Signal& signal : signals_.take_with_senders()) take_signal(signal);
+    }
+
+    void take_signal(const os::Signal& signal) {
+        if (const auto order = order_in(signal)) return carry_out(*order);
+        if (!is_from_a_keeper(signal)) {
+            const bool is_from_terminal = signal.sender == 0 && signal.number != SIGHUP;  // the script gets those too
+            if (signal.number != SIGCHLD && !is_from_terminal) carry_out({signal.number, Recipients::script});
+        } else if (!std::exchange(is_being_stopped_, true)) {
+            os::write_all(
+                streams_[2].get(),
+                fmt::format("slurmstepd: error: *** JOB {0} ON {1} CANCELLED AT {2} *** (`berth show {0}` says why)\n",
+                            environment_["SLURM_JOB_ID"], environment_["SLURMD_NODENAME"],
+                            format_moment(wall_clock())));
+        }
+    }
+
+    void carry_out(SignalOrder order) const {
+        const std::vector<pid_t> steps =
+            order.recipients == Recipients::script ? std::vector<pid_t>() : ledger_.running_steps();
+        for (const pid_t step : steps) send_order(step, order);
+        if (status_ || order.recipients == Recipients::tasks) return;
+        if (order.recipients == Recipients::script) return void(kill(script_, order.signal));
+        for (const pid_t pid : os::all_pids()) {
+            if (getsid(pid) == script_ && !contains(steps, pid)) kill(pid, order.signal);
+        }
+    }
+
+    const Arguments& options_;
+    os::SignalQueue signals_ = listen_for_signals();
+    os::Environment environment_ = os::own_environment();
+    Parcel parcel_;
+    JobDirectory directory_;
+    StepLedger ledger_{directory_.path()};
+    std::optional<TimeWarner> warner_;
+    std::array<os::Fd, 3> streams_;
+    LogCopy log_;
+    pid_t script_ = 0;
+    std::optional<int> status_;
+    bool has_children_ = true;
+    bool is_being_stopped_ = false;
+};
+
+// So that berth reports the signal that killed the script.
+void die_of(int signal) {
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    (void)std::signal(signal, SIG_DFL);
+    (void)raise(signal);
+    pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+}
+
+}  // namespace
+
+int run_batch_job(const Arguments& options) {
+    prctl(PR_SET_NAME, "berth-sbatch");
+    const int status = BatchJob(options).run();
+    if (WIFSIGNALED(status)) die_of(WTERMSIG(status));
+    return os::exit_code_from(status);
+}
+
+Strings batch_job_command(const Arguments& options, const std::string& script_name) {
+    Strings command = start_of_command();
+    std::ranges::move(words_for(options, kept_options), std::back_inserter(command));
+    command.insert(command.end(), {"--", script_name});
+    return command;
+}
+
+std::optional<Arguments> options_in(const Strings& command) try {
+    const Strings start = start_of_command();
+    if (command.size() <= start.size() || !std::equal(start.begin(), start.end(), command.begin())) return std::nullopt;
+    return parse_options(kept_options, {command.begin() + std::ssize(start), command.end()});
+} catch (const Error&) {
+    return std::nullopt;  // anyone can submit a command that only looks like one
+}
+
+}  // namespace berth::slurm

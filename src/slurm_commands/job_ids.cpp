@@ -1,0 +1,69 @@
+#include "slurm_commands/job_ids.h"
+
+#include "os/environment.h"
+#include "slurm_commands/job/batch_job.h"
+
+namespace berth::slurm {
+namespace {
+
+std::optional<JobArray> array_of(const std::optional<Arguments>& options, int64_t size) {
+    try {
+        // A rerun may have only some of the tasks.
+        if (const auto given = options ? options->value("array") : std::nullopt;
+            given && JobArray(*given).size() == size)
+            return JobArray(*given);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it only looks like a job from sbatch
+    }
+    return size > 1 ? std::optional(JobArray(fmt::format("0-{}", size - 1))) : std::nullopt;
+}
+
+std::optional<Submission> submission_with(Client& client, JobId id) {
+    const net::HttpResponse response = client.exchange({.path = job_path(id)});
+    if (net::fault_of(response) == Fault::no_such_job) return std::nullopt;
+    net::throw_if_error(response);
+    const JobId batch = from_json<api::JobView>(response.body).batch;
+    auto queue =
+        client.get<api::QueueView>("/v1/queue", {{"all", "true"}, {"from", std::to_string(batch)}, {"limit", "1"}});
+    if (queue.rows.empty() || queue.rows[0].first_id != batch) return std::nullopt;
+    return Submission(std::move(queue.rows[0]));
+}
+
+}  // namespace
+
+Submission::Submission(api::QueueRow from)
+    : row(std::move(from)), options(options_in(row.job.command)), array(array_of(options, ids().size())) {}
+
+void each_submission(Client& client, const net::Fields& query, const std::function<void(const Submission&)>& visit) {
+    for (net::Fields page = query;;) {
+        auto queue = client.get<api::QueueView>("/v1/queue", page);
+        for (api::QueueRow& row : queue.rows) visit(Submission(std::move(row)));
+        if (!queue.next) return;
+        page["from"] = std::to_string(*queue.next);
+    }
+}
+
+std::optional<NamedJobs> find_jobs(Client& client, std::string_view id, BareId meaning) {
+    const size_t underscore = id.find('_');
+    const int64_t number = to_integer(id.substr(0, underscore)).value_or(0);
+    if (number < 1 || number > last_possible_id)
+        fail(Fault::refused, "Invalid job id {}{}", id, contains(id, '.') ? "; berth keeps no record of steps" : "");
+    auto submission = submission_with(client, number);
+    if (!submission) return std::nullopt;
+    const IdRange all = submission->ids();
+    if (underscore == std::string_view::npos) {
+        const bool is_own = meaning == BareId::own_task && os::variable("SLURM_JOB_ID") == id;
+        return NamedJobs{std::move(*submission), {number == all.first && !is_own ? all : IdRange::only(number)}};
+    }
+    if (!submission->array || number != all.first) return std::nullopt;
+    IdRanges ids = submission->array->positions_of(JobArray(id.substr(underscore + 1)).tasks());
+    for (IdRange& range : ids) range = range.moved_by(all.first);
+    if (ids.empty()) return std::nullopt;
+    return NamedJobs{std::move(*submission), std::move(ids)};
+}
+
+void act_on(Client& client, api::JobAction action, api::JobChange change, const IdRanges& ids) {
+    change.ids = format_ids(ids);
+    client.post("/v1/actions/" + code_of(action), to_compact_json(change));
+}
+
+}  // namespace berth::slurm

@@ -1,0 +1,37 @@
+// Slurm's names for berth's jobs. A batch is an array, and has the id of its first job.
+#pragma once
+
+#include "client/client.h"
+#include "slurm_commands/syntax/job_array.h"
+#include "slurm_commands/syntax/options.h"
+
+namespace berth::slurm {
+
+struct Submission {
+    explicit Submission(api::QueueRow from);
+
+    IdRange ids() const { return {row.first_id, row.last_id}; }
+
+    api::QueueRow row;
+    std::optional<Arguments> options;  // if it is from sbatch
+    std::optional<JobArray> array;
+};
+
+// `query` is one for /v1/queue that takes no part of a batch.
+void each_submission(Client& client, const net::Fields& query, const std::function<void(const Submission&)>& visit);
+
+struct NamedJobs {
+    Submission submission;
+    IdRanges ids;
+};
+
+// The first task of an array has the array's id as its SLURM_JOB_ID. Within that task, it can mean either.
+enum class BareId { whole_array, own_task };
+
+// Reads "7", "7_3" and "7_[1-3,9]". It gives nothing if there is no such job, and throws if that is no id.
+std::optional<NamedJobs> find_jobs(Client& client, std::string_view id, BareId meaning = BareId::whole_array);
+
+// Carries out one of berth's actions on them.
+void act_on(Client& client, api::JobAction action, api::JobChange change, const IdRanges& ids);
+
+}  // namespace berth::slurm

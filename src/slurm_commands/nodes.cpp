@@ -1,0 +1,63 @@
+#include "slurm_commands/nodes.h"
+
+#include <boost/algorithm/string/case_conv.hpp>
+#include <cmath>
+
+#include "slurm_commands/job/job_variables.h"
+
+namespace berth::slurm {
+namespace {
+
+void set_state(Node& node, const api::WorkerView& worker) {
+    const auto set = [&](const char* state, const char* short_state, std::string reason = "none") {
+        node.state = state;
+        node.short_state = short_state;
+        node.reason = std::move(reason);
+    };
+    const std::string drained_for = worker.drain_reason.value_or("drained");
+    if (worker.state == WorkerState::offline) return set("down*", "down*", "Not responding");
+    if (worker.state == WorkerState::draining)
+        return worker.jobs.empty() ? set("drained", "drain", drained_for) : set("draining", "drng", drained_for);
+    if (worker.jobs.empty()) return set("idle", "idle");
+    node.claimed_cpus < node.cpus ? set("mixed", "mix") : set("allocated", "alloc");
+}
+
+}  // namespace
+
+Strings Node::record() const {
+    return {"NodeName=" + name,
+            fmt::format("CPUAlloc={} CPUTot={}", claimed_cpus, cpus),
+            "AvailableFeatures=" + features,
+            "Gres=" + gres,
+            "NodeHostName=" + host,
+            fmt::format("RealMemory={} AllocMem={}", mem / mebibyte, claimed_mem / mebibyte),
+            "State=" + boost::to_upper_copy(state),
+            "Partitions=" + join(partitions, ",")};
+}
+
+std::vector<Node> list_nodes(Client& client) {
+    const auto workers = client.get<std::vector<api::WorkerView>>("/v1/workers");
+    std::vector<Node> nodes;
+    for (const api::WorkerView& worker : workers) {
+        Node& node = nodes.emplace_back(
+            Node{.name = worker.name,
+                 .host = worker.host,
+                 .partitions = {default_partition},
+                 .cpus = static_cast<int>(worker.cpus),
+                 .claimed_cpus = static_cast<int>(std::ceil(worker.cpus_claimed)),
+                 .mem = worker.mem_bytes,
+                 .claimed_mem = worker.mem_claimed_bytes,
+                 .gres = worker.cards.empty() ? "(null)" : fmt::format("gpu:{}", worker.cards.size()),
+                 .features = unless_empty(join(worker.tags, ",")).value_or("(null)")});
+        set_state(node, worker);
+        if (worker.pool) node.partitions.push_back(*worker.pool);
+        // A tag that all have, as the architecture mostly is, would only repeat the default partition.
+        for (const std::string& tag : worker.tags) {
+            if (std::ranges::any_of(workers, [&](const api::WorkerView& other) { return !contains(other.tags, tag); }))
+                node.partitions.push_back(tag);
+        }
+    }
+    return nodes;
+}
+
+}  // namespace berth::slurm

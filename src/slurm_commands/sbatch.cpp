@@ -1,0 +1,131 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "api/variables.h"
+#include "cli/flags/submission.h"
+#include "client/follow.h"
+#include "client/submit.h"
+#include "os/files.h"
+#include "slurm_commands/commands.h"
+#include "slurm_commands/job/batch_job.h"
+#include "slurm_commands/job/job_directory.h"
+#include "slurm_commands/job/own_server.h"
+#include "slurm_commands/job_flags.h"
+#include "slurm_commands/syntax/export_list.h"
+#include "slurm_commands/syntax/job_options.h"
+#include "slurm_commands/syntax/layout.h"
+#include "slurm_commands/syntax/script.h"
+#include "terminal/terminal.h"
+
+namespace berth::slurm {
+namespace {
+
+struct BatchScript {
+    std::string text;
+    std::string path;  // "(null)" if it has none, as squeue shows it
+    std::string default_name;
+};
+
+BatchScript script_from(const Arguments& given) {
+    if (const auto line = given.value("wrap")) {
+        if (!given.operands.empty()) fail(Fault::refused, "Script arguments not permitted with --wrap option");
+        return {fmt::format("#!/bin/sh\n: made by sbatch --wrap\n{}\n", *line), "(null)", "wrap"};
+    }
+    BatchScript script{"", "(null)", "sbatch"};
+    os::Fd file = os::copy_of(STDIN_FILENO);
+    if (!given.operands.empty()) {
+        const os::Path path = given.operands[0];
+        script = {"", std::filesystem::absolute(path).lexically_normal(), path.filename()};
+        file = os::open_file(path, O_RDONLY);
+        if (!file) fail(Fault::refused, "Unable to open file {}: {}", path.string(), errno_text(errno));
+    }
+    while (script.text.size() <= largest_script && os::read_some(file.get(), script.text)) continue;
+    return script;
+}
+
+// Without ALL, the job starts from the user's login environment, as under Slurm.
+void apply_export(const Arguments& options, Arguments& flags, Parcel& parcel) {
+    const auto given = options.value("export");
+    if (!given) return;
+    ExportList list = parse_export_list(*given, os::own_environment());
+    if (!list.has_all) {
+        flags.options["worker-env"] = {"true"};
+        list.named["SLURM_EXPORT_ENV"] = *given;
+        list.named.merge(parse_export_list("BERTH_HOME,XDG_STATE_HOME", os::own_environment()).named);
+    }
+    api::remove_own_variables(list.named);
+    list.named.erase("CUDA_VISIBLE_DEVICES");
+    parcel.environment = os::entries_of(list.named);
+}
+
+api::Submission submission_for(const Arguments& options, const Arguments& flags, const Parcel& parcel) {
+    api::Submission submission = cli::submission_from(flags);
+    os::Environment environment = os::environment_from(submission.context.environment);
+    take_commands_off_path(environment, os::own_environment());
+    submission.context.environment = os::entries_of(environment);
+    std::ranges::move(os::entries_of(pack(parcel)), std::back_inserter(submission.context.overrides));
+    // Slurm would bind each task to that many CPUs.
+    submission.context.threads = count_of(options, "cpus-per-task");
+    submission.refuse_unschedulable = true;
+    submission.dry_run = options.has("test-only");
+    submission.via = "sbatch";
+    return submission;
+}
+
+api::Submitted send(Client& client, const api::Submission& submission) try {
+    return from_json<api::Submitted>(submit_to(client, submission));
+} catch (const Error& error) {
+    fail(Fault::refused, "Batch job submission failed: {}{}",
+         error.fault() == Fault::unschedulable ? "Requested node configuration is not available; " : "", error.what());
+}
+
+// The highest exit code, where a job that did not end by itself counts as 1.
+int await_end(Client& client, IdRange ids) {
+    client.be_patient();
+    if (await_jobs(client, {ids}, 50s, [](const api::Progress&) {}).unsuccessful == 0) return 0;
+    int highest = 1;
+    client.each_page("/v1/jobs", {{"ids", format_ids({ids})}, {"state", "failed"}}, [&](const std::string& page) {
+        for (const auto& job : from_json<std::vector<api::JobView>>(page)) {
+            if (job.end_reason == EndReason::exit) highest = std::max(highest, job.exit_code.value_or(1));
+        }
+    });
+    return highest;
+}
+
+}  // namespace
+
+int sbatch(const Strings& words) {
+    const Arguments given = parse_sbatch_options(words);
+    BatchScript script = script_from(given);
+    auto [options, own_flags, warnings] = read_directives(script.text);
+    override_options(options, sbatch_options_in_environment());
+    override_options(options, given);
+    options.options.try_emplace("job-name", Strings{script.default_name});
+    Strings without_effect = check_options(options);
+    if (const int nodes = layout_of(options).nodes; nodes < nodes_of(options))
+        warnings.push_back(fmt::format("it has fewer tasks than nodes, so it gets only {}", counted(nodes, "node")));
+
+    Client client;
+    const api::ServerStatus server = connect_to_own_server(client);
+    Arguments flags = job_flags(client, options, own_flags, without_effect);
+    if (const auto directory = options.value("chdir")) flags.options["cwd"] = {*directory};
+    flags.operands = batch_job_command(options, script.path);
+    Parcel parcel = parcel_for(flags, server);
+    parcel.script = {std::move(script.text)};
+    for (size_t i = 1; i < given.operands.size(); ++i) parcel.arguments.push_back({given.operands[i]});
+    apply_export(options, flags, parcel);
+
+    const api::Submitted submitted = send(client, submission_for(options, flags, parcel));
+    tell_of_options_without_effect("sbatch", without_effect);
+    std::ranges::copy(submitted.warnings, std::back_inserter(warnings));
+    for (const std::string& warning : warnings) complain("sbatch", "warning", warning);
+    if (!submitted.first_id) {
+        complain("sbatch", code_of(submitted.why.verdict), submitted.why.summary);
+        return submitted.why.verdict == Verdict::unschedulable ? 1 : 0;
+    }
+    if (!options.has("quiet"))
+        print(fmt::format("{}{}\n", options.has("parsable") ? "" : "Submitted batch job ", *submitted.first_id));
+    return options.has("wait") ? await_end(client, {*submitted.first_id, submitted.last_id.value()}) : 0;
+}
+
+}  // namespace berth::slurm

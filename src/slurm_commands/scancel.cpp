@@ -1,0 +1,67 @@
+#include <csignal>
+
+#include "os/spawn.h"
+#include "slurm_commands/commands.h"
+#include "slurm_commands/job/own_server.h"
+#include "slurm_commands/job/signalling.h"
+#include "slurm_commands/listing.h"
+#include "slurm_commands/syntax/values.h"
+
+namespace berth::slurm {
+namespace {
+
+constexpr OptionTable scancel_options =
+    "account,A= batch,b full,f jobname= me name,n= nodelist,w= partition,p= quiet,Q signal,s= state,t= user,u= "
+    "verbose,v";
+
+// The signal is sent from inside the job, so it reaches any worker.
+void signal_job(const Entry& entry, int signal, Recipients recipients) {
+    if (!entry.job.pid) fail(Fault::refused, "job {} has not started yet", entry.id());
+    Strings argv{os::running_executable,
+                 "exec",
+                 std::to_string(entry.job.id),
+                 "--",
+                 os::running_executable,
+                 "slurm",
+                 "signal",
+                 std::to_string(*entry.job.pid),
+                 std::to_string(signal)};
+    if (entry.submission.options) argv.push_back(std::to_string(static_cast<int>(recipients)));
+    const os::CommandResult result = os::run_command(argv, os::own_environment(), "", 1min);
+    if (!result.ok()) fail(Fault::refused, "Kill job error on job id {}: {}", entry.id(), result.complaint());
+}
+
+}  // namespace
+
+int scancel(const Strings& words) {
+    Arguments options = parse_options(scancel_options, words);
+    options.options["jobs"] = options.operands;
+    if (options.has("jobname")) options.options["name"] = options.values("jobname");
+    const int signal = options.parsed("signal", parse_signal).value_or(SIGKILL);
+    const Recipients recipients = options.has("full")    ? Recipients::all
+                                  : options.has("batch") ? Recipients::script
+                                                         : Recipients::tasks;
+
+    Client client;
+    const api::ServerStatus server = connect_to_own_server(client);
+    Filter filter = filter_from(options, server);
+    const std::array choices{&filter.ids,    &filter.users, &filter.names,   &filter.partitions,
+                             &filter.states, &filter.nodes, &filter.accounts};
+    if (std::ranges::all_of(choices, &Strings::empty)) fail(Fault::refused, "No job identification provided");
+    if (filter.ids.empty() && filter.users.empty() && !server.admin) filter.users = {server.user};
+    if (filter.states.empty()) filter.states = {"PD", "R"};
+    IdRanges cancelled;
+    each_entry(client, filter, [&](const Entry& entry) {
+        if (signal == SIGKILL && !has_ended(entry.job.state))
+            std::ranges::copy(entry.ids, std::back_inserter(cancelled));
+        if (signal != SIGKILL && entry.job.state == JobState::running) signal_job(entry, signal, recipients);
+    });
+    try {
+        if (!cancelled.empty()) act_on(client, api::JobAction::cancel, {}, normalised(std::move(cancelled)));
+    } catch (const Error& error) {
+        if (error.fault() != Fault::nothing_to_change) throw;  // they have ended meanwhile
+    }
+    return 0;
+}
+
+}  // namespace berth::slurm
