@@ -14,8 +14,9 @@ target_compile_options(fault_simulation PRIVATE -Og)
 set_target_properties(fault_simulation PROPERTIES UNITY_BUILD ON)
 
 # It links only with Clang, in the asan preset.
-add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp fuzz/unpacker.cpp fuzz/worker_messages.cpp)
-target_link_libraries(fuzzer PRIVATE berth_views berth_gpu berth_net berth_sim berth_snapshot -fsanitize=fuzzer)
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp fuzz/batch_script.cpp fuzz/unpacker.cpp fuzz/worker_messages.cpp)
+target_link_libraries(fuzzer PRIVATE berth_views berth_gpu berth_net berth_sim berth_snapshot berth_slurm_commands_syntax
+    -fsanitize=fuzzer)
 
 add_library(failing_disk MODULE faults/failing_disk.cpp)
 target_link_libraries(failing_disk PRIVATE ${CMAKE_DL_LIBS})

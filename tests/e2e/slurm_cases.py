@@ -84,15 +84,9 @@ CASES = {
             srun -n1 --exclusive --gres=gpu:1 sh -c 'touch card$CUDA_VISIBLE_DEVICES; await [ -e card0 -a -e card1 ]' &
         done
         wait""", RUN),
-    "a step waits for another, unless it overlaps": ("""
-        #SBATCH --mem=100
-        export SLURM_MEM_PER_NODE=10
-        srun sh -c 'touch ready; await [ -e go ]; echo first' &
-        await [ -e ready ]
-        srun echo second 2> waited &
-        await [ -s waited ]
-        srun --overlap touch go
-        wait""", RUN),
+    "a step waits for another": ("for i in 1 2; do srun sh -c 'mkdir lock && sleep 1 && rmdir lock && echo alone' 2> /dev/null & done; wait",
+                                 RUN),
+    "steps that overlap": (f"srun --overlap sh -c '{WAITS}' & await [ -e ready ]; srun --overlap touch go; wait", RUN),
     "exit codes of tasks": ("""
         #SBATCH -N2 -n4
         try srun sh -c 'exit $SLURM_PROCID'

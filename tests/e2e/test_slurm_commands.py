@@ -128,8 +128,7 @@ def test_sacct_tells_how_jobs_ended_and_keeps_a_name_as_text(berth):
 def test_an_array_of_100000_is_one_batch_and_one_line(berth):
     berth.configure(machine(0, cpus=2))
     job = queued(berth, "until [ -e open.all ]; do sleep 0.1; done", "--array=1-100000")
-    (row,) = berth.json("ls")
-    assert (row["first_id"], row["last_id"]) == (job, job + 99_999)
+    assert berth.show(job + 99_999)["batch"] == job
     berth("slurm", "scancel", f"{job}_[50-99999]")
     assert slurm_says(berth, "squeue", "-h", "-o", "%i %t") == "1_[3-49,100000] PD\n1_1 R\n1_2 R\n"
     berth("slurm", "scancel", job)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, machine
+from harness import PATIENCE, ROOT, machine
 from slurm import with_slurm_commands
 from test_programs import programs  # noqa: F401 (a fixture)
 
@@ -52,6 +52,11 @@ def run(berth, *command):
     ("cancel", "CANCELLED"), ("checkpoint", (2, "1"))])
 def test_submitit(berth, what, result):
     assert run(berth, "python", "with_submitit.py", what) == f"slurm {result}\n"
+
+
+def test_the_manuals_example(berth):
+    example = re.search("```python\n(.*?)```", (ROOT / "docs/migrating.md").read_text(), re.DOTALL)[1]
+    assert run(berth, "python", "-c", example) == "{'lr': 0.01, 'loss': 0.0}\n" and berth.shares(1) == {0: 0.25}
 
 
 def test_dask_scales_up_and_down(berth):

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/ids.h"
 #include "base/units.h"
+#include "batch_script.h"
 #include "gpu/mask.h"
 #include "model/batch.h"
 #include "model/resources.h"
@@ -104,6 +105,7 @@ Target chosen_target() {
                                                 {"joins", joins},
                                                 {"masks", masks},
                                                 {"slurm", slurm},
+                                                {"sbatch", feed_batch_script},
                                                 {"traces", traces},
                                                 {"results", results},
                                                 {"messages", feed_worker_messages},

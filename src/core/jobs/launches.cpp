@@ -34,16 +34,18 @@ void add_files(const JobTable& table, const Job& job, const Batch& batch, int ra
 
 // Every part must know the port before rank 0 has started, so the server picks it. The range is clear of the ports
 // that workers pick, and below the kernel's ephemeral ones. A worker on which it is taken refuses the launch.
-int meeting_port(LaunchId first) {
+int meeting_port(const JobTable& table, LaunchId first) {
     constexpr int first_port = 30'000;
     constexpr int port_count = 2700;
     constexpr int ports_between_jobs = 271;
-    return first_port + static_cast<int>((first.job * ports_between_jobs + first.number) % port_count);
+    // Two users' servers may have jobs with the same id on one machine.
+    const auto offset = static_cast<int>(std::hash<std::string>()(table.identity().id) % port_count);
+    return first_port + static_cast<int>((offset + first.job * ports_between_jobs + first.number) % port_count);
 }
 
-api::Gang gang_of(const Job& job, int rank) {
+api::Gang gang_of(const JobTable& table, const Job& job, int rank) {
     const Attempt& attempt = job.attempts.back();
-    api::Gang gang{.rank = rank, .port = meeting_port(job.launch_of(attempt))};
+    api::Gang gang{.rank = rank, .port = meeting_port(table, job.launch_of(attempt))};
     for (const AttemptPart& part : attempt.parts()) gang.addresses.push_back(part.address);
     return gang;
 }
@@ -95,7 +97,7 @@ void send_launch(JobTable& table, const Job& job, int rank) {
                        .checkpoint_root = {table.identity().checkpoint_root},
                        .batch = batch->id(),
                        .worker_env = request.needs_worker_env};
-    if (request.nodes > 0) launch.gang = gang_of(job, rank);
+    if (request.nodes > 0) launch.gang = gang_of(table, job, rank);
     add_files(table, job, *batch, rank, launch);
     table.tell(part.worker, {.launch = std::move(launch)});
 }
