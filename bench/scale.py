@@ -66,6 +66,15 @@ def run_after_each() -> None:
                                                  "--after-each": partial(submit_and_cancel, "--gpus", 1, "--after-each", parents)})
 
 
+def run_squeue() -> None:
+    with private_berth(ONE_CARD) as few, private_berth(ONE_CARD) as many:
+        for berth, tasks in ((few, 2), (many, 100_000)):
+            fill_the_card(berth)
+            berth("slurm", "sbatch", "--gpus=1", f"--array=1-{tasks}", "--wrap=true")
+        compare("squeue beside an array", 51, {"of 2": partial(timed, partial(few, "slurm", "squeue")),
+                                               "of 100,000": partial(timed, partial(many, "slurm", "squeue"))})
+
+
 def run() -> None:
     compare_with_an_empty_queue()
     for from_list in (False, True):

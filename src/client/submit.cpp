@@ -79,6 +79,7 @@ snapshot::FrozenCode freeze(Client& client, const os::Path& directory) {
 
 std::string submit_to(Client& client, api::Submission submission, const std::function<void(bool)>& on_freezing) {
     if (submission.worker_env) client.require(Ability::worker_env);
+    if (submission.resources.contains("nodes")) client.require(Ability::nodes);
     if (const char* flag = flag_unknown_to_first_release(submission)) client.require(Ability::results, flag);
     if (!submission.snapshot) {
         submission.can_snapshot = !submission.no_snapshot;

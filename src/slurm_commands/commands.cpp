@@ -54,9 +54,9 @@ int dispatch_to(const std::string& name, const Strings& words) {
         return 0;
     }
     const std::map<std::string, int (*)(const Strings&)> commands{
-        {"sbatch", sbatch},   {"srun", srun},         {"squeue", squeue}, {"sacct", sacct},
-        {"scancel", scancel}, {"scontrol", scontrol}, {"sinfo", sinfo},   {"env", print_environment},
-        {"job", run_job},     {"signal", pass_signal}};
+        {"sbatch", sbatch},   {"srun", srun},          {"squeue", squeue},     {"sacct", sacct},
+        {"scancel", scancel}, {"scontrol", scontrol},  {"sinfo", sinfo},       {"env", print_environment},
+        {"job", run_job},     {"enter", srun_sent_in}, {"signal", pass_signal}};
     return commands.at(name)(words);
 }
 
@@ -71,7 +71,7 @@ void complain(std::string_view command, std::string_view kind, std::string_view 
 }
 
 int run_command(const std::string& name, const Strings& words) {
-    if (!is_command(name) && !contains(Strings{"env", "job", "signal"}, name)) {
+    if (!is_command(name) && !contains(Strings{"env", "job", "enter", "signal"}, name)) {
         const Strings known(command_names.begin(), command_names.end());
         fail(Fault::usage, "`berth slurm` takes env, {}, and not '{}'{}", join(known, ", "), name,
              suggestion(name, known));

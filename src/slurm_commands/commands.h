@@ -16,6 +16,8 @@ void warn_of_batch_script(const Strings& command, const std::string& directory);
 
 int sbatch(const Strings& words);
 int srun(const Strings& words);
+// What `srun --jobid` runs inside that job. The pid of its first process comes before the words.
+int srun_sent_in(const Strings& words);
 int squeue(const Strings& words);
 int sacct(const Strings& words);
 int scancel(const Strings& words);

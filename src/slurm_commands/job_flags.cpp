@@ -7,7 +7,7 @@
 #include "slurm_commands/dependencies.h"
 #include "slurm_commands/job/job_variables.h"
 #include "slurm_commands/job/own_server.h"
-#include "slurm_commands/syntax/host_list.h"
+#include "slurm_commands/nodes.h"
 #include "slurm_commands/syntax/job_array.h"
 #include "slurm_commands/syntax/layout.h"
 #include "slurm_commands/syntax/values.h"
@@ -131,9 +131,9 @@ private:
     }
 
     void translate_hosts() {
-        if (const auto named = options_.value("nodelist")) return set("host", join(expand_host_list(*named), ","));
+        if (const auto named = options_.value("nodelist")) return set("host", join(workers_in(client_, *named), ","));
         if (!options_.has("exclude")) return;
-        const Strings excluded = expand_host_list(options_.value("exclude").value());
+        const Strings excluded = workers_in(client_, options_.value("exclude").value());
         const auto workers = client_.get<std::vector<api::WorkerView>>("/v1/workers");
         Strings others;
         for (const api::WorkerView& worker : workers) {

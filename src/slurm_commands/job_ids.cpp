@@ -52,9 +52,9 @@ std::optional<NamedJobs> find_jobs(Client& client, std::string_view id, BareId m
     const IdRange all = submission->ids();
     if (underscore == std::string_view::npos) {
         const bool is_own = meaning == BareId::own_task && os::variable("SLURM_JOB_ID") == id;
-        return NamedJobs{std::move(*submission), {number == all.first && !is_own ? all : IdRange::only(number)}};
+        return NamedJobs{std::move(*submission), {number == all.last && !is_own ? all : IdRange::only(number)}};
     }
-    if (!submission->array || number != all.first) return std::nullopt;
+    if (!submission->array || number != all.last) return std::nullopt;
     IdRanges ids = submission->array->positions_of(JobArray(id.substr(underscore + 1)).tasks());
     for (IdRange& range : ids) range = range.moved_by(all.first);
     if (ids.empty()) return std::nullopt;

@@ -1,4 +1,4 @@
-// Slurm's names for berth's jobs. A batch is an array, and has the id of its first job.
+// Slurm's names for berth's jobs. A batch is an array. As in Slurm, it shares its id with its last task.
 #pragma once
 
 #include "client/client.h"
@@ -10,6 +10,7 @@ namespace berth::slurm {
 struct Submission {
     explicit Submission(api::QueueRow from);
 
+    JobId id() const { return row.last_id; }
     IdRange ids() const { return {row.first_id, row.last_id}; }
 
     api::QueueRow row;
@@ -25,7 +26,7 @@ struct NamedJobs {
     IdRanges ids;
 };
 
-// The first task of an array has the array's id as its SLURM_JOB_ID. Within that task, it can mean either.
+// The last task of an array has the array's id as its SLURM_JOB_ID. Within that task, it can mean either.
 enum class BareId { whole_array, own_task };
 
 // Reads "7", "7_3" and "7_[1-3,9]". It gives nothing if there is no such job, and throws if that is no id.

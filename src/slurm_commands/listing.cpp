@@ -5,7 +5,9 @@
 #include "client/choice.h"
 #include "client/follow.h"
 #include "slurm_commands/job/job_variables.h"
+#include "slurm_commands/nodes.h"
 #include "slurm_commands/syntax/host_list.h"
+#include "slurm_commands/syntax/values.h"
 
 namespace berth::slurm {
 namespace {
@@ -124,7 +126,7 @@ std::string Entry::task_ids() const {
 
 std::string Entry::id() const {
     if (!submission.array) return std::to_string(job.id);
-    return fmt::format("{}_{}", submission.ids().first, count_ids(ids) == 1 ? task_ids() : '[' + task_ids() + ']');
+    return fmt::format("{}_{}", submission.id(), count_ids(ids) == 1 ? task_ids() : '[' + task_ids() + ']');
 }
 
 std::string Entry::name() const {
@@ -165,6 +167,17 @@ std::string Entry::reason() const {
     return job.reason && names.contains(*job.reason) ? names.at(*job.reason) : "Resources";
 }
 
+std::string Entry::dependency() const {
+    return job.reason == Reason::dependency ? option("dependency").value_or("(null)") : "(null)";
+}
+
+std::string Entry::resources() const {
+    const api::RequestView& each = job.request;
+    return fmt::format(
+        "cpu={}{}{},node={}", cpus(), each.gpus > 0 ? fmt::format(",gres/gpu={:.4g}", each.gpus * job.num_nodes) : "",
+        each.mem_bytes > 0 ? ",mem=" + format_memory(each.mem_bytes * job.num_nodes) : "", job.num_nodes);
+}
+
 std::string Entry::node_list() const {
     Strings workers;
     for (const api::NodeView& node : job.nodes) workers.push_back(node.worker);
@@ -185,13 +198,13 @@ std::string Entry::exit_code() const {
                                                            : fmt::format("{}:0", code);
 }
 
-Filter filter_from(const Arguments& options, const api::ServerStatus& server) {
+Filter filter_from(Client& client, const Arguments& options, const api::ServerStatus& server) {
     Filter filter{.ids = split_list(join(options.values("jobs"), ",")),
                   .users = options.has("me") ? Strings{server.user} : list_of(options, "user"),
                   .names = list_of(options, "name"),
                   .partitions = list_of(options, "partition"),
                   .states = list_of(options, "state"),
-                  .nodes = expand_host_list(join(options.values("nodelist"), ",")),
+                  .nodes = workers_in(client, join(options.values("nodelist"), ",")),
                   .accounts = list_of(options, "account")};
     std::ranges::copy(list_of(options, "states"), std::back_inserter(filter.states));
     std::ranges::for_each(filter.states, check_state);

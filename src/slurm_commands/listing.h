@@ -16,14 +16,17 @@ struct Entry {
     const api::JobView& job;
     IdRanges ids;
 
-    std::string id() const;        // "7", "7_3" or "7_[4-9]"
+    std::string id() const;  // "7", "7_3" or "7_[4-9]"
+    JobId raw_id() const { return count_ids(ids) == 1 ? ids.front().first : submission.id(); }
     std::string task_ids() const;  // empty unless it is of an array
     std::string name() const;
     std::optional<std::string> option(const std::string& name) const;
     std::string partition() const;
     SlurmState state() const;
     std::string reason() const;
+    std::string dependency() const;
     std::string node_list() const;
+    std::string resources() const;  // "cpu=4,gres/gpu=1,node=1"
     int cpus() const;
     Duration elapsed() const;
     std::string exit_code() const;  // "3:0", or "0:9" for a signal
@@ -43,7 +46,7 @@ struct Filter {
 };
 
 // From the options that squeue, sacct and scancel share, by their names in scancel.
-Filter filter_from(const Arguments& options, const api::ServerStatus& server);
+Filter filter_from(Client& client, const Arguments& options, const api::ServerStatus& server);
 
 // False if the filter has ids, and none of them is a job's.
 bool each_entry(Client& client, const Filter& filter, const std::function<void(const Entry&)>& visit);

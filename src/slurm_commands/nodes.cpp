@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "slurm_commands/job/job_variables.h"
+#include "slurm_commands/syntax/host_list.h"
 
 namespace berth::slurm {
 namespace {
@@ -35,6 +36,21 @@ Strings Node::record() const {
             "Partitions=" + join(partitions, ",")};
 }
 
+Strings workers_in(Client& client, const std::string& host_list) {
+    if (host_list.empty()) return {};
+    const std::vector<Node> nodes = list_nodes(client);
+    Strings workers;
+    for (const std::string& name : expand_host_list(host_list)) {
+        const bool is_host =
+            std::ranges::count(nodes, name, &Node::name) == 0 && std::ranges::count(nodes, name, &Node::host) > 0;
+        if (!is_host) workers.push_back(name);
+        for (const Node& node : nodes) {
+            if (is_host && node.host == name) workers.push_back(node.name);
+        }
+    }
+    return workers;
+}
+
 std::vector<Node> list_nodes(Client& client) {
     const auto workers = client.get<std::vector<api::WorkerView>>("/v1/workers");
     std::vector<Node> nodes;
@@ -50,6 +66,7 @@ std::vector<Node> list_nodes(Client& client) {
                  .gres = worker.cards.empty() ? "(null)" : fmt::format("gpu:{}", worker.cards.size()),
                  .features = unless_empty(join(worker.tags, ",")).value_or("(null)")});
         set_state(node, worker);
+        for (const api::CardView& card : worker.cards) node.cards_in_use += card.jobs.empty() ? 0 : 1;
         if (worker.pool) node.partitions.push_back(*worker.pool);
         // A tag that all have, as the architecture mostly is, would only repeat the default partition.
         for (const std::string& tag : worker.tags) {

@@ -17,6 +17,7 @@ struct Node {
     Bytes mem = 0;
     Bytes claimed_mem = 0;
     std::string gres;
+    size_t cards_in_use = 0;
     std::string features;
 
     bool takes_jobs() const { return reason == "none"; }
@@ -25,5 +26,8 @@ struct Node {
 };
 
 std::vector<Node> list_nodes(Client& client);
+
+// A job knows its nodes by their host names, so those stand for their workers here. Any other name stays as it is.
+Strings workers_in(Client& client, const std::string& host_list);
 
 }  // namespace berth::slurm

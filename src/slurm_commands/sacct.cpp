@@ -11,25 +11,18 @@ namespace berth::slurm {
 namespace {
 
 constexpr OptionTable sacct_options =
-    "account,A= accounts= allocations,X allusers,a array brief,b delimiter= duplicates,D endtime,E= fields= format,o= "
+    "account,A= accounts= allocations,X allusers,a array brief,b clusters,M= delimiter= duplicates,D endtime,E= "
+    "fields= format,o= "
     "jobs,j= name= nodelist,N= noheader,n parsable,p parsable2,P partition,r= starttime,S= state,s= user,u=";
 
 std::string moment_or_unknown(const std::optional<Time>& time) {
     return time ? format_moment(*time) : "Unknown";
 }
 
-std::string resources_of(const Entry& e) {
-    const api::RequestView& each = e.job.request;
-    return fmt::format("cpu={}{}{},node={}", e.cpus(),
-                       each.gpus > 0 ? fmt::format(",gres/gpu={:.4g}", each.gpus * e.job.num_nodes) : "",
-                       each.mem_bytes > 0 ? ",mem=" + format_memory(each.mem_bytes * e.job.num_nodes) : "",
-                       e.job.num_nodes);
-}
-
 std::vector<Field<Entry>> account_fields() {
     using E = const Entry&;
     return {{0, "jobid", "JobID", [](E e) { return e.id(); }},
-            {0, "jobidraw", "JobIDRaw", [](E e) { return std::to_string(e.ids.front().first); }},
+            {0, "jobidraw", "JobIDRaw", [](E e) { return std::to_string(e.raw_id()); }},
             {0, "jobname", "JobName", [](E e) { return e.name(); }},
             {0, "user", "User", [](E e) { return e.job.user; }},
             {0, "partition", "Partition", [](E e) { return e.partition(); }},
@@ -43,8 +36,8 @@ std::vector<Field<Entry>> account_fields() {
             {0, "nnodes allocnodes", "NNodes", [](E e) { return std::to_string(e.job.num_nodes); }},
             {0, "alloccpus", "AllocCPUS", [](E e) { return std::to_string(e.cpus()); }},
             {0, "ncpus reqcpus", "NCPUS", [](E e) { return std::to_string(e.cpus()); }},
-            {0, "alloctres", "AllocTRES", [](E e) { return e.job.started_at ? resources_of(e) : ""; }},
-            {0, "reqtres", "ReqTRES", resources_of},
+            {0, "alloctres", "AllocTRES", [](E e) { return e.job.started_at ? e.resources() : ""; }},
+            {0, "reqtres", "ReqTRES", [](E e) { return e.resources(); }},
             {0, "reqmem", "ReqMem", [](E e) { return format_memory(e.job.request.mem_bytes * e.job.num_nodes); }},
             {0, "maxrss", "MaxRSS",
              [](E e) {
@@ -53,6 +46,12 @@ std::vector<Field<Entry>> account_fields() {
             {0, "elapsed", "Elapsed", [](E e) { return format_elapsed(e.elapsed(), true); }},
             {0, "elapsedraw", "ElapsedRaw", [](E e) { return std::to_string(e.elapsed() / 1s); }},
             {0, "cputime", "CPUTime", [](E e) { return format_elapsed(e.elapsed() * e.cpus(), true); }},
+            {0, "cputimeraw", "CPUTimeRAW", [](E e) { return std::to_string(e.elapsed() / 1s * e.cpus()); }},
+            {0, "totalcpu", "TotalCPU",
+             [](E e) {
+                 return format_elapsed(std::chrono::floor<Duration>(e.elapsed() * e.job.usage.cpus.value_or(0)), true);
+             }},
+            {0, "ntasks", "NTasks", [](E e) { return e.option("ntasks").value_or(""); }},
             {0, "timelimit", "Timelimit",
              [](E e) { return e.job.time_limit ? format_elapsed(*e.job.time_limit, true) : "UNLIMITED"; }},
             {0, "submit", "Submit", [](E e) { return format_moment(e.job.submitted_at); }},
@@ -132,7 +131,7 @@ int sacct(const Strings& words) {
     const Time to = options.parsed("endtime", parse_past_time).value_or(Time::max());
 
     Client client;
-    Filter filter = filter_from(options, connect_to_own_server(client));
+    Filter filter = filter_from(client, options, connect_to_own_server(client));
     filter.ended_within = std::max<Duration>(wall_clock() - from, 0s) + 1s;
     filter.lists_each_task = options.has("array");
     std::multimap<JobId, Strings> lines;

@@ -43,6 +43,16 @@ BatchScript script_from(const Arguments& given) {
     return script;
 }
 
+void warn_of_layout(const Arguments& options, Strings& warnings) {
+    const Layout layout = layout_of(options);
+    if (layout.nodes < nodes_of(options))
+        warnings.push_back(
+            fmt::format("it has fewer tasks than nodes, so it gets only {}", counted(layout.nodes, "node")));
+    if (options.parsed("gpus", parse_cards).value_or(Cards{}).count % layout.nodes != 0)
+        warnings.push_back(
+            fmt::format("every node gets the same, so it has {} GPUs in all", layout.cards.count * layout.nodes));
+}
+
 // Without ALL, the job starts from the user's login environment, as under Slurm.
 void apply_export(const Arguments& options, Arguments& flags, Parcel& parcel) {
     const auto given = options.value("export");
@@ -60,6 +70,7 @@ void apply_export(const Arguments& options, Arguments& flags, Parcel& parcel) {
 
 api::Submission submission_for(const Arguments& options, const Arguments& flags, const Parcel& parcel) {
     api::Submission submission = cli::submission_from(flags);
+    if (submission.cwd_missing) fail(Fault::refused, "--chdir: there is no directory {}", submission.cwd.bytes);
     os::Environment environment = os::environment_from(submission.context.environment);
     take_commands_off_path(environment, os::own_environment());
     submission.context.environment = os::entries_of(environment);
@@ -102,8 +113,7 @@ int sbatch(const Strings& words) {
     override_options(options, given);
     options.options.try_emplace("job-name", Strings{script.default_name});
     Strings without_effect = check_options(options);
-    if (const int nodes = layout_of(options).nodes; nodes < nodes_of(options))
-        warnings.push_back(fmt::format("it has fewer tasks than nodes, so it gets only {}", counted(nodes, "node")));
+    warn_of_layout(options, warnings);
 
     Client client;
     const api::ServerStatus server = connect_to_own_server(client);
@@ -124,7 +134,7 @@ int sbatch(const Strings& words) {
         return submitted.why.verdict == Verdict::unschedulable ? 1 : 0;
     }
     if (!options.has("quiet"))
-        print(fmt::format("{}{}\n", options.has("parsable") ? "" : "Submitted batch job ", *submitted.first_id));
+        print(fmt::format("{}{}\n", options.has("parsable") ? "" : "Submitted batch job ", submitted.last_id.value()));
     return options.has("wait") ? await_end(client, {*submitted.first_id, submitted.last_id.value()}) : 0;
 }
 

@@ -27,7 +27,7 @@ std::string file_of(const Entry& entry, const std::string& pattern) {
     os::Environment variables{{"SLURM_JOB_ID", std::to_string(entry.job.id)},
                               {"SLURM_JOB_NAME", entry.name()},
                               {"SLURM_JOB_USER", entry.job.user}};
-    if (entry.submission.array) variables["SLURM_ARRAY_JOB_ID"] = std::to_string(entry.submission.ids().first);
+    if (entry.submission.array) variables["SLURM_ARRAY_JOB_ID"] = std::to_string(entry.submission.id());
     if (entry.submission.array && count_ids(entry.ids) == 1) variables["SLURM_ARRAY_TASK_ID"] = entry.task_ids();
     return os::Path(entry.job.cwd) / fill_file_pattern(pattern, variables);
 }
@@ -38,17 +38,17 @@ Strings job_record(const Entry& entry) {
     const auto moment = [](const std::optional<Time>& time) { return time ? format_moment(*time) : "Unknown"; };
     const auto end =
         job.ended_at || !job.started_at || !job.time_limit ? job.ended_at : *job.started_at + *job.time_limit;
-    const std::string array = entry.submission.array ? fmt::format("ArrayJobId={} ArrayTaskId={} ",
-                                                                   entry.submission.ids().first, entry.task_ids())
-                                                     : "";
+    const std::string array =
+        entry.submission.array ? fmt::format("ArrayJobId={} ArrayTaskId={} ", entry.submission.id(), entry.task_ids())
+                               : "";
     const std::string out =
         entry.submission.options
             ? file_of(entry, entry.option("output").value_or(default_output(entry.option("array").has_value())))
             : job.log_path.value_or("(null)");
-    return {fmt::format("JobId={} {}JobName={}", job.id, array, entry.name()),
+    return {fmt::format("JobId={} {}JobName={}", entry.raw_id(), array, entry.name()),
             fmt::format("UserId={}({})", job.user, os::find_account(job.user).value_or(os::Account{.uid = 65534}).uid),
             fmt::format("Priority={} Account={} QOS={}", job.priority, or_null("account"), or_null("qos")),
-            fmt::format("JobState={} Reason={}", entry.state().name, entry.reason()),
+            fmt::format("JobState={} Reason={} Dependency={}", entry.state().name, entry.reason(), entry.dependency()),
             fmt::format("Requeue={} Restarts={} BatchFlag=1 ExitCode={}", entry.option("no-requeue") ? 0 : 1,
                         std::max(0, job.attempts - 1), entry.exit_code()),
             fmt::format("RunTime={} TimeLimit={}", format_elapsed(entry.elapsed(), true),
@@ -106,12 +106,12 @@ int show(const Arguments& options, Strings words) {
         return 0;
     }
     const std::vector<Node> nodes = list_nodes(client);
-    for (const std::string& name : expand_host_list(join(words, ","))) {
+    const Strings wanted = workers_in(client, join(words, ","));
+    for (const std::string& name : wanted) {
         if (std::ranges::count(nodes, name, &Node::name) == 0) fail(Fault::refused, "Node {} not found", name);
     }
     for (const Node& node : nodes) {
-        if (words.empty() || contains(expand_host_list(join(words, ",")), node.name))
-            print_record(node.record(), options);
+        if (words.empty() || contains(wanted, node.name)) print_record(node.record(), options);
     }
     return 0;
 }
@@ -141,7 +141,11 @@ std::string changed_time_limit(const std::string& text, const api::JobView& job)
     return limit ? fmt::format("{}s", *limit / 1s) : "none";
 }
 
-void update(Client& client, const Strings& settings) {
+void update(Client& client, Strings settings) {
+    if (settings.size() > 1 && !contains(settings[0], '=')) {
+        settings[1].insert(0, settings[0] + '=');
+        settings.erase(settings.begin());
+    }
     std::map<std::string, std::string> values;
     for (const std::string& setting : settings)
         values[lower(setting.substr(0, setting.find('=')))] = setting.substr(setting.find('=') + 1);
@@ -151,7 +155,8 @@ void update(Client& client, const Strings& settings) {
     api::JobChange change;
     for (const auto& [key, value] : values) {
         if (key == "timelimit") {
-            change.resources["time"] = changed_time_limit(value, jobs.submission.row.job);
+            change.resources["time"] =
+                changed_time_limit(value, client.get<api::JobView>(job_path(jobs.ids.front().first)));
         } else if (key == "jobname" || key == "name") {
             change.name = value;
         } else if (key == "arraytaskthrottle") {
@@ -162,6 +167,8 @@ void update(Client& client, const Strings& settings) {
                  key);
         }
     }
+    if (count_ids(jobs.ids) > 1 && values["timelimit"].find_first_of("+-") == 0)
+        fail(Fault::refused, "the tasks of an array may differ in their limits, so give the new one, or name one task");
     act_on(client, JobAction::edit, change, jobs.ids);
 }
 

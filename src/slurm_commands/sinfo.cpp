@@ -11,7 +11,8 @@ namespace berth::slurm {
 namespace {
 
 constexpr OptionTable sinfo_options =
-    "all,a exact,e Format,O= format,o= long,l Node,N nodes,n= noheader,h partition,p= states,t= summarize,s";
+    "all,a exact,e Format,O= format,o= list-reasons,R long,l Node,N nodes,n= noheader,h partition,p= states,t= "
+    "summarize,s";
 
 // The nodes of one line.
 struct Group {
@@ -59,6 +60,8 @@ std::vector<Field<Group>> node_fields() {
             {'c', "cpus", "CPUS", [](G g) { return std::to_string(g.first().cpus); }},
             {'m', "memory", "MEMORY", [](G g) { return std::to_string(g.first().mem / mebibyte); }},
             {'G', "gres", "GRES", [](G g) { return g.first().gres; }},
+            {0, "gresused", "GRES_USED", [](G g) { return fmt::format("gpu:{}", g.first().cards_in_use); }},
+            {0, "allocmem", "ALLOCMEM", [](G g) { return std::to_string(g.first().claimed_mem / mebibyte); }},
             {'f', "features", "AVAIL_FEATURES", [](G g) { return g.first().features; }},
             {'E', "reason", "REASON", [](G g) { return g.first().reason; }}};
 }
@@ -66,6 +69,7 @@ std::vector<Field<Group>> node_fields() {
 Format node_format(const Arguments& options) {
     if (const auto text = options.value("Format")) return parse_long_format(*text);
     if (const auto text = options.value("format")) return parse_format(*text);
+    if (options.has("list-reasons")) return parse_format("%20E %N");
     if (options.has("summarize")) return parse_format("%#9P %.5a %.10l %.16F %N");
     if (options.has("Node"))
         return parse_format(options.has("long") ? "%#9N %.6D %.#9P %.11T %4c %.6m %20E" : "%#9N %.6D %.#9P %6t");
@@ -74,6 +78,7 @@ Format node_format(const Arguments& options) {
 
 bool is_chosen(const Arguments& options, const Node& node, const std::string& partition) {
     const Strings states = split(lower(join(options.values("states"), ",")), ",");
+    if (options.has("list-reasons") && node.takes_jobs()) return false;
     return (!options.has("partition") || contains(list_of(options, "partition"), partition)) &&
            (!options.has("nodes") || contains(expand_host_list(join(options.values("nodes"), ",")), node.name)) &&
            (states.empty() ||

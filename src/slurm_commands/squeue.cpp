@@ -10,8 +10,9 @@ namespace berth::slurm {
 namespace {
 
 constexpr OptionTable squeue_options =
-    "account,A= all,a array,r Format,O= format,o= jobs,j= long,l me name,n= nodelist,w= noheader,h partition,p= "
-    "sort,S= "
+    "account,A= all,a array,r clusters,M= Format,O= format,o= jobs,j= long,l me name,n= nodelist,w= noheader,h "
+    "partition,p= "
+    "sort,S= start "
     "states,t= user,u= users=";
 
 constexpr const char* usual_queue_format = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
@@ -46,8 +47,8 @@ Text time_left_after(const Entry& e, Duration used) {
 std::vector<Field<Entry>> queue_fields() {
     using E = const Entry&;
     return {{'i', "jobarrayid", "JOBID", [](E e) { return e.id(); }},
-            {'A', "jobid", "JOBID", [](E e) { return std::to_string(e.ids.front().first); }},
-            {'F', "arrayjobid", "ARRAY_JOB_ID", [](E e) { return std::to_string(e.submission.ids().first); }},
+            {'A', "jobid", "JOBID", [](E e) { return std::to_string(e.raw_id()); }},
+            {'F', "arrayjobid", "ARRAY_JOB_ID", [](E e) { return std::to_string(e.submission.id()); }},
             {'K', "arraytaskid", "ARRAY_TASK_ID", [](E e) { return unless_empty(e.task_ids()).value_or("N/A"); }},
             {'j', "name", "NAME", [](E e) { return e.name(); }},
             {'u', "username", "USER", [](E e) { return e.job.user; }},
@@ -55,6 +56,10 @@ std::vector<Field<Entry>> queue_fields() {
             {'a', "account", "ACCOUNT", [](E e) { return e.option("account").value_or("(null)"); }},
             {'q', "qos", "QOS", [](E e) { return e.option("qos").value_or("(null)"); }},
             {'k', "comment", "COMMENT", [](E e) { return e.option("comment").value_or("(null)"); }},
+            {'E', "dependency", "DEPENDENCY", [](E e) { return e.dependency(); }},
+            {0, "tres-alloc tres", "TRES_ALLOC", [](E e) { return e.resources(); }},
+            {'c', "mincpus", "MIN_CPUS", [](E e) { return std::to_string(e.cpus() / e.job.num_nodes); }},
+            {'p', "priority", "PRIORITY", [](E e) { return std::to_string(e.job.priority); }},
             {'T', "state", "STATE", [](E e) { return Text(e.state().name); }},
             {'t', "statecompact", "ST", [](E e) { return Text(e.state().code); }},
             {'r', "reason", "REASON", [](E e) { return e.reason(); }},
@@ -81,6 +86,7 @@ std::vector<Field<Entry>> queue_fields() {
 
 Format queue_format(const Arguments& options) {
     if (const auto text = options.value("Format")) return parse_long_format(*text);
+    if (options.has("start") && !options.has("format")) return parse_format("%.18i %.9P %.8j %.8u %.2t %.19S %.6D %R");
     const std::string usual = unless_empty(os::variable("SQUEUE_FORMAT")).value_or(usual_queue_format);
     return parse_format(options.value("format").value_or(options.has("long") ? long_queue_format : usual));
 }
@@ -118,10 +124,10 @@ int squeue(const Strings& words) {
     const Shown keys(queue_fields(), by);
 
     Client client;
-    Filter filter = filter_from(options, connect_to_own_server(client));
+    Filter filter = filter_from(client, options, connect_to_own_server(client));
     filter.lists_each_task = options.has("array");
     if (!filter.states.empty()) filter.ended_within = ended_jobs_are_shown_for;
-    if (filter.states.empty()) filter.states = {"PD", "R", "CG"};
+    if (filter.states.empty()) filter.states = options.has("start") ? Strings{"PD"} : Strings{"PD", "R", "CG"};
     std::vector<QueueLine> lines;
     const bool knows_some = each_entry(
         client, filter, [&](const Entry& entry) { lines.push_back({keys.values(entry), shown.values(entry)}); });

@@ -1,5 +1,8 @@
 #include <unistd.h>
 
+#include "api/variables.h"
+#include "os/files.h"
+#include "os/job_processes.h"
 #include "os/spawn.h"
 #include "slurm_commands/commands.h"
 #include "slurm_commands/job/batch_job.h"
@@ -19,34 +22,22 @@ namespace {
     fail_errno("run berth");
 }
 
-// Throws for a value that would change what runs.
-void check_step_options(const Arguments& options, Strings& without_effect) {
-    const std::string binding = options.value("gpu-bind").value_or("none");
-    const std::string distribution = options.value("distribution").value_or("block");
-    if (options.value("mpi").value_or("none") != "none")
-        fail(Fault::refused,
-             "berth cannot honour --mpi, since it serves no PMI; use mpirun, or leave it out if the program is no MPI "
-             "one");
-    if (binding == "closest") {
-        without_effect.emplace_back("--gpu-bind=closest");
-    } else if (binding != "none" && !binding.starts_with("per_task:")) {
-        fail(Fault::refused, "berth cannot honour --gpu-bind={}; it has none and per_task:N", binding);
-    }
-    if (!os::matches_any(distribution, {"block*", "cyclic*"}) && !distribution.starts_with('*'))
-        fail(Fault::refused, "berth cannot honour --distribution={}; it has block and cyclic", distribution);
-}
-
-int enter_job(const Arguments& options, const std::string& id) {
+// The same srun then runs inside the job, on its first node.
+int enter_job(const std::string& id, const Strings& words) {
     Client client;
     connect_to_own_server(client);
     const auto jobs = find_jobs(client, id);
     if (!jobs) fail(Fault::refused, "Invalid job id specified");
-    if (count_of(options, "ntasks") > 1 || options.has("nodelist"))
-        fail(Fault::refused,
-             "with --jobid, srun runs one task on the job's first node; `berth exec --node` reaches the others");
-    Strings words{"exec", std::to_string(jobs->ids.front().first), "--"};
-    std::ranges::copy(options.operands, std::back_inserter(words));
-    become_berth(words, os::own_environment());
+    const auto job = client.get<api::JobView>(job_path(jobs->ids.back().last));
+    Strings inside{"exec",
+                   std::to_string(job.id),
+                   "--",
+                   os::running_executable,
+                   "slurm",
+                   "enter",
+                   std::to_string(job.pid.value_or(0))};
+    std::ranges::copy(words, std::back_inserter(inside));
+    become_berth(inside, os::own_environment());
 }
 
 // The job does nothing but run this same srun.
@@ -76,20 +67,40 @@ int run_as_job(Arguments options, Strings without_effect) {
     become_berth(words, environment);
 }
 
-}  // namespace
-
-int srun(const Strings& words) {
+int run_srun(const Strings& words, bool was_sent_in) {
     const Arguments options = parse_srun_options(words);
     if (options.operands.empty()) fail(Fault::refused, "No command given to execute.");
     if (contains(options.operands, ":")) fail(Fault::refused, "berth has no heterogeneous jobs, which the : asks for");
     Strings without_effect = check_options(options);
-    check_step_options(options, without_effect);
     const std::string own_job = os::variable("BERTH_JOB_ID");
-    if (const std::string id = options.value("jobid").value_or(own_job); id != own_job) return enter_job(options, id);
+    if (const std::string id = options.value("jobid").value_or(own_job); id != own_job && !was_sent_in)
+        return enter_job(id, words);
     if (own_job.empty()) return run_as_job(options, std::move(without_effect));
+    std::ranges::move(options_of_a_whole_job(options), std::back_inserter(without_effect));
     if (options.has("test-only")) fail(Fault::refused, "--test-only is for a new job, and this srun is inside one");
     if (!options.has("quiet")) tell_of_options_without_effect("srun", without_effect);
     return run_step(options);
+}
+
+}  // namespace
+
+int srun(const Strings& words) {
+    return run_srun(words, false);
+}
+
+// `exec` gives it the environment that the job began with. That of the script has Slurm's variables too.
+int srun_sent_in(const Strings& words) {
+    const auto first_process = static_cast<pid_t>(parse_integer(words.at(0), 1, INT32_MAX));
+    for (const os::Process& child : os::ProcessTable().children(first_process)) {
+        auto environment =
+            os::environment_from_listing(os::read_file(fmt::format("/proc/{}/environ", child.pid)).value_or(""));
+        if (!environment.contains(api::sbatch_directory_variable) || environment.contains("SLURM_STEP_ID")) continue;
+        environment["TERM"] = os::variable("TERM");
+        clearenv();
+        for (const auto& [name, value] : environment) setenv(name.c_str(), value.c_str(), 1);
+        break;
+    }
+    return run_srun({words.begin() + 1, words.end()}, true);
 }
 
 }  // namespace berth::slurm

@@ -108,6 +108,11 @@ CASES = {
     "cancelling tasks of an array": ("#SBATCH --array=1-6 --hold\necho $SLURM_ARRAY_TASK_ID", """
         job=$(sbatch --parsable job.sh); scancel ${job}_2 ${job}_[4-5]; squeue -h -o '%i %t'; squeue -hr -o '%i %F %K' | sort
         scontrol release $job; settle"""),
+    "a task that cancels itself": ("#SBATCH -a 0-2 -o /dev/null\n[ $SLURM_ARRAY_TASK_ID = 0 ] && scancel $SLURM_JOB_ID && await false\n"
+                                   "echo $((SLURM_JOB_ID == SLURM_ARRAY_JOB_ID)) > done$SLURM_ARRAY_TASK_ID", RUN),
+    "a step from outside": (f"#SBATCH -N2 -J host\n{WAITS}", """
+        job=$(sbatch --parsable job.sh); await [ -e ready ]
+        srun --jobid $job --overlap -N2 where | sort; touch go; settle"""),
     "patterns of file names": ("true", r"for p in %j-%J-%s-%t-%n-%8j-%x-%a-%A-%u-%%-%z 'plain\-%j'; do sbatch -o $p job.sh; done; settle"),
     "open mode": ("echo new", "echo old | tee a > t; sbatch -o a --open-mode=append job.sh; sbatch -o t job.sh; settle"),
     "directory and input": ("#SBATCH --chdir=below --input=in\ncat; pwd; echo $SLURM_SUBMIT_DIR", "mkdir below; echo fed > below/in;" + RUN),

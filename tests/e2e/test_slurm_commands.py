@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from accounts import FIRST, SECOND, needs_root, serve
-from harness import GIB, eventually, is_alive, machine
+from harness import GIB, eventually, is_alive, machine, parent_of
 from slurm import SERVER, pool, with_slurm_commands
 from terminal import on_terminal, read_to_end, read_until
 
@@ -116,34 +116,36 @@ def test_sacct_tells_how_jobs_ended_and_keeps_a_name_as_text(berth):
     array = queued(berth, "exit $SLURM_ARRAY_TASK_ID", "-a", "0,3", "-J", "a\x1b[2Jlong name")
     late = queued(berth, "#BERTH --time 1s\nexec sleep 600")
     held, plain = queued(berth, "true", "-H", "-a", "1-9"), berth.submit("false")
-    berth("wait", array, array + 1, late, plain, code=None)
+    berth("wait", array - 1, array, late, plain, code=None)
     assert slurm_says(berth, "sacct", "-P", "-o", "JobID,State,ExitCode").splitlines() == [
-        "JobID|State|ExitCode", "1_0|COMPLETED|0:0", "1_3|FAILED|3:0", "3|TIMEOUT|0:15", f"{held}_[1-9]|PENDING|0:0", f"{plain}|FAILED|1:0"]
-    assert slurm_says(berth, "sacct", "-j", "1_3", "--format=jobid%-5,jobname").splitlines() == [
-        "JobID    JobName ", "----- ---------- ", "1_3   a\\x1b[2Jl+ "]
+        "JobID|State|ExitCode", "2_0|COMPLETED|0:0", "2_3|FAILED|3:0", "3|TIMEOUT|0:15", f"{held}_[1-9]|PENDING|0:0", f"{plain}|FAILED|1:0"]
+    assert slurm_says(berth, "sacct", "-j", "2_3", "--format=jobid%-5,jobname").splitlines() == [
+        "JobID    JobName ", "----- ---------- ", "2_3   a\\x1b[2Jl+ "]
     assert slurm_says(berth, "sacct", "-nX", "-s", "TO", "-S", "now-1hour", "-o", "jobid").split() == ["3"]
-    assert "CANCELLED AT" in output_of(berth, late)
+    assert "DUE TO TIME LIMIT" in output_of(berth, late)
 
 
 def test_an_array_of_100000_is_one_batch_and_one_line(berth):
     berth.configure(machine(0, cpus=2))
     job = queued(berth, "until [ -e open.all ]; do sleep 0.1; done", "--array=1-100000")
-    assert berth.show(job + 99_999)["batch"] == job
+    assert berth.show(job)["batch"] == job - 99_999
     berth("slurm", "scancel", f"{job}_[50-99999]")
-    assert slurm_says(berth, "squeue", "-h", "-o", "%i %t") == "1_[3-49,100000] PD\n1_1 R\n1_2 R\n"
+    assert slurm_says(berth, "squeue", "-h", "-o", "%i %t") == f"{job}_[3-49,100000] PD\n{job}_1 R\n{job}_2 R\n"
     berth("slurm", "scancel", job)
-    berth("wait", f"{job}-{job + 99_999}", code=None)
+    berth("wait", f"1-{job}", code=None)
 
 
-def test_tasks_on_two_nodes_outlast_the_server_and_each_gets_one_sigterm_and_time_to_save(pair):
-    job = queued(pair, "srun " + pair.script("save.py", SAVES), "-N2", "--ntasks-per-node=2")
+@pytest.mark.parametrize("line", ["srun ./save.py", "srun bash -c './save.py; true'"], ids=["directly", "under-a-shell"])
+def test_tasks_on_two_nodes_outlast_the_server_and_each_gets_one_sigterm_and_time_to_save(pair, line):
+    pair.script("save.py", SAVES)
+    job = queued(pair, line, "-N2", "--ntasks-per-node=2")
     pids = await_tasks(pair, 4)
     pair.kill_server()
     pair("server", "start")
     eventually(lambda: not pair.show(job)["worker_offline"])
     assert all(map(is_alive, pids))
     pair("slurm", "scancel", job)
-    assert output_of(pair, job).splitlines()[1:] == 4 * ["signals: 1"] and not pair.notes(job)
+    assert re.findall("signals: .*", output_of(pair, job)) == 4 * ["signals: 1"] and not pair.notes(job)
 
 
 def test_the_tasks_of_a_script_that_has_ended_are_stopped_on_every_node(pair):
@@ -154,8 +156,8 @@ def test_the_tasks_of_a_script_that_has_ended_are_stopped_on_every_node(pair):
 def test_a_job_whose_second_node_is_lost_fails_and_leaves_no_task(pair):
     job = queued(pair, "srun " + pair.script("save.py", SAVES), "-N2")
     pids = await_tasks(pair, 2)
-    os.kill(int(subprocess.check_output(["ps", "-o", "ppid=", str(pids[1])])), signal.SIGKILL)
-    assert "task 1: its node cannot be reached" in output_of(pair, job) or pair.show(job)["failed_rank"] == 1
+    os.kill(parent_of(pids[1]), signal.SIGKILL)
+    assert "task 1: its node cannot be reached" in output_of(pair, job)
     assert pair.state(job) == "failed" and not any(map(is_alive, pids))
 
 
@@ -164,6 +166,25 @@ def test_much_output_of_many_tasks_arrives_in_whole_lines(pair):
     lines = output_of(pair, job).splitlines()
     for task in range(4):
         assert [line for line in lines if line.startswith(f"{task}: ")] == [f"{task}: {n}" for n in range(1, 100_001)]
+
+
+def test_tasks_end_when_their_reader_does_and_output_that_cannot_be_written_is_a_failure(pair):
+    job = queued(pair, "srun yes 2> /dev/null | head -1; srun echo x > /dev/full; echo $?", "-N2")
+    assert output_of(pair, job) == "y\nsrun: error: output of the tasks is being lost: No space left on device\n1\n"
+
+
+def test_an_empty_value_cancels_nothing_and_a_name_may_have_a_comma(berth):
+    jobs = [queued(berth, "true", "-H", "-J", name) for name in ("lr=1,bs=2", "lr=1")]
+    for words in (["--me", ""], ["--me", "-n", ""], ["-u", "", "-t", "PD"]):
+        assert "nothing was cancelled" in berth("slurm", "scancel", *words, code=1).stderr
+    berth("slurm", "scancel", "-n", "lr=1,bs=2")
+    assert [berth.state(job) for job in jobs] == ["cancelled", "held"]
+
+
+def test_a_node_answers_to_its_host_name_and_to_its_workers_name(berth):
+    line = "squeue -h -w $SLURMD_NODENAME -o %N; srun -w desk sbatch -Q -w $SLURMD_NODENAME --wrap true"
+    assert output_of(berth.configure(machine(0)), queued(berth, line)) == "desk\n"
+    assert berth.await_state(2, "succeeded")["worker"] == "desk"
 
 
 def test_the_port_of_a_node_takes_no_task_without_the_jobs_secret(pair):
@@ -179,7 +200,7 @@ def test_srun_gives_a_terminal_and_enters_a_running_job(berth):
     child, master = on_terminal(berth.configure(machine(2)), "slurm", "srun", "--gres=gpu:1", "--pty", "bash", "--norc")
     os.write(master, b"echo card $((1 + CUDA_VISIBLE_DEVICES)) of $SLURM_JOB_NAME; sleep 600\n")
     read_until(master, b"card 1 of bash")
-    assert slurm_says(berth, "srun", "--jobid=1", "--overlap", "printenv", "BERTH_JOB_ID") == "1\n"
+    assert slurm_says(berth, "srun", "--jobid=1", "--overlap", "printenv", "SLURM_JOB_NAME") == "bash\n"
     eventually(lambda: subprocess.run(["pgrep", "-s", str(berth.show(1)["pid"]), "-x", "sleep"], capture_output=True).stdout)
     os.write(master, b"\x03")
     read_until(master, b"^C")

@@ -48,7 +48,7 @@ def run(berth, *command):
 
 
 @pytest.mark.parametrize("what, result", [
-    ("function", ("1", "0.25")), ("array", [("1_0", 8), ("1_1", 9), ("1_2", 4)]), ("tasks", [0, 1]), ("failure", True),
+    ("function", ("1", "0.25")), ("array", [("3_0", 8), ("3_1", 9), ("3_2", 4)]), ("tasks", [0, 1]), ("failure", True),
     ("cancel", "CANCELLED"), ("checkpoint", (2, "1"))])
 def test_submitit(berth, what, result):
     assert run(berth, "python", "with_submitit.py", what) == f"slurm {result}\n"

@@ -294,8 +294,7 @@ private:
         std::string state =
             fmt::format("job {} {}", job.id(),
                         job.end ? "has already ended (" + code_of(job.state) + ")" : "is " + code_of(job.state));
-        if (action_ == JobAction::cancel && !job.end)
-            state = fmt::format("job {} is already being cancelled", job.id());
+        if (job.cancel_requested && !job.end) state = fmt::format("job {} is already being cancelled", job.id());
         if (action_ == JobAction::release && job.approval) state += " for approval, which `release` does not give";
         if (action_ == JobAction::requeue && job.end) state += "; `berth retry` queues it again";
         if (action_ == JobAction::edit && job.end) state += "; `berth retry` takes the same flags";

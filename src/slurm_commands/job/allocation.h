@@ -10,9 +10,10 @@ namespace berth::slurm {
 
 struct JobNode {
     std::string name;
+    std::string worker;
     std::string invitation;  // to start tasks there; empty for the first, where the script runs
 };
-BOOST_DESCRIBE_STRUCT(JobNode, (), (name, invitation))
+BOOST_DESCRIBE_STRUCT(JobNode, (), (name, worker, invitation))
 
 struct Allocation {
     std::vector<JobNode> nodes;

@@ -13,6 +13,7 @@
 #include "os/spawn.h"
 #include "slurm_commands/job/job_directory.h"
 #include "slurm_commands/job/job_variables.h"
+#include "slurm_commands/job/log_copy.h"
 #include "slurm_commands/job/other_nodes.h"
 #include "slurm_commands/job/parcel.h"
 #include "slurm_commands/job/step_ledger.h"
@@ -36,24 +37,6 @@ Strings start_of_command() {
 void write_new_file(const os::Path& path, std::string_view text) {
     if (!os::write_all(os::open_file(path, O_WRONLY | O_CREAT, 0700).get(), text)) fail_errno("write " + path.string());
 }
-
-// The script writes to its files itself, as under Slurm. What they gain is copied to berth's log.
-class LogCopy {
-public:
-    void follow(const os::Path& path, int to) {
-        if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return;
-        lseek(files_.emplace_back(os::open_file(path, O_RDONLY), to).first.get(), 0, SEEK_END);
-    }
-
-    void catch_up() const {
-        for (const auto& [file, to] : files_) {
-            for (std::string piece; os::read_some(file.get(), piece); piece.clear()) os::write_all(to, piece);
-        }
-    }
-
-private:
-    std::vector<std::pair<os::Fd, int>> files_;
-};
 
 class BatchJob {
 public:
@@ -81,7 +64,7 @@ public:
         environment_["SLURM_SUBMIT_HOST"] = parcel_.submit_host;
         start();
         while (!is_over()) advance();
-        log_.catch_up();
+        log_.catch_up(gibibyte);
         return status_.value();
     }
 
@@ -90,14 +73,22 @@ private:
 
     void open_files() {
         const std::string mode = options_.value("open-mode").value_or("");
-        const os::Path out =
-            file_for(options_.value("output").value_or(default_output(options_.has("array"))), environment_);
-        const os::Path err = options_.has("error") ? file_for(options_.value("error").value(), environment_) : out;
+        const std::string out_pattern = options_.value("output").value_or(default_output(options_.has("array")));
+        const std::string err_pattern = options_.value("error").value_or(out_pattern);
+        const os::Path out = file_for(out_pattern, environment_);
+        const os::Path err = file_for(err_pattern, environment_);
         streams_[0] = open_for_input(file_for(options_.value("input").value_or("none"), environment_));
         streams_[1] = open_for_output(out, mode);
         streams_[2] = err == out ? os::copy_of(streams_[1].get()) : open_for_output(err, mode);
-        log_.follow(out, STDOUT_FILENO);
-        if (err != out) log_.follow(err, STDERR_FILENO);
+        if (is_its_own(out_pattern)) log_.follow(out, STDOUT_FILENO);
+        if (err != out && is_its_own(err_pattern)) log_.follow(err, STDERR_FILENO);
+    }
+
+    // The tasks of an array that share a file would each copy the output of all.
+    bool is_its_own(const std::string& pattern) const {
+        os::Environment of_another = environment_;
+        of_another["SLURM_JOB_ID"] = of_another["SLURM_ARRAY_TASK_ID"] = "";
+        return !options_.has("array") || file_for(pattern, of_another) != file_for(pattern, environment_);
     }
 
     // A login profile may set PATH anew, as Debian's does. bash reads BASH_ENV after it.
@@ -149,7 +140,7 @@ private:
             for (const pid_t step : ledger_.running_steps()) kill(step, SIGTERM);
         }
         if (const auto order = warner_ ? warner_->take_if_due() : std::nullopt) carry_out(*order);
-        log_.catch_up();
+        log_.catch_up(16 * mebibyte);
     }
 
     void reap() {
@@ -171,12 +162,19 @@ private:
             const bool is_from_terminal = signal.sender == 0 && signal.number != SIGHUP;  // the script gets those too
             if (signal.number != SIGCHLD && !is_from_terminal) carry_out({signal.number, Recipients::script});
         } else if (!std::exchange(is_being_stopped_, true)) {
-            os::write_all(
-                streams_[2].get(),
-                fmt::format("slurmstepd: error: *** JOB {0} ON {1} CANCELLED AT {2} *** (`berth show {0}` says why)\n",
-                            environment_["SLURM_JOB_ID"], environment_["SLURMD_NODENAME"],
-                            format_moment(wall_clock())));
+            note_stop();
         }
+    }
+
+    // People search their output files for these words.
+    void note_stop() {
+        const auto ran_for = std::chrono::steady_clock::now() - started_at_;
+        const bool is_at_limit = parcel_.time_limit && std::chrono::abs(ran_for - *parcel_.time_limit) < 1s;
+        os::write_all(
+            streams_[2].get(),
+            fmt::format("slurmstepd: error: *** JOB {0} ON {1} CANCELLED AT {2}{3} *** (see `berth show {0}`)\n",
+                        environment_["SLURM_JOB_ID"], environment_["SLURMD_NODENAME"], format_moment(wall_clock()),
+                        is_at_limit ? " DUE TO TIME LIMIT" : ""));
     }
 
     void carry_out(SignalOrder order) const {
@@ -199,6 +197,7 @@ private:
     std::optional<TimeWarner> warner_;
     std::array<os::Fd, 3> streams_;
     LogCopy log_;
+    std::chrono::steady_clock::time_point started_at_ = std::chrono::steady_clock::now();
     pid_t script_ = 0;
     std::optional<int> status_;
     bool has_children_ = true;

@@ -19,7 +19,8 @@ int64_t number_in(const os::Environment& environment, const char* name) {
 
 void add_array_variables(os::Environment& environment, const JobArray& array) {
     const int64_t position = number_in(environment, "BERTH_INDEX");
-    environment["SLURM_ARRAY_JOB_ID"] = std::to_string(number_in(environment, "BERTH_JOB_ID") - position);
+    environment["SLURM_ARRAY_JOB_ID"] =
+        std::to_string(number_in(environment, "BERTH_JOB_ID") - position + array.size() - 1);
     environment["SLURM_ARRAY_TASK_ID"] = std::to_string(array.task_at(position));
     environment["SLURM_ARRAY_TASK_COUNT"] = std::to_string(array.size());
     environment["SLURM_ARRAY_TASK_MIN"] = std::to_string(array.tasks().front().first);
@@ -37,7 +38,9 @@ void repeat_options(os::Environment& environment, const Arguments& options) {
                                             {"gpus", "SLURM_GPUS"},
                                             {"gpus-per-node", "SLURM_GPUS_PER_NODE"},
                                             {"gpus-per-task", "SLURM_GPUS_PER_TASK"},
-                                            {"ntasks-per-node", "SLURM_NTASKS_PER_NODE"}}) {
+                                            {"ntasks-per-node", "SLURM_NTASKS_PER_NODE"},
+                                            {"distribution", "SLURM_DISTRIBUTION"},
+                                            {"gpu-bind", "SLURM_GPU_BIND"}}) {
         if (const auto value = options.value(option)) environment[name] = *value;
     }
     for (const auto& [option, name] : Names{{"mem", "SLURM_MEM_PER_NODE"},

@@ -1,8 +1,6 @@
 #include "slurm_commands/job/other_nodes.h"
 
-#include <fcntl.h>
-#include <sys/wait.h>
-
+#include <atomic>
 #include <csignal>
 #include <set>
 
@@ -38,6 +36,13 @@ Address place_to_listen(const Meeting& meeting, int port) {
     return {is_loopback(own) ? own : contains(own, ':') ? "::" : "0.0.0.0", port};
 }
 
+// Several workers on one machine all have the same loopback address, and any other one leads there too.
+std::string distinct_address(const Meeting& meeting, size_t rank) {
+    const std::string& own = meeting.addresses[rank];
+    return is_loopback(own) && std::ranges::count(meeting.addresses, own) > 1 ? fmt::format("127.0.0.{}", rank + 1)
+                                                                              : own;
+}
+
 net::Invitation invitation_to(const Meeting& meeting, size_t rank, int port) {
     return {{meeting.addresses.at(rank), port}, meeting.fingerprint, meeting.secret};
 }
@@ -55,19 +60,19 @@ net::HttpResponse stream_response(os::Fd stream) {
 }
 
 // Carries a task's streams and signals until it has ended. If srun goes, so does the task.
-void attend_to_task(transfer::Bridge& bridge, const std::variant<pid_t, TaskEnd>& started) {
+void attend_to_task(transfer::Bridge& bridge, TaskProcess task, const std::atomic<bool>& is_being_stopped) {
     constexpr Duration pause = 100ms;
-    if (const pid_t* pid = std::get_if<pid_t>(&started)) {
-        int status = 0;
-        while (waitpid(*pid, &status, WNOHANG) == 0) {
-            bridge.wait(-1, pause);
-            for (const transfer::Notice& notice : bridge.step()) kill(-*pid, notice.signal);
-            if (bridge.is_cut()) kill(-*pid, SIGKILL);
-        }
-        bridge.finish(end_from(status));
-    } else {
-        bridge.finish(std::get<TaskEnd>(started));
+    std::optional<std::chrono::steady_clock::time_point> kill_at;
+    std::optional<TaskEnd> end;
+    while (!(end = task.poll(is_being_stopped))) {
+        bridge.wait(-1, pause);
+        for (const transfer::Notice& notice : bridge.step()) task.signal(notice.signal);
+        if (!bridge.is_cut()) continue;
+        if (!kill_at && !is_being_stopped) task.signal(SIGTERM);
+        if (!kill_at) kill_at = std::chrono::steady_clock::now() + kill_wait;
+        if (std::chrono::steady_clock::now() >= *kill_at) task.signal(SIGKILL);
     }
+    bridge.finish(*end);
     for (auto leave_at = std::chrono::steady_clock::time_point::max();
          !bridge.is_cut() && std::chrono::steady_clock::now() < leave_at;) {
         bridge.wait(-1, pause);
@@ -96,11 +101,12 @@ private:
         if (lifeline_) return;
         if (std::chrono::steady_clock::now() > give_up_at_) return loop_.stop();
         const auto trouble = std::make_shared<std::string>();
-        const net::HttpRequest request{
-            .method = "POST",
-            .path = "/nodes",
-            .query = {
-                {"rank", std::to_string(meeting_.rank)}, {"port", std::to_string(port_)}, {"host", os::host_name()}}};
+        const net::HttpRequest request{.method = "POST",
+                                       .path = "/nodes",
+                                       .query = {{"rank", std::to_string(meeting_.rank)},
+                                                 {"port", std::to_string(port_)},
+                                                 {"host", os::host_name()},
+                                                 {"worker", os::variable("BERTH_WORKER")}}};
         const auto report = [trouble, request, first = invitation_to(meeting_, 0, meeting_.port)] {
             try {
                 net::throw_if_error(net::HttpClient(first).exchange(request));
@@ -127,14 +133,14 @@ private:
 
     void take_task(const Task& task, os::Fd stream) {
         const std::array pipes{os::make_pipe(), os::make_pipe(), os::make_pipe()};
-        const auto started = start_task(task, environment_,
-                                        {pipes[0].read_end.get(), pipes[1].write_end.get(), pipes[2].write_end.get()});
+        const TaskProcess process(task, environment_,
+                                  {pipes[0].read_end.get(), pipes[1].write_end.get(), pipes[2].write_end.get()});
         const auto bridge = std::make_shared<transfer::Bridge>(std::move(stream));
         bridge->deliver_to(pipes[0].write_end.get(), transfer::Lane::main);
         bridge->send_from(pipes[1].read_end.get(), transfer::Lane::main);
         bridge->send_from(pipes[2].read_end.get(), transfer::Lane::errors);
         ++tasks_;
-        loop_.offload([bridge, started] { attend_to_task(*bridge, started); },
+        loop_.offload([this, bridge, process] { attend_to_task(*bridge, process, is_done_); },
                       [this] {
                           if (--tasks_ == 0 && is_done_) loop_.stop();
                       });
@@ -158,7 +164,7 @@ private:
     std::string trouble_;
     int port_ = 0;
     int tasks_ = 0;
-    bool is_done_ = false;
+    std::atomic<bool> is_done_ = false;
 };
 
 void await_other_nodes(const Meeting& meeting, const os::SignalQueue& signals, std::vector<JobNode>& nodes) {
@@ -169,7 +175,7 @@ void await_other_nodes(const Meeting& meeting, const os::SignalQueue& signals, s
             return parse_integer(request.parameter(name).value_or(""), 1, most);
         };
         const auto rank = static_cast<size_t>(number("rank", std::ssize(nodes) - 1));
-        nodes[rank] = {request.parameter("host").value_or(""),
+        nodes[rank] = {request.parameter("host").value_or(""), request.parameter("worker").value_or(""),
                        invitation_to(meeting, rank, static_cast<int>(number("port", UINT16_MAX))).text()};
         if (missing() == std::ssize(nodes)) loop.post_after_burst([&] { loop.stop(); });
         return net::json_response("{}");
@@ -204,7 +210,7 @@ Meeting::Meeting(const os::Environment& environment, const std::string& certific
 Lifelines gather_nodes(const Meeting& meeting, const os::SignalQueue& signals, Allocation& allocation) {
     std::vector<JobNode>& nodes = allocation.nodes;
     nodes.assign(std::max<size_t>(1, meeting.addresses.size()), {});
-    nodes[0].name = os::host_name();
+    nodes[0] = {os::host_name(), os::variable("BERTH_WORKER")};
     if (nodes.size() == 1) return {};
     await_other_nodes(meeting, signals, nodes);
     Lifelines lifelines;
@@ -214,7 +220,7 @@ Lifelines gather_nodes(const Meeting& meeting, const os::SignalQueue& signals, A
     allocation.names_are_addresses =
         std::set(names.begin(), names.end()).size() < names.size() || !std::ranges::all_of(names, os::is_known_host);
     for (size_t rank = 0; allocation.names_are_addresses && rank < nodes.size(); ++rank)
-        nodes[rank].name = meeting.addresses[rank];
+        nodes[rank].name = distinct_address(meeting, rank);
     return lifelines;
 }
 

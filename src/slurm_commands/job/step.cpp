@@ -1,6 +1,5 @@
 #include "slurm_commands/job/step.h"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -19,8 +18,6 @@
 namespace berth::slurm {
 namespace {
 
-// Slurm's own time from SIGTERM to SIGKILL.
-constexpr Duration kill_wait = 30s;
 // Each task takes several descriptors.
 constexpr size_t most_tasks_under_usual_limit = 100;
 
@@ -64,7 +61,7 @@ public:
         while (!std::ranges::all_of(tasks_, &Running::is_over)) advance();
         streams_.finish();
         report_failures();
-        int highest = 0;
+        int highest = streams_.has_lost_output() ? 1 : 0;
         for (const Running& task : tasks_) highest = std::max(highest, task.end.value().exit_code.value());
         return highest;
     }
@@ -75,16 +72,14 @@ private:
     struct Running {
         int id = 0;
         int node = 0;
-        pid_t pid = 0;                           // on this node
+        std::optional<TaskProcess> process;      // on this node
         std::optional<transfer::Bridge> bridge;  // on another
         std::optional<TaskEnd> end;
         bool is_reported = false;
+        bool has_lost_its_reader = false;
 
         bool is_over() const { return end && !bridge; }
     };
-
-    // A task on the terminal has to stay in its session.
-    bool has_own_session(const Running& task) const { return task.id > 0 || !options_.has("pty"); }
 
     // Files are named from srun's own directory, which starting a task here changes.
     void start_all(const os::Environment& environment) {
@@ -105,13 +100,10 @@ private:
 
     void start_here(Running& running, const Task& task, const os::Environment& at_first,
                     const std::array<os::Fd, 3>& streams) {
-        const auto started = start_task(task, at_first, {streams[0].get(), streams[1].get(), streams[2].get()},
-                                        has_own_session(running));
-        if (const pid_t* pid = std::get_if<pid_t>(&started)) {
-            running.pid = *pid;
-        } else {
-            note_end(running, std::get<TaskEnd>(started));
-        }
+        // A task on the terminal has to stay in its session.
+        running.process.emplace(task, at_first, std::array{streams[0].get(), streams[1].get(), streams[2].get()},
+                                running.id > 0 || !options_.has("pty"));
+        look_after(running);
     }
 
     void start_elsewhere(Running& running, const Task& task, const std::array<os::Fd, 3>& streams) const {
@@ -129,7 +121,9 @@ private:
         for (const Running& task : tasks_) {
             if (task.bridge) std::ranges::copy(task.bridge->watched(), std::back_inserter(watched));
         }
-        const bool has_deadline = std::min(end_at_, kill_at_) != Clock::time_point::max();
+        const auto lingers = [](const Running& task) { return task.process && task.process->is_lingering(); };
+        const bool has_deadline =
+            std::min(end_at_, kill_at_) != Clock::time_point::max() || std::ranges::any_of(tasks_, lingers);
         poll(watched.data(), watched.size(), has_deadline ? 200 : -1);
         for (const os::Signal& signal : signals_.take_with_senders()) take_signal(signal);
         for (Running& task : tasks_) look_after(task);
@@ -152,12 +146,14 @@ private:
     }
 
     void look_after(Running& task) {
-        if (int status = 0; task.pid > 0 && !task.end && waitpid(task.pid, &status, WNOHANG) > 0)
-            note_end(task, end_from(status));
+        if (const auto end = task.process && !task.end ? task.process->poll(is_being_stopped_) : std::nullopt)
+            note_end(task, *end);
         if (!task.bridge) return;
         for (const transfer::Notice& notice : task.bridge->step()) {
             if (notice.exit_code) note_end(task, notice);
         }
+        if (task.bridge->has_lost_a_sink() && !std::exchange(task.has_lost_its_reader, true))
+            task.bridge->tell({.signal = SIGPIPE});
         if (task.bridge->is_cut() && !task.end) {
             note_end(task, {.exit_code = 1, .error = "its node cannot be reached any more"});
             terminate();
@@ -185,7 +181,7 @@ private:
         for (Running& task : tasks_) {
             if (task.end) continue;
             if (task.bridge) task.bridge->tell({.signal = signal});
-            if (task.pid > 0) kill(has_own_session(task) ? -task.pid : task.pid, signal);
+            if (task.process) task.process->signal(signal);
         }
     }
 

@@ -33,6 +33,7 @@ public:
         : options_(std::move(options)), environment_(environment), allocation_(allocation), ledger_(ledger) {}
 
     std::vector<PlannedTask> plan() {
+        inherit_options();
         choose_candidates();
         count_tasks();
         check_fit();
@@ -58,20 +59,39 @@ private:
         fail(Fault::refused, "Unable to create step for job {}: {}", job(), cause);
     }
 
+    void inherit_options() {
+        const auto inherit = [&](const char* option, const char* variable) {
+            if (const auto value = os::lookup(environment_, variable))
+                options_.options.try_emplace(option, Strings{*value});
+        };
+        inherit("gpu-bind", "SLURM_GPU_BIND");
+        inherit("distribution", "SLURM_DISTRIBUTION");
+        if (!options_.has("gres") && !options_.has("gpus") && !options_.has("gpus-per-node"))
+            inherit("gpus-per-task", "SLURM_GPUS_PER_TASK");
+    }
+
+    // A node also answers to its worker's name, which squeue shows.
+    std::optional<int> find_node(const std::string& name) const {
+        const auto& nodes = allocation_.nodes;
+        const auto found =
+            std::ranges::find_if(nodes, [&](const JobNode& node) { return node.name == name || node.worker == name; });
+        return found == nodes.end() ? std::nullopt : std::optional(static_cast<int>(found - nodes.begin()));
+    }
+
     // Those that --nodelist names come first.
     void choose_candidates() {
-        const Strings names = allocation_.names();
         for (const std::string& name : expand_host_list(options_.value("nodelist").value_or(""))) {
-            const auto node = static_cast<int>(std::ranges::find(names, name) - names.begin());
-            if (node == std::ssize(names))
-                refuse(fmt::format("{} is none of its nodes, {}", name, compress_host_list(names)));
-            if (!contains(candidates_, node)) candidates_.push_back(node);
+            const auto node = find_node(name);
+            if (!node)
+                refuse(fmt::format("{} is none of its nodes, {}", name, compress_host_list(allocation_.names())));
+            if (!contains(candidates_, *node)) candidates_.push_back(*node);
         }
         if (std::ssize(candidates_) >= nodes_of(options_).value_or(INT32_MAX)) return;
-        const Strings excluded = expand_host_list(options_.value("exclude").value_or(""));
-        for (int node = count_of(options_, "relative", 0).value_or(0); node < std::ssize(names); ++node) {
-            if (!contains(candidates_, node) && !contains(excluded, names[static_cast<size_t>(node)]))
-                candidates_.push_back(node);
+        std::vector<std::optional<int>> excluded;
+        for (const std::string& name : expand_host_list(options_.value("exclude").value_or("")))
+            excluded.push_back(find_node(name));
+        for (int node = count_of(options_, "relative", 0).value_or(0); node < std::ssize(allocation_.nodes); ++node) {
+            if (!contains(candidates_, node) && !contains(excluded, node)) candidates_.push_back(node);
         }
     }
 
@@ -90,13 +110,12 @@ private:
     }
 
     void check_fit() {
-        const bool names_cards = options_.has("gres") || options_.has("gpus") || options_.has("gpus-per-node");
-        if (const auto each = os::lookup(environment_, "SLURM_GPUS_PER_TASK"); each && !names_cards)
-            options_.options.try_emplace("gpus-per-task", Strings{*each});
         const bool overcommits = options_.has("overcommit") || environment_.contains("SLURM_OVERCOMMIT");
         if (!overcommits && allocation_.cpus > 0 &&
             int64_t{counts_.front()} * own_cpus_per_task().value_or(1) > allocation_.cpus)
             refuse("More processors requested than permitted");
+        if (options_.value("input") == "all" && (counts_.size() > 1 || counts_.front() > 1))
+            refuse("berth cannot honour --input=all; give it a file, which each task then reads");
         if (cards_wanted(counts_.front()) > allocation_.cards)
             refuse(fmt::format("it asks for more than the job's {} on a node", counted(allocation_.cards, "GPU")));
     }

@@ -3,6 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "base/json_mapping.h"
 #include "os/processes.h"
 #include "os/spawn.h"
@@ -28,28 +30,39 @@ os::Environment environment_of(const Task& task, const os::Environment& on_its_n
 
 }  // namespace
 
-TaskEnd end_from(int wait_status) {
-    return {.signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0,
-            .exit_code = os::exit_code_from(wait_status)};
-}
-
-std::variant<pid_t, TaskEnd> start_task(const Task& task, const os::Environment& on_its_node,
-                                        const std::array<int, 3>& streams, bool has_own_session) {
+TaskProcess::TaskProcess(const Task& task, const os::Environment& on_its_node, const std::array<int, 3>& streams,
+                         bool has_own_session)
+    : has_own_session_(has_own_session) {
     const os::Environment environment = environment_of(task, on_its_node);
     Strings argv;
     for (const RawText& word : task.argv) argv.push_back(word.bytes);
     std::string action = "enter " + task.directory.bytes;
     int error = chdir(task.directory.bytes.c_str()) == 0 ? 0 : errno;
-    pid_t pid = 0;
     if (error == 0) {
         action = "run " + argv.at(0);
         const os::Path program =
             os::find_program(argv[0], os::lookup(environment, "PATH").value_or("")).value_or("./" + argv[0]);
-        error = os::spawn(pid, program.c_str(), argv, environment, {streams.begin(), streams.end()}, has_own_session);
+        error = os::spawn(pid_, program.c_str(), argv, environment, {streams.begin(), streams.end()}, has_own_session);
     }
-    if (error == 0) return pid;
+    if (error == 0) return;
     os::write_all(streams[2], printable(fmt::format("srun: error: cannot {}: {}", action, errno_text(error))) + '\n');
-    return TaskEnd{.exit_code = error};
+    pid_ = 0;
+    end_ = {.exit_code = error};
+}
+
+void TaskProcess::signal(int number) {
+    has_had_sigterm_ = has_had_sigterm_ || number == SIGTERM;
+    if (pid_ > 0) kill(has_own_session_ ? -pid_ : pid_, number);
+}
+
+std::optional<TaskEnd> TaskProcess::poll(bool is_being_stopped) {
+    if (int status = 0; !end_ && waitpid(pid_, &status, WNOHANG) > 0)
+        end_ = {.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0, .exit_code = os::exit_code_from(status)};
+    if (!end_) return std::nullopt;
+    const bool may_be_saving = is_being_stopped || has_had_sigterm_ || end_->signal == SIGTERM;
+    if (pid_ > 0 && may_be_saving && has_own_session_ && kill(-pid_, 0) == 0) return std::nullopt;
+    pid_ = 0;
+    return end_;
 }
 
 }  // namespace berth::slurm

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <variant>
 
 #include "os/environment.h"
 #include "transfer/bridge.h"
@@ -20,11 +19,28 @@ BOOST_DESCRIBE_STRUCT(Task, (), (argv, directory, set, unset, cards))
 
 // A task's end, as it also travels between nodes: `signal` if one killed it, and its `exit_code` as a shell gives it.
 using TaskEnd = transfer::Notice;
-TaskEnd end_from(int wait_status);
 
-// It changes this process's directory. A task that cannot start is told so on its stderr, and ends with the errno, as
-// in Slurm.
-std::variant<pid_t, TaskEnd> start_task(const Task& task, const os::Environment& on_its_node,
-                                        const std::array<int, 3>& streams, bool has_own_session = true);
+class TaskProcess {
+public:
+    // It changes this process's directory. A task that cannot start is told so on its stderr, and ends with the errno,
+    // as in Slurm.
+    TaskProcess(const Task& task, const os::Environment& on_its_node, const std::array<int, 3>& streams,
+                bool has_own_session = true);
+
+    void signal(int number);
+    // It does not wait. A shell dies of SIGTERM at once, while the program under it may still save and print, so a task
+    // that is being stopped lasts as long as its process group. Ask again soon while is_lingering().
+    std::optional<TaskEnd> poll(bool is_being_stopped);
+    bool is_lingering() const { return end_ && pid_ > 0; }
+
+private:
+    pid_t pid_ = 0;  // 0 once it is over
+    bool has_own_session_;
+    bool has_had_sigterm_ = false;
+    std::optional<TaskEnd> end_;
+};
+
+// Slurm's own time from SIGTERM to SIGKILL.
+constexpr Duration kill_wait = 30s;
 
 }  // namespace berth::slurm

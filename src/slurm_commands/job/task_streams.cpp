@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "slurm_commands/job/stream_files.h"
 
 namespace berth::slurm {
@@ -11,6 +12,17 @@ namespace {
 constexpr size_t longest_held_line = size_t{64} * 1024;
 // More than a pipe holds, so that a task that has ended loses nothing.
 constexpr int most_reads_at_once = 32;
+
+// Another program may have made a descriptor that it shares non-blocking.
+bool write_patiently(int fd, std::string_view bytes) {
+    while (!bytes.empty()) {
+        const ssize_t written = write(fd, bytes.data(), bytes.size());
+        if (written < 0 && errno != EAGAIN) return false;
+        if (pollfd room{fd, POLLOUT}; written < 0) poll(&room, 1, -1);
+        bytes.remove_prefix(static_cast<size_t>(std::max<ssize_t>(written, 0)));
+    }
+    return true;
+}
 
 }  // namespace
 
@@ -66,8 +78,13 @@ void TaskStreams::write_lines(Relay& relay, bool also_unfinished) {
         rest.remove_prefix(line.size());
     }
     relay.unfinished.erase(0, relay.unfinished.size() - rest.size());
-    // Once the reader has gone, the tasks find that out as they would with a pipe of their own.
-    if (!os::write_all(relay.destination, lines) && errno == EPIPE) relay.pipe = {};
+    if (write_patiently(relay.destination, lines)) return;
+    if (errno == EPIPE) {
+        relay.pipe = {};  // the task finds that out as it would with a pipe of its own
+    } else if (!std::exchange(has_lost_output_, true)) {
+        os::write_all(STDERR_FILENO,
+                      fmt::format("srun: error: output of the tasks is being lost: {}\n", errno_text(errno)));
+    }
 }
 
 void TaskStreams::pass_on() {

@@ -19,9 +19,10 @@ public:
     std::array<os::Fd, 3> open(size_t task, const os::Environment& environment);
 
     void add_watched(std::vector<pollfd>& watched) const;
-    // Neither waits. The second also passes on unfinished lines.
+    // Neither waits for a task to write. The second also passes on unfinished lines.
     void pass_on();
     void finish();
+    bool has_lost_output() const { return has_lost_output_; }
 
 private:
     struct Relay {
@@ -33,12 +34,13 @@ private:
 
     int destination(const char* option, int otherwise, const os::Environment& environment);
     os::Fd outlet(size_t task, int destination);
-    static void write_lines(Relay& relay, bool also_unfinished);
+    void write_lines(Relay& relay, bool also_unfinished);
 
     const Arguments& options_;
     size_t task_count_;
     std::map<os::Path, os::Fd> files_;
     std::list<Relay> relays_;
+    bool has_lost_output_ = false;
 };
 
 }  // namespace berth::slurm

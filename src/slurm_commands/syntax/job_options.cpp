@@ -6,10 +6,9 @@ namespace berth::slurm {
 namespace {
 
 constexpr OptionTable placing_options =
-    "begin,b= constraint,C= dependency,d= exclude,x= hold,H nice? nodelist,w= priority= test-only";
+    "begin,b= constraint,C= exclude,x= hold,H nice? nodelist,w= priority= test-only";
 
-constexpr OptionTable shared_options =
-    "chdir,D= distribution,m= exclusive? export= gpu-bind= help,h quiet,Q tasks-per-node= usage version,V";
+constexpr OptionTable shared_options = "chdir,D= exclusive? export= help,h quiet,Q tasks-per-node= usage version,V";
 
 constexpr OptionTable sbatch_options = "ignore-pbs kill-on-invalid-dep= parsable requeue wait,W wrap=";
 
@@ -27,6 +26,8 @@ constexpr OptionTable refused_options =
     "bb= bbf= bcast? container= container-image= container-mounts= deadline= epilog= export-file= gid= "
     "gpus-per-socket= het-group= multi-prog no-allocate,Z nodefile,F= ntasks-per-gpu= ntasks-per-socket= "
     "preserve-env,E prolog= reboot resv-ports? task-epilog= task-prolog= uid=";
+
+constexpr OptionTable job_only_options = "begin constraint dependency hold nice partition priority signal";
 
 constexpr OptionTable memory_options = "mem mem-per-cpu mem-per-gpu";
 
@@ -53,10 +54,18 @@ Arguments parse_srun_options(const Strings& words) {
     return options;
 }
 
-Strings words_for_step(const Arguments& options) {
-    Strings words = words_for(options, fmt::format("{} {} {}", kept_options, shared_options, srun_options));
-    std::erase_if(words, [](const std::string& word) { return os::matches_any(word, {"--account=*", "--qos=*"}); });
-    return words;
+Strings words_for_step(Arguments options) {
+    for (const std::string& name : names_in(fmt::format("{} account qos time", job_only_options)))
+        options.options.erase(name);
+    return words_for(options, fmt::format("{} {} {}", kept_options, shared_options, srun_options));
+}
+
+Strings options_of_a_whole_job(const Arguments& options) {
+    Strings given;
+    for (const std::string& name : names_in(job_only_options)) {
+        if (options.has(name)) given.push_back("--" + name);
+    }
+    return given;
 }
 
 Arguments sbatch_options_in_environment() {
@@ -89,7 +98,18 @@ Strings check_options(const Arguments& options) {
     for (const std::string& name : names_in(refused_options)) {
         if (options.has(name)) fail(Fault::refused, "berth cannot honour --{}, which would change what runs", name);
     }
+    const std::string binding = options.value("gpu-bind").value_or("none");
+    if (binding != "none" && binding != "closest" && !binding.starts_with("per_task:"))
+        fail(Fault::refused, "berth cannot honour --gpu-bind={}; it has none and per_task:N", binding);
+    const std::string distribution = options.value("distribution").value_or("block");
+    if (!os::matches_any(distribution, {"block*", "cyclic*"}) && !distribution.starts_with('*'))
+        fail(Fault::refused, "berth cannot honour --distribution={}; it has block and cyclic", distribution);
+    if (options.value("mpi").value_or("none") != "none")
+        fail(Fault::refused,
+             "berth cannot honour --mpi, since it serves no PMI; use mpirun, or leave it out if the program does not "
+             "use MPI");
     Strings without_effect;
+    if (binding == "closest") without_effect.emplace_back("--gpu-bind=closest");
     for (const std::string& name : names_in(fmt::format("account qos {}", site_options))) {
         if (options.has(name)) without_effect.push_back("--" + name);
     }
