@@ -9,7 +9,8 @@ OWN_VARIABLES = ("CLUSTER_NAME|CONF|NODE_ALIASES|PRIO_PROCESS|TASK_PID|TOPOLOGY_
 
 HELPERS = {
     # The test cluster has a default for --mem-per-cpu.
-    "variables": f"env | grep -E '^(SLURM|CUDA_VISIBLE_DEVICES=.|ENVIRONMENT)' | grep -vE '^SLURMD?_({OWN_VARIABLES})=|MEM_PER_CPU=500' | sort",
+    "variables": f"env | grep -E '^(SLURM|CUDA_VISIBLE_DEVICES=.|ENVIRONMENT)' | "
+                 f"grep -vE '^SLURMD?_({OWN_VARIABLES})=|MEM_PER_CPU=500' | sort",
     "where": 'echo "task $SLURM_PROCID of $SLURM_NTASKS, $SLURM_LOCALID on node $SLURM_NODEID of $SLURM_NNODES: [$CUDA_VISIBLE_DEVICES]"',
     "await": 'until eval "$@"; do sleep 0.1; done',
     "settle": """await '[ -z "$(squeue -h)" ]'""",
@@ -74,18 +75,20 @@ CASES = {
         srun -N1 -n1 -w ${nodes[1]} sh -c '[ $SLURMD_NODENAME != $HEAD ] && where'""", RUN),
     "shapes of steps": ("""
         #SBATCH -N2 -n4 --gres=gpu:2
-        for options in -n1 -n2 -n3 '-N1 -n2 --gpus-per-task=1' '-N1 -n1 --gres=gpu:1' '-N1 -n1 --gres=none' '-n2 -c2' -mcyclic '-N1 -n1 -r1'; do
+        for options in -n1 -n2 -n3 '-N1 -n2 --gpus-per-task=1' '-N1 -n1 --gres=gpu:1' '-N1 -n1 --gres=none' \\
+            '-n2 -c2' -mcyclic '-N1 -n1 -r1'; do
             srun $options where | sort
         done""", RUN),
-    "steps that do not fit": ("#SBATCH -N2 -n4 --gres=gpu:1\nfor o in -n5 -N3 --gres=gpu:2 --nope; do try srun $o true; done; try srun", RUN),
+    "steps that do not fit": (
+        "#SBATCH -N2 -n4 --gres=gpu:1\nfor o in -n5 -N3 --gres=gpu:2 --nope; do try srun $o true; done; try srun", RUN),
     "steps side by side": ("""
         #SBATCH -n2 --gres=gpu:2 --mem-per-cpu=100
         for i in 1 2; do
             srun -n1 --exclusive --gres=gpu:1 sh -c 'touch card$CUDA_VISIBLE_DEVICES; await [ -e card0 -a -e card1 ]' &
         done
         wait""", RUN),
-    "a step waits for another": ("for i in 1 2; do srun sh -c 'mkdir lock && sleep 1 && rmdir lock && echo alone' 2> /dev/null & done; wait",
-                                 RUN),
+    "a step waits for another": (
+        "for i in 1 2; do srun sh -c 'mkdir lock && sleep 1 && rmdir lock && echo alone' 2> /dev/null & done; wait", RUN),
     "steps that overlap": (f"srun --overlap sh -c '{WAITS}' & await [ -e ready ]; srun --overlap touch go; wait", RUN),
     "exit codes of tasks": ("""
         #SBATCH -N2 -n4
@@ -108,25 +111,31 @@ CASES = {
     "cancelling tasks of an array": ("#SBATCH --array=1-6 --hold\necho $SLURM_ARRAY_TASK_ID", """
         job=$(sbatch --parsable job.sh); scancel ${job}_2 ${job}_[4-5]; squeue -h -o '%i %t'; squeue -hr -o '%i %F %K' | sort
         scontrol release $job; settle"""),
-    "a task that cancels itself": ("#SBATCH -a 0-2 -o /dev/null\n[ $SLURM_ARRAY_TASK_ID = 0 ] && scancel $SLURM_JOB_ID && await false\n"
-                                   "echo $((SLURM_JOB_ID == SLURM_ARRAY_JOB_ID)) > done$SLURM_ARRAY_TASK_ID", RUN),
+    "a task that cancels itself": (
+        "#SBATCH -a 0-2 -o /dev/null\n[ $SLURM_ARRAY_TASK_ID = 0 ] && scancel ${SLURM_ARRAY_JOB_ID}_0 && await false\n"
+        "echo $((SLURM_JOB_ID == SLURM_ARRAY_JOB_ID)) > done$SLURM_ARRAY_TASK_ID", RUN),
     "a step from outside": (f"#SBATCH -N2 -J host\n{WAITS}", """
         job=$(sbatch --parsable job.sh); await [ -e ready ]
         srun --jobid $job --overlap -N2 where | sort; touch go; settle"""),
     "patterns of file names": ("true", r"for p in %j-%J-%s-%t-%n-%8j-%x-%a-%A-%u-%%-%z 'plain\-%j'; do sbatch -o $p job.sh; done; settle"),
     "open mode": ("echo new", "echo old | tee a > t; sbatch -o a --open-mode=append job.sh; sbatch -o t job.sh; settle"),
-    "directory and input": ("#SBATCH --chdir=below --input=in\ncat; pwd; echo $SLURM_SUBMIT_DIR", "mkdir below; echo fed > below/in;" + RUN),
+    "directory and input": (
+        "#SBATCH --chdir=below --input=in\ncat; pwd; echo $SLURM_SUBMIT_DIR", "mkdir below; echo fed > below/in;" + RUN),
     "arguments": ("printf '[%s]\\n' \"$@\" {i} \"${i-none}\"", "sbatch -a 1 job.sh -t 'a b' '' --help {i} $'\\xff'; settle"),
     "another interpreter": ("#!/usr/bin/env python3\n#SBATCH -J py\nimport os\nprint(os.environ['SLURM_JOB_NAME'])", RUN),
     "a login shell": ("#!/bin/bash -l\nsrun echo found", RUN),
-    "the script as it was": ("echo before", "job=$(sbatch -H --parsable job.sh); echo 'echo after' >> job.sh; scontrol release $job; settle"),
-    "wrap, stdin and quiet": ("#SBATCH -t 3\necho ran", "sbatch --wrap 'echo $SLURM_JOB_NAME'; sbatch -Q < job.sh; settle; request < job.sh"),
-    "export": ("echo $A/$B/$C", "export A=1 B=2; n=0; for e in ALL NONE A,C=3 ALL,B=4; do sbatch --export=$e -o $((++n)) job.sh; done; settle"),
+    "the script as it was": (
+        "echo before", "job=$(sbatch -H --parsable job.sh); echo 'echo after' >> job.sh; scontrol release $job; settle"),
+    "wrap, stdin and quiet": (
+        "#SBATCH -t 3\necho ran", "sbatch --wrap 'echo $SLURM_JOB_NAME'; sbatch -Q < job.sh; settle; request < job.sh"),
+    "export": (
+        "echo $A/$B/$C", "export A=1 B=2; n=0; for e in ALL NONE A,C=3 ALL,B=4; do sbatch --export=$e -o $((++n)) job.sh; done; settle"),
     "wait": ("exit $1", "try sbatch --wait job.sh 0; try sbatch -W job.sh 3; try sbatch -W --wrap 'kill -9 $$'"),
     "ends": ("eval $1", "for end in true 'exit 3' 'kill -9 $$'; do outcome $(sbatch --parsable job.sh \"$end\"; settle); done"),
     "dependencies": ("echo $1 >> order; exit $2", """
         a=$(sbatch -H --parsable job.sh a 1); b=$(sbatch --parsable -d afterany:$a job.sh b 0)
-        sbatch --dependency=afterok:$b job.sh c 0; await "[ \\$(squeue -h -o %r | grep -c Dependency) = 2 ]"; scontrol release $a; settle"""),
+        sbatch --dependency=afterok:$b job.sh c 0
+        await "[ \\$(squeue -h -o %r | grep -c Dependency) = 2 ]"; scontrol release $a; settle"""),
     "a task after each task": ("echo $1 >> task$SLURM_ARRAY_TASK_ID",
                                "sbatch -a 1,3 -d aftercorr:$(sbatch --parsable -a 1,3 job.sh train) job.sh test; settle"),
     "singleton": ("#SBATCH -J one -d singleton\nmkdir lock && echo $1 >> order && rmdir lock", "sbatch job.sh a; sbatch job.sh b; settle"),
@@ -149,16 +158,20 @@ CASES = {
                  "job=$(sbatch --parsable job.sh); await [ -e ready ]; scancel $job; settle; outcome $job | cut -f1"),
     "the queue": (f"#SBATCH -t 100 -o /dev/null\n{WAITS}", """
         sbatch -J a-long-name job.sh; await [ -e ready ]; sbatch -H -a 1-5 job.sh
-        squeue | cut -c 1-50,61-; squeue -l | tail -n +2 | cut -c 1-56,67-; squeue -O Name:.5,State:10,UserName; squeue --me -h -t R -o '<%5j>'
+        squeue | cut -c 1-50,61-; squeue -l | tail -n +2 | cut -c 1-56,67-; squeue -O Name:.5,State:10,UserName
+        squeue --me -h -t R -o '<%5j>'
         squeue -h -n job.sh -o '%i %Z'; scancel --name job.sh; touch go; settle"""),
     "a job's record": ("#SBATCH -J rec -c 2 -t 1-0 -o %x.out -e /dev/null --comment=why -H\ntrue", """
         job=$(sbatch --parsable job.sh); scontrol update JobId=$job TimeLimit=90
-        scontrol -o show job $job | tr ' ' '\\n' | grep -E '^(Job|Reason|TimeLimit|Partition|NumCPUs|CPUs/|Command|WorkDir|Std|Comment)' | sort
+        scontrol -o show job $job | tr ' ' '\\n' |
+            grep -E '^(Job|Reason|TimeLimit|Partition|NumCPUs|CPUs/|Command|WorkDir|Std|Comment)' | sort
         scancel $job"""),
     "lists of hosts": ("true", "scontrol show hostnames 'g[08-11,7],head,r[1-2]x[1-2]'; scontrol show hostlist g1,g2,g3,head,g05,g06,g9"),
-    "the nodes": ("true", "sinfo; sinfo -N; sinfo -s; sinfo -h -o '%P %D %c %m %G %C'; scontrol show node n2 | grep -oE '(CPUTot|Gres)=[^ ]*'"),
+    "the nodes": (
+        "true", "sinfo; sinfo -N; sinfo -s; sinfo -h -o '%P %D %c %m %G %C'; scontrol show node n2 | grep -oE '(CPUTot|Gres)=[^ ]*'"),
     "bad scripts": ("true", r"""
-        for text in '' 'echo\n' '#!/bin/sh\r\necho\r\n' '#!/bin/sh\n#SBATCH -J a b' '#!/bin/sh\n#SBATCH -J "a' '#!/bin/sh\n#SBATCH --time = 5'; do
+        for text in '' 'echo\n' '#!/bin/sh\r\necho\r\n' '#!/bin/sh\n#SBATCH -J a b' \
+            '#!/bin/sh\n#SBATCH -J "a' '#!/bin/sh\n#SBATCH --time = 5'; do
             printf "$text" | try sbatch
         done; try sbatch missing.sh; try sbatch --wrap true job.sh"""),
     "bad options": ("true", """
@@ -167,5 +180,6 @@ CASES = {
     "unknown jobs": ("true", """
         try squeue -j 99999; try squeue -h -j 99998,99999; try squeue -j x; try scancel; try scancel x; try scancel 99999
         try scontrol show job 99999; try scontrol hold 99999; try scontrol requeue 99999; try scontrol nonsense"""),
-    "srun by itself": ("true", "echo fed | srun cat; try srun --gres=gpu:1 sh -c 'where; echo $SLURM_JOB_NAME; exit 4'; srun -N2 -l where | sort"),
+    "srun by itself": (
+        "true", "echo fed | srun cat; try srun --gres=gpu:1 sh -c 'where; echo $SLURM_JOB_NAME; exit 4'; srun -N2 -l where | sort"),
 }

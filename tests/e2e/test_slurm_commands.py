@@ -208,6 +208,17 @@ def test_srun_gives_a_terminal_and_enters_a_running_job(berth):
     assert b"nested 5" in read_to_end(master) and child.wait() == 6
 
 
+def test_a_job_leaves_no_files_of_its_own_and_tidies_up_after_one_that_was_killed(berth):
+    berth.configure(machine(0)).env["TMPDIR"] = str(berth.dir)
+    running = queued(berth, "touch ready; until [ -e open.all ]; do sleep 0.1; done; srun echo fine")
+    eventually((berth.dir / "ready").exists)
+    output_of(berth, queued(berth, "kill -9 $PPID"))
+    assert len(list(berth.dir.glob("berth-sbatch-*"))) == 2
+    output_of(berth, queued(berth, "true"))
+    berth.open()
+    assert output_of(berth, running) == "fine\n" and not list(berth.dir.glob("berth-sbatch-*"))
+
+
 def test_a_job_talks_to_no_server_but_its_own(berth):
     job = queued(berth, "BERTH_HOME=$PWD/elsewhere scancel $SLURM_JOB_ID; /usr/bin/squeue &> /dev/null || echo no real Slurm")
     assert re.fullmatch("scancel: error: this job's server.*BERTH_SERVER.*\nno real Slurm\n", output_of(berth, job))

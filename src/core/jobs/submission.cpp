@@ -43,14 +43,18 @@ void require_start_now(const JobTable& table, const Job& jobs, const Batch& batc
     }
 }
 
-// Only a pass finds out whether a job would preempt others, or whether an older one would take its room first.
+// Only a pass finds out whether a job would preempt others, whether an older one would take its room first, or whether
+// a reservation in its way would go.
 Why forecast(const JobTable& table, const Job& jobs, const Batch& batch, Why as_things_are) {
     sched::Scheduler trial = table.scheduler();
     const sched::Shape shape = shape_of(jobs, batch);
     trial.enqueue(shape, {IdRange::only(jobs.id()), table.now()});
     const auto starts = trial.schedule(table.now()).starts;
-    if (std::ranges::any_of(starts, [&](const sched::Start& start) { return start.launch.job == jobs.id(); }))
-        return as_things_are;
+    const auto own = std::ranges::find(starts, jobs.id(), [](const sched::Start& start) { return start.launch.job; });
+    if (own != starts.end() && as_things_are.verdict == Verdict::startable) return as_things_are;
+    if (own != starts.end())
+        return {
+            .verdict = Verdict::startable, .summary = "it would start on " + own->worker, .needs = as_things_are.needs};
     Why why = sched::explain(trial, shape, jobs.id(), table.now());
     const bool is_news = why.reason == Reason::preempting || as_things_are.verdict == Verdict::startable;
     return is_news ? why : as_things_are;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <boost/algorithm/string/erase.hpp>
@@ -12,6 +13,21 @@
 #include "os/machine.h"
 
 namespace berth::slurm {
+namespace {
+
+// A job that outlasts its grace is killed with no chance to tidy up. A directory is locked before it gets its `bin`.
+void remove_abandoned(const os::Path& parent, const std::string& prefix) {
+    for (const std::string& name : os::list_directory(parent)) {
+        if (!name.starts_with(prefix) || !os::exists(parent / name / "bin")) continue;
+        const os::Fd directory = os::open_file(parent / name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+        struct stat status{};
+        if (fstat(directory.get(), &status) == 0 && status.st_uid == geteuid() &&
+            flock(directory.get(), LOCK_EX | LOCK_NB) == 0)
+            os::remove_quietly(parent / name);
+    }
+}
+
+}  // namespace
 
 void link_commands(const os::Path& directory, const os::Path& program) {
     os::make_directory(directory);
@@ -25,11 +41,13 @@ void link_commands(const os::Path& directory, const os::Path& program) {
 
 JobDirectory::JobDirectory() {
     // The submitter's TMPDIR may be one of another machine.
-    std::string name =
-        (access(os::variable("TMPDIR").c_str(), W_OK) == 0 ? os::variable("TMPDIR") : "/tmp") + "/berth-sbatch-XXXXXX";
+    const os::Path parent = access(os::variable("TMPDIR").c_str(), W_OK) == 0 ? os::variable("TMPDIR") : "/tmp";
+    const std::string prefix = fmt::format("berth-sbatch-{}-", os::host_name());
+    remove_abandoned(parent, prefix);
+    std::string name = parent / (prefix + "XXXXXX");
     if (mkdtemp(name.data()) == nullptr) fail_errno("make the directory " + name);
     path_ = std::filesystem::absolute(name);
-    // systemd's cleaner of old files passes over a locked directory.
+    // The lock also keeps off systemd's cleaner of old files.
     lock_ = os::open_file(path_, O_RDONLY);
     flock(lock_.get(), LOCK_SH);
     link_commands(path_ / "bin", fmt::format("/proc/{}/exe", getpid()));
