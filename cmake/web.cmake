@@ -1,8 +1,10 @@
-# Embeds the files of web/ in the binary. Run as a script, this file writes the source that holds them.
+# Embeds the files of web/ and its two libraries in the binary.
+# Run as a script, this file writes the source that holds them.
 if(CMAKE_SCRIPT_MODE_FILE)
     set(entries "")
     foreach(file IN LISTS FILES)
         cmake_path(GET file FILENAME name)
+        string(REGEX REPLACE "\\.mjs$" ".js" name ${name})
         file(READ ${file} hex HEX)
         string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
         string(APPEND entries "        {\"${name}\", \"${escaped}\"sv},\n")
@@ -20,6 +22,12 @@ ${entries}    };
 endif()
 
 file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg)
+set(libraries ${PROJECT_SOURCE_DIR}/node_modules)
+if(NOT EXISTS ${libraries}/uplot OR NOT EXISTS ${libraries}/@xterm/headless)
+    message(FATAL_ERROR "The dashboard's libraries are missing. Run `npm ci`, or build with `./dev build`.")
+endif()
+list(APPEND web_files ${libraries}/@xterm/headless/lib-headless/xterm-headless.mjs
+    ${libraries}/uplot/dist/uPlot.esm.js ${libraries}/uplot/dist/uPlot.min.css)
 set(web_source ${CMAKE_BINARY_DIR}/web_files.cpp)
 add_custom_command(OUTPUT ${web_source}
     COMMAND ${CMAKE_COMMAND} "-DFILES=${web_files}" -DOUTPUT=${web_source} -P ${CMAKE_CURRENT_LIST_FILE}

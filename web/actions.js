@@ -1,76 +1,120 @@
-// The buttons that change jobs. The server decides whether the viewer may.
-/** @import {Row} from "./types.js" */
+// The buttons that change jobs. Each carries its whole request, made from what was drawn beside it.
+/** @import {Job, Scene} from "./types.js" */
 import { messageOf, post } from "./api.js";
 import { byId, h } from "./dom.js";
-import { ids, jobsNamed } from "./format.js";
+import { jobsNamed, oneOf } from "./format.js";
+import { isPending, isSettled, whilePending } from "./settling.js";
 
-/** @type {Record<string, {label: string, done: string, asksFirst?: boolean}>} */
+/**
+ * The jobs that a set of buttons stands beside.
+ * @typedef {object} Target
+ * @property {string} ids
+ * @property {string[]} states Those that are shown.
+ * @property {Job[]} jobs As many of them as are drawn.
+ * @property {boolean} [isFiltered] Others among `ids` are left out for their state.
+ */
+
+/** @type {Record<string, {label: string, done: string, from: string[], asksFirst?: boolean}>} */
 const actions = {
-  approve: { label: "Approve", done: "Approved" },
-  reject: { label: "Reject", done: "Rejected", asksFirst: true },
-  hold: { label: "Hold", done: "Held" },
-  release: { label: "Release", done: "Released" },
-  retry: { label: "Retry", done: "Queued again:" },
-  cancel: { label: "Cancel", done: "Cancelled", asksFirst: true },
+  approve: { label: "Approve", done: "Approved", from: ["held"] },
+  reject: { label: "Reject", done: "Rejected", from: ["held"], asksFirst: true },
+  hold: { label: "Hold", done: "Held", from: ["queued"] },
+  release: { label: "Release", done: "Released", from: ["held"] },
+  retry: { label: "Retry", done: "Queued again:", from: ["failed", "cancelled", "succeeded"] },
+  cancel: { label: "Cancel", done: "Cancelled", from: ["running", "queued", "held"], asksFirst: true },
 };
 
 let toastTimer = 0;
 
-/** @param {string[]} names @param {string} range */
-export function actionButtons(names, range) {
-  const buttons = names.map((name) => {
-    const { label } = actions[name];
-    const attributes = { "data-key": name, "data-action": name, "data-ids": range };
-    return h("button", { ...attributes, "aria-label": `${label} ${jobsNamed(range)}` }, label);
-  });
-  return h("div.buttons", {}, buttons);
+/** The server has the last word; this only keeps back what it would refuse. @param {Scene} scene @param {string} name @param {Job} job */
+export function isAllowed({ status }, name, job) {
+  const isOwn = job.user === status.user;
+  if (status.read_only) return false;
+  if (name === "approve") return status.admin && !(isOwn && status.shared);
+  return status.admin || (isOwn && name !== "reject");
 }
 
-/** Those that make sense for the row's jobs as they are. @param {Row} row */
-export function buttonsFor(row) {
-  const { held, queued, running, failed, cancelled, succeeded } = row.states;
-  if (row.job.reason === "approval") return actionButtons(["approve", "reject", "cancel"], ids(row));
-  const offered = {
-    hold: queued,
-    release: held,
-    retry: failed || cancelled || (succeeded && row.first_id === row.last_id),
-    cancel: held || queued || running,
+/** @param {Scene} scene @param {string} name @param {Target} target */
+function button(scene, name, { ids, states, jobs, isFiltered }) {
+  const { label, from } = actions[name];
+  // A job that has succeeded is retried only by itself.
+  const affected = from.filter((state) => states.includes(state) && (state !== "succeeded" || /^\d+$/.test(ids)));
+  if (affected.length === 0 || !jobs.every((job) => isAllowed(scene, name, job))) return null;
+  // Whoever cancels all of them wants them gone, also one that starts meanwhile.
+  const guard = name === "cancel" && !isFiltered ? {} : { states: affected, seen_event: scene.seenEvent };
+  const attributes = {
+    "data-key": name,
+    "data-action": name,
+    "data-request": JSON.stringify({ ids, ...guard }),
+    "data-states": affected.join(),
+    "data-about": JSON.stringify([ids, affected, jobs[0].needs, jobs[0].time_limit]),
+    "aria-label": `${label} ${jobsNamed(ids)}`,
   };
-  return actionButtons(Object.entries(offered).filter(([, applies]) => applies).map(([name]) => name), ids(row));
+  return h("button", attributes, label);
 }
 
-/** @param {string} text @param {boolean} isError */
-function toast(text, isError) {
+/** @param {Scene} scene @param {Target} target */
+export function verdictButtons(scene, target) {
+  return ["approve", "reject"].map((name) => button(scene, name, target));
+}
+
+/** Those that make sense for the jobs as they are. @param {Scene} scene @param {Target} target */
+export function jobButtons(scene, target) {
+  const awaitsApproval = target.jobs.every((job) => job.reason === "approval");
+  return ["hold", ...(awaitsApproval ? [] : ["release"]), "retry", "cancel"].map((name) => button(scene, name, target));
+}
+
+/** @param {string} text @param {"pending" | "done" | "warning" | "error"} kind */
+function toast(text, kind) {
   const element = byId("toast");
   element.textContent = text;
-  element.classList.toggle("error", isError);
+  element.dataset.kind = kind;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => element.replaceChildren(), isError ? 10_000 : 4000);
+  if (kind !== "pending") toastTimer = setTimeout(() => element.replaceChildren(), kind === "done" ? 4000 : 10_000);
 }
 
-/** @param {string} name @param {string} range @returns {Promise<string?>} The reason given, or null for no. */
-function confirmed(name, range) {
+/** @param {string} name @param {string} ids @param {string[]} states @returns {Promise<string?>} The reason given, or null for no. */
+function confirmed(name, ids, states) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("confirm"));
   const reason = /** @type {HTMLInputElement} */ (dialog.querySelector("input"));
-  byId("confirm-question").textContent = `${actions[name].label} ${jobsNamed(range)}?`;
+  const standing = states.includes("succeeded") ? "It has succeeded, and would run again." : `It is ${states[0]}.`;
+  byId("confirm-question").textContent = `${actions[name].label} ${jobsNamed(ids)}?`;
+  byId("confirm-scope").textContent = /^\d+$/.test(ids) ? standing : `This is for those that are ${oneOf(states)}.`;
   byId("confirm-yes").textContent = `Yes, ${name}`;
   byId("confirm-reason").hidden = name !== "reject";
-  byId("confirm-yes").onclick = () => dialog.close("yes");
-  byId("confirm-no").onclick = () => dialog.close();
+  byId("confirm-yes").onclick = ({ detail }) => detail <= 1 && dialog.close("yes");
+  byId("confirm-no").onclick = ({ detail }) => detail <= 1 && dialog.close();
   reason.value = dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue ? reason.value : null)));
 }
 
-/** @param {string} name @param {string} range */
-export async function act(name, range) {
-  const reason = actions[name].asksFirst ? await confirmed(name, range) : "";
+/** The request is read before the question is asked, since the page goes on changing behind it. @param {HTMLElement} pressed */
+async function act(pressed) {
+  const { action: name = "", request = "", states = "" } = pressed.dataset;
+  const { label, done, asksFirst } = actions[name];
+  const change = JSON.parse(request);
+  const reason = asksFirst || states === "succeeded" ? await confirmed(name, change.ids, states.split(",")) : "";
   if (reason === null) return;
+  toast(`${label} ${jobsNamed(change.ids)}: waiting for the server…`, "pending");
   try {
-    const changed = await post(`v1/actions/${name}`, { ids: range, reason });
-    const outcome = changed.count ? `${actions[name].done} ${jobsNamed(changed.ids)}` : "Nothing changed";
-    toast([outcome, ...changed.warnings].join("; "), false);
+    const { count, ids, warnings } = await whilePending(pressed, post(`v1/actions/${name}`, { ...change, reason }));
+    const outcome = count ? `${done} ${jobsNamed(ids)}` : "Nothing changed";
+    toast([outcome, ...warnings].join("; "), warnings.length ? "warning" : "done");
   } catch (error) {
-    toast(messageOf(error), true);
+    toast(messageOf(error), "error");
   }
+}
+
+/** @param {() => void} redraw */
+export function listenToButtons(redraw) {
+  // A key that is held down would press whatever gets the focus next.
+  addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
+  addEventListener("click", async ({ target, detail }) => {
+    const isSecondClick = detail > 1;
+    if (!(target instanceof HTMLElement && target.dataset.action) || isSecondClick || isPending(target)) return;
+    if (!isSettled(target)) return toast("That row has just moved or changed, so nothing was done. Try again.", "warning");
+    await act(target);
+    redraw();
+  });
 }

@@ -1,118 +1,131 @@
 // Picks the view that the address names, and draws it again whenever the server has changed.
-/** @import {Approval, Scene, Status} from "./types.js" */
-import { act } from "./actions.js";
-import { get, messageOf, pause, Refusal } from "./api.js";
+/** @import {Child} from "./dom.js" */
+/** @import {Scene} from "./types.js" */
+import { listenToButtons } from "./actions.js";
+import { addressWith, firstPage, parseAddress } from "./address.js";
+import { isFinal, messageOf, pause, queryString, Reader } from "./api.js";
 import { approvalsView } from "./approvals.js";
+import { batchView } from "./batch.js";
 import { byId, update } from "./dom.js";
+import { freshness, showFreshness } from "./freshness.js";
 import { jobView } from "./job.js";
 import { listenToKeys } from "./keys.js";
 import { overview } from "./overview.js";
 import { emptyNote } from "./parts.js";
+import { keepingPlace, leave } from "./place.js";
 import { poolsView } from "./pools.js";
-import { addressWith, batchView, queueView } from "./queue.js";
+import { queueView } from "./queue.js";
+import { noteButtons } from "./settling.js";
 import { timelineView } from "./timeline.js";
+import { usageView } from "./usage.js";
 
-const mostApprovals = 100;
+const pollPause = 1000;
+// Measurements and ages change without an event.
+const longestWithoutDrawing = 3000;
+// A view rests this many times as long as the server took for it, which holds a page to about 1% of a core.
+const restPerCost = 100;
 
-/** @type {Record<string, (scene: Scene) => Promise<Node[]>>} */
+/** @type {Record<string, (scene: Scene) => Promise<Child[]>>} */
 const views = {
+  "": overview,
   queue: queueView,
   timeline: timelineView,
   pools: poolsView,
   approvals: approvalsView,
+  usage: usageView,
   jobs: (scene) => (/^\d+$/.test(scene.subject) ? jobView(scene) : batchView(scene)),
 };
 
 let visit = new AbortController();
-let noteChange = () => {};
-let wantsSearch = false;
-/** @type {EventSource?} */
-let changes = null;
 
-/** @param {string} connection @param {string?} problem */
-function showHealth(connection, problem) {
-  byId("connection").textContent = connection;
-  byId("connection").classList.toggle("live", !problem);
-  byId("problem").textContent = problem;
-  byId("problem").hidden = !problem;
-}
-
-/** @param {string} name @param {string} subject @param {Approval[]} approvals */
-function showFrame(name, subject, approvals) {
+/** @param {string} name @param {Scene} scene */
+function showFrame(name, { subject, status, approvals }) {
   for (const tab of document.querySelectorAll(".top nav a")) {
     tab.ariaCurrent = tab.getAttribute("href") === `#/${name === "jobs" ? "queue" : name}` ? "page" : null;
   }
-  byId("approval-count").textContent = approvals.length + (approvals.length === mostApprovals ? "+" : "");
-  byId("approval-count").hidden = approvals.length === 0;
+  byId("approval-count").textContent = approvals.body.length + (approvals.next ? "+" : "");
+  byId("approval-count").hidden = approvals.body.length === 0;
   document.title = name ? `${subject || name} · berth` : "berth";
+  Object.assign(freshness, { user: status.user, storageError: status.storage_error, drawnAt: Date.now() });
 }
 
-/** @param {AbortSignal} signal */
-async function draw(signal) {
-  const [path, query] = location.hash.split("?");
-  const [, name = "", subject = ""] = path.split("/");
-  /** @type {[Status, Approval[]]} */
-  const [status, approvals] = await Promise.all([
-    get("v1/server", {}, signal),
-    get("v1/approvals", { limit: mostApprovals }, signal),
-  ]);
-  const view = Object.hasOwn(views, name) ? views[name] : overview;
-  const nodes = await view({ subject, query: new URLSearchParams(query), status, approvals, signal }).catch((error) => {
-    if (error instanceof Refusal && error.status < 500) return [emptyNote("Nothing to show", error.message)];
-    throw error;
-  });
-  signal.throwIfAborted();
-  update(byId("view"), nodes);
-  showFrame(name, subject, approvals);
-  showHealth(status.user, status.storage_error);
-  if (wantsSearch) document.getElementById("search")?.focus();
-  wantsSearch = false;
-}
-
-async function showView() {
-  visit.abort();
-  const { signal } = (visit = new AbortController());
-  while (!signal.aborted) {
-    const changed = new Promise((resolve) => (noteChange = () => resolve(null)));
-    const started = performance.now();
-    await draw(signal).catch((error) => signal.aborted || showHealth("offline", messageOf(error)));
-    // A view that is costly for the server is drawn less often.
-    await Promise.all([changed, pause(3 * (performance.now() - started))]);
+/** @param {Reader} reader @param {number} seenEvent @param {boolean} showsProgress */
+async function draw(reader, seenEvent, showsProgress) {
+  const { name, subject, query } = parseAddress();
+  const [status, approvals] = await Promise.all([reader.get("v1/server"), reader.page("v1/approvals")]);
+  const show = (/** @type {Child[]} */ nodes) => {
+    reader.signal.throwIfAborted();
+    keepingPlace(() => update(byId("view"), nodes));
+    showFrame(name, scene);
+    noteButtons();
+  };
+  /** @type {Scene} */
+  const scene = { subject, query, status, approvals, reader, seenEvent, showMeanwhile: showsProgress ? show : () => {} };
+  if (!Object.hasOwn(views, name)) return show([emptyNote("Nothing to show", "The dashboard has no such view.")]);
+  try {
+    show(await views[name](scene));
+  } catch (error) {
+    if (!isFinal(error)) throw error;
+    show([emptyNote("Nothing to show", messageOf(error))]);
   }
 }
 
-/** A hidden tab lets go of its stream, since a browser allows only six connections to a host. */
-function followChanges() {
-  changes?.close();
-  if (document.hidden) return;
-  changes = new EventSource("changes");
-  changes.onmessage = changes.onerror = () => noteChange();
+/** @param {boolean} isNew The address has changed, so part of a view is better than the one before. */
+async function follow(isNew) {
+  visit.abort();
+  const { signal } = (visit = new AbortController());
+  let drawn = { event: -1, at: -Infinity, cost: 0 };
+  while (!signal.aborted && !document.hidden) {
+    try {
+      const reader = new Reader(signal);
+      // It is read first, so that whatever the view misses counts as a change after it.
+      const event = Number((await reader.page("v1/events", { tail: 0 })).next) - 1;
+      const age = performance.now() - drawn.at;
+      const isDue = event !== drawn.event || age >= longestWithoutDrawing;
+      if (freshness.failure || (isDue && age >= restPerCost * drawn.cost)) {
+        await draw(reader, event, isNew && drawn.event < 0);
+        drawn = { event, at: performance.now(), cost: reader.cost };
+      }
+      freshness.failure = null;
+    } catch (error) {
+      if (!signal.aborted) freshness.failure = messageOf(error);
+    }
+    showFreshness();
+    await pause(pollPause);
+  }
 }
 
-function startSearch() {
-  const field = document.getElementById("search");
-  if (field) return field.focus();
-  wantsSearch = true;
-  location.hash = "#/queue";
+function fillSearchFields() {
+  const { name, query } = parseAddress();
+  for (const field of document.querySelectorAll("input[type=search]")) {
+    const isForThisView = (field.id === "search") === (name === "queue");
+    /** @type {HTMLInputElement} */ (field).value = (isForThisView && query.get("search")) || "";
+  }
 }
 
-addEventListener("click", async ({ target }) => {
-  if (!(target instanceof HTMLElement && target.dataset.action && target.dataset.ids)) return;
-  await act(target.dataset.action, target.dataset.ids);
-  showView();
+/** The field in the header searches the queue from any view. @param {HTMLInputElement} field */
+function search(field) {
+  const oldHash = location.hash;
+  if (field.id === "search" && parseAddress().name !== "queue") {
+    history.pushState(null, "", `#/queue${queryString({ search: field.value })}`);
+    leave(oldHash);
+  } else {
+    history.replaceState(history.state, "", addressWith({ search: field.value, ...firstPage }));
+  }
+  follow(true);
+}
+
+addEventListener("input", ({ target }) => target instanceof HTMLInputElement && target.type === "search" && search(target));
+addEventListener("hashchange", ({ oldURL }) => {
+  leave(new URL(oldURL).hash);
+  fillSearchFields();
+  follow(true);
 });
-addEventListener("input", ({ target }) => {
-  if (!(target instanceof HTMLInputElement && target.id === "search")) return;
-  history.replaceState(null, "", addressWith({ search: target.value, from: null }));
-  showView();
-});
-addEventListener("hashchange", () => {
-  const field = document.getElementById("search");
-  if (field instanceof HTMLInputElement) field.value = new URLSearchParams(location.hash.split("?")[1]).get("search") ?? "";
-  scrollTo(0, 0);
-  showView();
-});
-document.addEventListener("visibilitychange", followChanges);
-listenToKeys(startSearch);
-followChanges();
-showView();
+document.addEventListener("visibilitychange", () => follow(freshness.drawnAt === null));
+byId("refresh").onclick = () => follow(false);
+new ResizeObserver(() => document.body.style.setProperty("--frame", `${byId("frame").offsetHeight}px`)).observe(byId("frame"));
+setInterval(showFreshness, pollPause);
+listenToButtons(() => follow(false));
+listenToKeys();
+fillSearchFields();
+follow(true);

@@ -1,16 +1,18 @@
 /** @import {Approval, Scene} from "./types.js" */
-import { actionButtons } from "./actions.js";
+import { isAllowed, verdictButtons } from "./actions.js";
 import { h } from "./dom.js";
-import { commandLine, duration, ids } from "./format.js";
-import { emptyNote, jobLink, panel } from "./parts.js";
+import { commandLine, dotted, ids, timeLimit, until } from "./format.js";
+import { cutNote, emptyNote, jobLink, panel } from "./parts.js";
+import { pager } from "./paging.js";
 
-/** The whole command is shown, since that is what is being approved. @param {Approval} approval */
-function approvalRow(approval) {
-  const { job } = approval;
-  const expiry = `expires in ${duration(Date.parse(approval.expires_at) - Date.now())}`;
+const overviewRows = 3;
+
+/** All that is being judged is shown, and the whole command. @param {Scene} scene @param {Approval} approval */
+function approvalRow(scene, approval) {
+  const { job, rule, rejection } = approval;
   const count = approval.last_id - approval.first_id + 1;
   const others = count > 1 && `the first of ${count} jobs, whose commands may differ`;
-  const origin = [others, job.user, job.via && `via ${job.via}`, job.needs, `rule: ${approval.rule}`, expiry];
+  const request = [job.user, job.via && `via ${job.via}`, job.needs, timeLimit(job)];
   return h(
     "div.approval",
     { "data-key": ids(approval) },
@@ -19,20 +21,34 @@ function approvalRow(approval) {
       "div",
       {},
       h("div", {}, job.name && h("b", {}, `${job.name} `), h("code", {}, commandLine(job))),
-      h("div.muted", {}, origin.filter(Boolean).join(" · ")),
+      h("div.muted", {}, dotted(others, ...request, `rule: ${rule}`, `expires ${until(approval.expires_at)}`)),
+      rejection && h("div.note", {}, `Earlier ${rejection}`),
     ),
-    actionButtons(["approve", "reject"], ids(approval)),
+    h(
+      "div.buttons",
+      {},
+      !isAllowed(scene, "approve", job) && h("span.muted", {}, `for ${scene.status.admin ? "another" : "an"} admin to approve`),
+      verdictButtons(scene, { ids: ids(approval), states: ["held"], jobs: [job] }),
+    ),
   );
 }
 
-/** @param {Approval[]} approvals @param {number} most */
-export function approvalsPanel(approvals, most) {
-  const more = approvals.length > most && h("a", { href: "#/approvals" }, "See all");
+/** @param {Scene} scene @param {Approval[]} approvals @param {Node | false} footer */
+export function approvalsPanel(scene, approvals, footer = false) {
   const none = emptyNote("Nothing waits for approval", "Jobs that match an `[[approval]]` rule are held here.");
-  return panel("Approvals", more, approvals.length ? approvals.slice(0, most).map(approvalRow) : none);
+  return panel("Approvals", null, approvals.length ? approvals.map((approval) => approvalRow(scene, approval)) : none, footer);
 }
 
 /** @param {Scene} scene */
-export async function approvalsView({ approvals }) {
-  return [approvalsPanel(approvals, Infinity)];
+export function oldestApprovals(scene) {
+  const { body, next } = scene.approvals;
+  const more = body.length > overviewRows && cutNote(`The oldest ${overviewRows} of ${body.length}${next ? "+" : ""}.`, "See all", "#/approvals");
+  return body.length > 0 && approvalsPanel(scene, body.slice(0, overviewRows), more);
+}
+
+/** @param {Scene} scene */
+export async function approvalsView(scene) {
+  const from = scene.query.get("from");
+  const { body, next } = from ? await scene.reader.page("v1/approvals", { from }) : scene.approvals;
+  return [approvalsPanel(scene, body, pager(scene.query, next, "More wait for approval."))];
 }

@@ -11,26 +11,22 @@ function setAttribute(element, name, value) {
   else element.setAttribute(name, value);
 }
 
-/** @template {Element} T @param {T} element @param {Attributes} attributes @param {Child[]} children */
-function filled(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (value !== false && value !== null && value !== undefined) setAttribute(element, name, String(value));
-  }
-  for (const child of children.flat()) {
-    if (child || child === 0) element.append(child instanceof Node ? child : String(child));
-  }
-  return element;
+/** What is false, null or empty is left out. @param {Child[]} children @returns {Node[]} */
+function nodesOf(children) {
+  const present = children.flat().filter((child) => child || child === 0);
+  return present.map((child) => (child instanceof Node ? child : new Text(String(child))));
 }
 
 /** @param {string} tag With classes, as in "span.pill". @param {Attributes} attributes @param {Child[]} children */
 export function h(tag, attributes = {}, ...children) {
   const [name, ...classes] = tag.split(".");
-  return filled(document.createElement(name), { class: classes.join(" ") || null, ...attributes }, children);
-}
-
-/** @param {string} tag @param {Attributes} attributes @param {Child[]} children */
-export function svg(tag, attributes, ...children) {
-  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  const element = document.createElement(name);
+  if (classes.length > 0) element.className = classes.join(" ");
+  for (const [attribute, value] of Object.entries(attributes)) {
+    if (value !== false && value !== null && value !== undefined) setAttribute(element, attribute, String(value));
+  }
+  element.append(...nodesOf(children));
+  return element;
 }
 
 /** @param {string} id */
@@ -49,22 +45,21 @@ function updateNode(node, model) {
     if (node.nodeValue !== model.nodeValue) node.nodeValue = model.nodeValue;
     return;
   }
-  if (node.hasAttribute("data-self-updating")) return;
   for (const name of node.getAttributeNames()) if (!model.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of model.attributes) if (node.getAttribute(name) !== value) setAttribute(node, name, value);
-  update(node, [...model.childNodes]);
+  if (!node.hasAttribute("data-self-updating")) update(node, [...model.childNodes]);
 }
 
 /**
  * Makes the children of `parent` like `models` in place, which keeps the focus, a selection and scrolling.
  * A node with a `data-key` is only ever reused for the same key, so a button never changes its job.
- * @param {Element} parent @param {Node[]} models
+ * @param {Element} parent @param {Child[]} models
  */
 export function update(parent, models) {
   /** @type {Map<string, ChildNode[]>} */
   const spare = new Map();
   for (const node of parent.childNodes) spare.get(identity(node))?.push(node) ?? spare.set(identity(node), [node]);
-  const nodes = models.map((model) => {
+  const nodes = nodesOf(models).map((model) => {
     const node = spare.get(identity(model))?.shift();
     if (node) updateNode(node, model);
     return node ?? model;

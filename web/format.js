@@ -5,6 +5,34 @@ export function number(value) {
   return value.toLocaleString("en", { maximumFractionDigits: 2 });
 }
 
+/** For a figure of any size, such as a result. @param {number} value */
+export function significant(value) {
+  return String(Number.isInteger(value) ? value : Number(value.toPrecision(6)));
+}
+
+/** @param {number} count @param {string} noun */
+export function counted(count, noun) {
+  return `${number(count)} ${noun}${number(count) === "1" ? "" : "s"}`;
+}
+
+/** @param {number[]} values */
+export function sum(values) {
+  return values.reduce((total, value) => total + value, 0);
+}
+
+/** Those that are there, on one line. @param {(string | false | null | undefined)[]} parts */
+export function dotted(...parts) {
+  return parts.filter(Boolean).join(" · ");
+}
+
+/** @param {string[]} words */
+export function oneOf(words) {
+  return new Intl.ListFormat("en-GB", { type: "disjunction" }).format(words);
+}
+
+/** It sorts gpu2 before gpu10. */
+export const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+
 /** Like 512M, 10G, 1.5T. @param {number} bytes */
 export function size(bytes) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
@@ -24,16 +52,35 @@ export function ago(time) {
   return `${duration(Date.now() - Date.parse(time))} ago`;
 }
 
-/** @param {number} time @param {number} span The length of the axis, which decides how much is told. */
-export function clock(time, span) {
-  const weekday = span > 86_400_000 ? "short" : undefined;
-  const second = span < 600_000 ? "2-digit" : undefined;
-  return new Date(time).toLocaleTimeString([], { weekday, hour: "2-digit", minute: "2-digit", second, hourCycle: "h23" });
+/** @param {string} time */
+export function until(time) {
+  return `in ${duration(Date.parse(time) - Date.now())}`;
+}
+
+/** @type {Intl.DateTimeFormatOptions} */
+const timeOfDay = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+/** @type {Intl.DateTimeFormatOptions} */
+const dayOfYear = { month: "short", day: "numeric" };
+const momentFormat = new Intl.DateTimeFormat([], { ...dayOfYear, ...timeOfDay, second: "2-digit" });
+
+/** @param {string} time */
+export function moment(time) {
+  return momentFormat.format(Date.parse(time));
+}
+
+/** A label on an axis. @param {number} time @param {number} span The length of the axis, which decides how much is told. */
+export function clock(time, span, withDate = span > 43_200_000) {
+  return new Date(time).toLocaleString([], { ...(withDate && dayOfYear), ...timeOfDay, second: span < 600_000 ? "2-digit" : undefined });
+}
+
+/** For a style. @param {number} fraction */
+export function percent(fraction) {
+  return `${(100 * fraction).toFixed(3)}%`;
 }
 
 /** @param {number} fraction */
-export function percent(fraction) {
-  return `${(100 * fraction).toFixed(3)}%`;
+export function wholePercent(fraction) {
+  return `${Math.round(100 * fraction)}%`;
 }
 
 /** @param {{first_id: number, last_id: number}} range */
@@ -41,9 +88,10 @@ export function ids(range) {
   return range.first_id === range.last_id ? `${range.first_id}` : `${range.first_id}-${range.last_id}`;
 }
 
-/** @param {string} range "7" or "7-12" */
+/** @param {string} range As in "7" or "3,7-12". */
 export function jobsNamed(range) {
-  return `${/[-,]/.test(range) ? "jobs" : "job"} ${range}`;
+  const parts = range.split(",");
+  return `${/[-,]/.test(range) ? "jobs" : "job"} ${parts.length > 12 ? `${parts.slice(0, 10)},…,${parts.at(-1)}` : range}`;
 }
 
 /** @param {Job} job */
@@ -55,6 +103,16 @@ export function commandLine(job) {
 /** @param {Job} job */
 export function titleOf(job) {
   return job.name || commandLine(job);
+}
+
+/** @param {Job} job */
+export function sweepOf(job) {
+  return Object.entries(job.sweep).map(([key, value]) => `${key}=${value}`).join(" ");
+}
+
+/** @param {Job} job */
+export function timeLimit(job) {
+  return job.time_limit === null ? "no time limit" : `for up to ${duration(1000 * job.time_limit)}`;
 }
 
 /** A batch has one colour everywhere. None is red, which means trouble. @param {number} batch */

@@ -1,24 +1,28 @@
-/** @import {Job, Row, Status} from "./types.js" */
-import { buttonsFor } from "./actions.js";
+/** @import {Job, Row, Scene} from "./types.js" */
+import { isAllowed, jobButtons } from "./actions.js";
+import { queryString } from "./api.js";
 import { h } from "./dom.js";
-import { ago, duration, ids, number, titleOf } from "./format.js";
+import { allStates, chosenStates } from "./filters.js";
+import { ago, dotted, duration, ids, number, sum, sweepOf, titleOf } from "./format.js";
 import { jobLink, pill, sentence, table } from "./parts.js";
-
-const stateOrder = ["running", "queued", "held", "succeeded", "failed", "cancelled"];
 
 /** @param {Job} job @returns {Row} */
 export function rowOf(job) {
-  return { first_id: job.id, last_id: job.id, states: { [job.state]: 1 }, title: titleOf(job), job, noted: job };
+  return { first_id: job.id, last_id: job.id, states: { [job.state]: 1 }, title: titleOf(job), job, noted: job, groups: [] };
 }
 
-/** A job that can never run is not shown as one that waits. @param {Row} row */
-export function statePills(row) {
-  return stateOrder
-    .filter((state) => row.states[state])
-    .map((state) => {
-      const shown = state === "queued" && row.job.verdict === "unschedulable" ? "unschedulable" : state;
-      return pill(shown, row.first_id === row.last_id ? shown : `${number(row.states[state])} ${shown}`);
-    });
+/** A job that can never run is not shown as one that waits. @param {Row} row @param {string[]} states */
+export function statePills(row, states = allStates) {
+  const queued = row.states.queued ?? 0;
+  const groups = row.groups.length ? row.groups : [{ verdict: row.job.verdict, count: queued }];
+  const unschedulable = Math.min(queued, sum(groups.filter(({ verdict }) => verdict === "unschedulable").map(({ count }) => count)));
+  /** @type {Record<string, number>} */
+  const counts = { ...row.states, queued: queued - unschedulable, unschedulable };
+  return allStates
+    .filter((state) => states.includes(state))
+    .flatMap((state) => (state === "queued" ? [state, "unschedulable"] : [state]))
+    .filter((state) => counts[state])
+    .map((state) => pill(state, row.first_id === row.last_id ? state : `${number(counts[state])} ${state}`));
 }
 
 /** What a job's state does not show: its notes, and the line of its log that says why it failed. @param {Row} row */
@@ -28,29 +32,45 @@ export function remarks({ first_id, last_id, job, noted }) {
   return [job.last_line && h("div.last-line", {}, h("code", {}, job.last_line)), ...notes];
 }
 
+/** @param {Row} row */
+function explanation({ job, groups }) {
+  if (groups.length === 0) return [...sentence(job.summary), job.reason && h("div.reason", {}, job.reason)];
+  return groups.map(({ jobs, needs, summary }) => h("div", {}, h("b", {}, `${jobs} (${needs}): `), sentence(summary)));
+}
+
 /** @param {Job} job */
 function age(job) {
   if (job.ended_at) return ago(job.ended_at);
   return duration(Date.now() - Date.parse(job.started_at ?? job.submitted_at));
 }
 
-/** @param {Row} row @param {Status} status */
-function jobRow(row, status) {
+/** A row cannot show all that an approval is about, so it only leads there. @param {Scene} scene @param {Row} row */
+function reviewLink(scene, { job }) {
+  const isForViewer = job.reason === "approval" && isAllowed(scene, "reject", job);
+  return isForViewer && h("a", { href: `#/approvals?from=${job.id}` }, "Review");
+}
+
+/** @param {Scene} scene @param {Row} row */
+function jobRow(scene, row) {
   const { job } = row;
-  const origin = [status.shared && job.user, job.project, job.needs].filter(Boolean).join(" · ");
+  const isBatch = row.first_id !== row.last_id;
+  const states = chosenStates(scene.query).filter((state) => row.states[state]);
+  const filter = isBatch ? queryString({ state: scene.query.get("state") }) : "";
+  const origin = dotted(scene.status.shared && job.user, job.project, row.groups.length ? "needs vary" : job.needs);
+  const target = { ids: ids(row), states, jobs: [job], isFiltered: scene.query.has("state") };
   return h(
     "tr",
     { "data-key": ids(row) },
-    h("td", {}, jobLink(ids(row), { "data-row": true })),
-    h("td.what", {}, h("div.title", { title: row.title }, row.title), h("div.muted", { title: origin }, origin)),
-    h("td", {}, h("div.pills", {}, statePills(row))),
-    h("td.why", {}, sentence(job.summary), job.reason && h("div.reason", {}, job.reason), remarks(row)),
+    h("td", {}, jobLink(ids(row), { "data-row": true, href: `#/jobs/${ids(row)}${filter}` })),
+    h("td.what", {}, h("div.title", {}, row.title), !isBatch && h("div.sweep", {}, sweepOf(job)), h("div.muted", {}, origin)),
+    h("td", {}, h("div.pills", {}, statePills(row, states))),
+    h("td.why", {}, explanation(row), remarks(row)),
     h("td.age", {}, age(job)),
-    h("td", {}, buttonsFor(row)),
+    h("td", {}, h("div.buttons", {}, reviewLink(scene, row), jobButtons(scene, target))),
   );
 }
 
-/** @param {Row[]} rows @param {Status} status */
-export function jobTable(rows, status) {
-  return table("jobs", ["ID", "Job", "State", "Why", "Time", "Actions"], rows.map((row) => jobRow(row, status)));
+/** @param {Scene} scene @param {Row[]} rows */
+export function jobTable(scene, rows) {
+  return table("jobs", ["ID", "Job", "State", "Why", "Time", "Actions"], rows.map((row) => jobRow(scene, row)));
 }

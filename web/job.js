@@ -1,26 +1,35 @@
-/** @import {Job, MemorySample, Scene, Why} from "./types.js" */
-import { buttonsFor } from "./actions.js";
-import { get } from "./api.js";
+/** @import {Child} from "./dom.js" */
+/** @import {Approval, CardShare, Job, Row, Scene, Why} from "./types.js" */
+import { jobButtons } from "./actions.js";
+import { approvalsPanel } from "./approvals.js";
+import { submissionAt } from "./batch.js";
 import { h } from "./dom.js";
-import { ago, commandLine, duration, number, titleOf } from "./format.js";
+import { ago, commandLine, duration, ids, moment, number, sweepOf, titleOf } from "./format.js";
 import { remarks, rowOf, statePills } from "./job-table.js";
-import "./log.js";
-import { memoryPanel } from "./memory-plot.js";
-import { jobLink, panel, pill, sentence, table } from "./parts.js";
+import { usePanel } from "./job-use.js";
+import { logPanel } from "./log.js";
+import { heading, jobLink, panel, pill, sentence, table, tableRow } from "./parts.js";
+import { flattened } from "./results.js";
 
 const mostBlockers = 20;
 
-/** @param {Job} job @param {Why} why */
-function whyPanel(job, why) {
+/** @param {Scene} scene @param {number[]} blockers */
+async function namedBlockers({ reader }, blockers) {
+  if (blockers.length === 0) return null;
+  /** @type {Job[]} */
+  const jobs = await reader.get("v1/jobs", { ids: blockers.slice(0, mostBlockers).join() });
+  const items = jobs.map((job) => h("li", {}, jobLink(job.id), ` ${titleOf(job)} `, h("span.muted", {}, `${job.user} · ${job.needs}`)));
+  const rest = blockers.length - jobs.length;
+  return h("div", {}, "In its way:", h("ul.blockers", {}, items, rest > 0 && h("li", {}, `and ${number(rest)} more`)));
+}
+
+/** @param {Scene} scene @param {Job} job */
+async function whyPanel(scene, job) {
   if (job.verdict === "running" || job.verdict === "ended") return null;
-  const answers = why.workers.map(({ name, fit, detail }) =>
-    h("tr", {}, h("td", {}, name), h("td", {}, pill(fit)), h("td", {}, sentence(detail))),
-  );
-  const blockers = why.blocked_by.slice(0, mostBlockers).flatMap((id) => [" ", jobLink(id)]);
-  const notes = [
-    ...why.hints.map((hint) => h("p", {}, sentence(hint))),
-    ...(blockers.length ? [h("p", {}, "In its way:", blockers, why.blocked_by.length > mostBlockers && " …")] : []),
-  ];
+  /** @type {Why} */
+  const why = await scene.reader.get(`v1/jobs/${job.id}/why`);
+  const answers = why.workers.map(({ name, fit, detail }) => tableRow([name, pill(fit), sentence(detail)]));
+  const notes = [...why.hints.map((hint) => h("p", {}, sentence(hint))), await namedBlockers(scene, why.blocked_by)].filter(Boolean);
   if (answers.length + notes.length === 0) return null;
   return panel(
     job.verdict === "unschedulable" ? "Why it cannot run" : "Why it waits",
@@ -30,58 +39,102 @@ function whyPanel(job, why) {
   );
 }
 
+/** A decision made on a job's page is about that job alone. @param {Scene} scene @param {Job} job */
+async function decisionPanel(scene, job) {
+  if (job.reason !== "approval") return null;
+  /** @type {Approval[]} */
+  const [approval] = await scene.reader.get("v1/approvals", { from: job.id, limit: 1 });
+  return approval?.first_id <= job.id && approvalsPanel(scene, [{ ...approval, first_id: job.id, last_id: job.id, job }]);
+}
+
+/** @param {string} title @param {[string, Child][]} facts Those without a value are left out. */
+function factsPanel(title, facts) {
+  const known = facts.filter(([, value]) => value);
+  return known.length > 0 && panel(title, null, h("dl.facts.body", {}, known.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])));
+}
+
+/** @param {string?} text */
+function code(text) {
+  return text && h("code", {}, text);
+}
+
+/** @param {Job} job @param {Row | undefined} batch */
+function detailsPanel(job, batch) {
+  return factsPanel("Details", [
+    ["Command", code(commandLine(job))],
+    ["Batch", batch && batch.first_id !== batch.last_id && [jobLink(ids(batch)), ` ${batch.title}`]],
+    ["Sweep", sweepOf(job)],
+    ["Needs", job.needs],
+    ["User", job.via ? `${job.user}, via ${job.via}` : job.user],
+    ["Project", job.project],
+    ["Priority", job.priority !== 0 && String(job.priority)],
+    ["Time limit", job.time_limit !== null && duration(1000 * job.time_limit)],
+    ["Commit", job.commit_at_submit?.slice(0, 12)],
+    ["Submitted", `${moment(job.submitted_at)}, ${ago(job.submitted_at)}`],
+    ["Exit code", job.exit_code !== null && String(job.exit_code)],
+  ]);
+}
+
 /** @param {Job} job */
-function detailsPanel(job) {
-  const facts = {
-    Command: h("code", {}, commandLine(job)),
-    Directory: h("code", {}, job.cwd),
-    Needs: job.needs,
-    User: job.via ? `${job.user}, via ${job.via}` : job.user,
-    Project: job.project,
-    Priority: job.priority !== 0 && String(job.priority),
-    "Time limit": job.time_limit !== null && duration(1000 * job.time_limit),
-    Commit: job.commit_at_submit?.slice(0, 12),
-    Submitted: ago(job.submitted_at),
-    "Exit code": job.exit_code !== null && String(job.exit_code),
-  };
-  const known = Object.entries(facts).filter(([, value]) => value);
-  return panel("Details", null, h("dl.facts.body", {}, known.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])));
+function pathsPanel(job) {
+  return factsPanel("Paths", [
+    ["Directory", code(job.cwd)],
+    ["Frozen code", code(job.workspace)],
+    ["Checkpoints", code(job.checkpoint_dir)],
+    ["Log", code(job.log_path)],
+    ["Output", code(job.output)],
+  ]);
+}
+
+/** @param {Job} job */
+function resultsPanel(job) {
+  const results = flattened(job.results ?? {});
+  return factsPanel("Results", results.map(([name, value]) => [name, code(typeof value === "string" ? value : JSON.stringify(value))]));
+}
+
+/** @param {string} worker @param {CardShare[]} gpus */
+function placeOf(worker, gpus) {
+  return [worker, ...gpus.map(({ index, share }) => (share < 1 ? `${number(share)} of card ${index}` : `card ${index}`))].join(", ");
+}
+
+/** @param {Job} job */
+function nodesPanel({ nodes }) {
+  const rows = nodes.map(({ rank, worker, gpus, address, outcome }) => tableRow([rank, placeOf(worker, gpus), address, outcome]));
+  return rows.length > 1 && panel("Nodes", null, table("plain", ["Node", "Where", "Address", "Outcome"], rows));
 }
 
 /** @param {Job} job */
 function attemptsPanel(job) {
-  const rows = job.history.map(({ worker, gpus, started_at, ended_at, outcome }) => {
-    const cards = gpus.map(({ index, share }) => (share < 1 ? `${number(share)} of card ${index}` : `card ${index}`));
+  const rows = job.history.map(({ worker, workers, gpus, started_at, ended_at, outcome, notes }, i) => {
     const length = duration((ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at));
-    return h("tr", {}, [[worker, ...cards].join(", "), ago(started_at), length, outcome].map((text) => h("td", {}, text)));
+    const where = workers.length > 1 ? workers.join(", ") : placeOf(worker, gpus);
+    return tableRow([i + 1, where, moment(started_at), length, [outcome, ...notes.map(({ text }) => h("div.note", {}, sentence(text)))]]);
   });
-  return panel("Attempts", null, table("plain", ["Where", "Started", "Ran for", "Outcome"], rows));
-}
-
-/** @param {Job} job */
-function logPanel(job) {
-  const attributes = { "data-key": job.id, "data-job": job.id, "data-self-updating": true };
-  const log = h("job-log", { ...attributes, role: "log", tabindex: 0, "aria-label": "Output" });
-  return panel("Log", h("span.muted", {}, sentence(`\`berth logs ${job.id}\` has all of it`)), log);
+  return panel("Attempts", null, table("plain", ["Attempt", "Where", "Started", "Ran for", "Outcome"], rows));
 }
 
 /** @param {Scene} scene */
-export async function jobView({ subject, signal }) {
-  /** @type {[Job, Why, MemorySample[]]} */
-  const [job, why, samples] = await Promise.all([
-    get(`v1/jobs/${subject}`, {}, signal),
-    get(`v1/jobs/${subject}/why`, {}, signal),
-    get(`memory/${subject}`, {}, signal),
+export async function jobView(scene) {
+  /** @type {Job} */
+  const job = await scene.reader.get(`v1/jobs/${scene.subject}`);
+  const hasRun = job.history.length > 0;
+  const [batch, decision, why, use] = await Promise.all([
+    submissionAt(scene, job.batch),
+    decisionPanel(scene, job),
+    whyPanel(scene, job),
+    hasRun && usePanel(scene, job),
   ]);
   const row = rowOf(job);
-  const heading = h("h1", {}, h("span.muted", {}, job.id), " ", titleOf(job));
-  const standing = h("p", {}, statePills(row), " ", sentence(job.summary));
-  const hasRun = job.history.length > 0;
+  const standing = [h("p", {}, statePills(row), " ", sentence(job.summary)), ...remarks(row)];
+  const buttons = h("div.buttons", {}, jobButtons(scene, { ids: ids(row), states: [job.state], jobs: [job] }));
   return [
-    h("div.job-head", { "data-key": job.id }, h("div", {}, heading, standing, remarks(row)), buttonsFor(row)),
-    whyPanel(job, why),
-    h("div.pair", { "data-key": "pair" }, detailsPanel(job), job.gpus.length > 0 && memoryPanel(job, samples)),
-    hasRun ? logPanel(job) : null,
-    hasRun ? attemptsPanel(job) : null,
-  ].filter((part) => part !== null);
+    heading(ids(row), titleOf(job), standing, buttons),
+    decision,
+    why,
+    h("div.pair", { "data-key": "facts" }, detailsPanel(job, batch), h("div.stack", {}, resultsPanel(job), pathsPanel(job))),
+    use,
+    hasRun && logPanel(scene, job),
+    nodesPanel(job),
+    hasRun && attemptsPanel(job),
+  ];
 }

@@ -1,5 +1,6 @@
 // Keyboard shortcuts, and the theme that one of them switches.
 import { byId } from "./dom.js";
+import { focusedRow, rowLinks } from "./place.js";
 
 function switchTheme() {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
@@ -14,13 +15,16 @@ function showKeys() {
 
 /** @param {number} step */
 function moveAmongRows(step) {
-  const links = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-row]")]);
-  const current = links.findIndex((link) => link.closest("[data-key]")?.contains(document.activeElement));
-  links[Math.max(0, current + step)]?.focus();
+  rowLinks()[Math.max(0, focusedRow() + step)]?.focus();
 }
 
-/** @param {() => void} startSearch */
-export function listenToKeys(startSearch) {
+function startSearch() {
+  const field = /** @type {HTMLInputElement} */ (byId("search"));
+  field.focus();
+  field.select();
+}
+
+export function listenToKeys() {
   const theme = localStorage.getItem("theme");
   if (theme) document.documentElement.dataset.theme = theme;
   byId("theme").onclick = switchTheme;

@@ -1,33 +1,27 @@
-// A job's log, followed for as long as it is on the page.
-import { messageOf, pause, Refusal, request } from "./api.js";
+// The log of one attempt on one node, followed for as long as it is on the page.
+/** @import {Query} from "./api.js" */
+/** @import {Job, Scene} from "./types.js" */
+import { addressWith } from "./address.js";
+import { isFinal, messageOf, pause, queryString, request } from "./api.js";
+import { h, update } from "./dom.js";
+import { number } from "./format.js";
+import { choices, emptyNote, panel } from "./parts.js";
+import { Screen } from "./screen.js";
 
-const firstLines = 2000;
-const mostCharacters = 500_000;
-const idlePause = 400;
-
-// eslint-disable-next-line no-control-regex -- colours and cursor moves mean nothing here
-const terminalCodes = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))/g;
-
-/** What a terminal would leave of a line that a progress bar has redrawn. @param {string} text */
-function settled(text) {
-  return text
-    .replace(terminalCodes, "")
-    .split("\n")
-    .map((line) => line.slice(line.lastIndexOf("\r", line.replace(/\r+$/, "").length - 1) + 1))
-    .join("\n");
-}
+const mostLines = 5000;
+const pollPause = 1000;
+const newline = 10;
 
 class JobLog extends HTMLElement {
   #leaving = new AbortController();
-  #decoder = new TextDecoder();
-  #openLine = new Text();
-  #length = 0;
-  #attempt = 0;
+  #notice = h("div.cut");
+  #scrolled = h("div");
+  #onScreen = h("div");
 
   connectedCallback() {
     this.#leaving = new AbortController();
-    this.#length = this.#attempt = 0;
-    this.replaceChildren((this.#openLine = new Text()));
+    for (const part of [this.#notice, this.#scrolled, this.#onScreen]) part.replaceChildren();
+    this.replaceChildren(this.#notice, this.#scrolled, this.#onScreen);
     this.#follow(this.#leaving.signal);
   }
 
@@ -37,46 +31,60 @@ class JobLog extends HTMLElement {
 
   /** @param {AbortSignal} signal */
   async #follow(signal) {
-    /** @type {string?} */
-    let cursor = null;
+    const { job, attempt = "", node = "" } = this.dataset;
+    const screen = new Screen();
+    /** @type {Query} */
+    let start = { tail: mostLines };
+    let linesRead = 0;
     while (!signal.aborted) {
       try {
-        /** @type {Record<string, string | number>} */
-        const start = cursor ? { cursor } : { tail: firstLines };
-        const response = await request(`v1/jobs/${this.dataset.job}/log`, { ...start, mixed: "true" }, { signal });
-        const bytes = await response.arrayBuffer();
-        cursor = response.headers.get("berth-cursor");
-        if (bytes.byteLength > 0) this.#take(bytes, response.headers);
-        else await pause(response.headers.get("berth-state") === "running" ? idlePause : 3 * idlePause);
+        const response = await request(`v1/jobs/${job}/log`, { ...start, attempt, node, mixed: "true" }, { signal });
+        const bytes = new Uint8Array(await response.arrayBuffer());
+        start = { cursor: response.headers.get("berth-cursor") };
+        linesRead += bytes.filter((byte) => byte === newline).length;
+        const scrolled = await screen.write(bytes);
+        if (bytes.length > 0 && !signal.aborted) this.#show(scrolled, screen.lines(), linesRead >= mostLines);
+        else await pause(response.headers.get("berth-state") === "running" && !document.hidden ? pollPause : 5 * pollPause);
       } catch (error) {
-        if (error instanceof Refusal && error.status < 500) return this.#write(messageOf(error));
-        await pause(5 * idlePause); // the page's banner tells of an outage
+        if (isFinal(error)) return this.#notice.replaceChildren(messageOf(error));
+        await pause(2 * pollPause); // The page's banner tells of an outage.
       }
     }
   }
 
-  /** @param {ArrayBuffer} bytes @param {Headers} headers */
-  #take(bytes, headers) {
-    const attempt = Number(headers.get("berth-attempt"));
-    if (this.#attempt && attempt !== this.#attempt) this.#write(`\n── attempt ${attempt} ──\n`);
-    this.#attempt = attempt;
-    this.#write(this.#decoder.decode(bytes, { stream: true }));
-  }
-
-  /** Only the unfinished line is rewritten, so a selection in the rest survives. @param {string} piece */
-  #write(piece) {
+  /** Lines that have scrolled are left alone, so a selection in them survives. @param {Node[]} scrolled @param {Node[]} onScreen @param {boolean} isLong */
+  #show(scrolled, onScreen, isLong) {
     const wasAtEnd = this.scrollHeight - this.scrollTop - this.clientHeight < 24;
-    const text = settled(this.#openLine.data + piece).slice(-mostCharacters);
-    const end = text.lastIndexOf("\n") + 1;
-    if (end > 0) this.#openLine.before(text.slice(0, end));
-    this.#openLine.data = text.slice(end);
-    this.#length += end;
-    while (this.#length > mostCharacters && this.firstChild instanceof Text) {
-      this.#length -= this.firstChild.length;
-      this.firstChild.remove();
-    }
+    this.#scrolled.append(...scrolled.slice(-mostLines));
+    const excess = this.#scrolled.childElementCount + onScreen.length - mostLines;
+    for (let i = 0; i < excess; ++i) this.#scrolled.firstChild?.remove();
+    if (isLong || excess > 0) this.#notice.textContent = `Only the last ${number(mostLines)} lines are here. The download has them all.`;
+    update(this.#onScreen, onScreen);
     if (wasAtEnd) this.scrollTop = this.scrollHeight;
   }
 }
 
 customElements.define("job-log", JobLog);
+
+/** @param {"attempt" | "node"} name @param {number} first @param {number} count @param {number} chosen */
+function numberChoices(name, first, count, chosen) {
+  const numbers = Array.from({ length: count }, (_, i) => first + i);
+  return count > 1 && h("div.aside", {}, name, choices(name, numbers.map((each) => [String(each), addressWith({ [name]: each }), each === chosen])));
+}
+
+/** @param {Scene} scene @param {Job} job */
+export function logPanel({ query, status }, job) {
+  if (status.read_only || !(status.admin || status.user === job.user)) {
+    return panel("Log", null, emptyNote("Not for you to read", "A log is for the job's owner and for admins, and not for a read-only token."));
+  }
+  const attempt = Number(query.get("attempt")) || job.history.length;
+  const node = Number(query.get("node")) || 0;
+  const download = `logs/${job.id}${queryString({ attempt: job.history.length > 1 ? attempt : null, node: job.num_nodes > 1 ? node : null })}`;
+  const tools = [
+    numberChoices("attempt", 1, job.history.length, attempt),
+    numberChoices("node", 0, job.num_nodes, node),
+    h("a", { href: download, download: "" }, "Download"),
+  ];
+  const source = { "data-key": `${job.id} ${attempt} ${node}`, "data-job": job.id, "data-attempt": attempt, "data-node": node };
+  return panel("Log", tools, h("job-log", { ...source, "data-self-updating": true, role: "log", tabindex: 0, "aria-label": "Output" }));
+}

@@ -1,8 +1,7 @@
 /** @import {Pool, Scene} from "./types.js" */
-import { get } from "./api.js";
 import { h } from "./dom.js";
-import { ago, percent } from "./format.js";
-import { emptyNote, panel, pill, sentence, table } from "./parts.js";
+import { ago, counted, percent, until } from "./format.js";
+import { emptyNote, panel, pill, sentence, table, tableRow } from "./parts.js";
 
 /** @param {Pool} pool @param {"running" | "pending"} phase */
 function phaseSegment(pool, phase) {
@@ -14,9 +13,8 @@ function phaseSegment(pool, phase) {
 
 /** @param {Pool} pool */
 function poolPanel(pool) {
-  const rows = pool.allocations.map(({ worker, id, status, submitted_at }) =>
-    h("tr", { "data-key": worker }, [worker, id, status, ago(submitted_at)].map((text) => h("td", {}, text))),
-  );
+  const rows = pool.allocations.map(({ worker, id, status, submitted_at }) => tableRow([worker, id, status, ago(submitted_at)]));
+  const demand = `Jobs need ${counted(pool.demand, "worker")}${pool.state === "paused" ? " once it is resumed" : ""}`;
   const sizes = `${pool.running.length} running and ${pool.pending.length} pending, of at most ${pool.max_workers}`;
   return panel(
     `Pool ${pool.name}`,
@@ -25,8 +23,10 @@ function poolPanel(pool) {
       "div.body",
       {},
       h("div.bar", {}, phaseSegment(pool, "running"), phaseSegment(pool, "pending")),
-      h("p.muted", {}, `${sizes}. Demand: ${pool.demand}.`),
+      h("p.muted", {}, `${sizes}. ${demand}.`),
+      pool.limit_detail && h("p.note", {}, sentence(pool.limit_detail)),
       pool.error && h("p.problem", {}, sentence(pool.error)),
+      pool.retry_at && h("p", {}, `It tries again ${until(pool.retry_at)}.`),
       pool.state === "paused" && h("p", {}, sentence(`Resume it with \`berth pools resume ${pool.name}\``)),
     ),
     rows.length > 0 && table("plain", ["Worker", "Allocation", "Status", "Submitted"], rows),
@@ -34,9 +34,9 @@ function poolPanel(pool) {
 }
 
 /** @param {Scene} scene */
-export async function poolsView({ signal }) {
+export async function poolsView({ reader }) {
   /** @type {Pool[]} */
-  const pools = await get("v1/pools", {}, signal);
+  const pools = await reader.get("v1/pools");
   if (pools.length) return pools.map(poolPanel);
   return [panel("Pools", null, emptyNote("No pools", "A `[[pool]]` in the config rents workers when jobs need them."))];
 }

@@ -1,9 +1,13 @@
 // The parts of the API's replies that the dashboard reads. docs/openapi.json has them in full.
 
+/** @import {Reader} from "./api.js" */
+/** @import {Child} from "./dom.js" */
+
 /**
  * @typedef {{index: number, share: number, vram_bytes: number}} CardShare
  * @typedef {{code: string, text: string}} Note
- * @typedef {{worker: string, gpus: CardShare[], started_at: string, ended_at: string?, outcome: string}} Attempt
+ * @typedef {{worker: string, workers: string[], gpus: CardShare[], started_at: string, ended_at: string?, outcome: string, notes: Note[]}} Attempt
+ * @typedef {{rank: number, worker: string, gpus: CardShare[], address: string?, outcome: string}} JobNode
  *
  * @typedef {object} Job
  * @property {number} id
@@ -22,32 +26,50 @@
  * @property {number?} time_limit
  * @property {number?} exit_code
  * @property {string} via
- * @property {CardShare[]} gpus
+ * @property {{mem_bytes: number}} request
  * @property {string} submitted_at
  * @property {string?} started_at
  * @property {string?} ended_at
- * @property {number?} peak_vram_bytes
  * @property {string?} commit_at_submit
  * @property {Note[]} notes
  * @property {string?} last_line
  * @property {Attempt[]} history
+ * @property {number} batch
+ * @property {Record<string, string>} sweep
+ * @property {Record<string, unknown>?} results
+ * @property {number} num_nodes
+ * @property {JobNode[]} nodes
+ * @property {string?} workspace
+ * @property {string} checkpoint_dir
+ * @property {string?} log_path
+ * @property {string?} output
  *
  * @typedef {{id: number, notes: Note[]}} NotedJob
- * @typedef {{first_id: number, last_id: number, states: Record<string, number>, title: string, job: Job, noted: NotedJob?}} Row
- * @typedef {{rows: Row[], next: number?}} Queue
+ * @typedef {{jobs: string, count: number, verdict: string, needs: string, summary: string}} JobGroup
+ * @typedef {{first_id: number, last_id: number, states: Record<string, number>, title: string, job: Job, noted: NotedJob?, groups: JobGroup[]}} Row
+ * @typedef {{rows: Row[], next: number?, hides_older: boolean, unfinished: number}} Queue
+ * @typedef {Pick<Job, "id" | "state" | "sweep" | "results">} ResultsRow
  * @typedef {{name: string, fit: string, detail: string}} WorkerAnswer
  * @typedef {{blocked_by: number[], workers: WorkerAnswer[], hints: string[]}} Why
- * @typedef {{first_id: number, last_id: number, rule: string, expires_at: string, job: Job}} Approval
+ * @typedef {{first_id: number, last_id: number, rule: string, expires_at: string, job: Job, rejection: string?}} Approval
+ * @typedef {{id: number, user: string, share: number, footprint: number, used_bytes: number?, idle_for: number?}} CardJob
  *
  * @typedef {object} Card
  * @property {number} index
  * @property {string} model
  * @property {boolean} available
  * @property {number} vram_bytes
- * @property {number?} used_bytes
  * @property {number} foreign_bytes
  * @property {number} free_bytes
- * @property {{id: number, share: number, footprint: number, used_bytes: number?}[]} jobs
+ * @property {number} free_share
+ * @property {number?} utilization
+ * @property {string} mode
+ * @property {string} health
+ * @property {string?} health_detail
+ * @property {string?} driver_trouble
+ * @property {boolean} draining
+ * @property {boolean} switched_off
+ * @property {CardJob[]} jobs
  * @property {{pid: number, name: string}[]} foreign
  *
  * @typedef {object} Worker
@@ -57,7 +79,8 @@
  * @property {Card[]} cards
  * @property {number} cpus
  * @property {number} cpus_claimed
- * @property {number[]} jobs
+ * @property {string?} last_seen
+ * @property {string?} drain_reason
  * @property {string[]} notes
  *
  * @typedef {object} Pool
@@ -69,22 +92,28 @@
  * @property {string[]} pending
  * @property {string[]} running
  * @property {string?} error
+ * @property {string?} retry_at
+ * @property {string?} limit_detail
  * @property {{worker: string, id: string?, status: string, submitted_at: string}[]} allocations
  *
  * @typedef {object} Stay
  * @property {number} job
  * @property {number} batch
  * @property {string} title
+ * @property {string} user
  * @property {string} worker
  * @property {number} index
  * @property {number} share
  * @property {string} started_at
  * @property {string?} ended_at
  * @property {string} outcome
+ * @property {boolean} succeeded
+ * @property {boolean} failed
  *
- * @typedef {{from: string, to: string, stays: Stay[]}} Timeline
- * @typedef {{at: string, used_bytes: number}} MemorySample
- * @typedef {{user: string, shared: boolean, running: number, waiting: number, storage_error: string?}} Status
+ * @typedef {{from: string, to: string, stays: Stay[], is_cut: boolean}} Timeline
+ * @typedef {{at: string, span: number, gpu_utilization: number?, vram_bytes: number?, mem_bytes: number?}} Sample
+ * @typedef {{user: string, project: string, gpu_hours: number, idle_gpu_hours: number, cpu_hours: number}} UsageRow
+ * @typedef {{user: string, admin: boolean, read_only: boolean, shared: boolean, running: number, waiting: number, storage_error: string?}} Status
  */
 
 /**
@@ -93,8 +122,10 @@
  * @property {string} subject What follows the view's name in the address.
  * @property {URLSearchParams} query
  * @property {Status} status
- * @property {Approval[]} approvals
- * @property {AbortSignal} signal Fires when the reader goes elsewhere.
+ * @property {{body: Approval[], next: number?}} approvals Their first page.
+ * @property {Reader} reader Its requests end when the reader of the page goes elsewhere.
+ * @property {number} seenEvent The server's latest event before any of this was read.
+ * @property {(nodes: Child[]) => void} showMeanwhile Draws what a view that takes many requests has so far.
  */
 
 export {};

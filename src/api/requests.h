@@ -63,8 +63,11 @@ struct JobChange {
     std::optional<int> max_running;   // likewise; 0 is no limit
     bool dependants = false;          // for retry
     std::optional<Duration> older;    // for rm: only those that ended longer ago
+    // These two keep an action to the jobs as the caller saw them.
+    std::vector<JobState> states;       // only those that are in one of these
+    std::optional<int64_t> seen_event;  // only those with no later event
 };
-BOOST_DESCRIBE_STRUCT(JobChange, (), (ids, reason, resources, name, max_running, dependants, older))
+BOOST_DESCRIBE_STRUCT(JobChange, (), (ids, reason, resources, name, max_running, dependants, older, states, seen_event))
 
 struct RerunRequest {
     std::string ids;

@@ -44,6 +44,7 @@ BERTH_JSON(berth::api::JobView);
 BERTH_JSON(std::vector<berth::api::JobView>);
 BERTH_JSON(berth::api::Samples);
 BERTH_JSON(berth::api::QueueView);
+BERTH_JSON(std::vector<berth::api::ResultsRow>);
 BERTH_JSON(berth::api::Progress);
 BERTH_JSON(berth::api::InputProgress);
 BERTH_JSON(berth::api::Changed);

@@ -166,6 +166,17 @@ struct NotedJob {
 };
 BOOST_DESCRIBE_STRUCT(NotedJob, (), (id, notes))
 
+// Unfinished jobs of a batch that ask for the same and stand alike.
+struct JobGroup {
+    std::string jobs;  // in words, such as "jobs 3,7-9"
+    int64_t count = 0;
+    JobState state = JobState::queued;
+    Verdict verdict = Verdict::waiting;
+    std::string needs;
+    std::string summary;  // of the first
+};
+BOOST_DESCRIBE_STRUCT(JobGroup, (), (jobs, count, state, verdict, needs, summary))
+
 // One submission as a row of `ls`.
 struct QueueRow {
     JobId first_id = 0;
@@ -174,8 +185,9 @@ struct QueueRow {
     std::string title;              // its name, or else its command
     JobView job;                    // the first that waits; else that runs; else that did not succeed; else the last
     std::optional<NotedJob> noted;  // one of its jobs that has notes, which may not be that one
+    std::vector<JobGroup> groups;   // only if edits have made its jobs differ, so that `job` cannot speak for them
 };
-BOOST_DESCRIBE_STRUCT(QueueRow, (), (first_id, last_id, states, title, job, noted))
+BOOST_DESCRIBE_STRUCT(QueueRow, (), (first_id, last_id, states, title, job, noted, groups))
 
 // What was done to the jobs, such as "cancelled".
 const char* past_tense(JobAction action);
@@ -188,8 +200,17 @@ struct QueueView {
     std::optional<JobId> next;  // pass it as `from` for the rows that follow
     bool shared = false;
     bool hides_older = false;  // there are ended jobs that only `all` lists
+    int64_t unfinished = 0;    // submissions, whatever was selected
 };
-BOOST_DESCRIBE_STRUCT(QueueView, (), (rows, next, shared, hides_older))
+BOOST_DESCRIBE_STRUCT(QueueView, (), (rows, next, shared, hides_older, unfinished))
+
+struct ResultsRow {
+    JobId id = 0;
+    JobState state = JobState::queued;
+    std::map<std::string, std::string> sweep;
+    std::optional<RawJson> results;  // for those who may read its log
+};
+BOOST_DESCRIBE_STRUCT(ResultsRow, (), (id, state, sweep, results))
 
 struct SelectedIds {
     std::string ids;  // empty if there are none
@@ -217,8 +238,10 @@ struct CardJob {
     double share = 0;      // claimed
     double footprint = 0;  // the larger of that and its measured use
     std::optional<Bytes> used_bytes;
+    std::string user;
+    std::optional<Duration> idle_for;  // once that is long enough for the note `idle`
 };
-BOOST_DESCRIBE_STRUCT(CardJob, (), (id, share, footprint, used_bytes))
+BOOST_DESCRIBE_STRUCT(CardJob, (), (id, share, footprint, used_bytes, user, idle_for))
 
 struct CardView {
     std::string worker;
@@ -226,7 +249,8 @@ struct CardView {
     std::string model;
     std::string uuid;
     CardMode mode = CardMode::shareable;
-    bool available = true;  // false if it is unusable, unreadable, unhealthy or switched off, or its worker offline
+    bool available =
+        true;  // false if it is unusable, unreadable, unhealthy or switched off, or its worker is not online
     bool switched_off = false;
     std::optional<std::string> driver_trouble;
     Bytes vram_bytes = 0;
@@ -241,11 +265,12 @@ struct CardView {
     std::optional<int> temperature;
     CardHealth health = CardHealth::ok;
     std::optional<std::string> health_detail;
+    bool draining = false;  // it would be available, but its worker takes no more jobs
 };
 BOOST_DESCRIBE_STRUCT(CardView, (),
                       (worker, index, model, uuid, mode, available, switched_off, driver_trouble, vram_bytes,
                        used_bytes, foreign_bytes, free_bytes, free_share, jobs, foreign, utilization, power_watts,
-                       temperature, health, health_detail))
+                       temperature, health, health_detail, draining))
 
 struct WorkerView {
     std::string name;
@@ -290,7 +315,7 @@ BOOST_DESCRIBE_STRUCT(AllocationView, (), (worker, id, status, submitted_at))
 struct PoolView {
     std::string name;
     PoolState state = PoolState::ok;
-    int demand = 0;
+    int demand = 0;   // of a paused pool, once it is resumed
     Strings pending;  // the backend's ids, which are text: Slurm's 812_3, for one
     Strings running;
     std::optional<std::string> error;
@@ -299,10 +324,11 @@ struct PoolView {
     std::vector<AllocationView> allocations;
     std::optional<std::string> limited_by;  // cpus or mem, if that takes more workers than the cards would
     std::optional<std::string> limit_detail;
+    std::optional<Time> retry_at;  // while it backs off
 };
 BOOST_DESCRIBE_STRUCT(PoolView, (),
                       (name, state, demand, pending, running, error, backend, max_workers, allocations, limited_by,
-                       limit_detail))
+                       limit_detail, retry_at))
 
 struct TokenView {
     std::string name;
@@ -381,6 +407,10 @@ BOOST_DESCRIBE_STRUCT(ServerStatus, (),
 
 // On a page of jobs or events: where the next page starts.
 constexpr const char* next_header = "berth-next";
+
+// On a view: how long the server took to make it, as "view;dur=MILLISECONDS". A client that polls can pace itself by
+// it.
+constexpr const char* timing_header = "server-timing";
 
 // The headers of a reply with a piece of a log.
 namespace log_header {

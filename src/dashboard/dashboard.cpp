@@ -7,7 +7,7 @@
 #include "client/client.h"
 #include "dashboard/files.h"
 #include "dashboard/gate.h"
-#include "dashboard/watch.h"
+#include "dashboard/upstream.h"
 #include "net/http_server.h"
 #include "os/machine.h"
 #include "terminal/terminal.h"
@@ -38,62 +38,73 @@ net::HttpResponse embedded_file(const std::string& name) {
             .body = std::string(file->second)};
 }
 
+// A person who follows an address that no longer works is to read a sentence, not JSON.
+bool is_navigation(const net::HttpRequest& request) {
+    return request.method == "GET" && request.header("accept").starts_with("text/html");
+}
+
+net::HttpResponse in_plain_words(const Error& error) {
+    return {.status = net::error_response(error).status,
+            .headers = {{"content-type", "text/plain; charset=utf-8"}},
+            .body = fmt::format("berth: {}\n", error.what())};
+}
+
 class Dashboard {
 public:
-    explicit Dashboard(net::Loop& loop) : loop_(loop), watch_(loop) {}
+    explicit Dashboard(net::Loop& loop) : loop_(loop) {}
 
     const std::string& secret() const { return secret_; }
 
     net::HttpService service() {
-        return {.screen =
-                    [this](const net::HttpRequest& request) {
-                        admit_to_dashboard(request, secret_);
-                        return net::Admission{.holder = "owner"};
-                    },
+        return {.screen = std::bind_front(&Dashboard::screen, this),
                 .handle = std::bind_front(&Dashboard::handle, this)};
     }
 
 private:
-    void handle(net::HttpRequest request, const net::Respond& respond) {
-        request.path = admit_to_dashboard(request, secret_);
-        if (is_forwarded(request.method, request.path)) return forward(std::move(request), respond);
-        if (request.method != "GET") fail(Fault::not_found, "the dashboard does not take that {}", request.method);
-        respond(hardened(own_answer(request.path)));
-    }
-
-    net::HttpResponse own_answer(const std::string& path) {
-        constexpr std::string_view memory = "/memory/";
-        if (path.empty()) return {.status = 302, .headers = {{"location", "/" + secret_ + "/"}}};
-        if (path == "/changes") return watch_.event_stream();
-        if (path.starts_with(memory)) {
-            const JobId job = parse_integer(path.substr(memory.size()), 1, last_possible_id);
-            return net::json_response(to_json(watch_.memory().samples_of(job)));
+    // A navigation without a body is let through, since only the handler can refuse it in words.
+    net::Admission screen(const net::HttpRequest& request) const {
+        const bool has_body =
+            request.headers.contains("content-length") || request.headers.contains("transfer-encoding");
+        try {
+            admit_to_dashboard(request, secret_);
+            return {.holder = "owner"};
+        } catch (const Error&) {
+            if (!is_navigation(request) || has_body) throw;
+            return {.holder = "strangers"};
         }
-        return embedded_file(path == "/" ? "index.html" : path.substr(1));
     }
 
-    void forward(net::HttpRequest request, const net::Respond& respond) {
-        request.headers.clear();
-        request.query.erase("wait");  // a long poll would hold a thread, and would start a stopped server again
-        const auto response = std::make_shared<net::HttpResponse>(net::HttpResponse{.status = 502});
-        loop_.offload([response, request = std::move(request)] { *response = ask_running_server(request); },
-                      [response, respond] {
-                          std::erase_if(response->headers, [](const auto& header) {
-                              return header.first != "content-type" && !header.first.starts_with("berth-");
-                          });
-                          respond(hardened(std::move(*response)));
-                      });
+    void handle(net::HttpRequest request, const net::Respond& respond) {
+        const bool is_for_a_person = is_navigation(request);
+        try {
+            route(std::move(request),
+                  [respond](net::HttpResponse response) { respond(hardened(std::move(response))); });
+        } catch (const Error& error) {
+            if (!is_for_a_person) throw;
+            respond(hardened(in_plain_words(error)));
+        }
+    }
+
+    void route(net::HttpRequest request, const net::Respond& respond) {
+        constexpr std::string_view logs = "/logs/";
+        const std::string path = request.path = admit_to_dashboard(request, secret_);
+        if (is_forwarded(request.method, path)) return forward(loop_, std::move(request), respond);
+        if (request.method != "GET") fail(Fault::not_found, "the dashboard does not take that {}", request.method);
+        if (path.starts_with(logs))
+            return download_log(loop_, parse_integer(path.substr(logs.size()), 1, last_possible_id), request.query,
+                                respond);
+        if (path.empty()) return respond({.status = 302, .headers = {{"location", "/" + secret_ + "/"}}});
+        respond(embedded_file(path == "/" ? "index.html" : path.substr(1)));
     }
 
     net::Loop& loop_;
-    ServerWatch watch_;
     std::string secret_ = os::random_hex(16);
 };
 
 }  // namespace
 
 void serve(int wanted_port) {
-    Client().connect();
+    Client().require(Ability::guarded_actions, "this dashboard");
     net::Loop loop;
     Dashboard dashboard(loop);
     net::HttpServer server(loop, dashboard.service());

@@ -8,12 +8,28 @@
 namespace berth::dashboard {
 namespace {
 
-constexpr std::array forwarded_routes{
-    "GET /metrics",           "GET /v1/server",           "GET /v1/workers",        "GET /v1/pools",
-    "GET /v1/queue",          "GET /v1/timeline",         "GET /v1/approvals",      "GET /v1/jobs",
-    "GET /v1/jobs/{id}",      "GET /v1/jobs/{id}/why",    "GET /v1/jobs/{id}/log",  "POST /v1/actions/cancel",
-    "POST /v1/actions/hold",  "POST /v1/actions/release", "POST /v1/actions/retry", "POST /v1/actions/approve",
-    "POST /v1/actions/reject"};
+constexpr std::array forwarded_routes{"GET /metrics",
+                                      "GET /v1/server",
+                                      "GET /v1/events",
+                                      "GET /v1/workers",
+                                      "GET /v1/pools",
+                                      "GET /v1/queue",
+                                      "GET /v1/ids",
+                                      "GET /v1/results",
+                                      "GET /v1/timeline",
+                                      "GET /v1/approvals",
+                                      "GET /v1/usage",
+                                      "GET /v1/jobs",
+                                      "GET /v1/jobs/{id}",
+                                      "GET /v1/jobs/{id}/why",
+                                      "GET /v1/jobs/{id}/log",
+                                      "GET /v1/jobs/{id}/samples",
+                                      "POST /v1/actions/cancel",
+                                      "POST /v1/actions/hold",
+                                      "POST /v1/actions/release",
+                                      "POST /v1/actions/retry",
+                                      "POST /v1/actions/approve",
+                                      "POST /v1/actions/reject"};
 
 // Any port will do, since `ssh -L` may bring it to another. Any other name may be DNS rebinding.
 bool is_loopback(const std::string& host) {

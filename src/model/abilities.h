@@ -19,11 +19,12 @@ BOOST_DEFINE_ENUM_CLASS(Ability,
                         results,     // it reads $BERTH_RESULTS; a server with it takes --begin, --on-end and the like
                         output,      // it writes a copy of the log
                         fetches,     // it fetches checkpoints, for {parent_dir} and --slices
-                        new_time_limit,  // it changes that of a running job
-                        nodes,           // it runs a part of a job that has several
-                        pty,             // it keeps a job's terminal, for a client on any machine
-                        visits,          // it takes `exec` and `forward`
-                        token_rights)    // a server's: it makes tokens that are read-only, or for one user's jobs
+                        new_time_limit,   // it changes that of a running job
+                        nodes,            // it runs a part of a job that has several
+                        pty,              // it keeps a job's terminal, for a client on any machine
+                        visits,           // it takes `exec` and `forward`
+                        token_rights,     // a server's: it makes tokens that are read-only, or for one user's jobs
+                        guarded_actions)  // a server's: it keeps an action to the jobs as their caller saw them
 
 // They travel as text, so that one from a later version does no harm.
 using Abilities = Strings;

@@ -83,6 +83,7 @@ struct Batch {
     std::string callback_trouble;
     bool needed_approval = false;  // when it was submitted
     bool has_kept_jobs = false;
+    bool has_edited_jobs = false;
     bool has_gaps = false;          // some of its jobs have been removed
     std::vector<RawText> appended;  // by a rerun, to the command or to each line
 
@@ -98,7 +99,7 @@ BOOST_DESCRIBE_STRUCT(Batch, (),
                        separate_stderr, retries, max_running, after, after_any, via, submit_host, commit, is_rerun,
                        submitted_at, refusals, tally, noted_job, size, first_parent, submission, output, max_failures,
                        failures_at_last_hold, on_end, on_fail, made_callbacks, callback_trouble, needed_approval,
-                       has_kept_jobs, has_gaps, appended))
+                       has_kept_jobs, has_edited_jobs, has_gaps, appended))
 
 inline const Request& request_of(const Job& job, const Batch& batch) {
     return job.request ? *job.request : batch.request;

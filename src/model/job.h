@@ -160,6 +160,7 @@ struct Job {
     bool has_results = false;
     bool is_kept = false;            // from keep_for
     bool requeue_requested = false;  // so it is queued again, however its attempt ends
+    std::string rejection;           // the latest, for whoever is asked to approve it after a retry
 
     JobId id() const { return ids.first; }
     // Only such a job is known to the scheduler.
@@ -175,7 +176,7 @@ struct Job {
 BOOST_DESCRIBE_STRUCT(Job, (),
                       (queued_at, on_hold, approval, approved, awaits_dependencies, request, launches, attempts,
                        retries_used, cut_off_before, cancel_requested, avoids, shuns_until, end, begins_at,
-                       is_held_for_failures, slices_used, has_results, is_kept, requeue_requested))
+                       is_held_for_failures, slices_used, has_results, is_kept, requeue_requested, rejection))
 
 // A job that has lasted this long has shown that its cards work.
 constexpr Duration proving_time = 1min;

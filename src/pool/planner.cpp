@@ -256,7 +256,10 @@ void clear_failures(PoolRecord& record) {
 }
 
 int vacancies(const PoolRecord& record) {
-    if (record.paused) return count_where(record, &Allocation::is_on_its_way);
+    return record.paused ? count_where(record, &Allocation::is_on_its_way) : vacancies_once_resumed(record);
+}
+
+int vacancies_once_resumed(const PoolRecord& record) {
     return std::max(0, record.settings.max_workers - count_where(record, &Allocation::is_live));
 }
 

@@ -52,5 +52,6 @@ void clear_failures(PoolRecord& record);
 
 // How many more workers than its live ones the pool could have.
 int vacancies(const PoolRecord& record);
+int vacancies_once_resumed(const PoolRecord& record);
 
 }  // namespace berth::pool

@@ -40,6 +40,7 @@ struct PoolAnswer {
 struct PoolOffer {
     PoolSettings settings;
     int vacancies = 0;
+    int vacancies_once_resumed = 0;
     Strings live_workers;
     std::vector<PoolAnswer> on_their_way;  // for the jobs of each worker that it has asked for, first to come first
     PoolAnswer beyond_those;               // for a job that needs one more

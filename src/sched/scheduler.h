@@ -91,6 +91,8 @@ public:
 
     // The result is good until the next change.
     const Demand& demand(Time now) const;
+    // The same if no pool were paused.
+    const Demand& demand_once_resumed(Time now) const;
 
     bool has_reservation(JobId job) const { return reserved_.contains(job); }
     bool has_waiting_jobs() const { return !queue_.lines().empty() || !reserved_.empty(); }
@@ -145,6 +147,7 @@ private:
     std::vector<PoolOffer> pool_offers_;
     WorkerSpec server_;
     mutable std::optional<std::pair<int64_t, Demand>> demand_;  // with the version that it was measured at
+    mutable std::optional<std::pair<int64_t, Demand>> demand_once_resumed_;
     double lottery_clock_ = 0;
     std::mt19937_64 random_;
 };

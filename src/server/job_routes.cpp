@@ -10,6 +10,7 @@
 #include "server/snapshots.h"
 #include "views/job_use.h"
 #include "views/job_views.h"
+#include "views/queue.h"
 
 namespace berth::server {
 namespace {
@@ -60,7 +61,17 @@ Reply list_ids(const Call& call) {
 }
 
 Reply list_queue(const Call& call) {
-    return json(views::view_queue(call.state, call.caller, selection_of(call)));
+    views::Selection selection = selection_of(call);
+    selection.newest_first = call.flag("newest");
+    if (selection.newest_first && selection.ids) fail(Fault::usage, "give either `ids` or `newest`");
+    if (selection.newest_first && !call.request.parameter("from")) selection.from = last_possible_id;
+    return json(views::view_queue(call.state, call.caller, selection));
+}
+
+Reply list_results(const Call& call) {
+    std::optional<JobId> next;
+    const auto rows = views::view_results(call.state, call.caller, selection_of(call), next);
+    return json(rows, next);
 }
 
 Reply show_job(const Call& call) {
@@ -83,7 +94,10 @@ Reply change_jobs(const Call& call, core::State& state) {
 // Running jobs can be stopped whatever becomes of the database. Their ends are recorded once it works again.
 net::HttpResponse cancel_without_store(const Call& call, const Error& failure) {
     if (call.path_values.at(0) != code_of(api::JobAction::cancel)) throw Error(failure);
-    const std::string wanted = call.body<api::JobChange>().ids;
+    const auto change = call.body<api::JobChange>();
+    if (change.seen_event || (!change.states.empty() && !contains(change.states, JobState::running)))
+        throw Error(failure);
+    const std::string& wanted = change.ids;
     const auto launches = core::launches_to_cancel(call.state.jobs, call.caller, wanted);
     if (launches.empty()) throw Error(failure);
     call.controls.cancel_unrecorded(launches);
@@ -132,6 +146,7 @@ std::vector<Route> job_routes() {
             {"GET", "/v1/jobs", list_jobs},
             {"GET", "/v1/queue", list_queue},
             {"GET", "/v1/ids", list_ids},
+            {"GET", "/v1/results", list_results},
             {"GET", "/v1/jobs/{id}", show_job},
             {"GET", "/v1/jobs/{id}/why", explain},
             {"GET", "/v1/jobs/{id}/environment", show_environment},

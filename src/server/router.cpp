@@ -26,6 +26,14 @@ std::optional<Strings> match(const Strings& segments, const char* pattern) {
     return values;
 }
 
+Reply timed_view(Route::View view, const Call& call) {
+    const Clock::time_point started = Clock::now();
+    Reply reply = view(call);
+    const std::chrono::duration<double, std::milli> taken = Clock::now() - started;
+    reply.response.headers[api::timing_header] = fmt::format("view;dur={:.2f}", taken.count());
+    return reply;
+}
+
 }  // namespace
 
 JobId Call::job_id() const {
@@ -125,7 +133,7 @@ size_t Router::run(const std::shared_ptr<Exchange>& exchange) {
         const Call call = call_for(*exchange);
         const auto& handler = exchange->route->handler;
         const auto* view = std::get_if<Route::View>(&handler);
-        *reply = view != nullptr ? (*view)(call) : std::get<Route::Change>(handler)(call, state);
+        *reply = view != nullptr ? timed_view(*view, call) : std::get<Route::Change>(handler)(call, state);
         if (!reply->awaited) return;
         polls_.add(*reply->awaited, exchange->deadline, exchange->request.hung_up,
                    [this, exchange](const Error* error) {

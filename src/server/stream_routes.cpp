@@ -28,9 +28,17 @@ Reply await_output(const LogFiles& logs, const Job& job, LogCursor seen) {
     return poll_until(std::move(awaited));
 }
 
+// Later attempts are dropped from the job, and the cursor is moved past the earlier ones.
+void keep_to_attempt(int64_t attempt, Job& job, LogCursor& from) {
+    if (attempt > std::ssize(job.attempts))
+        fail(Fault::not_found, "job {} has had {}", job.id(), counted(std::ssize(job.attempts), "attempt"));
+    job.attempts.resize(static_cast<size_t>(attempt));
+    if (from.launch < job.attempts.back().launch) from = {.launch = job.attempts.back().launch, .rank = from.rank};
+}
+
 Reply read_log(const Call& call) {
     if (call.caller.read_only) fail(Fault::forbidden, "a read-only token reads no log");
-    const Job job = call.state.jobs.get(call.job_id());
+    Job job = call.state.jobs.get(call.job_id());
     const auto batch = call.state.jobs.batch(job.batch);
     if (!views::may_read_log(call.caller, *batch)) {
         fail(Fault::forbidden, "job {} belongs to {}; you can read only your own jobs' logs", job.id(),
@@ -40,6 +48,7 @@ Reply read_log(const Call& call) {
     const auto cursor = call.request.parameter("cursor");
     LogCursor from = cursor ? LogCursor::parse(*cursor) : LogCursor{};
     from.rank = call.rank_in(job);
+    if (const auto attempt = call.number("attempt", 1, INT32_MAX)) keep_to_attempt(*attempt, job, from);
     const auto lines = cursor || job.attempts.empty() ? std::nullopt : call.number("tail", 0, INT64_MAX);
     const bool state_is_news = call.request.parameter("state").value_or(code_of(job.state)) != code_of(job.state);
     if (const auto end = call.request.parameter("tail") ? std::nullopt : logs.end_if_reached(job, from)) {

@@ -151,8 +151,9 @@ private:
         for (const api::WorkerView& worker : client_.get<std::vector<api::WorkerView>>("/v1/workers")) {
             const auto answer = std::ranges::find(why.workers, worker.name, &WorkerAnswer::name);
             if (answer == why.workers.end() || answer->fit == Fit::never) continue;
-            const std::pair size(static_cast<int>(worker.cpus), static_cast<size_t>(std::ranges::count(
-                                                                    worker.cards, true, &api::CardView::available)));
+            const auto works = [](const api::CardView& card) { return card.available || card.draining; };
+            const std::pair size(static_cast<int>(worker.cpus),
+                                 static_cast<size_t>(std::ranges::count_if(worker.cards, works)));
             least = {std::min(size.first, least.value_or(size).first),
                      std::min(size.second, least.value_or(size).second)};
         }

@@ -19,6 +19,13 @@ std::string sortable(JobId job) {
     return fmt::format("{:016}", job);
 }
 
+// For instr().
+std::string listed(const std::vector<JobState>& states) {
+    std::string text;
+    for (const JobState state : states) text += code_of(state) + " ";
+    return text;
+}
+
 Time time_at(int64_t millis) {
     return Time(Duration(millis));
 }
@@ -120,6 +127,24 @@ std::vector<JobId> Store::batches_from(JobId from, std::optional<Time> ended_sin
         first, millis(*ended_since), limit);
 }
 
+std::vector<JobId> Store::batches_back_from(JobId from, std::optional<Time> ended_since,
+                                            const std::vector<JobState>& states, int64_t limit) const {
+    const int64_t since = millis(ended_since.value_or(Time()));
+    if (states.empty())
+        return db_->integers(
+            "SELECT id FROM batches WHERE id <= ? AND (?2 = 0 OR coalesce(ended_at, ?2) >= ?2) ORDER BY id DESC LIMIT "
+            "?",
+            from, since, limit);
+    // The batch that holds `from` may have such jobs only behind it, so the rows are read from that batch's end.
+    const JobId next_batch =
+        db_->integer("SELECT id FROM batches WHERE id > ? LIMIT 1", from).value_or(last_possible_id);
+    return db_->integers(
+        "SELECT DISTINCT batch FROM jobs WHERE last_id < ?1 AND instr(?2, state) AND "
+        "(?3 = 0 OR (SELECT coalesce(ended_at, ?3) FROM batches WHERE id = batch) >= ?3) ORDER BY last_id DESC LIMIT "
+        "?4",
+        next_batch, listed(states), since, limit);
+}
+
 const Job* Store::known_run(IdRange ids) const {
     const auto run = std::ranges::find(known_runs_, ids, &Job::ids);
     return run == known_runs_.end() ? nullptr : &*run;
@@ -151,8 +176,6 @@ void Store::put_job(const Job& job) {
 
 std::vector<Job> Store::jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states) const {
     if (const Job* run = known_run(ids); run != nullptr && states.empty() && limit > 0) return {*run};
-    std::string wanted;
-    for (const JobState state : states) wanted += code_of(state) + " ";
     std::vector<Job> runs;
     const auto read = [&](Row& row) {
         Job& job = runs.emplace_back(from_json<Job>(row.getColumn(4).getText()));
@@ -164,7 +187,7 @@ std::vector<Job> Store::jobs(IdRange ids, int64_t limit, const std::vector<JobSt
         "SELECT * FROM jobs WHERE last_id BETWEEN ?1 AND "
         "coalesce((SELECT last_id FROM jobs WHERE last_id >= ?2 LIMIT 1), ?2) "
         "AND first_id <= ?2 AND (?3 = '' OR instr(?3, state)) LIMIT ?4",
-        read, ids.first, ids.last, wanted, limit);
+        read, ids.first, ids.last, listed(states), limit);
     return runs;
 }
 
@@ -187,6 +210,11 @@ std::map<std::string, int64_t> Store::tally(IdRange ids) const {
         "coalesce((SELECT last_id FROM jobs WHERE last_id >= ?2 LIMIT 1), ?2) AND first_id <= ?2",
         [&](Row& row) { counts[row.getColumn(0).getText()] += row.getColumn(1).getInt64(); }, ids.first, ids.last);
     return counts;
+}
+
+// A job that has run is a row of its own, and a record leaves out an empty list.
+bool Store::has_held_cards(JobId job) const {
+    return db_->integer(R"(SELECT 1 FROM jobs WHERE last_id = ? AND instr(record, '"cards":'))", job).has_value();
 }
 
 JobId Store::last_id() const {

@@ -64,6 +64,10 @@ public:
     // Ascending, from the one that holds `from`. With `ended_since`, those that ended before it are left out.
     std::vector<JobId> batches_from(JobId from, std::optional<Time> ended_since, int64_t limit) const;
 
+    // Descending, from the one that holds `from`. With `states`, only those that have a job in one of them.
+    std::vector<JobId> batches_back_from(JobId from, std::optional<Time> ended_since,
+                                         const std::vector<JobState>& states, int64_t limit) const;
+
     // `job` is new, or is all or part of one stored run.
     void put_job(const Job& job);
 
@@ -71,6 +75,7 @@ public:
     std::vector<Job> jobs(IdRange ids, int64_t limit, const std::vector<JobState>& states = {}) const;
     std::vector<Job> unkept_jobs(IdRange batch, int64_t limit) const;
     std::map<std::string, int64_t> tally(IdRange ids) const;
+    bool has_held_cards(JobId job) const;
     JobId last_id() const;
     void skip_ids_up_to(JobId id);
 

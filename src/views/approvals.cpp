@@ -32,7 +32,7 @@ std::vector<ApprovalView> view_approvals(const core::State& state, JobId from, i
                 return views;
             }
             views.push_back({run.ids.first, run.ids.last, run.approval->rule, run.approval->expires_at,
-                             view_job(state, {}, run.id())});
+                             view_job(state, {}, run.id()), unless_empty(run.rejection)});
             budget.spend(*state.jobs.batch(run.batch), run, views.back().job);
         }
     }

@@ -11,9 +11,10 @@ struct ApprovalView {
     JobId last_id = 0;
     std::string rule;
     Time expires_at;
-    api::JobView job;  // the first
+    api::JobView job;                      // the first
+    std::optional<std::string> rejection;  // an earlier one, after which they were retried
 };
-BOOST_DESCRIBE_STRUCT(ApprovalView, (), (first_id, last_id, rule, expires_at, job))
+BOOST_DESCRIBE_STRUCT(ApprovalView, (), (first_id, last_id, rule, expires_at, job, rejection))
 
 // Oldest first. `next` is where to go on from, if there are more.
 std::vector<ApprovalView> view_approvals(const core::State& state, JobId from, int64_t limit,

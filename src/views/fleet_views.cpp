@@ -8,7 +8,13 @@
 namespace berth::views {
 namespace {
 
-std::vector<api::CardJob> jobs_on(const sched::Node& node, size_t position) {
+std::optional<Duration> idle_time_of(const core::State& state, LaunchId launch) {
+    const auto meter = state.jobs.meters().find(launch);
+    if (meter == state.jobs.meters().end() || meter->second.summary.idle_now == 0s) return std::nullopt;
+    return meter->second.summary.idle_now;
+}
+
+std::vector<api::CardJob> jobs_on(const core::State& state, const sched::Node& node, size_t position) {
     const Card& card = node.spec.cards[position];
     const CardReading* reading = node.reading_of(card);
     std::vector<api::CardJob> jobs;
@@ -16,7 +22,8 @@ std::vector<api::CardJob> jobs_on(const sched::Node& node, size_t position) {
         if (attempt.footprint[position] == 0) continue;
         const auto claim = std::ranges::find(attempt.claim.cards, card.uuid, &CardClaim::uuid);
         jobs.push_back({attempt.launch.job, claim == attempt.claim.cards.end() ? 0 : share_as_cards(claim->share),
-                        share_as_cards(attempt.footprint[position]), sched::measured_use(reading, attempt.launch)});
+                        share_as_cards(attempt.footprint[position]), sched::measured_use(reading, attempt.launch),
+                        attempt.user, idle_time_of(state, attempt.launch)});
     }
     return jobs;
 }
@@ -58,7 +65,7 @@ std::vector<api::CardView> cards_of(const core::State& state, const sched::Node&
                            .driver_trouble = unless_empty(node.spec.driver_trouble),
                            .vram_bytes = card.vram,
                            .foreign_bytes = bytes_of(node.load.cards[position].foreign),
-                           .jobs = jobs_on(node, position)};
+                           .jobs = jobs_on(state, node, position)};
         if (const auto offer = std::ranges::find(offers, position, &sched::Offer::position); offer != offers.end()) {
             view.free_bytes = bytes_of(offer->real_room);
             view.free_share = share_as_cards(std::max<Share>(0, offer->room));
@@ -70,6 +77,8 @@ std::vector<api::CardView> cards_of(const core::State& state, const sched::Node&
             view.foreign = reading->processes;
         }
         add_condition(view, state, node);
+        view.draining = view.available && node.state == WorkerState::draining;
+        view.available = view.available && !view.draining;
         views.push_back(std::move(view));
     }
     return views;
@@ -159,12 +168,14 @@ void add_limiting_resource(api::PoolView& view, const PoolSettings& pool, const 
 api::PoolView view_of(const core::State& state, const core::Pool& pool) {
     const pool::PoolRecord& record = pool.record;
     api::PoolView view{.name = record.settings.name,
-                       .demand = state.pools.demand_on(record.settings.name).workers,
+                       .demand = record.paused ? state.pools.demand_once_resumed(record.settings.name)
+                                               : state.pools.demand_on(record.settings.name).workers,
                        .backend = code_of(record.settings.backend),
                        .max_workers = record.settings.max_workers};
     if (record.retry_at || !pool.outage.empty()) view.state = api::PoolState::backoff;
     if (record.paused) view.state = api::PoolState::paused;
     if (view.state != api::PoolState::ok) view.error = pool.outage.empty() ? record.error : pool.outage;
+    if (view.state == api::PoolState::backoff) view.retry_at = record.retry_at;
     add_limiting_resource(view, record.settings, claims_on(state, view.name));
     for (std::string last_id; const pool::Allocation& allocation : record.allocations) {
         const bool has_started = allocation.joined || allocation.phase > pool::Phase::pending;

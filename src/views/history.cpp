@@ -11,7 +11,7 @@ api::History view_history(const core::State& state, const core::Caller& caller, 
         if (node.spec.pool.empty() && from == 1) history.workers.push_back(node.spec);
     }
     next = visit_page_of_runs(state, from, [&](const Job& job, const Batch& batch) {
-        if (!job.end || job.attempts.empty() || (!caller.admin && batch.request.user != caller.user)) return;
+        if (!job.end || (!caller.admin && batch.request.user != caller.user)) return;
         const Attempt& attempt = job.attempts.back();
         history.jobs.push_back({job.id(), request_of(job, batch), job.batch, batch.max_running,
                                 std::min(job.queued_at, attempt.started_at),

@@ -167,7 +167,8 @@ void add_workers(std::string& text, const core::State& state) {
     }
     add(text, "workers", "Workers.", workers);
     add(text, "cards", "Cards.", cards);
-    add(text, "cards_available", "Cards that are usable, healthy, switched on and not offline.", available);
+    add(text, "cards_available", "Cards that are usable, healthy, switched on, and on a worker that is online.",
+        available);
     add(text, "cards_claimed", "Cards that running jobs claim, with shares as fractions.", claimed);
     add(text, "cards_unhealthy", "Cards that are set aside.", unhealthy);
     add(text, "card_utilization", "The part of the time in which the card works; for a pool, the sum.", busy);

@@ -21,6 +21,11 @@ public:
                  for_each_attempt * std::ssize(job.attempts) * std::max<Bytes>(1, std::ssize(view.nodes));
     }
 
+    void spend(const api::ResultsRow& row) {
+        for (const auto& [key, value] : row.sweep) left_ -= std::ssize(key) + std::ssize(value);
+        if (row.results) left_ -= std::ssize(row.results->text);
+    }
+
     bool is_spent() const { return left_ <= 0; }
 
 private:

@@ -21,22 +21,23 @@ public:
         : state_(state), selection_(selection), budget_(budget), words_(split(lower(selection.search), " ")) {}
 
     // It stops short if the page has had its share of jobs to look at.
-    IdRanges ids_in(const Batch& batch, std::optional<JobId>& stopped_at) {
+    IdRanges ids_in(const Batch& batch, std::optional<JobId>& stopped_after) {
         IdRanges parts;
         if (!selection_.user.empty() && selection_.user != batch.request.user) return parts;
         if (!selection_.project.empty() && !equal_ignoring_case(selection_.project, batch.request.project))
             return parts;
+        const JobId first = selection_.from > batch.ids.last ? batch.id() : selection_.from;
         for (const IdRange wanted : selection_.ids.value_or(IdRanges{IdRange::all()})) {
-            const IdRange part = wanted.within(batch.ids).within({selection_.from, last_possible_id});
+            const IdRange part = wanted.within(batch.ids).within({first, last_possible_id});
             if (part.size() > 0) parts.push_back(part);
         }
         if (matches_whole(batch)) return parts;
         if (!batch.templated) return {};
         std::vector<JobId> found;
         for (const IdRange part : parts) {
-            for (JobId id = part.first; id <= part.last && !stopped_at; ++id) {
+            for (JobId id = part.first; id <= part.last && !stopped_after; ++id) {
                 if (matches_job(batch, id)) found.push_back(id);
-                if (--jobs_left_ <= 0 || budget_.is_spent()) stopped_at = id + 1;
+                if (--jobs_left_ <= 0 || budget_.is_spent()) stopped_after = id;
             }
         }
         return ranges_of(found);
@@ -86,27 +87,73 @@ private:
     int64_t jobs_left_ = jobs_per_page;
 };
 
+// The unfinished batches that have a job in one of the states, newest first. This needs no reading.
+std::vector<JobId> live_batches_back_from(const core::State& state, const Selection& selection) {
+    std::vector<JobId> found;
+    const auto& live = state.jobs.live_batches();
+    for (auto entry = std::make_reverse_iterator(live.upper_bound(selection.from));
+         entry != live.rend() && std::ssize(found) <= batches_per_page; ++entry) {
+        const auto is_present = [&](JobState wanted) { return entry->second[static_cast<size_t>(wanted)] > 0; };
+        if (std::ranges::any_of(selection.states, is_present)) found.push_back(entry->first);
+    }
+    return found;
+}
+
+// One more than a page looks at, if there are that many.
+std::vector<JobId> batches_to_look_at(const core::State& state, const Selection& selection) {
+    const auto since = selection.all || selection.ids ? std::nullopt : std::optional(state.now() - selection.since);
+    if (!selection.newest_first) {
+        const JobId first = std::max(selection.from, selection.ids ? selection.ids->front().first : 1);
+        return state.store().batches_from(first, since, batches_per_page + 1);
+    }
+    if (!selection.states.empty() && std::ranges::none_of(selection.states, has_ended))
+        return live_batches_back_from(state, selection);
+    return state.store().batches_back_from(selection.from, since, selection.states, batches_per_page + 1);
+}
+
 }  // namespace
+
+std::optional<JobId> id_after(const core::State& state, const Selection& selection, const Batch& batch, JobId id) {
+    if (!selection.newest_first || id < batch.ids.last) return id + 1;
+    const auto older = state.store().batches_back_from(batch.id() - 1, std::nullopt, {}, 1);
+    return older.empty() ? std::nullopt : std::optional(older.front());
+}
 
 std::optional<JobId> each_selected(const core::State& state, const Selection& selection, PageBudget& budget,
                                    const std::function<bool(const Batch&, const IdRanges&)>& visit) {
-    const auto since = selection.all || selection.ids ? std::nullopt : std::optional(state.now() - selection.since);
-    const JobId first = std::max(selection.from, selection.ids ? selection.ids->front().first : 1);
-    const auto batches = state.store().batches_from(first, since, batches_per_page + 1);
+    const auto batches = batches_to_look_at(state, selection);
     Matcher matcher(state, selection, budget);
     bool is_full = false;
     for (size_t i = 0; i < batches.size(); ++i) {
         if (selection.ids && batches[i] > selection.ids->back().last) break;
         if (is_full || i == batches_per_page) return batches[i];
         const auto batch = state.jobs.batch(batches[i]);
-        std::optional<JobId> stopped_at;
-        const IdRanges ids = matcher.ids_in(*batch, stopped_at);
+        std::optional<JobId> stopped_after;
+        const IdRanges ids = matcher.ids_in(*batch, stopped_after);
         is_full = !ids.empty() && visit(*batch, ids);
-        if (stopped_at) return stopped_at;
+        if (stopped_after) return id_after(state, selection, *batch, *stopped_after);
         budget.spend(*batch);
         is_full = is_full || budget.is_spent();
     }
     return std::nullopt;
+}
+
+std::optional<JobId> each_selected_job(const core::State& state, const Selection& selection, PageBudget& budget,
+                                       const std::function<void(const Batch&, const Job& run, JobId)>& visit) {
+    int64_t room = selection.limit;
+    std::optional<JobId> last;  // on a page that is full
+    const auto next = each_selected(state, selection, budget, [&](const Batch& batch, const IdRanges& ranges) {
+        for (const IdRange ids : ranges) {
+            for (const Job& run : state.store().jobs(ids, last ? 0 : room, selection.states)) {
+                for (JobId id = run.ids.first; id <= run.ids.last && !last; ++id) {
+                    visit(batch, run, id);
+                    if (--room == 0 || budget.is_spent()) last = id;
+                }
+            }
+        }
+        return last.has_value();
+    });
+    return last ? std::optional(*last + 1) : next;
 }
 
 IdRanges selected_ids(const core::State& state, const Selection& selection, std::optional<JobId>& next) {

@@ -11,6 +11,7 @@ std::optional<JobId> visit_page_of_runs(const core::State& state, JobId from,
     PageBudget budget;
     std::shared_ptr<const Batch> batch;
     for (const Job& run : runs) {
+        if (run.attempts.empty()) continue;
         if (!batch || batch->id() != run.batch) {
             if (budget.is_spent()) return run.id();
             batch = state.jobs.batch(run.batch);

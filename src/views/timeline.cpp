@@ -9,22 +9,27 @@ namespace berth::views {
 namespace {
 
 constexpr int64_t events_per_read = 500;
-constexpr int64_t most_events = 20'000;
+constexpr int64_t most_events = 100'000;
 constexpr size_t most_ended_jobs = 2000;
 constexpr size_t longest_title = 200;
 
-// The end of an attempt is an event of that job alone. Moves `since` up if it has to stop short.
-std::set<JobId> jobs_with_events(const store::Store& store, Time& since) {
+// The end of an attempt is an event of that job alone. Cuts the timeline short if there are too many.
+std::set<JobId> card_jobs_with_events(const store::Store& store, Timeline& timeline) {
     std::set<JobId> jobs;
+    std::set<JobId> looked_at;
     const int64_t newest = store.last_event();
     for (int64_t last = newest; last >= std::max<int64_t>(1, store.first_event()); last -= events_per_read) {
         const auto events = store.events_after(last - events_per_read, events_per_read, {});
         for (const Event& event : std::views::reverse(events)) {
-            if (jobs.size() == most_ended_jobs || newest - event.seq >= most_events) since = std::max(since, event.at);
-            if (event.at <= since) return jobs;
-            if (event.first_id && event.first_id == event.last_id && event.kind != "submitted") {
-                jobs.insert(*event.first_id);
+            if (event.at <= timeline.from) return jobs;
+            if (jobs.size() == most_ended_jobs || newest - event.seq >= most_events) {
+                timeline.from = event.at;
+                timeline.is_cut = true;
+                return jobs;
             }
+            const bool is_of_one_job = event.first_id && event.first_id == event.last_id && event.kind != "submitted";
+            if (is_of_one_job && looked_at.insert(*event.first_id).second && store.has_held_cards(*event.first_id))
+                jobs.insert(*event.first_id);
         }
     }
     return jobs;
@@ -62,7 +67,8 @@ void add_stays(const Job& job, Titles& titles, Timeline& timeline) {
                 if (!title_and_user) title_and_user = titles.of(job);
                 timeline.stays.push_back({job.id(), job.batch, title_and_user->first, title_and_user->second,
                                           part.worker, card.index, share_as_cards(card.share), part.started_at,
-                                          ended_at, outcome});
+                                          ended_at, outcome, part.outcome && has_succeeded(*part.outcome),
+                                          has_failed(part)});
             }
         }
     }
@@ -71,13 +77,13 @@ void add_stays(const Job& job, Titles& titles, Timeline& timeline) {
 }  // namespace
 
 Timeline view_timeline(const core::State& state, Time since) {
-    std::set<JobId> jobs = jobs_with_events(state.store(), since);
+    Timeline timeline{since, state.now()};
+    std::set<JobId> jobs = card_jobs_with_events(state.store(), timeline);
     for (const auto& [id, node] : state.scheduler().fleet().nodes()) {
         for (const sched::RunningAttempt& attempt : node.attempts) {
             if (!attempt.claim.cards.empty()) jobs.insert(attempt.launch.job);
         }
     }
-    Timeline timeline{since, state.now()};
     Titles titles(state);
     for (const JobId id : jobs) {
         if (const auto job = state.jobs.find(id)) add_stays(*job, titles, timeline);

@@ -16,15 +16,19 @@ struct Stay {
     Time started_at;
     std::optional<Time> ended_at;
     std::string outcome;
+    bool succeeded = false;  // neither this nor the next if it runs, or berth stopped it
+    bool failed = false;
 };
-BOOST_DESCRIBE_STRUCT(Stay, (), (job, batch, title, user, worker, index, share, started_at, ended_at, outcome))
+BOOST_DESCRIBE_STRUCT(Stay, (),
+                      (job, batch, title, user, worker, index, share, started_at, ended_at, outcome, succeeded, failed))
 
 struct Timeline {
-    Time from;  // later than was asked for if too much has happened since
+    Time from;
     Time to;
     std::vector<Stay> stays;
+    bool is_cut = false;  // so much has happened that `from` is later than was asked for
 };
-BOOST_DESCRIBE_STRUCT(Timeline, (), (from, to, stays))
+BOOST_DESCRIBE_STRUCT(Timeline, (), (from, to, stays, is_cut))
 
 // Which jobs have held which cards since then.
 Timeline view_timeline(const core::State& state, Time since);

@@ -1,4 +1,5 @@
-// Drives Chromium for browser.py. Each line of input is [selector or null, method, ...arguments], and gets one in reply.
+// Drives Chromium for browser.py. Each line of input is [target, method, ...arguments], and gets one in reply.
+// The target is a selector, "keyboard", or null for the page.
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
@@ -14,7 +15,8 @@ page.on("console", (message) => message.text().includes("Content Security Policy
 for await (const line of createInterface({ input: process.stdin })) {
   const [selector, method, ...rest] = JSON.parse(line);
   try {
-    const result = await (selector === null ? page : page.locator(selector))[method](...rest);
+    const target = selector === null ? page : selector === "keyboard" ? page.keyboard : page.locator(selector);
+    const result = await target[method](...rest);
     console.log(JSON.stringify({ result: selector === null ? null : (result ?? null), errors }));
   } catch (error) {
     console.log(JSON.stringify({ errors: [...errors, error.message] }));

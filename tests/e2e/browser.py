@@ -6,6 +6,17 @@ from pathlib import Path
 
 from harness import PATIENCE
 
+PHONE = {"width": 390, "height": 844}
+
+
+def dashboard_of(berth):
+    """Starts `berth web`, and returns its address."""
+    return berth.spawn("web").stdout.readline().strip()
+
+
+def row(ids):
+    return f'tr[data-key="{ids}"]'
+
 
 class Browser:
     def __init__(self):
@@ -22,14 +33,26 @@ class Browser:
         self(None, "goto", url)
 
     def sees(self, selector, text=""):
-        self(f"{selector}:has-text({json.dumps(text)}) >> nth=0", "waitFor")
+        self(f"{selector}:has-text({json.dumps(text, ensure_ascii=False)}) >> nth=0", "waitFor")
+
+    def lacks(self, selector):
+        self(f"{selector} >> nth=0", "waitFor", {"state": "hidden"})
+
+    def texts(self, selector):
+        return self(selector, "allInnerTexts")
+
+    def value_of(self, expression):
+        return self("html", "evaluate", expression)
+
+    def follow(self, link):
+        self(f'role=link[name="{link}"] >> nth=0', "click")
 
     def click(self, label):
         self(f'role=button[name="{label}"] >> nth=0', "click")
 
     def press(self, *keys):
         for key in keys:
-            self("html", "press", key)
+            self("keyboard", "press", key)
 
     def close(self):
         self.process.communicate(timeout=PATIENCE)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from browser import Browser
 from clock import FakeClock
 from driver import Driver
 from fleet import Fleet
@@ -40,6 +41,13 @@ def clock(berth):
 @pytest.fixture
 def driver(berth):
     return Driver(berth)
+
+
+@pytest.fixture
+def page():
+    browser = Browser()
+    yield browser
+    browser.close()
 
 
 @pytest.fixture

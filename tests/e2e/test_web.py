@@ -3,23 +3,10 @@ import http.client
 import json
 from urllib.parse import urlsplit
 
-import pytest
-
-from browser import Browser
+from browser import dashboard_of, row
 from fleet import Proxy
 from harness import PATIENCE, eventually, machine
 from scene import set_busy_scene
-
-
-@pytest.fixture
-def page():
-    browser = Browser()
-    yield browser
-    browser.close()
-
-
-def serve(berth):
-    return berth.spawn("web").stdout.readline().strip()
 
 
 def fetch(url, method="GET", body=None, **headers):
@@ -29,13 +16,9 @@ def fetch(url, method="GET", body=None, **headers):
     return connection.getresponse()
 
 
-def row(ids):
-    return f'tr[data-key="{ids}"]'
-
-
 def test_a_job_is_followed_from_the_queue_to_its_log(berth, page):
     berth.configure(machine(1, rest='[[approval]]\ngpus_over = 0.75'))
-    page.visit(serve(berth))
+    page.visit(dashboard_of(berth))
     page.sees(".empty", "No jobs")
     first = berth.occupy("--gpus", 0.75, "--name", "first")
     page.sees(".bar a", "first")
@@ -65,12 +48,12 @@ def test_a_job_is_followed_from_the_queue_to_its_log(berth, page):
 
 def test_each_view_and_action_on_a_busy_server(berth, driver, page):
     set_busy_scene(berth, driver)
-    url = serve(berth)
+    url = dashboard_of(berth)
     # Through another port, as with `ssh -L`.
     tunnel = Proxy(("127.0.0.1", urlsplit(url).port))
     page.visit(url.replace(urlsplit(url).netloc, tunnel.address))
     page.sees(".card", "8G free")
-    assert "2G in use outside berth" in page(".bar .foreign", "getAttribute", "title")
+    page.sees(".card", "2G in use outside berth")
 
     page.click("Hold jobs 3-5")
     page.sees(row("3-5"), "3 held")
@@ -81,6 +64,7 @@ def test_each_view_and_action_on_a_busy_server(berth, driver, page):
     page.click("Yes, reject")
     page.sees(row("8-9"), "too long")
     page.click("Retry job 1")
+    page.click("Yes, retry")
     page.sees(row(1), "queued")
 
     page.press("3")
@@ -99,7 +83,7 @@ def test_a_long_queue_is_searched_and_paged_by_keyboard(berth, page):
     berth.configure(machine())
     berth.occupy("--hold", "--count", 100_000, "--name", "hay")
     needle = berth.occupy("--hold", "--name", "needle")
-    url = serve(berth)
+    url = dashboard_of(berth)
     page.visit(url)
     page.sees(row("1-100000"), "100,000 held")
     page.press("j", "Enter")
@@ -121,8 +105,11 @@ def test_names_commands_and_logs_stay_text(berth, page):
     markup = "<img src=x onerror=alert(1)>"
     berth.configure(machine())
     berth("run", "--gpus", 1, "--name", markup, "--", "echo", markup)
-    url = serve(berth)
-    for view, selector in [("", ".title"), ("timeline", ".track a"), ("jobs/1", "h1"), ("jobs/1", "dd"), ("jobs/1", "job-log")]:
+    berth("wait", berth("submit", "--project", "p", "--sweep", f"x={markup},2", "--", "sh", "-c", 'echo "$0" > "$BERTH_RESULTS"',
+                        json.dumps({markup: markup}), "{x}").stdout.strip())
+    url = dashboard_of(berth)
+    for view, selector in [("", ".title"), ("timeline", ".track a"), ("jobs/1", "h1"), ("jobs/1", "dd"), ("jobs/1", "job-log"),
+                           ("jobs/2", "dt"), ("jobs/2-3", ".results th"), ("jobs/2-3", ".results td"), ("jobs/2-3", ".sweep")]:
         page.visit(f"{url}#/{view}")
         page.sees(selector, markup)
         assert page("main img", "count") == 0
@@ -130,7 +117,7 @@ def test_names_commands_and_logs_stay_text(berth, page):
 
 def test_the_page_outlasts_the_server_and_does_not_start_it(berth, page):
     berth.configure(machine())
-    page.visit(serve(berth))
+    page.visit(dashboard_of(berth))
     page.sees(".empty", "No jobs")
     berth("server", "stop")
     page.sees("#problem", "no server is running")
@@ -141,10 +128,10 @@ def test_the_page_outlasts_the_server_and_does_not_start_it(berth, page):
 
 def test_requests_need_the_secret_a_loopback_host_and_the_same_origin(berth):
     job = berth.occupy()
-    url = serve(berth)
+    url = dashboard_of(berth)
     root = f"http://{urlsplit(url).netloc}/"
-    assert urlsplit(url).hostname == "127.0.0.1" and urlsplit(url).path != urlsplit(serve(berth)).path
-    for path in ["", "app.js", "v1/jobs", "changes", "metrics", "0" * 32 + "/v1/jobs"]:
+    assert urlsplit(url).hostname == "127.0.0.1" and urlsplit(url).path != urlsplit(dashboard_of(berth)).path
+    for path in ["", "app.js", "v1/jobs", "logs/1", "metrics", "0" * 32 + "/v1/jobs"]:
         assert fetch(root + path).status == 401
     cancel = (url + "v1/actions/cancel", "POST", {"ids": str(job)})
     for headers in [{"Host": "example.org"}, {"Host": "localhost.example.org:80"}, {"Origin": "http://example.org"},
@@ -158,7 +145,7 @@ def test_requests_need_the_secret_a_loopback_host_and_the_same_origin(berth):
 
 def test_only_views_and_actions_on_jobs_are_forwarded(berth):
     berth.occupy()
-    url = serve(berth)
+    url = dashboard_of(berth)
     for method, path in [("POST", "v1/jobs"), ("POST", "v1/actions/edit"), ("GET", "v1/jobs/1/environment"),
                          ("GET", "v1/tokens"), ("POST", "v1/server/stop"), ("GET", "v1/jobs/1/../../tokens")]:
         response = fetch(url + path, method)
@@ -168,8 +155,14 @@ def test_only_views_and_actions_on_jobs_are_forwarded(berth):
 
 def test_notes_and_the_last_line_are_shown_as_text(berth, page):
     berth("run", "--shell", "sleep 600 & echo '<b>no data</b>'; exit 1", code=1)
-    url = serve(berth)
+    url = dashboard_of(berth)
     for address in (url, url + "#/jobs/1"):
         page.visit(address)
         page.sees(".note", "berth killed what it left running: sleep")
         page.sees(".last-line", "<b>no data</b>")
+
+
+def test_an_old_address_is_refused_in_a_sentence(berth, page):
+    url = dashboard_of(berth)
+    page.visit(f"http://{urlsplit(url).netloc}/{'0' * 32}/")
+    assert page("body", "innerText").strip() == "berth: open the whole address that `berth web` printed; it is new at each start"

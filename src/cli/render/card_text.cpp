@@ -48,9 +48,12 @@ std::string card_holders(const api::CardView& card) {
     Strings parts;
     if (card.health != CardHealth::ok) parts.push_back(code_of(card.health));
     if (card.mode != CardMode::shareable) parts.push_back(code_of(card.mode));
-    if (!card.available && card.health != CardHealth::unhealthy &&
-        (card.mode == CardMode::shareable || card.mode == CardMode::exclusive))
+    if (card.draining) {
+        parts.emplace_back("draining");
+    } else if (!card.available && card.health != CardHealth::unhealthy &&
+               (card.mode == CardMode::shareable || card.mode == CardMode::exclusive)) {
         parts.push_back(card.switched_off ? "switched off (gpu = false)" : card.driver_trouble.value_or("offline"));
+    }
     std::vector<JobId> ids;
     for (const auto& job : card.jobs) ids.push_back(job.id);
     if (!ids.empty()) parts.push_back(name_jobs(ranges_of(ids)));

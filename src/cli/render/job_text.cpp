@@ -92,6 +92,9 @@ std::string summary_for_list(const api::QueueRow& row) {
 
 Cell note_cell(const api::QueueRow& row) {
     const api::JobView& job = row.job;
+    if (const auto stuck = std::ranges::find(row.groups, Verdict::unschedulable, &api::JobGroup::verdict);
+        stuck != row.groups.end())
+        return {fmt::format("{}: unschedulable: {}", stuck->jobs, stuck->summary), Colour::red};
     // Shorter than the summary, of which a narrow terminal would cut off the point.
     if (job.reason == Reason::gpu_opt_out && job.nearest_worker)
         return {"unschedulable: gpu = false on " + *job.nearest_worker, Colour::red};
@@ -251,8 +254,8 @@ Table queue_table(const std::vector<api::QueueRow>& rows, bool with_users) {
     for (const api::QueueRow& row : rows) {
         const bool is_single = row.first_id == row.last_id;
         table.add({format_ids({{row.first_id, row.last_id}}), state_cell(row), with_users ? row.job.user : "",
-                   brief_request(row.job), is_single ? time_waited(row.job) : "", is_single ? time_run(row.job) : "",
-                   row.title, note_cell(row)});
+                   row.groups.empty() ? brief_request(row.job) : "varies", is_single ? time_waited(row.job) : "",
+                   is_single ? time_run(row.job) : "", row.title, note_cell(row)});
     }
     return table;
 }

@@ -6,14 +6,6 @@
 
 namespace berth::cli {
 
-struct ResultsRow {
-    JobId id = 0;
-    JobState state = JobState::queued;
-    std::map<std::string, std::string> sweep;
-    std::optional<RawJson> results;
-};
-BOOST_DESCRIBE_STRUCT(ResultsRow, (), (id, state, sweep, results))
-
 namespace {
 
 // NOLINTNEXTLINE(misc-no-recursion): the parser has bounded the depth
@@ -79,7 +71,7 @@ size_t column_of(const Strings& headings, const std::string& key) {
 }  // namespace
 
 void ResultsSheet::add(const api::JobView& job) {
-    Row& row = rows_.emplace_back(Row{job.id, job.state, job.sweep, job.results});
+    Row& row = rows_.emplace_back(Row{{job.id, job.state, job.sweep, job.results}});
     for (const auto& [key, value] : job.sweep) {
         if (!contains(sweep_keys_, key)) sweep_keys_.push_back(key);
     }
@@ -157,10 +149,7 @@ std::string ResultsSheet::csv() const {
 }
 
 std::string ResultsSheet::json() const {
-    std::vector<ResultsRow> rows;
-    rows.reserve(rows_.size());
-    for (const Row& row : rows_) rows.push_back({row.id, row.state, row.sweep, row.results});
-    return to_json(rows);
+    return to_json(std::vector<api::ResultsRow>(rows_.begin(), rows_.end()));
 }
 
 }  // namespace berth::cli

@@ -26,11 +26,7 @@ public:
 private:
     using Values = std::map<std::string, std::string>;
 
-    struct Row {
-        JobId id = 0;
-        JobState state = JobState::queued;
-        Values sweep;
-        std::optional<RawJson> results;
+    struct Row : api::ResultsRow {
         Values flattened;  // the results again, with a nested object's keys as outer.inner
     };
 

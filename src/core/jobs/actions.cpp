@@ -19,6 +19,10 @@ bool is_waiting(const Job& job) {
     return job.state == JobState::held || job.state == JobState::queued;
 }
 
+bool is_guarded(const api::JobChange& change) {
+    return !change.states.empty() || change.seen_event;
+}
+
 void cancel(JobTable& table, const Caller& caller, const Job& before) {
     if (before.state != JobState::running) {
         table.update(before,
@@ -29,6 +33,20 @@ void cancel(JobTable& table, const Caller& caller, const Job& before) {
     Job job = before;
     job.cancel_requested = true;
     stop_attempt(table, before, std::move(job), StopCause::cancel, {caller.user, "cancelling"});
+}
+
+// The jobs among `ids` of which something has been recorded after that event.
+IdRanges changed_since(const store::Store& store, int64_t event, const IdRanges& ids) {
+    constexpr int64_t most_events = 200'000;
+    if (store.last_event() - event > most_events)
+        fail(Fault::refused, "too much has happened since you looked; look again");
+    IdSet changed;
+    if (ids.empty()) return {};
+    for (const Event& each : store.events_after(event, most_events, IdRange{ids.front().first, ids.back().last}))
+        changed.add({each.first_id.value(), each.last_id.value()});
+    IdRanges found;
+    for (const IdRange range : ids) std::ranges::copy(changed.within(range), std::back_inserter(found));
+    return found;
 }
 
 // One action on the jobs that a request names.
@@ -49,6 +67,8 @@ public:
         if (action_ == JobAction::approve && !change_.resources.empty() && !changes_only_the_time())
             fail(Fault::usage, "approve takes only --time, for a job that runs");
         if (!stops_work()) table_.require_room_on_disk();
+        for (const IdRange ids : ids_) targets_.add(ids);
+        if (change_.seen_event) leave_out(changed_since(table_.store(), *change_.seen_event, ids_));
         // Everything is checked before anything is changed.
         const std::vector<JobId> batches = edits_batches() ? checked_batches() : std::vector<JobId>();
         each_candidate([&](const Job& job) { check(job); });
@@ -63,13 +83,27 @@ public:
         });
         if (action_ == JobAction::retry) see_to_dependants(changed);
         changed = normalised(std::move(changed));
-        if (changed.empty() && !is_for_own()) explain_no_change();
+        if (!change_.resources.empty()) note_edits(changed);
+        if (changed.empty() && !is_for_own() && !is_guarded(change_)) explain_no_change();
         if (!changed.empty() && action_ != JobAction::hold) warn_if_unschedulable(changed.front().first);
         return {count_ids(changed), format_ids(changed), {warnings_.begin(), warnings_.end()}};
     }
 
 private:
     void warn(const Strings& warnings) { warnings_.insert(warnings.begin(), warnings.end()); }
+
+    void leave_out(const IdRanges& changed) {
+        if (changed.empty()) return;
+        for (const IdRange ids : changed) targets_.remove(ids);
+        warnings_.insert(fmt::format("left alone, since it has changed after you looked: {}", name_jobs(changed)));
+    }
+
+    void note_edits(const IdRanges& edited) {
+        table_.each_batch(edited, [&](const Batch& batch, IdRange /*ids*/) {
+            if (batch.ids.size() > 1 && !batch.has_edited_jobs)
+                table_.amend(batch.id(), [](Batch& amended) { amended.has_edited_jobs = true; });
+        });
+    }
 
     bool edits_batches() const { return action_ == JobAction::edit && (change_.name || change_.max_running); }
     bool changes_only_the_time() const { return change_.resources.size() == 1 && change_.resources.contains("time"); }
@@ -117,6 +151,7 @@ private:
     bool is_verdict() const { return action_ == JobAction::approve || action_ == JobAction::reject; }
 
     bool applies_to(const Job& job) const {
+        if (!change_.states.empty() && !contains(change_.states, job.state)) return false;
         switch (action_) {
             case JobAction::cancel:
                 return !job.cancel_requested;
@@ -147,7 +182,7 @@ private:
         std::vector<JobState> retried{JobState::failed, JobState::cancelled};
         if (count_ids(ids_) == 1 && !change_.dependants)
             retried.push_back(JobState::succeeded);  // only when it is asked for by itself
-        for (const IdRange ids : ids_) {
+        for (const IdRange ids : targets_.within(IdRange::all())) {
             if (action_ == JobAction::retry) {
                 table_.each_run(ids, retried, if_it_applies);
             } else {
@@ -245,8 +280,9 @@ private:
     void reject(const Job& job) {
         const std::string detail =
             "rejected by " + caller_.user + (change_.reason.empty() ? "" : ": " + change_.reason.substr(0, 1000));
-        table_.update(job, ended(job, JobState::cancelled, {EndReason::rejected, table_.now(), detail}),
-                      {caller_.user, "rejected", change_.reason.substr(0, 1000)});
+        Job rejected = ended(job, JobState::cancelled, {EndReason::rejected, table_.now(), detail});
+        rejected.rejection = detail;
+        table_.update(job, rejected, {caller_.user, "rejected", change_.reason.substr(0, 1000)});
     }
 
     void retry(const Job& before, const Resources& resources) {
@@ -309,6 +345,7 @@ private:
     JobAction action_;
     const api::JobChange& change_;
     IdRanges ids_;
+    IdSet targets_;  // those of them that have not changed since the caller looked
     std::set<std::string> warnings_;
     std::map<std::string, Backlog> trial_backlogs_;
     JobId last_reopened_ = 0;
@@ -317,6 +354,9 @@ private:
 }  // namespace
 
 api::Changed change_jobs(JobTable& table, const Caller& caller, api::JobAction action, const api::JobChange& change) {
+    if (is_guarded(change) &&
+        contains(std::array{JobAction::edit, JobAction::rm, JobAction::keep, JobAction::unkeep}, action))
+        fail(Fault::usage, "{} takes neither `states` nor `seen_event`", code_of(action));
     if (action == JobAction::rm) return remove_jobs(table, caller, change);
     if (action == JobAction::keep || action == JobAction::unkeep)
         return keep_jobs(table, caller, parse_ids(change.ids), action == JobAction::keep);

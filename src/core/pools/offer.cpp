@@ -30,6 +30,7 @@ sched::PoolOffer offer_of(const pool::PoolRecord& record, const std::string& out
                                  fmt::format("pool {} is at max_workers ({})", settings.name, settings.max_workers)};
     sched::PoolOffer offer{.settings = settings,
                            .vacancies = pool::vacancies(record),
+                           .vacancies_once_resumed = pool::vacancies_once_resumed(record),
                            .beyond_those = answer_before_renting(record, outage)};
     offer.when_full = record.paused ? offer.beyond_those : full;
     // Those that have started will join first, and then the oldest.

@@ -51,13 +51,23 @@ void Pools::publish() {
     }
 }
 
-pool::Need Pools::demand_on(const std::string& name) const {
+std::optional<size_t> Pools::place_in_demand(const std::string& name) const {
     const auto& order = config().pools;
     const auto position = std::ranges::find(order, name, &PoolSettings::name);
-    if (position == order.end() || is_stopping() || !scheduler().has_waiting_jobs()) return {};
+    if (position == order.end() || is_stopping() || !scheduler().has_waiting_jobs()) return std::nullopt;
+    return static_cast<size_t>(position - order.begin());
+}
+
+pool::Need Pools::demand_on(const std::string& name) const {
+    const auto index = place_in_demand(name);
+    if (!index) return {};
     const sched::Demand& demand = scheduler().demand(now());
-    const auto index = static_cast<size_t>(position - order.begin());
-    return {demand.workers.at(index), demand.gangs.at(index), demand.top_ups.at(index)};
+    return {demand.workers.at(*index), demand.gangs.at(*index), demand.top_ups.at(*index)};
+}
+
+int Pools::demand_once_resumed(const std::string& name) const {
+    const auto index = place_in_demand(name);
+    return index ? scheduler().demand_once_resumed(now()).workers.at(*index) : 0;
 }
 
 void Pools::record_failure(pool::PoolRecord& record, const std::string& message, bool after_joining) {

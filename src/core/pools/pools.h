@@ -26,6 +26,8 @@ public:
     const std::map<std::string, Pool>& all() const { return pools_; }
 
     pool::Need demand_on(const std::string& name) const;
+    // How many workers a paused pool would ask for.
+    int demand_once_resumed(const std::string& name) const;
 
     void poll();
     std::optional<Time> next_poll() const;
@@ -53,6 +55,8 @@ public:
     std::string describe_host(const std::string& worker) const;
 
 private:
+    // None if there can be no demand on it.
+    std::optional<size_t> place_in_demand(const std::string& name) const;
     // Both are null for a worker that is in no pool.
     std::pair<pool::PoolRecord*, pool::Allocation*> allocation_of(const std::string& worker);
     const pool::PoolRecord* record_of(const std::string& worker) const;
