@@ -107,7 +107,7 @@ export async function resultsPanel({ reader, query, subject }, selection) {
   const { body: rows, next } = await reader.page("v1/results", { ...selection, limit: mostRows });
   const [values, results] = [columnsOf(rows, "sweep"), columnsOf(rows, "results")];
   const columns = [...values, ...results];
-  if (columns.length === 0) return null;
+  if (results.length === 0) return null;
   const cuts = [
     next !== null && `This covers only the jobs before ${next}.`,
     rows.length > shownRows && `The table has the first ${shownRows} of ${number(rows.length)} in its order.`,
@@ -115,7 +115,7 @@ export async function resultsPanel({ reader, query, subject }, selection) {
   ].filter(Boolean);
   return panel(
     "Results",
-    rows.some((row) => row.results === null) && h("span.muted", {}, "Results are for a job's owner and for admins."),
+    rows.some((row) => row.results === null) && h("span.muted", {}, "Those of other users' jobs are left out."),
     h("div.pair", {}, resultsTable(query, rows, columns.slice(0, mostColumns)), plotWithChoices(query, rows, values, results.slice(0, mostColumns))),
     cuts.length > 0 && cutNote(`${cuts.join(" ")} \`berth results ${subject}\` has all.`),
   );

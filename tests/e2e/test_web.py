@@ -86,7 +86,7 @@ def test_a_long_queue_is_searched_and_paged_by_keyboard(berth, page):
     url = dashboard_of(berth)
     page.visit(url)
     page.sees(row("1-100000"), "100,000 held")
-    page.press("j", "Enter")
+    page.press("j", "j", "Enter")
     page.sees(row(100))
     assert page("tbody tr", "count") == 100
     page("text=Next page", "click")
@@ -94,7 +94,9 @@ def test_a_long_queue_is_searched_and_paged_by_keyboard(berth, page):
 
     page.press("/")
     page("#search:focus", "pressSequentially", "NEEDLE")
-    page(row("1-100000"), "waitFor", {"state": "detached"})
+    page.lacks(row(200))
+    page.lacks(row("1-100000"))
+    page(f"{row(needle)} [data-action=release]", "click", {"trial": True})
     page.press("Enter", "Tab", "Enter")
     berth.await_launch(needle)
     page.press("t")
