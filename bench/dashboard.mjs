@@ -1,4 +1,5 @@
-// For dashboard.py. Each line of input is an address and a selector. The reply is how many milliseconds it took to appear.
+// For dashboard.py. Each line of input is an address and a selector.
+// The reply is how many milliseconds it took until that appeared, and until the view had stopped loading.
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
@@ -10,6 +11,8 @@ for await (const line of createInterface({ input: process.stdin })) {
   const started = performance.now();
   await page.goto(address, { waitUntil: "commit" });
   await page.waitForFunction((wanted) => globalThis.document.querySelector(wanted), selector);
-  console.log(performance.now() - started);
+  const appeared = performance.now();
+  await page.waitForFunction(() => !/Still (looking|counting)/.test(globalThis.document.body.textContent));
+  console.log(appeared - started, performance.now() - started);
 }
 await browser.close();

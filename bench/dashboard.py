@@ -12,12 +12,12 @@ from crowded import MANY, submit_separately
 
 WORKERS, CARDS = 20, 8
 SWEEP = ("--sweep", "lr=" + ",".join(f"{step}e-4" for step in range(1, 41)), "--sweep", "seed=" + ",".join(map(str, range(25))))
-WATCH_SECONDS = 30
+WATCH_SECONDS = 20
 # Each view's address, and what is on the page once it has appeared. Jobs 1-1000 are a sweep, and 1001-1160 run.
 VIEWS = {"Overview": ("", ".tile"), "Queue": ("queue", ".jobs"), "Queue, running": ("queue?state=running", ".panel"),
          "Queue, failed": ("queue?state=failed", ".panel"), "Search": ("queue?search=nothing", ".panel"),
          "Timeline": ("timeline?since=7d", ".track"), "Pools": ("pools", ".panel"), "Approvals": ("approvals", ".panel"),
-         "Usage": ("usage", ".usage"), "A batch": ("jobs/1-1000", "data-plot"), "A running job": ("jobs/1001", "job-log"),
+         "Usage": ("usage", ".usage"), "A batch": ("jobs/1-1000", "data-plot"), "A running job": ("jobs/1001", "job-log>div>div"),
          "A waiting job": ("jobs/50000", ".blockers")}
 
 
@@ -41,7 +41,8 @@ def crowded_fleet() -> Iterator[Berth]:
         while len(berth.json("workers")) < WORKERS:
             time.sleep(0.2)
         berth("wait", berth("submit", "--gpus", 1, *SWEEP, "--shell", """echo '{"loss": {seed}}' > $BERTH_RESULTS # {lr}"""))
-        for _ in range(WORKERS * CARDS):
+        berth("submit", "--gpus", 1, "--shell", "while echo a line of its log; do sleep 0.02; done")
+        for _ in range(WORKERS * CARDS - 1):
             berth("submit", "--gpus", 1, "sleep", 3600)
         submit_separately(berth, MANY)
         yield berth
@@ -55,15 +56,16 @@ def run() -> None:
         assert web.stdout and browser.stdout
         url, replies = web.stdout.readline().strip(), browser.stdout
 
-        def time_to_appear(address: str, selector: str) -> float:
+        def load_page(address: str, selector: str) -> list[float]:
             print(f"{url}#/{address} {selector}", file=browser.stdin, flush=True)
-            return float(replies.readline())
+            return [float(time) for time in replies.readline().split()]
 
         without_a_page = berth.load_over(WATCH_SECONDS)
         print(f"With no page open, the server takes {100 * without_a_page:.2f}% of a core.")
-        print("Each view: the median and the longest of 5 loads of the page, and what it adds to that while it is open")
+        print("Each view appears, as the median and the longest of 5 loads; is whole, as the median; and adds this while it is open")
         for name, (address, selector) in VIEWS.items():
-            times = [time_to_appear(address, selector) for _ in range(5)]
-            time.sleep(5)
+            appeared, whole = zip(*(load_page(address, selector) for _ in range(5)))
+            time.sleep(2)
             load = berth.load_over(WATCH_SECONDS) - without_a_page
-            print(f"  {name:16} {statistics.median(times):6.0f} ms {max(times):6.0f} ms {100 * load:6.2f}%", flush=True)
+            print(f"  {name:16} {statistics.median(appeared):6.0f} ms {max(appeared):6.0f} ms {statistics.median(whole):6.0f} ms "
+                  f"{100 * load:6.2f}%", flush=True)

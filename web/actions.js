@@ -41,12 +41,13 @@ function button(scene, name, { ids, states, jobs, isFiltered }) {
   const affected = from.filter((state) => states.includes(state) && (state !== "succeeded" || /^\d+$/.test(ids)));
   if (affected.length === 0 || !jobs.every((job) => isAllowed(scene, name, job))) return null;
   // Whoever cancels all of them wants them gone, also one that starts meanwhile.
-  const guard = name === "cancel" && !isFiltered ? {} : { states: affected, seen_event: scene.seenEvent };
+  const takesAll = name === "cancel" && !isFiltered;
+  const guard = takesAll ? {} : { states: affected, seen_event: scene.seenEvent };
   const attributes = {
     "data-key": name,
     "data-action": name,
     "data-request": JSON.stringify({ ids, ...guard }),
-    "data-states": affected.join(),
+    "data-states": (takesAll ? from : affected).join(),
     "data-about": JSON.stringify([ids, affected, jobs[0].needs, jobs[0].time_limit]),
     "aria-label": `${label} ${jobsNamed(ids)}`,
   };
@@ -77,13 +78,18 @@ function toast(text, kind) {
 function confirmed(name, ids, states) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("confirm"));
   const reason = /** @type {HTMLInputElement} */ (dialog.querySelector("input"));
-  const standing = states.includes("succeeded") ? "It has succeeded, and would run again." : `It is ${states[0]}.`;
-  byId("confirm-question").textContent = `${actions[name].label} ${jobsNamed(ids)}?`;
-  byId("confirm-scope").textContent = /^\d+$/.test(ids) ? standing : `This is for those that are ${oneOf(states)}.`;
+  const subject = /^\d+$/.test(ids) ? jobsNamed(ids) : `those of ${jobsNamed(ids)} that are ${oneOf(states)}`;
+  byId("confirm-question").textContent = `${actions[name].label} ${subject}?`;
+  byId("confirm-succeeded").hidden = !states.includes("succeeded");
   byId("confirm-yes").textContent = `Yes, ${name}`;
   byId("confirm-reason").hidden = name !== "reject";
   byId("confirm-yes").onclick = ({ detail }) => detail <= 1 && dialog.close("yes");
   byId("confirm-no").onclick = ({ detail }) => detail <= 1 && dialog.close();
+  reason.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.repeat) return;
+    event.preventDefault();
+    dialog.close("yes");
+  };
   reason.value = dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue ? reason.value : null)));

@@ -53,14 +53,14 @@ function showFrame(name, { subject, status, approvals }) {
 async function draw(reader, seenEvent, showsProgress) {
   const { name, subject, query } = parseAddress();
   const [status, approvals] = await Promise.all([reader.get("v1/server"), reader.page("v1/approvals")]);
-  const show = (/** @type {Child[]} */ nodes) => {
+  const show = (/** @type {Child[]} */ nodes, isWhole = true) => {
     reader.signal.throwIfAborted();
-    keepingPlace(() => update(byId("view"), nodes));
+    keepingPlace(() => update(byId("view"), nodes), isWhole);
     showFrame(name, scene);
     noteButtons();
   };
   /** @type {Scene} */
-  const scene = { subject, query, status, approvals, reader, seenEvent, showMeanwhile: showsProgress ? show : () => {} };
+  const scene = { subject, query, status, approvals, reader, seenEvent, showMeanwhile: (nodes) => showsProgress && show(nodes, false) };
   if (!Object.hasOwn(views, name)) return show([emptyNote("Nothing to show", "The dashboard has no such view.")]);
   try {
     show(await views[name](scene));
@@ -88,7 +88,12 @@ async function follow(isNew) {
       }
       freshness.failure = null;
     } catch (error) {
-      if (!signal.aborted) freshness.failure = messageOf(error);
+      if (signal.aborted) return;
+      freshness.failure = messageOf(error);
+      if (isNew && drawn.event < 0) {
+        update(byId("view"), [emptyNote("This view cannot be loaded", "It appears once the server answers.")]);
+        freshness.drawnAt = null;
+      }
     }
     showFreshness();
     await pause(pollPause);
@@ -106,17 +111,22 @@ function fillSearchFields() {
 /** The field in the header searches the queue from any view. @param {HTMLInputElement} field */
 function search(field) {
   const oldHash = location.hash;
-  if (field.id === "search" && parseAddress().name !== "queue") {
-    history.pushState(null, "", `#/queue${queryString({ search: field.value })}`);
+  const { name, query } = parseAddress();
+  const isElsewhere = field.id === "search" && name !== "queue";
+  const address = isElsewhere ? `#/queue${queryString({ search: field.value })}` : addressWith({ search: field.value, ...firstPage });
+  // A whole search is one step of the history.
+  if (isElsewhere || !query.has("search")) {
+    history.pushState(null, "", address);
     leave(oldHash);
   } else {
-    history.replaceState(history.state, "", addressWith({ search: field.value, ...firstPage }));
+    history.replaceState(history.state, "", address);
   }
   follow(true);
 }
 
 addEventListener("input", ({ target }) => target instanceof HTMLInputElement && target.type === "search" && search(target));
 addEventListener("hashchange", ({ oldURL }) => {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   leave(new URL(oldURL).hash);
   fillSearchFields();
   follow(true);

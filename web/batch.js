@@ -1,5 +1,4 @@
 // The jobs of a range of ids, each in a row of its own.
-/** @import {Query} from "./api.js" */
 /** @import {Job, Row, Scene} from "./types.js" */
 import { jobButtons } from "./actions.js";
 import { h } from "./dom.js";
@@ -8,13 +7,18 @@ import { counted, ids, sum } from "./format.js";
 import { jobTable, rowOf, statePills } from "./job-table.js";
 import { numberedPage } from "./paging.js";
 import { cutNote, emptyNote, heading, panel } from "./parts.js";
-import { resultsPanel } from "./results.js";
+import { mostResults, resultsPanel } from "./results.js";
 
 /** @typedef {{first_id: number, last_id: number}} Range */
 
 /** @param {string} text As in "3,7-9". @returns {Range[]} */
 function parseRanges(text) {
   return (text ? text.split(",") : []).map((part) => part.split("-").map(Number)).map(([first, last = first]) => ({ first_id: first, last_id: last }));
+}
+
+/** @param {Range[]} ranges */
+function countOf(ranges) {
+  return sum(ranges.map(({ first_id, last_id }) => last_id - first_id + 1));
 }
 
 /** The ids from one position in the ranges up to another. @param {Range[]} ranges @param {number} start @param {number} end */
@@ -42,7 +46,7 @@ function batchHeading({ subject, query }, batch) {
 /** @param {Scene} scene @param {Row | undefined} batch @param {Range[]} ranges All that the filter and the search leave. */
 async function jobsPanel(scene, batch, ranges) {
   const { subject, query, reader } = scene;
-  const count = sum(ranges.map(({ first_id, last_id }) => last_id - first_id + 1));
+  const count = countOf(ranges);
   const { start, end, links } = numberedPage(query, count);
   /** @type {Job[]} */
   const jobs = [];
@@ -63,7 +67,6 @@ async function jobsPanel(scene, batch, ranges) {
 /** @param {Scene} scene */
 export async function batchView(scene) {
   const { subject, query, reader } = scene;
-  /** @type {Query} */
   const selection = { ids: subject, state: query.get("state"), search: query.get("search") };
   const row = await submissionAt(scene, parseInt(subject) || 1);
   const batch = row && ids(row) === subject ? row : undefined;
@@ -73,6 +76,7 @@ export async function batchView(scene) {
     ranges.push(...parseRanges(body.ids));
     if (next !== null) scene.showMeanwhile([batchHeading(scene, batch), panel("Jobs", null, cutNote(`Still looking, from job ${next} on…`))]);
   }
-  const chosen = ranges.length > 0 && { ...selection, ids: ids({ first_id: ranges[0].first_id, last_id: ranges[ranges.length - 1].last_id }) };
-  return [batchHeading(scene, batch), ...(await Promise.all([chosen && resultsPanel(scene, chosen), jobsPanel(scene, batch, ranges)]))];
+  const forResults = idsBetween(ranges, 0, mostResults).join();
+  const panels = [forResults && resultsPanel(scene, forResults, countOf(ranges)), jobsPanel(scene, batch, ranges)];
+  return [batchHeading(scene, batch), ...(await Promise.all(panels))];
 }

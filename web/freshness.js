@@ -3,6 +3,7 @@ import { silence } from "./api.js";
 import { byId, update } from "./dom.js";
 import { duration } from "./format.js";
 import { sentence } from "./parts.js";
+import { noteButtons } from "./settling.js";
 
 const longestSilence = 4000;
 const oldestWithoutNotice = 8000;
@@ -24,7 +25,10 @@ export function showFreshness() {
   const problem = outage && drawnAt ? `${outage}. What you see is ${duration(age)} old.` : (outage ?? storageError);
   byId("connection").textContent = outage ? "offline" : user;
   byId("connection").classList.toggle("live", !problem);
-  byId("view").classList.toggle("stale", outage !== null);
+  if (byId("view").classList.contains("stale") !== (outage !== null)) {
+    byId("view").classList.toggle("stale");
+    noteButtons();
+  }
   update(byId("problem"), sentence(problem ?? ""));
   byId("problem").hidden = !problem;
   byId("age").textContent = duration(age);

@@ -33,9 +33,13 @@ export function remarks({ first_id, last_id, job, noted }) {
 }
 
 /** @param {Row} row */
-function explanation({ job, groups }) {
-  if (groups.length === 0) return [...sentence(job.summary), job.reason && h("div.reason", {}, job.reason)];
-  return groups.map(({ jobs, needs, summary }) => h("div", {}, h("b", {}, `${jobs} (${needs}): `), sentence(summary)));
+function explanation({ first_id, last_id, job, groups, states }) {
+  // Jobs that wait do so for one reason, but each runs and ends in its own way.
+  const subject = first_id !== last_id && ["running", "ended"].includes(job.verdict) && `job ${job.id}: `;
+  if (groups.length === 0) return [subject, ...sentence(job.summary), job.reason && h("div.reason", {}, job.reason)];
+  const rest = sum(["running", "queued", "held"].map((state) => states[state] ?? 0)) - sum(groups.map(({ count }) => count));
+  const lines = groups.map(({ jobs, needs, summary }) => h("div", {}, h("b", {}, `${jobs} (${needs}): `), sentence(summary)));
+  return [...lines, rest > 0 && `and ${number(rest)} more`];
 }
 
 /** @param {Job} job */
@@ -62,7 +66,7 @@ function jobRow(scene, row) {
     "tr",
     { "data-key": ids(row) },
     h("td", {}, jobLink(ids(row), { "data-row": true, href: `#/jobs/${ids(row)}${filter}` })),
-    h("td.what", {}, h("div.title", {}, row.title), !isBatch && h("div.sweep", {}, sweepOf(job)), h("div.muted", {}, origin)),
+    h("td.what", {}, h("div.title", {}, isBatch ? row.title : titleOf(job)), !isBatch && h("div.sweep", {}, sweepOf(job)), h("div.muted", {}, origin)),
     h("td", {}, h("div.pills", {}, statePills(row, states))),
     h("td.why", {}, explanation(row), remarks(row)),
     h("td.age", {}, age(job)),

@@ -81,7 +81,7 @@ function pathsPanel(job) {
     ["Directory", code(job.cwd)],
     ["Frozen code", code(job.workspace)],
     ["Checkpoints", code(job.checkpoint_dir)],
-    ["Log", code(job.log_path)],
+    [job.history.length > 1 ? "Latest log" : "Log", code(job.log_path)],
     ["Output", code(job.output)],
   ]);
 }
@@ -131,9 +131,9 @@ export async function jobView(scene) {
     heading(ids(row), titleOf(job), standing, buttons),
     decision,
     why,
-    h("div.pair", { "data-key": "facts" }, detailsPanel(job, batch), h("div.stack", {}, resultsPanel(job), pathsPanel(job))),
-    use,
     hasRun && logPanel(scene, job),
+    use,
+    h("div.pair", { "data-key": "facts" }, detailsPanel(job, batch), h("div.stack", {}, resultsPanel(job), pathsPanel(job))),
     nodesPanel(job),
     hasRun && attemptsPanel(job),
   ];

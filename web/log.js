@@ -4,13 +4,13 @@
 import { addressWith } from "./address.js";
 import { isFinal, messageOf, pause, queryString, request } from "./api.js";
 import { h, update } from "./dom.js";
-import { number } from "./format.js";
 import { choices, emptyNote, panel } from "./parts.js";
 import { Screen } from "./screen.js";
 
 const mostLines = 5000;
 const pollPause = 1000;
-const newline = 10;
+// After a piece as large as this, more is probably waiting.
+const largePiece = 4096;
 
 class JobLog extends HTMLElement {
   #leaving = new AbortController();
@@ -35,16 +35,15 @@ class JobLog extends HTMLElement {
     const screen = new Screen();
     /** @type {Query} */
     let start = { tail: mostLines };
-    let linesRead = 0;
     while (!signal.aborted) {
       try {
         const response = await request(`v1/jobs/${job}/log`, { ...start, attempt, node, mixed: "true" }, { signal });
         const bytes = new Uint8Array(await response.arrayBuffer());
         start = { cursor: response.headers.get("berth-cursor") };
-        linesRead += bytes.filter((byte) => byte === newline).length;
         const scrolled = await screen.write(bytes);
-        if (bytes.length > 0 && !signal.aborted) this.#show(scrolled, screen.lines(), linesRead >= mostLines);
-        else await pause(response.headers.get("berth-state") === "running" && !document.hidden ? pollPause : 5 * pollPause);
+        if (bytes.length > 0 && !signal.aborted) this.#show(scrolled, screen.lines(), response.headers.has("berth-skipped"));
+        const isRunning = response.headers.get("berth-state") === "running";
+        if (bytes.length < (isRunning ? largePiece : 1)) await pause(isRunning && !document.hidden ? pollPause : 5 * pollPause);
       } catch (error) {
         if (isFinal(error)) return this.#notice.replaceChildren(messageOf(error));
         await pause(2 * pollPause); // The page's banner tells of an outage.
@@ -52,13 +51,13 @@ class JobLog extends HTMLElement {
     }
   }
 
-  /** Lines that have scrolled are left alone, so a selection in them survives. @param {Node[]} scrolled @param {Node[]} onScreen @param {boolean} isLong */
-  #show(scrolled, onScreen, isLong) {
+  /** Lines that have scrolled are left alone, so a selection in them survives. @param {Node[]} scrolled @param {Node[]} onScreen @param {boolean} followsMore */
+  #show(scrolled, onScreen, followsMore) {
     const wasAtEnd = this.scrollHeight - this.scrollTop - this.clientHeight < 24;
     this.#scrolled.append(...scrolled.slice(-mostLines));
     const excess = this.#scrolled.childElementCount + onScreen.length - mostLines;
     for (let i = 0; i < excess; ++i) this.#scrolled.firstChild?.remove();
-    if (isLong || excess > 0) this.#notice.textContent = `Only the last ${number(mostLines)} lines are here. The download has them all.`;
+    if (followsMore || excess > 0) this.#notice.textContent = "Earlier output is left out here. The download has all of it.";
     update(this.#onScreen, onScreen);
     if (wasAtEnd) this.scrollTop = this.scrollHeight;
   }

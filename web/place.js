@@ -4,7 +4,7 @@ import { byId } from "./dom.js";
 
 /** @type {Map<string, {top: number, link: string | null | undefined}>} */
 const places = new Map();
-/** @type {(() => void)?} */
+/** @type {(() => "anew" | "back")?} */
 let arrive = null;
 
 export function rowLinks() {
@@ -31,11 +31,12 @@ export function leave(oldHash) {
   arrive = () => {
     if (known) rowLinks().find((link) => link.getAttribute("href") === known.link)?.focus();
     if (known || pageOf(oldHash) !== pageOf(location.hash)) scrollTo(0, known?.top ?? 0);
+    return known ? "back" : "anew";
   };
 }
 
-/** If the focused button goes, its row's link takes over, so that a second Enter never acts. @param {() => void} redraw */
-export function keepingPlace(redraw) {
+/** If the focused button goes, its row's link takes over, so that a second Enter never acts. @param {() => void} redraw @param {boolean} isWhole */
+export function keepingPlace(redraw, isWhole) {
   const focused = byId("view").querySelector(":focus");
   const row = focusedRow();
   const link = rowLinks()[row];
@@ -44,8 +45,8 @@ export function keepingPlace(redraw) {
     const neighbour = arrive || row < 0 ? null : (rowLinks()[row] ?? rowLinks().at(-1));
     [focused, link, neighbour, byId("view")].find((element) => element?.isConnected)?.focus({ preventScroll: true });
   }
-  arrive?.();
-  arrive = null;
+  // A view that is still loading can be too short for the old place, so that is sought again.
+  if (arrive?.() === "anew" || isWhole) arrive = null;
 }
 
 history.scrollRestoration = "manual";

@@ -2,7 +2,7 @@
 /** @import {Queue, Row, Scene} from "./types.js" */
 import { h } from "./dom.js";
 import { allStates, stateChoices } from "./filters.js";
-import { number } from "./format.js";
+import { jobsNamed, number } from "./format.js";
 import { jobTable } from "./job-table.js";
 import { pager, pageSize } from "./paging.js";
 import { cutNote, emptyNote, panel } from "./parts.js";
@@ -32,7 +32,8 @@ export async function newestJobs(scene) {
 /** @param {Scene} scene @param {Row[]} rows @param {(Node | false)[]} footer */
 function queuePanel(scene, rows, footer) {
   const search = scene.query.get("search")?.trim() ?? "";
-  const shortcut = /^\d+(-\d+)?$/.test(search) && h("a", { href: `#/jobs/${search}` }, `Open ${search}`);
+  const named = /^(?:jobs? |#)?(\d+(?:-\d+)?)$/i.exec(search)?.[1];
+  const shortcut = named && h("a", { "data-row": true, "data-key": "named", href: `#/jobs/${named}` }, `Open ${jobsNamed(named)}`);
   const tools = [shortcut, stateChoices(scene.query, search ? "Any" : "Current", search ? [] : [["All", allStates.join()]])];
   return [panel("Queue", tools, rows.length > 0 && jobTable(scene, rows), footer)];
 }

@@ -1,5 +1,4 @@
 // A batch's sweep values and results: a table that sorts, and one result plotted against one value.
-/** @import {Query} from "./api.js" */
 /** @import {ResultsRow, Scene} from "./types.js" */
 import { addressWith } from "./address.js";
 import { h } from "./dom.js";
@@ -9,7 +8,7 @@ import { plot } from "./plot.js";
 
 /** @typedef {{key: string, name: string, valueOf: (row: ResultsRow) => unknown}} Column */
 
-const mostRows = 2000;
+export const mostResults = 2000;
 const mostColumns = 40;
 const shownRows = 100;
 const mostTicks = 8;
@@ -49,17 +48,21 @@ function sorted(rows, column, direction) {
   });
 }
 
+/** @param {URLSearchParams} query @param {Column[]} columns */
+function sortColumn(query, columns) {
+  return columns.find(({ key }) => key === query.get("sort")?.replace(/^-/, ""));
+}
+
 /** @param {URLSearchParams} query @param {ResultsRow[]} rows @param {Column[]} columns */
 function resultsTable(query, rows, columns) {
-  const order = query.get("sort") ?? "";
-  const isDescending = order.startsWith("-");
-  const chosen = columns.find(({ key }) => key === order.replace(/^-/, ""));
+  const isDescending = query.get("sort")?.startsWith("-");
+  const chosen = sortColumn(query, columns);
   const headings = columns.map((column) => {
     const href = addressWith({ sort: column === chosen && !isDescending ? `-${column.key}` : column.key });
     return h("a", { href }, column.name, column === chosen && (isDescending ? " ▼" : " ▲"));
   });
   const lines = (chosen ? sorted(rows, chosen, isDescending ? -1 : 1) : rows).slice(0, shownRows).map((row) => {
-    const cells = [jobLink(row.id), pill(row.state), ...columns.map((column) => textOf(column.valueOf(row)))];
+    const cells = [jobLink(row.id, { "data-row": true }), pill(row.state), ...columns.map((column) => textOf(column.valueOf(row)))];
     return h("tr", { "data-key": `result ${row.id}` }, cells.map((cell) => h("td", {}, cell)));
   });
   return table("results", [h("a", { href: addressWith({ sort: null }) }, "ID"), "State", ...headings], lines);
@@ -86,7 +89,12 @@ function scatter(rows, value, result) {
     if (tick[1] - (ticks.at(-1)?.[1] ?? -Infinity) >= leastGap) ticks.push(tick);
   }
   const description = `${result.name} against ${value.name}, for ${number(points.length)} of ${number(rows.length)} jobs`;
-  return plot(description, { x: points.map(([x]) => x), y: points.map(([, y]) => y), ticks, height: 240 });
+  const ranked = sorted(known, result, 1);
+  const extreme = (/** @type {string} */ word, /** @type {ResultsRow} */ row) => [`${word}: ${textOf(result.valueOf(row))}, job `, jobLink(row.id), ". "];
+  return [
+    plot(description, { x: points.map(([x]) => x), y: points.map(([, y]) => y), ticks, height: 220 }),
+    h("p.extremes", {}, extreme("Lowest", ranked[0]), extreme("Highest", ranked[ranked.length - 1])),
+  ];
 }
 
 /** @param {URLSearchParams} query @param {ResultsRow[]} rows @param {Column[]} values @param {Column[]} results */
@@ -94,22 +102,23 @@ function plotWithChoices(query, rows, values, results) {
   const numeric = results.filter((column) => rows.some((row) => !isNaN(numberIn(column.valueOf(row)))));
   if (values.length === 0 || numeric.length === 0) return null;
   const choose = (/** @type {string} */ axis, /** @type {string} */ label, /** @type {Column[]} */ columns) => {
-    const chosen = columns.find(({ name }) => name === query.get(axis)) ?? columns[0];
+    const varies = (/** @type {Column} */ column) => new Set(rows.map((row) => column.valueOf(row)).filter((value) => value !== undefined)).size > 1;
+    const chosen = columns.find(({ name }) => name === query.get(axis)) ?? sortColumn(query, columns) ?? columns.find(varies) ?? columns[0];
     return { chosen, links: choices(label, columns.map((column) => [column.name, addressWith({ [axis]: column.name }), column === chosen])) };
   };
   const [y, x] = [choose("y", "Result", numeric), choose("x", "Sweep value", values)];
   return h("div.body", {}, h("div.aside", {}, y.links, "against", x.links), scatter(rows, x.chosen, y.chosen));
 }
 
-/** @param {Scene} scene @param {Query} selection */
-export async function resultsPanel({ reader, query, subject }, selection) {
-  /** @type {{body: ResultsRow[], next: number?}} */
-  const { body: rows, next } = await reader.page("v1/results", { ...selection, limit: mostRows });
+/** @param {Scene} scene @param {string} ids The first of the chosen jobs. @param {number} count How many are chosen. */
+export async function resultsPanel({ reader, query, subject }, ids, count) {
+  /** @type {ResultsRow[]} */
+  const rows = await reader.get("v1/results", { ids, limit: mostResults });
   const [values, results] = [columnsOf(rows, "sweep"), columnsOf(rows, "results")];
   const columns = [...values, ...results];
-  if (results.length === 0) return null;
+  if (results.length === 0 && (rows.length >= count || values.length === 0)) return null;
   const cuts = [
-    next !== null && `This covers only the jobs before ${next}.`,
+    rows.length < count && `This covers only the first ${number(rows.length)} of ${number(count)} jobs.`,
     rows.length > shownRows && `The table has the first ${shownRows} of ${number(rows.length)} in its order.`,
     columns.length > mostColumns && `It has ${mostColumns} of ${number(columns.length)} columns.`,
   ].filter(Boolean);

@@ -41,6 +41,13 @@ export class Screen {
   #terminal = new Terminal({ cols: columns, rows, scrollback: sliceSize, convertEol: true, allowProposedApi: true, logLevel: "off" });
   #cell = this.#terminal.buffer.normal.getNullCell();
 
+  constructor() {
+    // These codes repeat a step as often as they say, so a count in the billions would freeze the page.
+    for (const [finals, most] of Object.entries({ STLM: rows, IZb: columns })) {
+      for (const final of finals) this.#terminal.parser.registerCsiHandler({ final }, ([count]) => Number(count) > most);
+    }
+  }
+
   /** Returns the lines that have scrolled off the top, and so can no longer change. @param {Uint8Array} bytes */
   async write(bytes) {
     /** @type {HTMLElement[]} */

@@ -27,7 +27,7 @@ function usagePanel(since, rows, next) {
   const tables = [usageTable("User", rows, (row) => row.user), usageTable("Project", rows, (row) => row.project || "(none)")];
   const unfinished = next !== null && cutNote(`Still counting, from job ${next} on…`);
   const body = rows.length ? tables : !unfinished && emptyNote("No job ran in this time", "Try a longer span.");
-  return [panel("Usage", [...keys, spanChoices(["1d", "7d", "30d", "365d"], since)], unfinished, body)];
+  return [panel("Usage", [...keys, spanChoices(["1d", "7d", "30d", "365d"], since)], unfinished, body, rows.length > 0 && cutNote("Time in which a card could not be measured counts as used."))];
 }
 
 /** @param {Scene} scene */

@@ -28,7 +28,7 @@ QueueRow row_of(const JobView& job) {
     for (const auto& [key, value] : job.sweep) {
         if (!job.name.empty() && job.name.find(value) == std::string::npos) title += fmt::format(" {}={}", key, value);
     }
-    return {job.id, job.id, {},
+    return {job.id, job.id, {{code_of(job.state), 1}},
             title,  job,    job.notes.empty() ? std::nullopt : std::optional(NotedJob{job.id, job.notes})};
 }
 

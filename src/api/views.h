@@ -170,12 +170,11 @@ BOOST_DESCRIBE_STRUCT(NotedJob, (), (id, notes))
 struct JobGroup {
     std::string jobs;  // in words, such as "jobs 3,7-9"
     int64_t count = 0;
-    JobState state = JobState::queued;
     Verdict verdict = Verdict::waiting;
     std::string needs;
     std::string summary;  // of the first
 };
-BOOST_DESCRIBE_STRUCT(JobGroup, (), (jobs, count, state, verdict, needs, summary))
+BOOST_DESCRIBE_STRUCT(JobGroup, (), (jobs, count, verdict, needs, summary))
 
 // One submission as a row of `ls`.
 struct QueueRow {
@@ -417,8 +416,10 @@ namespace log_header {
 constexpr const char* cursor = "berth-cursor";      // pass it back for the next piece
 constexpr const char* stream = "berth-stream";      // out or err: that of the first byte
 constexpr const char* switches = "berth-switches";  // with `mixed`, the offsets at which the other stream takes over
-constexpr const char* attempt = "berth-attempt";    // from 1
-constexpr const char* state = "berth-state";        // the job's; an empty piece of an ended job is the end
+constexpr const char* skipped =
+    "berth-skipped";  // with `tail`, the bytes of the attempt that it has passed over, if any
+constexpr const char* attempt = "berth-attempt";  // from 1
+constexpr const char* state = "berth-state";      // the job's; an empty piece of an ended job is the end
 }  // namespace log_header
 
 }  // namespace berth::api

@@ -70,7 +70,7 @@ private:
             return {.holder = "owner"};
         } catch (const Error&) {
             if (!is_navigation(request) || has_body) throw;
-            return {.holder = "strangers"};
+            return {};
         }
     }
 

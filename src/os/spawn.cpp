@@ -54,8 +54,8 @@ int spawn(pid_t& pid, const char* program, const Strings& argv, const Environmen
     posix_spawnattr_setsigmask(&attributes, &signals);
     sigfillset(&signals);
     posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(
-        &attributes, (has_own_session ? POSIX_SPAWN_SETSID : 0) | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    const int flags = (has_own_session ? POSIX_SPAWN_SETSID : 0) | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF;
+    posix_spawnattr_setflags(&attributes, static_cast<short>(flags));
 
     std::vector<RawText> arguments;
     for (const auto& argument : argv) arguments.push_back({argument});

@@ -42,9 +42,10 @@ std::vector<Listed> parse_line(std::string_view line, std::string_view prefix) {
     if (!first || !is_job_id(id) || std::min(*first, task) < 0 || std::max(*first, task) > (1LL << 40)) return {};
     const auto [phase, fate] = meaning_of(state);
     const bool has_reason = !reason.empty() && reason != "None" && (phase == Phase::pending || fate == Fate::failed);
+    const std::string status = has_reason ? state + ", " + reason : state;
     std::vector<Listed> workers;
     for (int64_t node = 0; node < std::min<int64_t>(nodes, most_nodes); ++node)
-        workers.push_back({*first + task + node, id, phase, has_reason ? state + ", " + reason : state, fate});
+        workers.push_back({*first + task + node, id, phase, status, fate});
     return workers;
 }
 

@@ -102,7 +102,7 @@ void Scheduler::set_pool_offers(std::vector<PoolOffer> offers, WorkerSpec server
     pool_offers_ = std::move(offers);
     server_ = std::move(server);
     demand_.reset();
-    demand_once_resumed_.reset();
+    demands_once_resumed_.clear();
 }
 
 std::vector<Vacancy> Scheduler::vacancies(Time now) const {
@@ -129,13 +129,17 @@ const Demand& Scheduler::demand(Time now) const {
     return demand_.emplace(version(), measure_demand(std::move(trial), vacancies(now), now)).second;
 }
 
-const Demand& Scheduler::demand_once_resumed(Time now) const {
-    if (demand_once_resumed_ && demand_once_resumed_->first == version()) return demand_once_resumed_->second;
+int Scheduler::demand_once_resumed(size_t pool, Time now) const {
+    if (const auto known = demands_once_resumed_.find(pool);
+        known != demands_once_resumed_.end() && known->second.first == version())
+        return known->second.second;
     Scheduler resumed = *this;
     std::vector<PoolOffer> offers = pool_offers_;
-    for (PoolOffer& offer : offers) offer.vacancies = offer.vacancies_once_resumed;
+    offers.at(pool).vacancies = offers.at(pool).vacancies_once_resumed;
     resumed.set_pool_offers(std::move(offers), server_);
-    return demand_once_resumed_.emplace(version(), resumed.demand(now)).second;
+    const int workers = resumed.demand(now).workers.at(pool);
+    demands_once_resumed_[pool] = {version(), workers};
+    return workers;
 }
 
 }  // namespace berth::sched

@@ -91,8 +91,8 @@ public:
 
     // The result is good until the next change.
     const Demand& demand(Time now) const;
-    // The same if no pool were paused.
-    const Demand& demand_once_resumed(Time now) const;
+    // How many workers the pool at that position would ask for if it were not paused.
+    int demand_once_resumed(size_t pool, Time now) const;
 
     bool has_reservation(JobId job) const { return reserved_.contains(job); }
     bool has_waiting_jobs() const { return !queue_.lines().empty() || !reserved_.empty(); }
@@ -147,7 +147,7 @@ private:
     std::vector<PoolOffer> pool_offers_;
     WorkerSpec server_;
     mutable std::optional<std::pair<int64_t, Demand>> demand_;  // with the version that it was measured at
-    mutable std::optional<std::pair<int64_t, Demand>> demand_once_resumed_;
+    mutable std::map<size_t, std::pair<int64_t, int>> demands_once_resumed_;  // likewise, by pool
     double lottery_clock_ = 0;
     std::mt19937_64 random_;
 };

@@ -59,8 +59,11 @@ Reply read_log(const Call& call) {
     Reply reply;
     // Finding a tail can mean reading many megabytes.
     reply.off_the_loop = [logs, job, from, lines, mixed = call.flag("mixed"), for_notices] {
-        return response_with(logs.read(job, lines ? logs.tail(job, from.rank, *lines) : from, mixed, for_notices),
-                             job.state);
+        const LogCursor start = lines ? logs.tail(job, from.rank, *lines) : from;
+        net::HttpResponse response = response_with(logs.read(job, start, mixed, for_notices), job.state);
+        if (lines && start.out + start.err > 0)
+            response.headers[api::log_header::skipped] = std::to_string(start.out + start.err);
+        return response;
     };
     return reply;
 }

@@ -192,7 +192,8 @@ void add_pools(std::string& text, const core::State& state) {
     }
     add(text, "pool_workers", "The pool's allocations.", workers);
     add(text, "pool_max_workers", "The pool's limit.", limit);
-    add(text, "pool_demand", "Further workers that the queue would fill.", demand);
+    add(text, "pool_demand", "Further workers that the queue would fill; for a paused pool, once it is resumed.",
+        demand);
     add(text, "pool_ok", "1 unless the pool is paused or backing off.", healthy);
 }
 

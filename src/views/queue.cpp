@@ -53,14 +53,17 @@ std::vector<api::JobGroup> groups_of(const core::State& state, const Batch& batc
             --room;
             const Why why = explainer.explain(run, run.id(), batch);
             kinds.emplace(why.needs, why.verdict == Verdict::unschedulable);
-            const auto is_alike = [&](const api::JobGroup& group) {
-                return group.needs == why.needs && group.verdict == why.verdict;
+            const auto position_of = [&](const std::string& needs) {
+                const auto is_alike = [&](const api::JobGroup& group) {
+                    return group.needs == needs && group.verdict == why.verdict;
+                };
+                return static_cast<size_t>(std::ranges::find_if(groups, is_alike) - groups.begin());
             };
-            const auto position = static_cast<size_t>(std::ranges::find_if(groups, is_alike) - groups.begin());
-            if (position == most_groups) continue;
+            // Past the last group of its own, only the verdict tells jobs apart.
+            const std::string needs = position_of(why.needs) < most_groups ? why.needs : "various needs";
+            const size_t position = position_of(needs);
             if (position == groups.size()) {
-                groups.push_back(
-                    {.state = run.state, .verdict = why.verdict, .needs = why.needs, .summary = why.summary});
+                groups.push_back({.verdict = why.verdict, .needs = needs, .summary = why.summary});
                 members.emplace_back();
             }
             members[position].push_back(run.ids);

@@ -1,7 +1,7 @@
 """Every later version opens the database of each released format whole.
 
 formats/N.db is what a server of format N left behind, and N.json what that server said of it. Neither changes once
-that format has been released.
+that format has been released. The contents of its snapshots are inside it, as in a backup.
 """
 import json
 import shutil

@@ -74,7 +74,7 @@ def test_buttons_keep_to_the_filter_and_the_search(berth, page):
 
     page.visit(url + "#/jobs/1-6?state=queued,held")
     page.click("Cancel jobs 1-6")
-    page.sees("#confirm", "those that are queued or held")
+    page.sees("#confirm", "those of jobs 1-6 that are queued or held")
     page.click("Yes, cancel")
     page.sees(".empty", "No job matches")
     assert states(berth, "1-6") == ["failed", "running"] + ["cancelled"] * 4
@@ -110,6 +110,17 @@ def test_one_job_that_cannot_run_does_not_speak_for_its_batch(berth, page):
     assert page.texts(f"{row('2-6')} .pill") == ["4 queued", "1 unschedulable"]
     assert "varies" in berth("ls").stdout
 
+    first = berth.occupy("--gpus", 1, "--count", 13)
+    for job in range(first, first + 12):
+        berth("edit", job, "--mem", f"{job}M")
+    berth("edit", first + 12, "--gpus", 9)
+    page.sees(row("7-19"), "job 19 (various needs)")
+    assert page.texts(f"{row('7-19')} .pill") == ["12 queued", "1 unschedulable"]
+    page.click("Cancel jobs 7-19")
+    page.sees("#confirm", "that are running, queued or held")
+    page.value_of("location.hash = '#/usage'")
+    page.lacks("#confirm")
+
 
 def test_a_job_that_changes_while_the_question_is_open_is_left_alone(berth, page):
     berth.configure(machine(8, rest=GATE))
@@ -143,7 +154,7 @@ def test_a_job_that_has_succeeded_is_retried_only_after_a_question(berth, page):
     berth("run", "true")
     page.visit(dashboard_of(berth))
     page.click("Retry job 1")
-    page.sees("#confirm", "It has succeeded")
+    page("#confirm-succeeded", "waitFor")
     page.click("Back")
     assert berth.show(1)["attempts"] == 1
     page.click("Retry job 1")

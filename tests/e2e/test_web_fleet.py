@@ -54,7 +54,7 @@ def test_idle_jobs_and_bad_cards_are_named_with_their_causes(berth, driver, page
     driver.report_error("GPU-c", 48)
     driver.card("GPU-d", flags="lost")
     page.visit(dashboard_of(berth))
-    for concern in ("desk: job 1 of", "Xid 48", "desk, card 3: "):
+    for concern in ("desk: job 1 of", "Xid 48", "desk, card 3: the driver has lost it"):
         page.sees('[aria-label="Needs attention"] p', concern)
     page.sees('.card[data-key="0"]', "idle for")
     page.sees('.card[data-key="1"]', "80% busy")
@@ -77,10 +77,11 @@ def test_a_slurm_pool_shows_its_cause_its_next_try_and_its_demand_while_paused(b
     page.visit(dashboard_of(berth) + "#/pools")
     page.sees(".panel:has([data-state=backoff])", "It tries again in")
     page.sees(".panel .problem", "Invalid partition")
-    berth.configure(SERVER + pool(**refused, tick="50ms"))
+    berth.configure(SERVER + pool(**refused, tick="50ms") + pool("spare", **refused, tick="50ms"))
     berth("server", "reload")
-    page.sees(".panel:has([data-state=paused])", "Jobs need 3 workers once it is resumed")
-    assert berth.json("pools")[0]["demand"] == 3
+    for name in ("cluster", "spare"):
+        page.sees(f'[aria-label="Pool {name}"]:has([data-state=paused])', "Jobs need 3 workers once it is resumed")
+    assert [view["demand"] for view in berth.json("pools")] == [3, 3]
 
 
 def test_a_blocks_height_is_its_share_in_a_fragmented_lane(berth, page):

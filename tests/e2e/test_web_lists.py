@@ -74,6 +74,13 @@ def test_search_finds_single_jobs_by_value_filled_name_and_line(berth, page):
         page(f"main:has(.jobs tbody tr:nth-child({len(jobs)}):last-child)", "waitFor")
         assert (page("#search", "inputValue"), listed(page)) == (words, jobs)
     assert page.texts(".sweep") == ["lr=0.01 model=resnet", "lr=0.011 model=resnet"]
+    page.click("Release job 4")
+    berth("wait", 4)
+
+    page("#search", "fill", "#6")
+    page.sees("[data-row]", "Open job 6")
+    page.press("Enter", "Enter")
+    page.sees("h1", "6 echo second")
 
 
 def test_a_batch_has_a_search_and_pages_in_both_directions(berth, page):
@@ -120,18 +127,34 @@ def test_results_sort_by_any_column_and_are_plotted_against_a_value(berth, page)
     script = berth.script("train", """#!/usr/bin/env python3
 import json, os, sys
 loss = {"0.1": float("nan"), "0.01": 0.25, "0.001": 10, "1e-4": 9}[sys.argv[1]]
-json.dump({"val": {"loss": loss}, "steps": 7}, open(os.environ["BERTH_RESULTS"], "w"))
+json.dump({"val": {"loss": loss}, "epoch": 7}, open(os.environ["BERTH_RESULTS"], "w"))
 """)
     berth("wait", berth("submit", "--sweep", "lr=0.1,0.01,0.001,1e-4", script, "{lr}").stdout.strip())
     url = dashboard_of(berth)
     page.visit(url + "#/jobs/1-4")
+    page.sees("figcaption", "val.loss against lr")
+    page.sees(".extremes", "Lowest: 0.25, job 2. Highest: 10, job 3.")
     for heading, after, order in [("val.loss", "val.loss ▲", "2431"), ("val.loss ▲", "val.loss ▼", "3421"), ("lr", "lr ▲", "4321")]:
         page(f'.results th a:text-is("{heading}")', "click")
         page.sees(".results th", after)
         assert "".join(page.texts(".results .id")) == order
-    page('[aria-label="Result"] a:text-is("val.loss")', "click")
     plotted = json.loads(page('[aria-label="val.loss against lr, for 3 of 4 jobs"]', "getAttribute", "data-plot"))
     assert (plotted["x"], plotted["y"]) == ([-4, -3, -2], [9, 10, 0.25])
+    page.visit(url + "#/jobs/1,4")
+    page.sees("figcaption", "of 2 jobs")
+    assert page.texts(".results .id") == ["1", "4"]
     page.visit(url + "#/jobs/2")
     page.sees('[aria-label="Results"]', "0.25")
     page.sees('[aria-label="Paths"]', berth.show(2)["log_path"])
+
+
+def test_a_costly_view_gives_its_age_and_can_be_refreshed(berth, page):
+    berth.configure(machine())
+    berth.submit("--hold", "--count", 1_000_000, "--name", "hay-{i}", "true")
+    page.visit(dashboard_of(berth) + "#/queue?search=needle")
+    page.sees(".empty", "No job matches")
+    page.sees("#slow", "s old")
+    needle = berth.submit("--hold", "--name", "needle", "true")
+    page.click("Refresh")
+    page.sees(row(needle))
+    page.lacks("#slow")

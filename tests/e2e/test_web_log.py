@@ -63,7 +63,9 @@ def test_a_long_log_loses_only_its_oldest_lines_says_so_and_downloads_whole(bert
     berth.open(job)
     page("job-log > div:last-child > div:has-text('05007')", "waitFor")
     assert [int(line) for line in lines_of(page)] == list(range(8, 5008))
-    page.sees("job-log .cut", "Only the last 5,000 lines")
+    page.sees("job-log .cut", "Earlier output is left out")
+    page(None, "reload")
+    page.sees("job-log .cut", "Earlier output is left out")
     assert [int(line) for line in download(page, url).split()] == list(range(1, 5008))
 
 
@@ -83,3 +85,9 @@ def test_every_attempt_and_node_can_be_read_and_downloaded(fleet, page):
         assert lines_of(page) == [text] and download(page, url).decode() == text
     assert sorted(page.texts('[aria-label="Nodes"] td:nth-child(2)')) == ["a, card 0", "b, card 0"]
     assert berth.http("GET", "/v1/jobs/1/log?attempt=3")[0] == 404
+
+
+def test_codes_that_repeat_a_step_billions_of_times_do_not_freeze_the_page(berth, page):
+    berth("run", "printf", "".join(rf"x\033[2000000000{final}" for final in "STLMIZb") + "END")
+    page.visit(dashboard_of(berth) + "#/jobs/1")
+    page.sees("job-log", "xxxxxxxEND")

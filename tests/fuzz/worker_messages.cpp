@@ -4,7 +4,7 @@
 #include "core/jobs/submission.h"
 #include "core/worker_messages.h"
 #include "views/fleet_views.h"
-#include "views/job_views.h"
+#include "views/queue.h"
 
 namespace berth::testing {
 

@@ -7,7 +7,7 @@ constexpr int64_t widest_padding = 10;
 
 std::optional<std::string> value_in_file_name(char letter, const os::Environment& variables) {
     const auto value = [&](const char* name) { return os::lookup(variables, name); };
-    const std::string job = value("SLURM_JOB_ID").value_or("");
+    std::string job = value("SLURM_JOB_ID").value_or("");
     const auto step = value("SLURM_STEP_ID");
     switch (letter) {
         case '%':
