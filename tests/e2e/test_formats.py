@@ -1,7 +1,7 @@
 """Every later version opens the database of each released format whole.
 
-formats/N.db is what a server of format N left behind, and N.json what that server said of it. Neither changes once
-that format has been released. The contents of its snapshots are inside it, as in a backup.
+formats/N.db is the database that a server of format N left behind, N.state the rest of its state, if any, and N.json
+what that server said of it. None of them changes once that format has been released.
 """
 import json
 import shutil
@@ -28,6 +28,8 @@ def known_part(value, like):
 @pytest.fixture(params=sorted(FORMATS.glob("*.db")), ids=lambda file: file.stem)
 def said(request, berth):
     (berth.home / "state").mkdir()
+    if request.param.with_suffix(".state").exists():
+        shutil.copytree(request.param.with_suffix(".state"), berth.home / "state", dirs_exist_ok=True)
     shutil.copyfile(request.param, berth.home / "state/berth.db")
     berth.configure(CONFIG)
     return json.loads(request.param.with_suffix(".json").read_text())
