@@ -26,7 +26,12 @@ const actions = {
 
 let toastTimer = 0;
 
-/** The server has the last word; this only keeps back what it would refuse. @param {Scene} scene @param {string} name @param {Job} job */
+/**
+ * The server has the last word; this only keeps back what it would refuse.
+ * @param {Scene} scene
+ * @param {string} name
+ * @param {Job} job
+ */
 export function isAllowed({ status }, name, job) {
   const isOwn = job.user === status.user;
   if (status.read_only) return false;
@@ -74,7 +79,12 @@ function toast(text, kind) {
   if (kind !== "pending") toastTimer = setTimeout(() => element.replaceChildren(), kind === "done" ? 4000 : 10_000);
 }
 
-/** @param {string} name @param {string} ids @param {string[]} states @returns {Promise<string?>} The reason given, or null for no. */
+/**
+ * @param {string} name
+ * @param {string} ids
+ * @param {string[]} states
+ * @returns {Promise<string?>} The reason given, or null for no.
+ */
 function confirmed(name, ids, states) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("confirm"));
   const reason = /** @type {HTMLInputElement} */ (dialog.querySelector("input"));

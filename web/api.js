@@ -57,7 +57,11 @@ export class Reader {
     return (await this.page(path, query)).body;
   }
 
-  /** The server looks at only so many jobs for each reply, so a page can be empty and not the last. @param {string} path @param {Query} query */
+  /**
+   * The server looks at only so many jobs for each reply, so a page can be empty and not the last.
+   * @param {string} path
+   * @param {Query} query
+   */
   async *pages(path, query) {
     let page = await this.page(path, query);
     yield page;

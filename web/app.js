@@ -60,7 +60,15 @@ async function draw(reader, seenEvent, showsProgress) {
     noteButtons();
   };
   /** @type {Scene} */
-  const scene = { subject, query, status, approvals, reader, seenEvent, showMeanwhile: (nodes) => showsProgress && show(nodes, false) };
+  const scene = {
+    subject,
+    query,
+    status,
+    approvals,
+    reader,
+    seenEvent,
+    showMeanwhile: (nodes) => showsProgress && show(nodes, false),
+  };
   if (!Object.hasOwn(views, name)) return show([emptyNote("Nothing to show", "The dashboard has no such view.")]);
   try {
     show(await views[name](scene));
@@ -113,7 +121,9 @@ function search(field) {
   const oldHash = location.hash;
   const { name, query } = parseAddress();
   const isElsewhere = field.id === "search" && name !== "queue";
-  const address = isElsewhere ? `#/queue${queryString({ search: field.value })}` : addressWith({ search: field.value, ...firstPage });
+  const address = isElsewhere
+    ? `#/queue${queryString({ search: field.value })}`
+    : addressWith({ search: field.value, ...firstPage });
   // A whole search is one step of the history.
   if (isElsewhere || !query.has("search")) {
     history.pushState(null, "", address);

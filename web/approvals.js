@@ -42,7 +42,9 @@ export function approvalsPanel(scene, approvals, footer = false) {
 /** @param {Scene} scene */
 export function oldestApprovals(scene) {
   const { body, next } = scene.approvals;
-  const more = body.length > overviewRows && cutNote(`The oldest ${overviewRows} of ${body.length}${next ? "+" : ""}.`, "See all", "#/approvals");
+  const more =
+    body.length > overviewRows &&
+    cutNote(`The oldest ${overviewRows} of ${body.length}${next ? "+" : ""}.`, "See all", "#/approvals");
   return body.length > 0 && approvalsPanel(scene, body.slice(0, overviewRows), more);
 }
 

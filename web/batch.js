@@ -13,7 +13,9 @@ import { mostResults, resultsPanel } from "./results.js";
 
 /** @param {string} text As in "3,7-9". @returns {Range[]} */
 function parseRanges(text) {
-  return (text ? text.split(",") : []).map((part) => part.split("-").map(Number)).map(([first, last = first]) => ({ first_id: first, last_id: last }));
+  return (text ? text.split(",") : [])
+    .map((part) => part.split("-").map(Number))
+    .map(([first, last = first]) => ({ first_id: first, last_id: last }));
 }
 
 /** @param {Range[]} ranges */
@@ -25,13 +27,21 @@ function countOf(ranges) {
 function idsBetween(ranges, start, end) {
   let position = 0;
   return ranges.flatMap(({ first_id, last_id }) => {
-    const part = { first_id: first_id + Math.max(0, start - position), last_id: Math.min(last_id, first_id + end - 1 - position) };
+    const part = {
+      first_id: first_id + Math.max(0, start - position),
+      last_id: Math.min(last_id, first_id + end - 1 - position),
+    };
     position += last_id - first_id + 1;
     return part.first_id <= part.last_id ? [ids(part)] : [];
   });
 }
 
-/** The row of the submission that begins with that job. @param {Scene} scene @param {number} first @returns {Promise<Row | undefined>} */
+/**
+ * The row of the submission that begins with that job.
+ * @param {Scene} scene
+ * @param {number} first
+ * @returns {Promise<Row | undefined>}
+ */
 export async function submissionAt({ reader }, first) {
   return (await reader.get("v1/queue", { from: first, limit: 1, all: "true" })).rows[0];
 }
@@ -39,8 +49,19 @@ export async function submissionAt({ reader }, first) {
 /** @param {Scene} scene @param {Row | undefined} batch */
 function batchHeading({ subject, query }, batch) {
   const label = "Search these jobs";
-  const field = h("input", { "data-key": subject, type: "search", value: query.get("search"), placeholder: `${label}, as in lr=0.01`, "aria-label": label });
-  return heading(subject, batch?.title ?? "", [h("p.pills", {}, batch && statePills(batch))], h("div.aside", {}, field, stateChoices(query, "All")));
+  const field = h("input", {
+    "data-key": subject,
+    type: "search",
+    value: query.get("search"),
+    placeholder: `${label}, as in lr=0.01`,
+    "aria-label": label,
+  });
+  return heading(
+    subject,
+    batch?.title ?? "",
+    [h("p.pills", {}, batch && statePills(batch))],
+    h("div.aside", {}, field, stateChoices(query, "All")),
+  );
 }
 
 /** @param {Scene} scene @param {Row | undefined} batch @param {Range[]} ranges All that the filter and the search leave. */
@@ -74,7 +95,8 @@ export async function batchView(scene) {
   const ranges = [];
   for await (const { body, next } of reader.pages("v1/ids", selection)) {
     ranges.push(...parseRanges(body.ids));
-    if (next !== null) scene.showMeanwhile([batchHeading(scene, batch), panel("Jobs", null, cutNote(`Still looking, from job ${next} on…`))]);
+    if (next !== null)
+      scene.showMeanwhile([batchHeading(scene, batch), panel("Jobs", null, cutNote(`Still looking, from job ${next} on…`))]);
   }
   const forResults = idsBetween(ranges, 0, mostResults).join();
   const panels = [forResults && resultsPanel(scene, forResults, countOf(ranges)), jobsPanel(scene, batch, ranges)];

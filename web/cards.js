@@ -33,10 +33,17 @@ function holders(card) {
   const jobs = card.jobs.map(({ id, user, share, used_bytes, idle_for }) => {
     const claim = size(share * card.vram_bytes);
     const use = used_bytes === null ? `claims ${claim}` : `uses ${size(used_bytes)} of ${claim}`;
-    return h("span", {}, jobLink(id), ` ${user} ${use}`, idle_for !== null && h("span.note", {}, `, idle for ${duration(1000 * idle_for)}`));
+    return h(
+      "span",
+      {},
+      jobLink(id),
+      ` ${user} ${use}`,
+      idle_for !== null && h("span.note", {}, `, idle for ${duration(1000 * idle_for)}`),
+    );
   });
   const owners = card.foreign.map(({ pid, name }) => `pid ${pid}, ${name}`).join("; ");
-  const foreign = card.foreign_bytes > 0 && h("span", {}, `${size(card.foreign_bytes)} in use outside berth${owners && ` (${owners})`}`);
+  const foreign =
+    card.foreign_bytes > 0 && h("span", {}, `${size(card.foreign_bytes)} in use outside berth${owners && ` (${owners})`}`);
   const trouble = troubleOf(card);
   return h("div.holders", {}, jobs, foreign, trouble && h("span.trouble", {}, `${trouble[0]}: `, sentence(trouble[1])));
 }
@@ -59,7 +66,8 @@ function cardRow(worker, card, stays) {
 /** @param {Worker} worker @param {Stays} stays @param {boolean} canClose */
 function workerInFull(worker, stays, canClose) {
   const load = `${number(worker.cpus_claimed)} of ${number(worker.cpus)} CPUs`;
-  const needsExplaining = worker.cards.length === 0 || worker.cards.some((card) => !card.available && !troubleOf(card) && worker.state === "online");
+  const needsExplaining =
+    worker.cards.length === 0 || worker.cards.some((card) => !card.available && !troubleOf(card) && worker.state === "online");
   return h(
     "div.worker",
     { "data-key": worker.name },
@@ -93,7 +101,11 @@ function workerInBrief(worker) {
     "a.worker.brief",
     { "data-key": worker.name, href: addressWith({ worker: worker.name }) },
     h("span.name", {}, h("h3", {}, worker.name), worker.state === "online" ? h("span.muted", {}, standing) : pill(worker.state)),
-    h("span.tiles", {}, worker.cards.map((card) => tile(worker, card))),
+    h(
+      "span.tiles",
+      {},
+      worker.cards.map((card) => tile(worker, card)),
+    ),
   );
 }
 
@@ -104,8 +116,15 @@ export function cardsPanel(workers, running, opened) {
   }
   const stays = new Map(running.map((stay) => [stay.job, stay]));
   const isLarge = workers.length > mostWorkersInFull || sum(workers.map(({ cards }) => cards.length)) > mostCardsInFull;
-  const legend = [["claimed", "claimed"], ["used", isLarge ? "how busy" : "memory in use"], ["foreign", "outside berth"], ["free", "free"]];
+  const legend = [
+    ["claimed", "claimed"],
+    ["used", isLarge ? "how busy" : "memory in use"],
+    ["foreign", "outside berth"],
+    ["free", "free"],
+  ];
   const keys = legend.map(([kind, text]) => h("span.key", {}, h(`i.${kind}`), text));
-  const blocks = workers.map((worker) => (isLarge && worker.name !== opened ? workerInBrief(worker) : workerInFull(worker, stays, isLarge)));
+  const blocks = workers.map((worker) =>
+    isLarge && worker.name !== opened ? workerInBrief(worker) : workerInFull(worker, stays, isLarge),
+  );
   return panel("Cards", keys, blocks);
 }

@@ -16,9 +16,16 @@ export function chosenStates(query) {
   return query.get("state")?.split(",") ?? allStates;
 }
 
-/** @param {URLSearchParams} query @param {string} unfiltered What the list is called without a filter. @param {string[][]} more */
+/**
+ * @param {URLSearchParams} query
+ * @param {string} unfiltered What the list is called without a filter.
+ * @param {string[][]} more
+ */
 export function stateChoices(query, unfiltered, more = []) {
   const current = query.get("state") ?? "";
   const options = [[unfiltered, ""], ...filters, ...more];
-  return choices("State", options.map(([text, state]) => [text, addressWith({ state, ...firstPage }), state === current]));
+  return choices(
+    "State",
+    options.map(([text, state]) => [text, addressWith({ state, ...firstPage }), state === current]),
+  );
 }

@@ -70,7 +70,11 @@ export function moment(time) {
 
 /** A label on an axis. @param {number} time @param {number} span The length of the axis, which decides how much is told. */
 export function clock(time, span, withDate = span > 43_200_000) {
-  return new Date(time).toLocaleString([], { ...(withDate && dayOfYear), ...timeOfDay, second: span < 600_000 ? "2-digit" : undefined });
+  return new Date(time).toLocaleString([], {
+    ...(withDate && dayOfYear),
+    ...timeOfDay,
+    second: span < 600_000 ? "2-digit" : undefined,
+  });
 }
 
 /** For a style. @param {number} fraction */
@@ -107,7 +111,9 @@ export function titleOf(job) {
 
 /** @param {Job} job */
 export function sweepOf(job) {
-  return Object.entries(job.sweep).map(([key, value]) => `${key}=${value}`).join(" ");
+  return Object.entries(job.sweep)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(" ");
 }
 
 /** @param {Job} job */

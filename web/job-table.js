@@ -15,7 +15,10 @@ export function rowOf(job) {
 export function statePills(row, states = allStates) {
   const queued = row.states.queued ?? 0;
   const groups = row.groups.length ? row.groups : [{ verdict: row.job.verdict, count: queued }];
-  const unschedulable = Math.min(queued, sum(groups.filter(({ verdict }) => verdict === "unschedulable").map(({ count }) => count)));
+  const unschedulable = Math.min(
+    queued,
+    sum(groups.filter(({ verdict }) => verdict === "unschedulable").map(({ count }) => count)),
+  );
   /** @type {Record<string, number>} */
   const counts = { ...row.states, queued: queued - unschedulable, unschedulable };
   return allStates
@@ -66,7 +69,13 @@ function jobRow(scene, row) {
     "tr",
     { "data-key": ids(row) },
     h("td", {}, jobLink(ids(row), { "data-row": true, href: `#/jobs/${ids(row)}${filter}` })),
-    h("td.what", {}, h("div.title", {}, isBatch ? row.title : titleOf(job)), !isBatch && h("div.sweep", {}, sweepOf(job)), h("div.muted", {}, origin)),
+    h(
+      "td.what",
+      {},
+      h("div.title", {}, isBatch ? row.title : titleOf(job)),
+      !isBatch && h("div.sweep", {}, sweepOf(job)),
+      h("div.muted", {}, origin),
+    ),
     h("td", {}, h("div.pills", {}, statePills(row, states))),
     h("td.why", {}, explanation(row), remarks(row)),
     h("td.age", {}, age(job)),
@@ -76,5 +85,9 @@ function jobRow(scene, row) {
 
 /** @param {Scene} scene @param {Row[]} rows */
 export function jobTable(scene, rows) {
-  return table("jobs", ["ID", "Job", "State", "Why", "Time", "Actions"], rows.map((row) => jobRow(scene, row)));
+  return table(
+    "jobs",
+    ["ID", "Job", "State", "Why", "Time", "Actions"],
+    rows.map((row) => jobRow(scene, row)),
+  );
 }

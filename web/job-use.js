@@ -40,7 +40,9 @@ function lineOf(histories, figure, unit, claimOf) {
 
 /** @param {History[]} histories @param {Figure} figure */
 function measured(histories, figure) {
-  return histories.flatMap(({ samples }) => samples).flatMap(({ span, [figure]: value }) => (value === null ? [] : [{ value, span }]));
+  return histories
+    .flatMap(({ samples }) => samples)
+    .flatMap(({ span, [figure]: value }) => (value === null ? [] : [{ value, span }]));
 }
 
 /** @param {History[]} histories */
@@ -48,7 +50,15 @@ function utilizationPlot(histories) {
   const values = measured(histories, "gpu_utilization");
   const mean = sum(values.map(({ value, span }) => value * span)) / sum(values.map(({ span }) => span));
   const line = lineOf(histories, "gpu_utilization", 0.01, () => null);
-  return values.length > 0 && h("div", {}, h("h3", {}, "GPU utilisation"), plot(`${wholePercent(mean)} on average`, { ...line, unit: "%", top: 100, height: 150 }));
+  return (
+    values.length > 0 &&
+    h(
+      "div",
+      {},
+      h("h3", {}, "GPU utilisation"),
+      plot(`${wholePercent(mean)} on average`, { ...line, unit: "%", top: 100, height: 150 }),
+    )
+  );
 }
 
 /** @param {string} title @param {History[]} histories @param {Figure} figure @param {(attempt: Attempt) => number} claimOf */
@@ -58,7 +68,10 @@ function memoryPlot(title, histories, figure, claimOf) {
   const claim = claimOf(histories[histories.length - 1].attempt);
   const [unit, bytes] = Math.max(peak, claim) >= 2 ** 30 ? ["G", 2 ** 30] : ["M", 2 ** 20];
   const description = `It used up to ${size(peak)}${claim ? ` and claimed ${size(claim)}` : ""}`;
-  return values.length > 0 && h("div", {}, h("h3", {}, title), plot(description, { ...lineOf(histories, figure, bytes, claimOf), unit, height: 150 }));
+  return (
+    values.length > 0 &&
+    h("div", {}, h("h3", {}, title), plot(description, { ...lineOf(histories, figure, bytes, claimOf), unit, height: 150 }))
+  );
 }
 
 /** @param {Scene} scene @param {Job} job */
@@ -66,7 +79,9 @@ export async function usePanel({ reader }, job) {
   const skipped = Math.max(0, job.history.length - mostAttempts);
   /** @type {History[]} */
   const histories = await Promise.all(
-    job.history.slice(skipped).map(async (attempt, i) => ({ ...(await reader.get(`v1/jobs/${job.id}/samples`, { attempt: skipped + i + 1 })), attempt })),
+    job.history
+      .slice(skipped)
+      .map(async (attempt, i) => ({ ...(await reader.get(`v1/jobs/${job.id}/samples`, { attempt: skipped + i + 1 })), attempt })),
   );
   const cards = job.history[job.history.length - 1].gpus.length;
   const vramOf = (/** @type {Attempt} */ { gpus }) => sum(gpus.map((card) => card.vram_bytes));
@@ -75,8 +90,14 @@ export async function usePanel({ reader }, job) {
     memoryPlot(cards > 1 ? `GPU memory, of ${cards} cards together` : "GPU memory", histories, "vram_bytes", vramOf),
     memoryPlot("Host memory", histories, "mem_bytes", () => job.request.mem_bytes),
   ].filter(Boolean);
-  const none = emptyNote("Nothing was measured", job.ended_at ? "It ended before its first sample." : "The first sample comes within seconds.");
-  const scope = dotted(job.num_nodes > 1 && "on node 0", plots.length > 0 && "a gap is time without a sample; dashes are the claim");
+  const none = emptyNote(
+    "Nothing was measured",
+    job.ended_at ? "It ended before its first sample." : "The first sample comes within seconds.",
+  );
+  const scope = dotted(
+    job.num_nodes > 1 && "on node 0",
+    plots.length > 0 && "a gap is time without a sample; dashes are the claim",
+  );
   const cut = skipped > 0 && cutNote(`Only the latest ${mostAttempts} attempts are plotted.`);
   return panel("Use", h("span.muted", {}, scope), plots.length ? h("div.body.plots", {}, plots) : none, cut);
 }

@@ -18,7 +18,9 @@ async function namedBlockers({ reader }, blockers) {
   if (blockers.length === 0) return null;
   /** @type {Job[]} */
   const jobs = await reader.get("v1/jobs", { ids: blockers.slice(0, mostBlockers).join() });
-  const items = jobs.map((job) => h("li", {}, jobLink(job.id), ` ${titleOf(job)} `, h("span.muted", {}, `${job.user} · ${job.needs}`)));
+  const items = jobs.map((job) =>
+    h("li", {}, jobLink(job.id), ` ${titleOf(job)} `, h("span.muted", {}, `${job.user} · ${job.needs}`)),
+  );
   const rest = blockers.length - jobs.length;
   return h("div", {}, "In its way:", h("ul.blockers", {}, items, rest > 0 && h("li", {}, `and ${number(rest)} more`)));
 }
@@ -29,7 +31,9 @@ async function whyPanel(scene, job) {
   /** @type {Why} */
   const why = await scene.reader.get(`v1/jobs/${job.id}/why`);
   const answers = why.workers.map(({ name, fit, detail }) => tableRow([name, pill(fit), sentence(detail)]));
-  const notes = [...why.hints.map((hint) => h("p", {}, sentence(hint))), await namedBlockers(scene, why.blocked_by)].filter(Boolean);
+  const notes = [...why.hints.map((hint) => h("p", {}, sentence(hint))), await namedBlockers(scene, why.blocked_by)].filter(
+    Boolean,
+  );
   if (answers.length + notes.length === 0) return null;
   return panel(
     job.verdict === "unschedulable" ? "Why it cannot run" : "Why it waits",
@@ -50,7 +54,18 @@ async function decisionPanel(scene, job) {
 /** @param {string} title @param {[string, Child][]} facts Those without a value are left out. */
 function factsPanel(title, facts) {
   const known = facts.filter(([, value]) => value);
-  return known.length > 0 && panel(title, null, h("dl.facts.body", {}, known.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])));
+  return (
+    known.length > 0 &&
+    panel(
+      title,
+      null,
+      h(
+        "dl.facts.body",
+        {},
+        known.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+      ),
+    )
+  );
 }
 
 /** @param {string?} text */
@@ -89,12 +104,17 @@ function pathsPanel(job) {
 /** @param {Job} job */
 function resultsPanel(job) {
   const results = flattened(job.results ?? {});
-  return factsPanel("Results", results.map(([name, value]) => [name, code(typeof value === "string" ? value : JSON.stringify(value))]));
+  return factsPanel(
+    "Results",
+    results.map(([name, value]) => [name, code(typeof value === "string" ? value : JSON.stringify(value))]),
+  );
 }
 
 /** @param {string} worker @param {CardShare[]} gpus */
 function placeOf(worker, gpus) {
-  return [worker, ...gpus.map(({ index, share }) => (share < 1 ? `${number(share)} of card ${index}` : `card ${index}`))].join(", ");
+  return [worker, ...gpus.map(({ index, share }) => (share < 1 ? `${number(share)} of card ${index}` : `card ${index}`))].join(
+    ", ",
+  );
 }
 
 /** @param {Job} job */
@@ -108,7 +128,13 @@ function attemptsPanel(job) {
   const rows = job.history.map(({ worker, workers, gpus, started_at, ended_at, outcome, notes }, i) => {
     const length = duration((ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at));
     const where = workers.length > 1 ? workers.join(", ") : placeOf(worker, gpus);
-    return tableRow([i + 1, where, moment(started_at), length, [outcome, ...notes.map(({ text }) => h("div.note", {}, sentence(text)))]]);
+    return tableRow([
+      i + 1,
+      where,
+      moment(started_at),
+      length,
+      [outcome, ...notes.map(({ text }) => h("div.note", {}, sentence(text)))],
+    ]);
   });
   return panel("Attempts", null, table("plain", ["Attempt", "Where", "Started", "Ran for", "Outcome"], rows));
 }

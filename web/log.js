@@ -51,7 +51,12 @@ class JobLog extends HTMLElement {
     }
   }
 
-  /** Lines that have scrolled are left alone, so a selection in them survives. @param {Node[]} scrolled @param {Node[]} onScreen @param {boolean} followsMore */
+  /**
+   * Lines that have scrolled are left alone, so a selection in them survives.
+   * @param {Node[]} scrolled
+   * @param {Node[]} onScreen
+   * @param {boolean} followsMore
+   */
   #show(scrolled, onScreen, followsMore) {
     const wasAtEnd = this.scrollHeight - this.scrollTop - this.clientHeight < 24;
     this.#scrolled.append(...scrolled.slice(-mostLines));
@@ -68,22 +73,41 @@ customElements.define("job-log", JobLog);
 /** @param {"attempt" | "node"} name @param {number} first @param {number} count @param {number} chosen */
 function numberChoices(name, first, count, chosen) {
   const numbers = Array.from({ length: count }, (_, i) => first + i);
-  return count > 1 && h("div.aside", {}, name, choices(name, numbers.map((each) => [String(each), addressWith({ [name]: each }), each === chosen])));
+  return (
+    count > 1 &&
+    h(
+      "div.aside",
+      {},
+      name,
+      choices(
+        name,
+        numbers.map((each) => [String(each), addressWith({ [name]: each }), each === chosen]),
+      ),
+    )
+  );
 }
 
 /** @param {Scene} scene @param {Job} job */
 export function logPanel({ query, status }, job) {
   if (status.read_only || !(status.admin || status.user === job.user)) {
-    return panel("Log", null, emptyNote("Not for you to read", "A log is for the job's owner and for admins, and not for a read-only token."));
+    return panel(
+      "Log",
+      null,
+      emptyNote("Not for you to read", "A log is for the job's owner and for admins, and not for a read-only token."),
+    );
   }
   const attempt = Number(query.get("attempt")) || job.history.length;
   const node = Number(query.get("node")) || 0;
-  const download = `logs/${job.id}${queryString({ attempt: job.history.length > 1 ? attempt : null, node: job.num_nodes > 1 ? node : null })}`;
+  const part = queryString({ attempt: job.history.length > 1 ? attempt : null, node: job.num_nodes > 1 ? node : null });
   const tools = [
     numberChoices("attempt", 1, job.history.length, attempt),
     numberChoices("node", 0, job.num_nodes, node),
-    h("a", { href: download, download: "" }, "Download"),
+    h("a", { href: `logs/${job.id}${part}`, download: "" }, "Download"),
   ];
   const source = { "data-key": `${job.id} ${attempt} ${node}`, "data-job": job.id, "data-attempt": attempt, "data-node": node };
-  return panel("Log", tools, h("job-log", { ...source, "data-self-updating": true, role: "log", tabindex: 0, "aria-label": "Output" }));
+  return panel(
+    "Log",
+    tools,
+    h("job-log", { ...source, "data-self-updating": true, role: "log", tabindex: 0, "aria-label": "Output" }),
+  );
 }

@@ -31,13 +31,22 @@ function figures({ status }, cards) {
 
 /** @param {Card[]} cards */
 function sharesByUser(cards) {
-  const byUser = Map.groupBy(cards.flatMap((card) => card.jobs), (job) => job.user);
-  const shares = [...byUser].map(([user, jobs]) => ({ user, share: sum(jobs.map((job) => job.share)) })).sort((a, b) => b.share - a.share);
+  const byUser = Map.groupBy(
+    cards.flatMap((card) => card.jobs),
+    (job) => job.user,
+  );
+  const shares = [...byUser]
+    .map(([user, jobs]) => ({ user, share: sum(jobs.map((job) => job.share)) }))
+    .sort((a, b) => b.share - a.share);
   const entries = shares.map(({ user, share }) => h("span", {}, h("b", {}, user), ` ${counted(share, "card")}`));
   return shares.length > 1 && h("p.shares", { "data-key": "shares" }, h("span.muted", {}, "Held by"), entries);
 }
 
-/** What someone could do something about: absent workers, bad cards and idle jobs. @param {Scene} scene @param {Worker[]} workers */
+/**
+ * What someone could do something about: absent workers, bad cards and idle jobs.
+ * @param {Scene} scene
+ * @param {Worker[]} workers
+ */
 function concernsPanel({ query }, workers) {
   const concerns = workers.flatMap((worker) => {
     const absence = absenceOf(worker);
@@ -47,13 +56,27 @@ function concernsPanel({ query }, workers) {
     });
     const jobs = new Map(worker.cards.flatMap((card) => card.jobs).map((job) => [job.id, job]));
     const idle = [...jobs.values()].flatMap(({ id, user, idle_for }) =>
-      idle_for === null ? [] : [[pill("idle"), ` ${worker.name}: job `, jobLink(id), ` of ${user}, for ${duration(1000 * idle_for)}`]],
+      idle_for === null
+        ? []
+        : [[pill("idle"), ` ${worker.name}: job `, jobLink(id), ` of ${user}, for ${duration(1000 * idle_for)}`]],
     );
     return [...(absence ? [[pill(worker.state), ` ${worker.name}: ${absence}`]] : []), ...troubles, ...idle];
   });
   const shown = concerns.slice(0, query.has("concerns") ? Infinity : mostConcerns);
   const more = shown.length < concerns.length && cutNote(`${shown.length} of ${concerns.length}.`, "See all", "#/?concerns=all");
-  return shown.length > 0 && panel("Needs attention", null, h("div.body", {}, shown.map((concern) => h("p", {}, concern))), more);
+  return (
+    shown.length > 0 &&
+    panel(
+      "Needs attention",
+      null,
+      h(
+        "div.body",
+        {},
+        shown.map((concern) => h("p", {}, concern)),
+      ),
+      more,
+    )
+  );
 }
 
 /** @param {Scene} scene */

@@ -5,14 +5,26 @@ import { number } from "./format.js";
 
 export const pageSize = 100;
 
-/** For a list whose length is not known. @param {URLSearchParams} query @param {number?} next @param {string} rest Says what is left out. */
+/**
+ * For a list whose length is not known.
+ * @param {URLSearchParams} query
+ * @param {number?} next
+ * @param {string} rest Says what is left out.
+ */
 export function pager(query, next, rest) {
   const first = query.has("from") && h("a", { href: addressWith({ from: null }) }, "First page");
-  const onward = next !== null && [h("span", {}, rest), h("a", { "data-key": "next", href: addressWith({ from: next }) }, "Next page")];
+  const onward = next !== null && [
+    h("span", {}, rest),
+    h("a", { "data-key": "next", href: addressWith({ from: next }) }, "Next page"),
+  ];
   return (first || onward) && h("nav.pager", { "aria-label": "Pages" }, first, onward);
 }
 
-/** The part of a list of known length that the address asks for, and links to the others. @param {URLSearchParams} query @param {number} count */
+/**
+ * The part of a list of known length that the address asks for, and links to the others.
+ * @param {URLSearchParams} query
+ * @param {number} count
+ */
 export function numberedPage(query, count) {
   const last = Math.max(1, Math.ceil(count / pageSize));
   const page = Math.min(last, Math.max(1, Math.floor(Number(query.get("page"))) || 1));

@@ -24,25 +24,49 @@ export function emptyNote(headline, advice) {
   return h("div.empty", {}, h("strong", {}, headline), h("p", {}, sentence(advice)));
 }
 
-/** Every list that leaves something out ends or begins with one. @param {string} text @param {string} [linkText] @param {string} [href] */
+/**
+ * Every list that leaves something out ends or begins with one.
+ * @param {string} text
+ * @param {string} [linkText]
+ * @param {string} [href]
+ */
 export function cutNote(text, linkText, href) {
   return h("p.cut", { "data-key": linkText }, sentence(text), " ", linkText && h("a", { href }, linkText));
 }
 
-/** The top of a job's or a batch's page. @param {string} ids @param {string} title @param {Child[]} standing @param {Node} tools */
+/**
+ * The top of a job's or a batch's page.
+ * @param {string} ids
+ * @param {string} title
+ * @param {Child[]} standing
+ * @param {Node} tools
+ */
 export function heading(ids, title, standing, tools) {
-  return h("div.job-head", { "data-key": ids }, h("div", {}, h("h1", {}, h("span.muted", {}, ids), " ", title), ...standing), tools);
+  return h(
+    "div.job-head",
+    { "data-key": ids },
+    h("div", {}, h("h1", {}, h("span.muted", {}, ids), " ", title), ...standing),
+    tools,
+  );
 }
 
 /** @param {string} kind @param {Child[]} headings @param {HTMLElement[]} rows */
 export function table(kind, headings, rows) {
-  const head = h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)));
+  const head = h(
+    "tr",
+    {},
+    headings.map((text) => h("th", { scope: "col" }, text)),
+  );
   return h("div.sheet", {}, h(`table.${kind}`, {}, h("thead", {}, head), h("tbody", {}, rows)));
 }
 
 /** @param {Child[]} cells */
 export function tableRow(cells) {
-  return h("tr", {}, cells.map((cell) => h("td", {}, cell)));
+  return h(
+    "tr",
+    {},
+    cells.map((cell) => h("td", {}, cell)),
+  );
 }
 
 /** Links of which one is current. @param {string} label @param {[string, string, boolean][]} options Text, address, current. */
@@ -53,7 +77,10 @@ export function choices(label, options) {
 
 /** @param {string[]} spans @param {string} current */
 export function spanChoices(spans, current) {
-  return choices("Span", spans.map((span) => [span, addressWith({ since: span, ...firstPage }), span === current]));
+  return choices(
+    "Span",
+    spans.map((span) => [span, addressWith({ since: span, ...firstPage }), span === current]),
+  );
 }
 
 /** @param {string | number} ids @param {Attributes} attributes */

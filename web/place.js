@@ -29,13 +29,20 @@ export function leave(oldHash) {
   const known = history.state ? places.get(location.hash) : null;
   history.replaceState({ visited: true }, "");
   arrive = () => {
-    if (known) rowLinks().find((link) => link.getAttribute("href") === known.link)?.focus();
+    if (known)
+      rowLinks()
+        .find((link) => link.getAttribute("href") === known.link)
+        ?.focus();
     if (known || pageOf(oldHash) !== pageOf(location.hash)) scrollTo(0, known?.top ?? 0);
     return known ? "back" : "anew";
   };
 }
 
-/** If the focused button goes, its row's link takes over, so that a second Enter never acts. @param {() => void} redraw @param {boolean} isWhole */
+/**
+ * If the focused button goes, its row's link takes over, so that a second Enter never acts.
+ * @param {() => void} redraw
+ * @param {boolean} isWhole
+ */
 export function keepingPlace(redraw, isWhole) {
   const focused = byId("view").querySelector(":focus");
   const row = focusedRow();

@@ -35,7 +35,11 @@ function styleOf({ x, ticks, top = 0 }) {
   }
   const points = { show: false };
   return {
-    series: [{}, { stroke: colours.data, fill: colours.area, width: 1.5, points }, { stroke: colours.limit, dash: [5, 4], points }],
+    series: [
+      {},
+      { stroke: colours.data, fill: colours.area, width: 1.5, points },
+      { stroke: colours.limit, dash: [5, 4], points },
+    ],
     scales: { y: { range: (_, _least, most) => [0, 1.1 * Math.max(most, top) || 1] } },
     across: { space: 110, values: (_, times) => times.map((time) => clock(time, x[x.length - 1] - x[0])) },
   };
@@ -74,7 +78,11 @@ class DataPlot extends HTMLElement {
     ];
     const size = { width: this.clientWidth, height: data.height };
     this.#chart?.destroy();
-    this.#chart = new uPlot({ ...size, series, scales, axes, ms: 1, legend: { show: false }, cursor: { show: false } }, [data.x, data.y, data.limit ?? []], this);
+    this.#chart = new uPlot(
+      { ...size, series, scales, axes, ms: 1, legend: { show: false }, cursor: { show: false } },
+      [data.x, data.y, data.limit ?? []],
+      this,
+    );
   }
 }
 
@@ -83,5 +91,10 @@ customElements.define("data-plot", DataPlot);
 /** @param {string} description Says in words what the plot shows. @param {Plot} data */
 export function plot(description, data) {
   const attributes = { "data-plot": JSON.stringify(data), "data-self-updating": true, role: "img", "aria-label": description };
-  return h("figure.plot", {}, h("figcaption", {}, description), h("data-plot", { ...attributes, style: `height: ${data.height}px` }));
+  return h(
+    "figure.plot",
+    {},
+    h("figcaption", {}, description),
+    h("data-plot", { ...attributes, style: `height: ${data.height}px` }),
+  );
 }

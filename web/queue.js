@@ -16,7 +16,10 @@ function noJobsNote() {
 
 /** @param {Queue} queue */
 function endedNote(queue) {
-  return queue.hides_older && cutNote("Only the latest submissions that have ended are listed, and others may have failed.", "See all", everyJob);
+  return (
+    queue.hides_older &&
+    cutNote("Only the latest submissions that have ended are listed, and others may have failed.", "See all", everyJob)
+  );
 }
 
 /** The Overview's part of the queue. @param {Scene} scene */
@@ -24,7 +27,9 @@ export async function newestJobs(scene) {
   /** @type {Queue} */
   const queue = await scene.reader.get("v1/queue", { newest: "true", limit: overviewRows });
   const listed = queue.rows.filter((row) => row.states.running || row.states.queued || row.states.held).length;
-  const more = queue.next !== null && cutNote(`The newest ${listed} of ${number(queue.unfinished)} unfinished submissions.`, "See the queue", "#/queue");
+  const more =
+    queue.next !== null &&
+    cutNote(`The newest ${listed} of ${number(queue.unfinished)} unfinished submissions.`, "See the queue", "#/queue");
   const body = queue.rows.length ? jobTable(scene, queue.rows) : !queue.hides_older && noJobsNote();
   return panel("Queue", null, body, more, endedNote(queue));
 }
@@ -33,7 +38,8 @@ export async function newestJobs(scene) {
 function queuePanel(scene, rows, footer) {
   const search = scene.query.get("search")?.trim() ?? "";
   const named = /^(?:jobs? |#)?(\d+(?:-\d+)?)$/i.exec(search)?.[1];
-  const shortcut = named && h("a", { "data-row": true, "data-key": "named", href: `#/jobs/${named}` }, `Open ${jobsNamed(named)}`);
+  const shortcut =
+    named && h("a", { "data-row": true, "data-key": "named", href: `#/jobs/${named}` }, `Open ${jobsNamed(named)}`);
   const tools = [shortcut, stateChoices(scene.query, search ? "Any" : "Current", search ? [] : [["All", allStates.join()]])];
   return [panel("Queue", tools, rows.length > 0 && jobTable(scene, rows), footer)];
 }
@@ -42,7 +48,14 @@ function queuePanel(scene, rows, footer) {
 export async function queueView(scene) {
   const { query, reader } = scene;
   const [state, search] = [query.get("state"), query.get("search")?.trim() ?? null];
-  const selection = { state, search, all: state || search ? "true" : null, newest: "true", from: query.get("from"), limit: pageSize };
+  const selection = {
+    state,
+    search,
+    all: state || search ? "true" : null,
+    newest: "true",
+    from: query.get("from"),
+    limit: pageSize,
+  };
   /** @type {Row[]} */
   const rows = [];
   /** @type {(Node | false)[]} */
@@ -53,6 +66,7 @@ export async function queueView(scene) {
     if (next === null || rows.length >= pageSize) break;
     scene.showMeanwhile(queuePanel(scene, rows, [cutNote(`Still looking, among the jobs up to ${next}…`)]));
   }
-  const none = state || search ? emptyNote("No job matches", "Try other words or another state.") : !footer.some(Boolean) && noJobsNote();
+  const none =
+    state || search ? emptyNote("No job matches", "Try other words or another state.") : !footer.some(Boolean) && noJobsNote();
   return queuePanel(scene, rows, [rows.length === 0 && none, ...footer]);
 }

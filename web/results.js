@@ -39,7 +39,12 @@ function columnsOf(rows, part) {
   return [...names].map((name) => ({ key: `${part}.${name}`, name, valueOf: (row) => values.get(row)?.get(name) }));
 }
 
-/** In either direction, numbers come before text such as NaN, and jobs with no value last. @param {ResultsRow[]} rows @param {Column} column @param {number} direction */
+/**
+ * In either direction, numbers come before text such as NaN, and jobs with no value last.
+ * @param {ResultsRow[]} rows
+ * @param {Column} column
+ * @param {number} direction
+ */
 function sorted(rows, column, direction) {
   const rank = (/** @type {unknown} */ value) => (value === undefined || value === null ? 2 : Number(isNaN(numberIn(value))));
   return rows.toSorted((one, other) => {
@@ -62,8 +67,16 @@ function resultsTable(query, rows, columns) {
     return h("a", { href }, column.name, column === chosen && (isDescending ? " ▼" : " ▲"));
   });
   const lines = (chosen ? sorted(rows, chosen, isDescending ? -1 : 1) : rows).slice(0, shownRows).map((row) => {
-    const cells = [jobLink(row.id, { "data-row": true }), pill(row.state), ...columns.map((column) => textOf(column.valueOf(row)))];
-    return h("tr", { "data-key": `result ${row.id}` }, cells.map((cell) => h("td", {}, cell)));
+    const cells = [
+      jobLink(row.id, { "data-row": true }),
+      pill(row.state),
+      ...columns.map((column) => textOf(column.valueOf(row))),
+    ];
+    return h(
+      "tr",
+      { "data-key": `result ${row.id}` },
+      cells.map((cell) => h("td", {}, cell)),
+    );
   });
   return table("results", [h("a", { href: addressWith({ sort: null }) }, "ID"), "State", ...headings], lines);
 }
@@ -81,7 +94,9 @@ function scatter(rows, value, result) {
   const known = rows.filter((row) => value.valueOf(row) !== undefined && !isNaN(numberIn(result.valueOf(row))));
   if (known.length === 0) return null;
   const positions = positionsOf([...new Set(known.map((row) => String(value.valueOf(row))))]);
-  const points = known.map((row) => [Number(positions.get(String(value.valueOf(row)))), numberIn(result.valueOf(row))]).sort(([a], [b]) => a - b);
+  const points = known
+    .map((row) => [Number(positions.get(String(value.valueOf(row)))), numberIn(result.valueOf(row))])
+    .sort(([a], [b]) => a - b);
   const leastGap = (points[points.length - 1][0] - points[0][0]) / mostTicks;
   /** @type {[string, number][]} */
   const ticks = [];
@@ -90,7 +105,11 @@ function scatter(rows, value, result) {
   }
   const description = `${result.name} against ${value.name}, for ${number(points.length)} of ${number(rows.length)} jobs`;
   const ranked = sorted(known, result, 1);
-  const extreme = (/** @type {string} */ word, /** @type {ResultsRow} */ row) => [`${word}: ${textOf(result.valueOf(row))}, job `, jobLink(row.id), ". "];
+  const extreme = (/** @type {string} */ word, /** @type {ResultsRow} */ row) => [
+    `${word}: ${textOf(result.valueOf(row))}, job `,
+    jobLink(row.id),
+    ". ",
+  ];
   return [
     plot(description, { x: points.map(([x]) => x), y: points.map(([, y]) => y), ticks, height: 220 }),
     h("p.extremes", {}, extreme("Lowest", ranked[0]), extreme("Highest", ranked[ranked.length - 1])),
@@ -102,9 +121,17 @@ function plotWithChoices(query, rows, values, results) {
   const numeric = results.filter((column) => rows.some((row) => !isNaN(numberIn(column.valueOf(row)))));
   if (values.length === 0 || numeric.length === 0) return null;
   const choose = (/** @type {string} */ axis, /** @type {string} */ label, /** @type {Column[]} */ columns) => {
-    const varies = (/** @type {Column} */ column) => new Set(rows.map((row) => column.valueOf(row)).filter((value) => value !== undefined)).size > 1;
-    const chosen = columns.find(({ name }) => name === query.get(axis)) ?? sortColumn(query, columns) ?? columns.find(varies) ?? columns[0];
-    return { chosen, links: choices(label, columns.map((column) => [column.name, addressWith({ [axis]: column.name }), column === chosen])) };
+    const varies = (/** @type {Column} */ column) =>
+      new Set(rows.map((row) => column.valueOf(row)).filter((value) => value !== undefined)).size > 1;
+    const chosen =
+      columns.find(({ name }) => name === query.get(axis)) ?? sortColumn(query, columns) ?? columns.find(varies) ?? columns[0];
+    return {
+      chosen,
+      links: choices(
+        label,
+        columns.map((column) => [column.name, addressWith({ [axis]: column.name }), column === chosen]),
+      ),
+    };
   };
   const [y, x] = [choose("y", "Result", numeric), choose("x", "Sweep value", values)];
   return h("div.body", {}, h("div.aside", {}, y.links, "against", x.links), scatter(rows, x.chosen, y.chosen));
@@ -125,7 +152,12 @@ export async function resultsPanel({ reader, query, subject }, ids, count) {
   return panel(
     "Results",
     rows.some((row) => row.results === null) && h("span.muted", {}, "Those of other users' jobs are left out."),
-    h("div.pair", {}, resultsTable(query, rows, columns.slice(0, mostColumns)), plotWithChoices(query, rows, values, results.slice(0, mostColumns))),
+    h(
+      "div.pair",
+      {},
+      resultsTable(query, rows, columns.slice(0, mostColumns)),
+      plotWithChoices(query, rows, values, results.slice(0, mostColumns)),
+    ),
     cuts.length > 0 && cutNote(`${cuts.join(" ")} \`berth results ${subject}\` has all.`),
   );
 }

@@ -38,7 +38,14 @@ function styleOf(cell) {
 }
 
 export class Screen {
-  #terminal = new Terminal({ cols: columns, rows, scrollback: sliceSize, convertEol: true, allowProposedApi: true, logLevel: "off" });
+  #terminal = new Terminal({
+    cols: columns,
+    rows,
+    scrollback: sliceSize,
+    convertEol: true,
+    allowProposedApi: true,
+    logLevel: "off",
+  });
   #cell = this.#terminal.buffer.normal.getNullCell();
 
   constructor() {
@@ -86,6 +93,11 @@ export class Screen {
       else runs.push({ style, text });
       left -= text.length;
     }
-    return h("div", {}, runs.map(({ style, text }) => (style ? h("span", { style }, text) : text)), "\n");
+    return h(
+      "div",
+      {},
+      runs.map(({ style, text }) => (style ? h("span", { style }, text) : text)),
+      "\n",
+    );
   }
 }

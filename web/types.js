@@ -6,7 +6,16 @@
 /**
  * @typedef {{index: number, share: number, vram_bytes: number}} CardShare
  * @typedef {{code: string, text: string}} Note
- * @typedef {{worker: string, workers: string[], gpus: CardShare[], started_at: string, ended_at: string?, outcome: string, notes: Note[]}} Attempt
+ *
+ * @typedef {object} Attempt
+ * @property {string} worker
+ * @property {string[]} workers
+ * @property {CardShare[]} gpus
+ * @property {string} started_at
+ * @property {string?} ended_at
+ * @property {string} outcome
+ * @property {Note[]} notes
+ *
  * @typedef {{rank: number, worker: string, gpus: CardShare[], address: string?, outcome: string}} JobNode
  *
  * @typedef {object} Job
@@ -46,7 +55,16 @@
  *
  * @typedef {{id: number, notes: Note[]}} NotedJob
  * @typedef {{jobs: string, count: number, verdict: string, needs: string, summary: string}} JobGroup
- * @typedef {{first_id: number, last_id: number, states: Record<string, number>, title: string, job: Job, noted: NotedJob?, groups: JobGroup[]}} Row
+ *
+ * @typedef {object} Row
+ * @property {number} first_id
+ * @property {number} last_id
+ * @property {Record<string, number>} states
+ * @property {string} title
+ * @property {Job} job
+ * @property {NotedJob?} noted
+ * @property {JobGroup[]} groups
+ *
  * @typedef {{rows: Row[], next: number?, hides_older: boolean, unfinished: number}} Queue
  * @typedef {Pick<Job, "id" | "state" | "sweep" | "results">} ResultsRow
  * @typedef {{name: string, fit: string, detail: string}} WorkerAnswer
@@ -113,7 +131,15 @@
  * @typedef {{from: string, to: string, stays: Stay[], is_cut: boolean}} Timeline
  * @typedef {{at: string, span: number, gpu_utilization: number?, vram_bytes: number?, mem_bytes: number?}} Sample
  * @typedef {{user: string, project: string, gpu_hours: number, idle_gpu_hours: number, cpu_hours: number}} UsageRow
- * @typedef {{user: string, admin: boolean, read_only: boolean, shared: boolean, running: number, waiting: number, storage_error: string?}} Status
+ *
+ * @typedef {object} Status
+ * @property {string} user
+ * @property {boolean} admin
+ * @property {boolean} read_only
+ * @property {boolean} shared
+ * @property {number} running
+ * @property {number} waiting
+ * @property {string?} storage_error
  */
 
 /**

@@ -14,7 +14,8 @@ function usageTable(title, rows, nameOf) {
   }));
   totals.sort((a, b) => b.claimed - a.claimed);
   const lines = totals.map(({ name, claimed, idle, cpu }) => {
-    const part = (/** @type {string} */ kind, /** @type {number} */ hours) => h(`i.${kind}`, { style: `width: ${percent(hours / totals[0].claimed || 0)}` });
+    const part = (/** @type {string} */ kind, /** @type {number} */ hours) =>
+      h(`i.${kind}`, { style: `width: ${percent(hours / totals[0].claimed || 0)}` });
     const bar = h("div.hours", {}, part("working", claimed - idle), part("idle", idle));
     return tableRow([name, bar, ...[claimed, claimed - idle, idle, cpu].map(number)]);
   });
@@ -23,11 +24,22 @@ function usageTable(title, rows, nameOf) {
 
 /** @param {string} since @param {UsageRow[]} rows @param {number?} next */
 function usagePanel(since, rows, next) {
-  const keys = [["working", "used"], ["idle", "claimed but idle"]].map(([kind, text]) => h("span.key", {}, h(`i.${kind}`), text));
+  const keys = [
+    ["working", "used"],
+    ["idle", "claimed but idle"],
+  ].map(([kind, text]) => h("span.key", {}, h(`i.${kind}`), text));
   const tables = [usageTable("User", rows, (row) => row.user), usageTable("Project", rows, (row) => row.project || "(none)")];
   const unfinished = next !== null && cutNote(`Still counting, from job ${next} on…`);
   const body = rows.length ? tables : !unfinished && emptyNote("No job ran in this time", "Try a longer span.");
-  return [panel("Usage", [...keys, spanChoices(["1d", "7d", "30d", "365d"], since)], unfinished, body, rows.length > 0 && cutNote("Time in which a card could not be measured counts as used."))];
+  return [
+    panel(
+      "Usage",
+      [...keys, spanChoices(["1d", "7d", "30d", "365d"], since)],
+      unfinished,
+      body,
+      rows.length > 0 && cutNote("Time in which a card could not be measured counts as used."),
+    ),
+  ];
 }
 
 /** @param {Scene} scene */
