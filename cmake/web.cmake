@@ -24,7 +24,10 @@ endif()
 file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg)
 set(libraries ${PROJECT_SOURCE_DIR}/node_modules)
 if(NOT EXISTS ${libraries}/uplot OR NOT EXISTS ${libraries}/@xterm/headless)
-    message(FATAL_ERROR "The dashboard's libraries are missing. Run `npm ci`, or build with `./dev build`.")
+    find_program(NPM npm REQUIRED)
+    message(STATUS "Fetching the dashboard's libraries with npm")
+    execute_process(COMMAND ${NPM} ci --silent --no-audit --no-fund WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+        COMMAND_ERROR_IS_FATAL ANY)
 endif()
 list(APPEND web_files ${libraries}/@xterm/headless/lib-headless/xterm-headless.mjs
     ${libraries}/uplot/dist/uPlot.esm.js ${libraries}/uplot/dist/uPlot.min.css)
