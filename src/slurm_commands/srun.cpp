@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <thread>
+
 #include "api/variables.h"
 #include "os/files.h"
 #include "os/job_processes.h"
@@ -28,7 +30,12 @@ int enter_job(const std::string& id, const Strings& words) {
     connect_to_own_server(client);
     const auto jobs = find_jobs(client, id);
     if (!jobs) fail(Fault::refused, "Invalid job id specified");
-    const auto job = client.get<api::JobView>(job_path(jobs->ids.back().last));
+    auto job = client.get<api::JobView>(job_path(jobs->ids.back().last));
+    // The server learns a job's pid only with its first sample.
+    while (job.state == JobState::running && !job.pid && !job.worker_offline) {
+        std::this_thread::sleep_for(100ms);
+        job = client.get<api::JobView>(job_path(job.id));
+    }
     Strings inside{"exec",
                    std::to_string(job.id),
                    "--",

@@ -153,7 +153,9 @@ CASES = {
         trap 'echo warned; scontrol requeue $SLURM_JOB_ID' USR1
         while :; do sleep 0.1; done""", """
         job=$(sbatch --parsable job.sh); await "outcome $job | grep -q Restarts=1"
-        await "scontrol update JobId=$job StartTime=now &> /dev/null; outcome $job | grep -q COMPLETED"; outcome $job"""),
+        # Slurm would wait two minutes, and refuses a launch within the second in which it has revoked the last one.
+        await "scontrol update JobId=$job StartTime=now+3 &> /dev/null || outcome $job | grep -q COMPLETED"
+        await "outcome $job | grep -q COMPLETED"; outcome $job"""),
     "a cancel": ("#SBATCH -e /dev/null\ntrap 'echo saved; exit' TERM; touch ready; while :; do sleep 0.1; done",
                  "job=$(sbatch --parsable job.sh); await [ -e ready ]; scancel $job; settle; outcome $job | cut -f1"),
     "the queue": (f"#SBATCH -t 100 -o /dev/null\n{WAITS}", """

@@ -112,6 +112,8 @@ def test_an_editor_works_after_a_resize(client, way):
     start = ("exec", running(client)) if way == "exec" else ("run", "--pty")
     child, master = on_terminal(client, *start, "vim", "--clean", "text")
     read_until(master, b'"text" [New]')
+    os.write(master, b":echo 'rea' . 'dy'\r")  # While vim starts up, it can miss a resize.
+    read_until(master, b"ready")
     resize(master, 44, 123)
     child.send_signal(signal.SIGWINCH)
     read_until(master, b"\x1b[43;1H")  # it draws the new last row of text
