@@ -38,4 +38,5 @@ add_custom_command(OUTPUT ${web_source}
     COMMENT "Embedding the dashboard" VERBATIM)
 add_library(berth_web_files STATIC ${web_source})
 target_link_libraries(berth_web_files PRIVATE berth_settings)
+set_source_files_properties(${web_source} PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
 target_link_libraries(berth_dashboard PRIVATE berth_web_files)

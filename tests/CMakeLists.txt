@@ -25,7 +25,8 @@ set_target_properties(failing_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_B
 foreach(driver new old)
     add_library(nvml_${driver} MODULE nvml/stand_in.cpp)
     target_link_libraries(nvml_${driver} PRIVATE berth_settings)
-    target_compile_options(nvml_${driver} PRIVATE -O0)
+    # Like the real drivers, one function fills entries of either of two types, which UBSan would take for a wrong call.
+    target_compile_options(nvml_${driver} PRIVATE -O0 $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
     set_target_properties(nvml_${driver} PROPERTIES
         OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/nvml/${driver})
 endforeach()

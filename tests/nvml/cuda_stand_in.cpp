@@ -91,7 +91,9 @@ Result cuModuleGetFunction(Function* /*function*/, Module /*module*/, const char
     return success;
 }
 
-Result cuLaunchKernel() {
+Result cuLaunchKernel(Function /*kernel*/, unsigned /*grid_x*/, unsigned /*grid_y*/, unsigned /*grid_z*/,
+                      unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/, unsigned /*shared_bytes*/,
+                      Stream /*stream*/, void** /*parameters*/, void** /*extra*/) {
     return usleep(10'000);
 }
 
