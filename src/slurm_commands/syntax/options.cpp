@@ -79,7 +79,7 @@ Arguments parse_options(OptionTable table, const Strings& words, bool ends_at_op
         if (spec == specs.end()) fail_unrecognized(table, word);
         arguments.options[spec->name].emplace_back(optarg == nullptr ? "" : optarg);
     }
-    arguments.operands.insert(arguments.operands.end(), words.begin() + optind - 1, words.end());
+    arguments.operands.insert(arguments.operands.end(), words.begin() + (optind - 1), words.end());
     return arguments;
 }
 
