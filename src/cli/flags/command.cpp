@@ -113,7 +113,7 @@ Arguments parse_arguments(const Command& command, const Commands& related, const
         arguments.options[entry->name].emplace_back(optarg == nullptr ? "true" : optarg);
     }
     Strings& rest = command.operands.ends_with("[-- ARGS...]") ? arguments.passed_on : arguments.operands;
-    rest.insert(rest.end(), words.begin() + optind - 1, words.end());
+    rest.insert(rest.end(), words.begin() + (optind - 1), words.end());
     if (!arguments.has("help")) check_operands(command, related, arguments.operands);
     return arguments;
 }
