@@ -4,6 +4,7 @@ formats/N.db is the database that a server of format N left behind, N.state the 
 what that server said of it. None of them changes once that format has been released.
 """
 import json
+import os
 import shutil
 import sqlite3
 from pathlib import Path
@@ -27,6 +28,8 @@ def known_part(value, like):
 
 @pytest.fixture(params=sorted(FORMATS.glob("*.db")), ids=lambda file: file.stem)
 def said(request, berth):
+    if os.geteuid() != 0:
+        pytest.skip("the stored jobs belong to root")
     (berth.home / "state").mkdir()
     if request.param.with_suffix(".state").exists():
         shutil.copytree(request.param.with_suffix(".state"), berth.home / "state", dirs_exist_ok=True)
