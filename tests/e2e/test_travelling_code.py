@@ -9,7 +9,7 @@ import pytest
 from accounts import needs_root
 from checkout import Checkout, files_in
 from fleet import Proxy, address_of, with_address, without
-from harness import BINARY, MIB, Berth, eventually, kill_and_wait, resident_bytes
+from harness import BINARY, MIB, SANITIZED, Berth, eventually, kill_and_wait, resident_bytes
 from slurm import SERVER, pool
 
 pytestmark = needs_root
@@ -159,7 +159,8 @@ def test_a_client_that_stops_reading_piles_nothing_up_in_the_server(lab):
     lab.laptop.spawn("pull", 1)
     lab.laptops_link.await_stall()
     assert lab.server("run", "--cwd", "/", "echo", "beside").stdout == "beside\n"
-    assert lab.workers_link.carried < 128 * MIB and resident_bytes(lab.server.pid()) < before + 16 * MIB
+    assert lab.workers_link.carried < 128 * MIB
+    assert SANITIZED or resident_bytes(lab.server.pid()) < before + 16 * MIB  # A sanitizer keeps what has been freed.
 
 
 def test_a_worker_whose_disk_is_full_passes_the_job_on(fleet, scratch):
