@@ -10,7 +10,7 @@ from browser import Browser
 from clock import FakeClock
 from driver import Driver
 from fleet import Fleet
-from harness import Berth
+from harness import THREADS_SANITIZED, Berth
 from network import Network
 from slurm import Slurm
 
@@ -33,6 +33,8 @@ def berth(scratch):
 
 @pytest.fixture
 def clock(berth):
+    if THREADS_SANITIZED:
+        pytest.skip("with libfaketime, any program under ThreadSanitizer hangs at its start")
     yield FakeClock(berth)
     # libfaketime also shifts steady timers that are already due, so such a server may never finish stopping.
     berth.kill_server()

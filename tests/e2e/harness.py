@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BERTH_BUILD", ROOT / "build"))
 BINARY = BUILD / "bin" / "berth"
 SANITIZED = "-fsanitize" in (BUILD / "CMakeCache.txt").read_text()
+THREADS_SANITIZED = "-fsanitize=thread" in (BUILD / "CMakeCache.txt").read_text()
 MIB, GIB = 1 << 20, 1 << 30
 PATIENCE = 60
 

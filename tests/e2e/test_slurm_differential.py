@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fleet import Fleet
-from harness import PATIENCE, Berth
+from harness import PATIENCE, Berth, eventually
 from slurm import Slurm, with_slurm_commands
 from slurm_cases import CASES, HELPERS
 
@@ -27,6 +27,7 @@ def clusters():
     slurm, fleet = Slurm(directory / "slurm"), Fleet(Berth(directory / "head"), directory)
     try:
         slurm.restart_with(f"FirstJobId={FIRST_ID}")
+        eventually(lambda: slurm("sinfo", "-h", "-o", "%T").split() == ["idle"])
         berth = fleet.serve()
         for node in "12":
             fleet.join(f"n{node}", cards=2, cpus=2, worker=f'mem = "2000M"\naddress = "127.0.0.{node}"')

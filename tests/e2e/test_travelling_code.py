@@ -83,6 +83,7 @@ def break_in(lab, fault, link, client=None):
         link.sever()
     elif fault == "client":
         kill_and_wait(client.pid)
+        link.sever()  # Else what it has left in the buffers would be carried beside the next client's bytes.
     else:
         lab.restart_server() if fault == "server" else lab.restart_worker()
     link.mend()
