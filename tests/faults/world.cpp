@@ -87,8 +87,9 @@ int64_t World::callbacks_of(IdRange submission) const {
     });
 }
 
+// What is sent on a link that the server has hung up is lost, and is told again when the worker reconnects.
 bool World::has_heard_everything(const Site& site) const {
-    return !has_uncommitted_changes_ && site.link && site.link->to_worker.empty() &&
+    return !has_uncommitted_changes_ && site.link && site.link->server_is_there && site.link->to_worker.empty() &&
            core_->state().sessions().worker_on(site.link->session);
 }
 
