@@ -23,7 +23,9 @@ endif()
 
 file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg)
 set(libraries ${PROJECT_SOURCE_DIR}/node_modules)
-if(NOT EXISTS ${libraries}/uplot OR NOT EXISTS ${libraries}/@xterm/headless)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS package-lock.json ${libraries}/.package-lock.json)
+# This is also true if nothing has been fetched yet.
+if(${PROJECT_SOURCE_DIR}/package-lock.json IS_NEWER_THAN ${libraries}/.package-lock.json)
     find_program(NPM npm REQUIRED)
     message(STATUS "Fetching the dashboard's libraries with npm")
     execute_process(COMMAND ${NPM} ci --silent --no-audit --no-fund WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

@@ -26,17 +26,22 @@ const actions = {
 
 let toastTimer = 0;
 
+/** Whether the viewer may change the job and read its log. @param {Scene} scene @param {Job} job */
+export function mayManage({ status }, job) {
+  return !status.read_only && (status.admin || job.user === status.user);
+}
+
 /**
  * The server has the last word; this only keeps back what it would refuse.
  * @param {Scene} scene
  * @param {string} name
  * @param {Job} job
  */
-export function isAllowed({ status }, name, job) {
-  const isOwn = job.user === status.user;
-  if (status.read_only) return false;
-  if (name === "approve") return status.admin && !(isOwn && status.shared);
-  return status.admin || (isOwn && name !== "reject");
+export function isAllowed(scene, name, job) {
+  const { admin, shared, user } = scene.status;
+  if (!mayManage(scene, job)) return false;
+  if (name === "approve") return admin && !(shared && job.user === user);
+  return admin || name !== "reject";
 }
 
 /** @param {Scene} scene @param {string} name @param {Target} target */

@@ -2,7 +2,7 @@
 
 /** @typedef {Record<string, string | number | null>} Query */
 
-export class Refusal extends Error {
+class Refusal extends Error {
   /** @param {number} status @param {string} message */
   constructor(status, message) {
     super(message);

@@ -1,6 +1,7 @@
 // The log of one attempt on one node, followed for as long as it is on the page.
 /** @import {Query} from "./api.js" */
 /** @import {Job, Scene} from "./types.js" */
+import { mayManage } from "./actions.js";
 import { addressWith } from "./address.js";
 import { isFinal, messageOf, pause, queryString, request } from "./api.js";
 import { h, update } from "./dom.js";
@@ -88,8 +89,9 @@ function numberChoices(name, first, count, chosen) {
 }
 
 /** @param {Scene} scene @param {Job} job */
-export function logPanel({ query, status }, job) {
-  if (status.read_only || !(status.admin || status.user === job.user)) {
+export function logPanel(scene, job) {
+  const { query } = scene;
+  if (!mayManage(scene, job)) {
     return panel(
       "Log",
       null,

@@ -101,8 +101,7 @@ Demand measure_demand(Scheduler scheduler, const std::vector<Vacancy>& pools, Ti
 void Scheduler::set_pool_offers(std::vector<PoolOffer> offers, WorkerSpec server) {
     pool_offers_ = std::move(offers);
     server_ = std::move(server);
-    demand_.reset();
-    demands_once_resumed_.clear();
+    demands_.clear();
 }
 
 std::vector<Vacancy> Scheduler::vacancies(Time now) const {
@@ -114,9 +113,9 @@ std::vector<Vacancy> Scheduler::vacancies(Time now) const {
     return found;
 }
 
-const Demand& Scheduler::demand(Time now) const {
-    if (demand_ && demand_->first == version()) return demand_->second;
-    if (pool_offers_.empty()) return demand_.emplace(version(), Demand{}).second;
+const Demand& Scheduler::demand(Time now, std::optional<size_t> resumed_pool) const {
+    if (std::exchange(demands_version_, version()) != version()) demands_.clear();
+    if (demands_.contains(resumed_pool) || pool_offers_.empty()) return demands_[resumed_pool];
     Scheduler trial = *this;
     // A rented worker that is only reconnecting, as after a restart of the server, need not be replaced.
     for (const PoolOffer& offer : pool_offers_) {
@@ -126,20 +125,9 @@ const Demand& Scheduler::demand(Time now) const {
                 trial.put_worker(node->spec, WorkerState::online, node->terms);
         }
     }
-    return demand_.emplace(version(), measure_demand(std::move(trial), vacancies(now), now)).second;
-}
-
-int Scheduler::demand_once_resumed(size_t pool, Time now) const {
-    if (const auto known = demands_once_resumed_.find(pool);
-        known != demands_once_resumed_.end() && known->second.first == version())
-        return known->second.second;
-    Scheduler resumed = *this;
-    std::vector<PoolOffer> offers = pool_offers_;
-    offers.at(pool).vacancies = offers.at(pool).vacancies_once_resumed;
-    resumed.set_pool_offers(std::move(offers), server_);
-    const int workers = resumed.demand(now).workers.at(pool);
-    demands_once_resumed_[pool] = {version(), workers};
-    return workers;
+    std::vector<Vacancy> pools = vacancies(now);
+    if (resumed_pool) pools.at(*resumed_pool).most = pool_offers_.at(*resumed_pool).vacancies_once_resumed;
+    return demands_[resumed_pool] = measure_demand(std::move(trial), pools, now);
 }
 
 }  // namespace berth::sched

@@ -89,10 +89,8 @@ public:
     const std::vector<PoolOffer>& pool_offers() const { return pool_offers_; }
     std::vector<Vacancy> vacancies(Time now) const;
 
-    // The result is good until the next change.
-    const Demand& demand(Time now) const;
-    // How many workers the pool at that position would ask for if it were not paused.
-    int demand_once_resumed(size_t pool, Time now) const;
+    // The result is good until the next change. The pool at position `resumed_pool` counts as if it were not paused.
+    const Demand& demand(Time now, std::optional<size_t> resumed_pool = std::nullopt) const;
 
     bool has_reservation(JobId job) const { return reserved_.contains(job); }
     bool has_waiting_jobs() const { return !queue_.lines().empty() || !reserved_.empty(); }
@@ -146,8 +144,8 @@ private:
     std::optional<Time> next_pass_at_;
     std::vector<PoolOffer> pool_offers_;
     WorkerSpec server_;
-    mutable std::optional<std::pair<int64_t, Demand>> demand_;  // with the version that it was measured at
-    mutable std::map<size_t, std::pair<int64_t, int>> demands_once_resumed_;  // likewise, by pool
+    mutable std::map<std::optional<size_t>, Demand> demands_;  // by the pool that counts as resumed
+    mutable int64_t demands_version_ = 0;
     double lottery_clock_ = 0;
     std::mt19937_64 random_;
 };

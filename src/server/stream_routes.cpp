@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "server/routes.h"
+#include "views/job_use.h"
 #include "views/job_views.h"
 
 namespace berth::server {
@@ -30,10 +31,9 @@ Reply await_output(const LogFiles& logs, const Job& job, LogCursor seen) {
 
 // Later attempts are dropped from the job, and the cursor is moved past the earlier ones.
 void keep_to_attempt(int64_t attempt, Job& job, LogCursor& from) {
-    if (attempt > std::ssize(job.attempts))
-        fail(Fault::not_found, "job {} has had {}", job.id(), counted(std::ssize(job.attempts), "attempt"));
+    const auto launch = views::numbered_attempt(job, attempt).launch;
     job.attempts.resize(static_cast<size_t>(attempt));
-    if (from.launch < job.attempts.back().launch) from = {.launch = job.attempts.back().launch, .rank = from.rank};
+    if (from.launch < launch) from = {.launch = launch, .rank = from.rank};
 }
 
 Reply read_log(const Call& call) {

@@ -50,17 +50,21 @@ Resources suggested_request(const Job& job) {
     return suggested;
 }
 
+const Attempt& numbered_attempt(const Job& job, int64_t number) {
+    if (number > std::ssize(job.attempts))
+        fail(Fault::not_found, "job {} has had {}", job.id(), counted(std::ssize(job.attempts), "attempt"));
+    return job.attempts.at(static_cast<size_t>(number) - 1);
+}
+
 api::Samples view_samples(const core::State& state, JobId id, std::optional<int64_t> attempt) {
     const Job job = state.jobs.get(id);
-    const int64_t attempts = std::ssize(job.attempts);
-    if (attempt > attempts) fail(Fault::not_found, "job {} has had {}", id, counted(attempts, "attempt"));
-    if (attempts == 0) return {};
-    const auto number = static_cast<int>(attempt.value_or(attempts));
-    const LaunchId launch{id, job.attempts[static_cast<size_t>(number) - 1].launch};
+    if (!attempt && job.attempts.empty()) return {};
+    const int64_t number = attempt.value_or(std::ssize(job.attempts));
+    const LaunchId launch{id, numbered_attempt(job, number).launch};
     const auto meter = state.jobs.meters().find(launch);
     UseHistory history = meter == state.jobs.meters().end() ? state.store().samples(launch).value_or(UseHistory{})
                                                             : rounded(meter->second.history);
-    return {number, history.step, std::move(history.points)};
+    return {static_cast<int>(number), history.step, std::move(history.points)};
 }
 
 }  // namespace berth::views

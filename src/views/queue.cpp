@@ -20,17 +20,21 @@ std::string batch_title(const core::State& state, const Batch& batch, JobId job)
     return title_of(name, batch.shell ? shell_command(words) : words);
 }
 
+// The job that a batch's row explains: of those in the selected states, one that most needs explaining.
 std::optional<Job> representative(const core::State& state, const Batch& batch,
                                   const std::map<std::string, int64_t>& tally, const std::vector<JobState>& selected) {
+    const auto is_selected = [&](JobState wanted) { return selected.empty() || contains(selected, wanted); };
     for (const JobState wanted :
          {JobState::queued, JobState::held, JobState::running, JobState::failed, JobState::cancelled}) {
-        if (!tally.contains(code_of(wanted)) || (!selected.empty() && !contains(selected, wanted))) continue;
+        if (!tally.contains(code_of(wanted)) || !is_selected(wanted)) continue;
         for (const IdRange ids : has_ended(wanted) ? IdRanges{batch.ids} : state.jobs.unfinished().within(batch.ids)) {
             if (auto found = state.store().jobs(ids, 1, {wanted}); !found.empty()) return std::move(found.front());
         }
     }
     auto last = state.jobs.find(batch.ids.last);
-    return last || !batch.has_gaps ? last : state.store().jobs(batch.ids, 1).at(0);
+    if (last ? is_selected(last->state) : !batch.has_gaps) return last;
+    auto found = state.store().jobs(batch.ids, 1, selected);
+    return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
 std::optional<api::NotedJob> noted_job_of(const core::State& state, const Batch& batch, const Job& shown) {
@@ -120,16 +124,11 @@ private:
 
     // Returns the last that it has added, if that has filled the page.
     std::optional<JobId> add_jobs(const Batch& batch, const IdRanges& ranges) {
-        for (const IdRange ids : ranges) {
-            for (const Job& run :
-                 state_.store().jobs(ids, selection_.limit - std::ssize(queue_.rows), selection_.states)) {
-                for (JobId id = run.ids.first; id <= run.ids.last; ++id) {
-                    queue_.rows.push_back(api::row_of(view(run, id, batch)));
-                    if (is_full()) return id;
-                }
-            }
-        }
-        return std::nullopt;
+        const int64_t room = selection_.limit - std::ssize(queue_.rows);
+        return each_job_in(state_, ranges, selection_.states, room, [&](const Job& run, JobId id) {
+            queue_.rows.push_back(api::row_of(view(run, id, batch)));
+            return is_full();
+        });
     }
 
     void add_selected() {

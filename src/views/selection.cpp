@@ -138,19 +138,27 @@ std::optional<JobId> each_selected(const core::State& state, const Selection& se
     return std::nullopt;
 }
 
+std::optional<JobId> each_job_in(const core::State& state, const IdRanges& ranges, const std::vector<JobState>& states,
+                                 int64_t room, const std::function<bool(const Job& run, JobId)>& visit) {
+    for (const IdRange ids : ranges) {
+        for (const Job& run : state.store().jobs(ids, room, states)) {
+            for (JobId id = run.ids.first; id <= run.ids.last; ++id, --room) {
+                if (visit(run, id)) return id;
+            }
+        }
+    }
+    return std::nullopt;
+}
+
 std::optional<JobId> each_selected_job(const core::State& state, const Selection& selection, PageBudget& budget,
                                        const std::function<void(const Batch&, const Job& run, JobId)>& visit) {
     int64_t room = selection.limit;
     std::optional<JobId> last;  // on a page that is full
     const auto next = each_selected(state, selection, budget, [&](const Batch& batch, const IdRanges& ranges) {
-        for (const IdRange ids : ranges) {
-            for (const Job& run : state.store().jobs(ids, last ? 0 : room, selection.states)) {
-                for (JobId id = run.ids.first; id <= run.ids.last && !last; ++id) {
-                    visit(batch, run, id);
-                    if (--room == 0 || budget.is_spent()) last = id;
-                }
-            }
-        }
+        last = each_job_in(state, ranges, selection.states, room, [&](const Job& run, JobId id) {
+            visit(batch, run, id);
+            return --room == 0 || budget.is_spent();
+        });
         return last.has_value();
     });
     return last ? std::optional(*last + 1) : next;

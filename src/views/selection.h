@@ -34,6 +34,11 @@ std::optional<JobId> each_selected(const core::State& state, const Selection& se
 // Where the list goes on after that job of the batch.
 std::optional<JobId> id_after(const core::State& state, const Selection& selection, const Batch& batch, JobId id);
 
+// Gives `visit` each job that is in one of the states, as part of its run, until it says that the page is full, as it
+// must after `room` jobs. Returns the job that has filled the page.
+std::optional<JobId> each_job_in(const core::State& state, const IdRanges& ranges, const std::vector<JobState>& states,
+                                 int64_t room, const std::function<bool(const Job& run, JobId)>& visit);
+
 // Gives `visit` each selected job, as part of its run, until the limit is reached or `visit` has spent the budget.
 // Returns the id to go on from, if there may be more.
 std::optional<JobId> each_selected_job(const core::State& state, const Selection& selection, PageBudget& budget,

@@ -1,4 +1,5 @@
 """Naming jobs without their ids, and what `ls`, `logs`, `edit`, `rm` and `keep` then do with them."""
+import json
 from pathlib import Path
 
 import pytest
@@ -192,3 +193,13 @@ def test_a_restart_with_a_bad_config_leaves_the_server_running(berth):
     berth.configure("[server")
     assert "config.toml" in berth("server", "restart", code=None).stderr
     assert first != second == berth.pid() and berth.state(1) == "running"
+
+
+def test_a_batch_that_is_listed_by_state_is_explained_by_a_job_in_that_state(berth):
+    berth.submit("--sweep", "code=0,0,3", "sh", "-c", "exit {code}")
+    berth("wait", "1-3", code=None)
+    for state, job in (("succeeded", 1), ("failed", 3)):
+        [row] = json.loads(berth.http("GET", f"/v1/queue?state={state}")[1])["rows"]
+        assert (row["job"]["id"], row["job"]["state"]) == (job, state)
+    assert "code 3" in berth("ls", "--state", "failed").stdout
+    assert "code 3" not in berth("ls", "--state", "succeeded").stdout

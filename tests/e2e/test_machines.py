@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import Berth, eventually, is_alive, machine, resident_bytes
+from harness import SANITIZED, Berth, eventually, is_alive, machine, resident_bytes
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="namespaces need root")
 
@@ -219,7 +219,7 @@ def test_a_gigabyte_of_log_delays_no_heartbeat_and_takes_no_memory(fleet):
         expected.update(b"0123456789abcde\n" * 65536)
     assert digest.digest() == expected.digest()
     assert "worker_offline" not in [event["kind"] for event in berth.json("events")]
-    if "ASAN_OPTIONS" not in berth.env and "TSAN_OPTIONS" not in berth.env:
+    if not SANITIZED:
         assert resident_bytes(berth.pid(), "VmHWM") < 40 << 20
 
 

@@ -67,7 +67,7 @@ pool::Need Pools::demand_on(const std::string& name) const {
 
 int Pools::demand_once_resumed(const std::string& name) const {
     const auto index = place_in_demand(name);
-    return index ? scheduler().demand_once_resumed(*index, now()) : 0;
+    return index ? scheduler().demand(now(), index).workers.at(*index) : 0;
 }
 
 void Pools::record_failure(pool::PoolRecord& record, const std::string& message, bool after_joining) {
