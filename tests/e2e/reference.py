@@ -26,20 +26,41 @@ def all_commands(parent=()):
         yield from all_commands((*parent, name))
 
 
+def table(options):
+    rows = ["| `{}` | {} |".format(*(cell.replace("|", "\\|") for cell in row)) for row in options]
+    return ["", "| Flag | Meaning |", "|---|---|", *rows] if rows else []
+
+
+def shared_groups():
+    """Flags that many commands take, by the heading that lists them once, with what to say of them."""
+    retry_options = options_in(help_of("retry"))
+    choosing = [row for row in options_in(help_of("cancel")) if row[0].split()[0] in ("--name", "--project", "--state")]
+    return {
+        "Request flags": ("These say what a job needs. With `edit`, `retry` and `rerun`, a flag that is left out keeps its value.",
+                          [row for row in options_in(help_of("run")) if row in retry_options]),
+        "Choosing flags": ("These choose jobs without their ids, or among the ids that are given.", choosing),
+    }
+
+
 def page():
     lines = ["# Commands", "", "`berth COMMAND --help` and `man berth` say the same, with examples."]
+    groups = shared_groups()
+    for heading, (about, rows) in groups.items():
+        lines += ["", f"## {heading}", "", about, *table(rows)]
     run_options = options_in(help_of("run"))
     for command in all_commands():
         text = help_of(*command)
         options = options_in(text)
         lines += ["", f"## `{re.search('Usage: (.*)', text)[1]}`", "", text.splitlines()[0]]
         if command == ("submit",):
-            lines[-1] += " It takes every flag of `run` except `--input` and `--pty`, and:"
+            lines[-1] += " It also takes every flag of `run` except `--input` and `--pty`."
             assert [row[0] for row in run_options if row not in options] == ["-i, --input", "--pty"]
             options = [row for row in options if row not in run_options]
-        if options:
-            lines += ["", "| Flag | Meaning |", "|---|---|"]
-            lines += ["| `{}` | {} |".format(*(cell.replace("|", "\\|") for cell in row)) for row in options]
+        for heading, (_, rows) in groups.items():
+            if all(row in options for row in rows):
+                lines[-1] += f" It also takes the [{heading.lower()}](#{heading.lower().replace(' ', '-')})."
+                options = [row for row in options if row not in rows]
+        lines += table(options)
     return "\n".join(lines) + "\n"
 
 

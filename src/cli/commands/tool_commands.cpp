@@ -58,7 +58,7 @@ Commands tool_commands() {
         {"mcp", "", "Serve an AI agent over the Model Context Protocol, on stdio", {}, "berth mcp", serve_mcp},
         {"slurm",
          "COMMAND...",
-         "Run sbatch, srun, squeue and the like on berth; env puts them on the PATH",
+         "Run sbatch, srun, squeue and the like on berth, or put them on the PATH",
          {},
          "berth slurm sbatch job.sh\neval \"$(berth slurm env)\"",
          run_slurm_command},
