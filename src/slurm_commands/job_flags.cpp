@@ -8,25 +8,13 @@
 #include "slurm_commands/job/job_variables.h"
 #include "slurm_commands/job/own_server.h"
 #include "slurm_commands/nodes.h"
+#include "slurm_commands/own_flags.h"
 #include "slurm_commands/syntax/job_array.h"
 #include "slurm_commands/syntax/layout.h"
 #include "slurm_commands/syntax/values.h"
 
 namespace berth::slurm {
 namespace {
-
-Arguments parse_own_flags(const Strings& words) {
-    Arguments flags;
-    try {
-        flags = cli::parse_arguments({.name = "submit", .options = cli::submission_options()}, {}, words);
-    } catch (const Error& error) {
-        fail(Fault::usage, "#BERTH: {}", error.what());
-    }
-    for (const char* name : {"count", "sweep", "stdin", "shell", "dry-run", "after-each", "nodes", "cwd", "help"}) {
-        if (flags.has(name)) fail(Fault::usage, "#BERTH --{} does not go with sbatch; use its own options", name);
-    }
-    return flags;
-}
 
 class Translation {
 public:
@@ -48,7 +36,7 @@ public:
         for (const auto& [name, values] : own_flags.options) flags_.options[name] = values;
         // Its output files belong beside the script, whatever [defaults] say.
         if (!flags_.has("snapshot")) set("no-snapshot", "true");
-        if (options_.has("exclusive")) take_whole_nodes();
+        if (options_.has("exclusive")) take_whole_nodes(own_flags);
         return flags_;
     }
 
@@ -145,7 +133,7 @@ private:
     }
 
     // berth places by amounts, so the job asks for all of the smallest worker that could run it.
-    void take_whole_nodes() {
+    void take_whole_nodes(const Arguments& own_flags) {
         const Why why = judge(cli::resources_from(flags_));
         std::optional<std::pair<int, size_t>> least;
         for (const api::WorkerView& worker : client_.get<std::vector<api::WorkerView>>("/v1/workers")) {
@@ -158,9 +146,12 @@ private:
                      std::min(size.second, least.value_or(size).second)};
         }
         if (!least || least->first == 0) return without_effect_.emplace_back("--exclusive"), void();
-        set("cpus", least->first);
-        options_.options["mincpus"] = flags_.options["cpus"];
-        if (std::cmp_greater(least->second, layout_.cards.count) && !flags_.has("vram")) set("gpus", least->second);
+        if (!own_flags.has("cpus")) {
+            set("cpus", least->first);
+            options_.options["mincpus"] = flags_.options["cpus"];
+        }
+        const bool has_own_cards = own_flags.has("gpus") || own_flags.has("vram");
+        if (!has_own_cards && std::cmp_greater(least->second, layout_.cards.count)) set("gpus", least->second);
     }
 
     Client& client_;
@@ -173,7 +164,9 @@ private:
 }  // namespace
 
 Arguments job_flags(Client& client, Arguments& options, const Strings& own_flags, Strings& without_effect) {
-    return Translation(client, options, without_effect).run(parse_own_flags(own_flags));
+    const Arguments parsed = parse_own_flags(own_flags);
+    bring_in_line(options, parsed);
+    return Translation(client, options, without_effect).run(parsed);
 }
 
 Parcel parcel_for(const Arguments& flags, const api::ServerStatus& server) {

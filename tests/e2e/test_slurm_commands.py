@@ -66,6 +66,23 @@ def test_options_become_a_request(berth, lines, needs):
     assert (request["gpus"], request["vram_bytes"], request["cpus"], request["mem_bytes"]) == needs
 
 
+@pytest.mark.parametrize("slurm_options, own_flags, needs, told", [
+    ("-c 32 --mem-per-cpu=1G", "--cpus 4", (0, 4, 4 * GIB), ["4 4 4  "]),
+    ("", "--cpus 4", (0, 4, 0), ["4 4 4  "]),
+    ("-n 2 -c 32 --mem=900G", "--cpus 4 --mem 1G", (0, 4, GIB), ["2 2 4 1024 "] * 2),
+    ("-n 2 -c 32", "--cpus 1", (0, 1, 0), ["1 1 1  "] * 2),
+    ("--exclusive -c 1 --gpus-per-node=a100:8", "--cpus 2 --gpus 1", (1, 2, 0), ["2 2 2  a100:1"]),
+    ("--gpus=2 --gpus-per-task=1 -c 1", "--gpus 0.5", (0.5, 2, 0), ["1 1 2  "] * 2)])
+def test_a_job_is_told_what_its_berth_lines_have_given_it(berth, slurm_options, own_flags, needs, told):
+    berth.configure(machine(2))
+    facts = "$OMP_NUM_THREADS $SLURM_CPUS_PER_TASK $SLURM_CPUS_ON_NODE $SLURM_MEM_PER_NODE $SLURM_GPUS_PER_NODE"
+    job = queued(berth, f"""#SBATCH -J theirs {slurm_options}\n#BERTH --name ours {own_flags}
+echo $SLURM_JOB_NAME; srun sh -c 'echo "{facts}"'""")
+    assert output_of(berth, job).splitlines() == ["ours", *told]
+    request = berth.show(job)["request"]
+    assert (request["gpus"], request["cpus"], request["mem_bytes"]) == needs
+
+
 def test_a_partition_or_a_constraint_selects_and_what_has_no_effect_is_named_in_one_line(fleet):
     berth = fleet.serve()
     fleet.join("plain")

@@ -79,6 +79,10 @@ std::vector<int> spread(int tasks, int nodes) {
     return counts;
 }
 
+int Layout::tasks_on_a_node() const {
+    return divide_rounding_up(tasks, nodes);
+}
+
 Layout layout_of(const Arguments& options) {
     Layout layout{.nodes = nodes_of(options).value_or(0)};
     const int tasks = tasks_of(options, std::max(1, layout.nodes));
@@ -87,7 +91,7 @@ Layout layout_of(const Arguments& options) {
     layout.counts_tasks = tasks > 0;
     layout.tasks = layout.counts_tasks ? tasks : layout.nodes;
     layout.nodes = std::min(layout.nodes, layout.tasks);
-    const int tasks_on_a_node = divide_rounding_up(layout.tasks, layout.nodes);
+    const int tasks_on_a_node = layout.tasks_on_a_node();
     layout.cards = cards_of(options, layout.nodes, tasks_on_a_node).value_or(Cards{});
     const int cards = layout.cards.percent > 0 ? 1 : layout.cards.count;
     layout.cpus = std::max(

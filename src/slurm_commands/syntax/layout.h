@@ -19,6 +19,8 @@ struct Layout {
     int cpus = 1;               // these three are for each node
     Cards cards;
     Bytes mem = 0;
+
+    int tasks_on_a_node() const;  // on the fullest
 };
 
 Layout layout_of(const Arguments& options);

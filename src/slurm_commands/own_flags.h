@@ -1,0 +1,13 @@
+// The flags on a script's #BERTH lines.
+#pragma once
+
+#include "slurm_commands/syntax/options.h"
+
+namespace berth::slurm {
+
+Arguments parse_own_flags(const Strings& words);
+
+// The job's Slurm variables and its srun go by the options, so those must say what the flags give it.
+void bring_in_line(Arguments& options, const Arguments& own_flags);
+
+}  // namespace berth::slurm
