@@ -103,6 +103,11 @@ struct TokenRequest {
 };
 BOOST_DESCRIBE_STRUCT(TokenRequest, (), (role, name, user, read_only))
 
+struct Reloaded {
+    Strings warnings;
+};
+BOOST_DESCRIBE_STRUCT(Reloaded, (), (warnings))
+
 struct BackupRequest {
     RawText file;
 };

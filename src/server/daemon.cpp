@@ -168,7 +168,7 @@ public:
             old.worker == core_.config().worker && old.server.local_worker == core_.config().server.local_worker;
         if (!same_worker) return replace_local_worker(respond);
         if (local_worker_) local_worker_->sample_cards();
-        respond(net::json_response("{}"));
+        respond(answer_to_reload());
     }
 
     void back_up(const os::Path& file, net::Respond respond) override {
@@ -218,6 +218,13 @@ private:
         gateway_.set_local_agent(&local_worker_->agent());
     }
 
+    net::HttpResponse answer_to_reload() const {
+        api::Reloaded reloaded;
+        if (core_.config().server.checkpoint_dir != checkpoint_dir_at_start_)
+            reloaded.warnings = {"checkpoint_dir changes only with `berth server restart`, which leaves jobs running"};
+        return net::json_response(to_json(reloaded));
+    }
+
     // The new worker adopts the old one's keepers, as after a restart.
     void replace_local_worker(const net::Respond& respond) {
         const auto equipment = std::make_shared<std::optional<worker::Equipment>>();
@@ -229,7 +236,7 @@ private:
             local_worker_.reset();
             try {
                 if (*equipment) start_local_worker(std::move(**equipment));
-                respond(net::json_response("{}"));
+                respond(answer_to_reload());
             } catch (const Error& error) {
                 respond(net::error_response(error));
             }
@@ -260,6 +267,7 @@ private:
     net::Timer ticker_{loop_};
     store::Store store_;
     core::Core core_;
+    std::string checkpoint_dir_at_start_ = core_.config().server.checkpoint_dir;
     LogFiles logs_{home_.logs()};
     LogGuard log_guard_{loop_, core_, logs_};
     Polls polls_{loop_};

@@ -32,8 +32,8 @@ Reply reload_config(const Call& call) {
 // The file is written with the server's rights, and holds every user's environment.
 Reply back_up(const Call& call) {
     if (call.caller.user != call.state.identity().machine.account || !call.request.peer_uid) {
-        fail(Fault::forbidden, "only {} may take a backup, on {}", call.state.identity().machine.account,
-             call.state.identity().machine.host);
+        fail(Fault::forbidden, "only {} may take a backup, on {} and without BERTH_SERVER",
+             call.state.identity().machine.account, call.state.identity().machine.host);
     }
     const os::Path file = call.body<api::BackupRequest>().file.bytes;
     if (!file.is_absolute()) fail(Fault::usage, "file must be an absolute path");

@@ -139,6 +139,17 @@ def test_reload_changes_the_local_worker_under_a_running_job(berth):
     assert berth.launches() == ["1.1", "2.1"]
 
 
+def test_reload_says_that_a_new_checkpoint_dir_waits_for_a_restart(berth):
+    berth.configure(machine())
+    assert berth("server", "reload").stderr == ""
+    for cards in (1, 2):
+        berth.configure(machine(cards, rest=f'[server]\ncheckpoint_dir = "{berth.dir}/saved"'))
+        assert "checkpoint_dir changes only with `berth server restart`" in berth("server", "reload").stderr
+    berth("server", "restart")
+    assert berth("run", "printenv", "BERTH_CHECKPOINT_DIR").stdout.startswith(f"{berth.dir}/saved/")
+    assert berth("server", "reload").stderr == ""
+
+
 def test_xdg_state_is_private_and_per_host_even_under_a_long_path(berth):
     del berth.env["BERTH_HOME"]
     state = berth.dir / ("deep" * 40)

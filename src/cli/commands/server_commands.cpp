@@ -123,8 +123,9 @@ int status(const Arguments& arguments) {
 }
 
 int reload(const Arguments& /*arguments*/) {
-    Client().post("/v1/server/reload");
-    confirm("the config is in force");
+    const auto reloaded = from_json<api::Reloaded>(Client().post("/v1/server/reload"));
+    for (const std::string& warning : reloaded.warnings) warn(warning);
+    if (reloaded.warnings.empty()) confirm("the config is in force");
     return 0;
 }
 
