@@ -1,8 +1,6 @@
 import pwd
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -10,18 +8,15 @@ from browser import Browser
 from clock import FakeClock
 from driver import Driver
 from fleet import Fleet
-from harness import THREADS_SANITIZED, Berth
+from harness import THREADS_SANITIZED, Berth, scratch_directory
 from network import Network
 from slurm import Slurm
 
 
 @pytest.fixture
 def scratch():
-    """Unlike tmp_path, it is short enough for Slurm's sockets, and other users can reach it."""
-    directory = Path(tempfile.mkdtemp(prefix="berth-"))
-    directory.chmod(0o755)
-    yield directory
-    shutil.rmtree(directory, ignore_errors=True)
+    with scratch_directory() as directory:
+        yield directory
 
 
 @pytest.fixture

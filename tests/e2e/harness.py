@@ -3,9 +3,11 @@ import contextlib
 import http.client
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -61,6 +63,19 @@ def kill_and_wait(pid):
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, signal.SIGKILL)
     eventually(lambda: not is_alive(pid))
+
+
+@contextlib.contextmanager
+def scratch_directory():
+    """Unlike tmp_path, it is short enough for Slurm's sockets, and other users can reach it."""
+    directory = Path(tempfile.mkdtemp(prefix="berth-"))
+    directory.chmod(0o755)
+    yield directory
+    # Slurm loses track of some of its jobs' processes, and a client that is late would start a new server.
+    while strays := [pid for home in directory.glob("*/home") for pid in processes_with(f"BERTH_HOME={home}")]:
+        for pid in strays:
+            kill_and_wait(pid)
+    shutil.rmtree(directory, ignore_errors=True)
 
 
 def cards(count, vram="40G", model="A100"):

@@ -112,8 +112,8 @@ CASES = {
         job=$(sbatch --parsable job.sh); scancel ${job}_2 ${job}_[4-5]; squeue -h -o '%i %t'; squeue -hr -o '%i %F %K' | sort
         scontrol release $job; settle"""),
     "a task that cancels itself": (
-        "#SBATCH -a 0-2 -o /dev/null\n[ $SLURM_ARRAY_TASK_ID = 0 ] && scancel ${SLURM_ARRAY_JOB_ID}_0 && await false\n"
-        "echo $((SLURM_JOB_ID == SLURM_ARRAY_JOB_ID)) > done$SLURM_ARRAY_TASK_ID", RUN),
+        "#SBATCH -a 0-2 -o /dev/null\nif [ $SLURM_ARRAY_TASK_ID = 0 ]; then scancel ${SLURM_ARRAY_JOB_ID}_0; await false\n"
+        "else echo $((SLURM_JOB_ID == SLURM_ARRAY_JOB_ID)) > done$SLURM_ARRAY_TASK_ID; fi", RUN),
     "a step from outside": (f"#SBATCH -N2 -J host\n{WAITS}", """
         job=$(sbatch --parsable job.sh); await [ -e ready ]
         srun --jobid $job --overlap -N2 where | sort; touch go; settle"""),

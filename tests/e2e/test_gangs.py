@@ -168,7 +168,7 @@ def test_a_worker_that_refuses_its_part_leaves_no_other_running(fleet):
 
 def test_a_port_that_is_taken_costs_no_retry(pair):
     pair("wait", pair.submit(*TWO, "true"))
-    taken = pair.show(1)["port"] + 271
+    taken = 30_000 + (pair.show(1)["port"] - 30_000 + 271) % 2700  # the port that the server gives the next job
     with socket.create_server(("127.0.0.1", taken)):
         pair("wait", pair.submit(*TWO, "true"))
     assert pair.show(2)["port"] != taken and any("is taken" in event["detail"] for event in pair.json("events", "--job", 2))

@@ -1,6 +1,5 @@
 """Runs each case of slurm_cases.py on a real Slurm and on berth, which have the same two nodes, and compares what comes of it."""
 import re
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from fleet import Fleet
-from harness import PATIENCE, Berth, eventually
+from harness import PATIENCE, Berth, eventually, scratch_directory
 from slurm import Slurm, with_slurm_commands
 from slurm_cases import CASES, HELPERS
 
@@ -18,8 +17,13 @@ FIRST_ID = 70_000  # so that no other number is taken for an id
 
 
 @pytest.fixture(scope="module")
-def clusters():
-    directory = Path(tempfile.mkdtemp(prefix="berth-"))
+def directory():
+    with scratch_directory() as path:
+        yield path
+
+
+@pytest.fixture(scope="module")
+def clusters(directory):
     (directory / "helpers").mkdir()
     for name, text in HELPERS.items():
         (directory / "helpers" / name).write_text(f"#!/bin/bash\n{text}\n")
@@ -34,11 +38,10 @@ def clusters():
         berth.submit("--hold", "--count", FIRST_ID, "true")
         berth("cancel", "--all")
         with_slurm_commands(berth)
-        yield directory, [{**berth.env, **env, "PATH": f"{env['PATH']}:{directory}/helpers"} for env in (slurm.env, berth.env)]
+        yield [{**berth.env, **env, "PATH": f"{env['PATH']}:{directory}/helpers"} for env in (slurm.env, berth.env)]
     finally:
         fleet.close()
         slurm.close()
-        shutil.rmtree(directory, ignore_errors=True)
 
 
 def comparable(output, directory):
@@ -52,17 +55,16 @@ def comparable(output, directory):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_berth_does_as_slurm_does(clusters, name):
+def test_berth_does_as_slurm_does(directory, clusters, name):
     script, session = (textwrap.dedent(text).lstrip("\n") for text in CASES[name])
-    directory, environments = clusters
     sessions = []
-    for env in environments:
+    for env in clusters:
         place = Path(tempfile.mkdtemp(dir=directory))
         (place / "job.sh").write_text(("" if script.startswith("#!") else "#!/bin/bash\n") + script + "\n")
         sessions.append((place, subprocess.Popen(["timeout", str(2 * PATIENCE), "bash", "-c", session], cwd=place, env=env, text=True,
                                                  stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)))
     on_slurm, on_berth = (comparable(child.communicate()[0], place) for place, child in sessions)
-    for env in environments:
+    for env in clusters:
         subprocess.run("scancel --me; settle", shell=True, env=env, timeout=PATIENCE)
     assert [child.returncode for _, child in sessions] == [0, 0], (on_slurm, on_berth)
     assert on_berth == on_slurm
