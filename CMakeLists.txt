@@ -17,7 +17,7 @@ include(cmake/layer.cmake)
 
 # Each layer is a folder of src/, with its ROOMS. It names the layers that it may include.
 # tests/e2e/releases/test_layers.py holds the code to this list.
-berth_layer(base LIBRARIES Boost::json OpenSSL::Crypto)
+berth_layer(base LIBRARIES Boost::json OpenSSL::Crypto ${CSV_LIBRARY})
 berth_layer(model USES base)
 berth_layer(sched USES base model)
 berth_layer(os USES base)
@@ -40,7 +40,7 @@ berth_layer(server/core/jobs ROOMS table submit waiting running verbs files
 berth_layer(server/core/fleet USES base model sched api server/store server/core/jobs)
 berth_layer(server/core/pools USES base sched pool server/core/fleet)
 berth_layer(server/core USES base api server/core/jobs server/core/pools)
-berth_layer(server/views USES model sched api server/core/jobs server/core)
+berth_layer(server/views USES base model sched api server/core/jobs server/core)
 berth_layer(server ROOMS routes links files
     USES base os transfer snapshot config net api server/store pool worker
     server/core/common server/core/jobs server/core server/views)
@@ -48,8 +48,8 @@ berth_layer(sched/sim USES base model sched)
 
 berth_layer(client/terminal USES base model os)
 berth_layer(client USES base model os transfer snapshot config net api client/terminal)
-berth_layer(client/flags USES base os net api client/terminal client)
-berth_layer(client/render USES base api client/terminal client)
+berth_layer(client/flags USES base model os net api client/terminal client)
+berth_layer(client/render USES base model api client/terminal client)
 berth_layer(client/cli/help USES base client/flags)
 berth_layer(client/cli/doctor USES base model os config worker/gpu worker/keeper pool worker client/terminal client client/flags)
 berth_layer(client/top USES base os api client/terminal client client/render)

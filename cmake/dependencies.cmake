@@ -5,6 +5,7 @@ find_package(Boost 1.81 REQUIRED COMPONENTS json url)
 find_package(OpenSSL 3 REQUIRED)
 find_package(Threads REQUIRED)
 find_library(SQLITE_LIBRARY libsqlite3.a REQUIRED)
+find_library(CSV_LIBRARY libcsv.a REQUIRED)
 find_library(ZSTD_LIBRARY libzstd.a REQUIRED)
 find_library(SQLITECPP_LIBRARY libSQLiteCpp.a REQUIRED)
 

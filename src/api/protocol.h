@@ -16,7 +16,7 @@
 #include "api/log_format.h"
 #include "api/streams.h"
 #include "model/batch.h"
-#include "model/results.h"
+#include "model/reports.h"
 #include "model/suspicion.h"
 #include "model/use.h"
 #include "model/worker.h"
@@ -81,16 +81,18 @@ struct Ended {
     std::optional<Started> start;
     std::string results;  // as in NewResults
     Reports history;      // It is whole, since earlier messages may have been lost.
+    std::optional<Standing> standing;
 };
-BOOST_DESCRIBE_STRUCT(Ended, (), (id, outcome, commit, start, results, history))
+BOOST_DESCRIBE_STRUCT(Ended, (), (id, outcome, commit, start, results, history, standing))
 
 // All that a running job has in $BERTH_RESULTS now.
 struct NewResults {
     LaunchId id;
     std::string json;
     Reports history;  // It has only the reports that are new.
+    std::optional<Standing> standing;
 };
-BOOST_DESCRIBE_STRUCT(NewResults, (), (id, json, history))
+BOOST_DESCRIBE_STRUCT(NewResults, (), (id, json, history, standing))
 
 // A piece of a job's standard input. Sending one again is harmless, since it says where it belongs.
 struct InputPiece {
@@ -214,6 +216,7 @@ struct Launch : ProcessSpec {
     JobId batch = 0;
     std::optional<Workspace> workspace;  // `cwd` is in it
     std::optional<ParentDirectory> parent_dir;
+    std::optional<ParentDirectories> parent_dirs;
     std::vector<ParentWorkspace> parent_workspaces;
     bool has_own_parent = false;  // The other jobs of its batch inherit from other workspaces.
     std::optional<OutputCopy> output;
@@ -222,8 +225,10 @@ struct Launch : ProcessSpec {
     bool is_attended = false;    // A `berth run` reads its log.
     bool has_old_rules = false;  // See Batch::has_old_shell_rules.
     std::string image_digest;
-    Strings varying;    // These variables of --env differ between the jobs of its batch.
-    Prepared prepared;  // The server leaves it empty.
+    Strings varying;  // These variables of --env differ between the jobs of its batch.
+    std::optional<PruneRule> prune;
+    std::optional<Standing> standing;  // The count of its reports goes on from this.
+    Prepared prepared;                 // The server leaves it empty.
 
     int rank() const { return gang ? gang->rank : 0; }
 };
@@ -231,7 +236,7 @@ BOOST_DESCRIBE_STRUCT(Launch, (ProcessSpec),
                       (revision, id, attempt, index, context, claim, time, grace, max_log, takes_input, sized_by_use,
                        user, submit_host, in_git_checkout, checkpoints, batch, workspace, parent_dir, parent_workspaces,
                        has_own_parent, output, gang, slurm_id, is_attended, has_old_rules, image_digest, varying,
-                       prepared))
+                       prepared, parent_dirs, prune, standing))
 
 struct Stop {
     LaunchId id;

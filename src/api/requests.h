@@ -5,20 +5,26 @@
 #include <string>
 #include <vector>
 
-#include "model/batch.h"
 #include "model/resources.h"
+#include "model/sampling.h"
 
 namespace berth::api {
 
+struct PruneRequest {
+    std::optional<std::string> prune;  // It is KEY, KEY:max or `none`.
+    std::optional<int64_t> prune_after;
+
+    std::optional<PruneRule> prune_rule() const { return parse_prune_rule(prune.value_or(""), prune_after); }
+};
+BOOST_DESCRIBE_STRUCT(PruneRequest, (), (prune, prune_after))
+
 // Its snapshot is one that the server has been sent.
-struct Submission : JobSpec {
+struct Submission : JobSpec, SweepRequest, PruneRequest {
     std::optional<RawText> lines;  // In place of `command`, it has one shell command a line.
     bool no_snapshot = false;      // whatever [defaults] say
     bool can_snapshot = false;     // if [defaults] ask for one, the client wants to be told, and will make it
     Context context;
     Resources resources;
-    std::optional<int64_t> count;
-    std::vector<SweepAxis> sweep;
     std::string after;
     std::string after_any;
     bool hold = false;
@@ -41,10 +47,10 @@ struct Submission : JobSpec {
     std::string session;   // The caller's, for `last`.
     bool attends = false;  // The client will keep POST /v1/jobs/ID/attend open for as long as it lives.
 };
-BOOST_DESCRIBE_STRUCT(Submission, (JobSpec),
-                      (lines, no_snapshot, can_snapshot, context, resources, count, sweep, after, after_any, hold, now,
-                       dry_run, refuse_unschedulable, input, cwd_missing, host, key, after_each, begin, output, on_end,
-                       on_fail, notify, max_failures, session, attends, no_requeue))
+BOOST_DESCRIBE_STRUCT(Submission, (JobSpec, SweepRequest, PruneRequest),
+                      (lines, no_snapshot, can_snapshot, context, resources, after, after_any, hold, now, dry_run,
+                       refuse_unschedulable, input, cwd_missing, host, key, after_each, begin, output, on_end, on_fail,
+                       notify, max_failures, session, attends, no_requeue))
 
 BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject, rm, keep, unkeep, requeue)
 
@@ -69,11 +75,14 @@ struct JobChange {
     std::optional<int64_t> seen_event;  // only those with no later event
     bool lock = false;                  // for hold
     bool dry_run = false;               // for cancel and rm
+    std::optional<Edition> code;        // for retry; the server has been sent its snapshot
 };
 BOOST_DESCRIBE_STRUCT(JobChange, (),
-                      (ids, reason, resources, name, max_running, dependants, older, states, seen_event, lock, dry_run))
+                      (ids, reason, resources, name, max_running, dependants, older, states, seen_event, lock, dry_run,
+                       code))
 
-struct RerunRequest {
+// What it changes holds for the jobs in `ids`, and not for their dependants.
+struct RerunRequest : SweepRequest, PruneRequest {
     std::string ids;
     Resources resources;                 // on top of what each job asked for
     std::string key;                     // a repeat with the same key gets the same ids
@@ -82,8 +91,12 @@ struct RerunRequest {
     std::optional<std::string> name;
     std::string session;
     bool dry_run = false;
+    bool dependants = false;
+    bool resume = false;
+    std::optional<Edition> code;  // The server has been sent its snapshot. Dependants get it too.
 };
-BOOST_DESCRIBE_STRUCT(RerunRequest, (), (ids, resources, key, set, arguments, name, session, dry_run))
+BOOST_DESCRIBE_STRUCT(RerunRequest, (SweepRequest, PruneRequest),
+                      (ids, resources, key, set, arguments, name, session, dry_run, dependants, resume, code))
 
 struct ExecRequest {
     std::vector<RawText> command;

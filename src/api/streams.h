@@ -19,8 +19,8 @@ namespace berth::api {
 BOOST_DEFINE_ENUM_CLASS(FileSet, workspace, checkpoints)
 
 // The folders in which the server keeps what a rented worker has handed over.
-inline std::string stash_of_workspace(const std::string& worker) {
-    return "workspace-" + worker;
+inline std::string stash_of_workspace(const std::string& worker, int edition) {
+    return (edition == 0 ? "workspace-" : "workspace." + std::to_string(edition) + '-') + worker;
 }
 inline std::string stash_of_checkpoints(LaunchId launch) {
     return "checkpoints." + std::to_string(launch.number);
@@ -33,8 +33,9 @@ struct ParentWorkspace {
     std::string worker;  // It is empty for the server's machine.
     std::string snapshot;
     Time used_until;  // The latest job of that batch has ended there then.
+    int edition = 0;
 };
-BOOST_DESCRIBE_STRUCT(ParentWorkspace, (), (jobs, batch, worker, snapshot, used_until))
+BOOST_DESCRIBE_STRUCT(ParentWorkspace, (), (jobs, batch, worker, snapshot, used_until, edition))
 
 struct Heir {
     Workspace workspace;
@@ -47,8 +48,16 @@ struct ParentDirectory {
     RawText directory;
     int generation = 0;
     std::vector<transfer::RanksCopy> sources;
+    JobId job = 0;
 };
-BOOST_DESCRIBE_STRUCT(ParentDirectory, (), (directory, generation, sources))
+BOOST_DESCRIBE_STRUCT(ParentDirectory, (), (directory, generation, sources, job))
+
+// What {parent_dirs} stands for. The worker makes that directory, with a folder for each parent.
+struct ParentDirectories {
+    RawText directory;
+    std::vector<ParentDirectory> parents;
+};
+BOOST_DESCRIBE_STRUCT(ParentDirectories, (), (directory, parents))
 
 // How a launch comes by its checkpoint directory. See server/core/jobs/files/checkpoints.h.
 struct CheckpointPlan {
@@ -65,6 +74,7 @@ struct CheckpointPlan {
     std::vector<int> ranks;
     int generation = 0;
     std::vector<transfer::RanksCopy> sources;
+    JobId origin = 0;  // For `rerun --resume`, they are this job's and not its own.
 
     // Then it says that it is ready and waits for the word to start, and last moves a draft into place.
     bool awaits_start = false;
@@ -72,20 +82,21 @@ struct CheckpointPlan {
 };
 BOOST_DESCRIBE_STRUCT(CheckpointPlan, (),
                       (directory, copy, hands_over, strays, replaced, gathers, ranks, generation, sources, awaits_start,
-                       installs))
+                       installs, origin))
 
-BOOST_DEFINE_ENUM_CLASS(Download, snapshot, parent, checkpoints, parent_workspace)
+BOOST_DEFINE_ENUM_CLASS(Download, snapshot, checkpoints, parent_workspace)
 
 // The launch must be one that runs on that worker.
 struct StreamToServer {
     LaunchId launch;
     std::optional<Download> download;
     std::optional<FileSet> handover;  // a rented worker sends what the launch has left, since its disk goes with it
-    int copy = 0;                     // These two name a copy of the job's checkpoints, or of its parent's.
+    int copy = 0;                     // These two name a copy of the job's checkpoints, or of those of `other_job`.
     int generation = 0;
     std::optional<ParentWorkspace> workspace;
+    JobId other_job = 0;
 };
-BOOST_DESCRIBE_STRUCT(StreamToServer, (), (launch, download, handover, copy, generation, workspace))
+BOOST_DESCRIBE_STRUCT(StreamToServer, (), (launch, download, handover, copy, generation, workspace, other_job))
 
 struct FileOffer {
     FileSet set = FileSet::workspace;
@@ -109,12 +120,13 @@ struct FileTask {
     std::string on_disk;  // That directory is removed only if it is on this disk.
     std::optional<Heir> heir;
     std::optional<ParentDirectory> parent_dir;
+    std::optional<ParentDirectories> parent_dirs;
     std::optional<CheckpointPlan> checkpoints;
     std::optional<CheckpointPlan> install;
 };
 BOOST_DESCRIBE_STRUCT(FileTask, (),
                       (user, own_directory, unpack, cache_size, reads_login, offer, remove_workspace, remove_directory,
-                       on_disk, heir, parent_dir, checkpoints, install))
+                       on_disk, heir, parent_dir, parent_dirs, checkpoints, install))
 
 // A way into a running launch: a command to run in it, a port to connect to, or else its own terminal.
 struct Visit {

@@ -55,8 +55,9 @@ struct AttemptView {
     std::string outcome;
     std::vector<JobNote> notes;
     Strings workers;  // by rank
+    int edition = 0;  // It rises with each `retry --snapshot` in its batch.
 };
-BOOST_DESCRIBE_STRUCT(AttemptView, (), (worker, gpus, started_at, ended_at, outcome, notes, workers))
+BOOST_DESCRIBE_STRUCT(AttemptView, (), (worker, gpus, started_at, ended_at, outcome, notes, workers, edition))
 
 struct RequestView {
     double gpus = 0;
@@ -95,10 +96,12 @@ struct JobStatus {
     std::optional<std::string> held_by;
     bool locked = false;
     Strings share;
+    std::optional<std::string> prune;
+    std::optional<JobId> resumed_from;
 };
 BOOST_DESCRIBE_STRUCT(JobStatus, (),
                       (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
-                       ended_at, estimated_start, estimated_end, held_by, locked, share))
+                       ended_at, estimated_start, estimated_end, held_by, locked, share, prune, resumed_from))
 
 // One checkpoint directory of a job.
 struct CopyView {
@@ -110,8 +113,9 @@ struct CopyView {
     std::optional<std::string> worker;  // It has none if it is on the server's machine.
     RawText path;
     bool missed = false;
+    std::optional<std::string> disk;  // It has none if a rented worker has handed it over, so that the path is gone.
 };
-BOOST_DESCRIBE_STRUCT(CopyView, (), (attempt, generation, id, ranks, num_nodes, worker, path, missed))
+BOOST_DESCRIBE_STRUCT(CopyView, (), (attempt, generation, id, ranks, num_nodes, worker, path, missed, disk))
 
 // How much room the files of one user's jobs take, on all machines together.
 struct FilesRow {
@@ -261,6 +265,14 @@ struct ResultsRow {
     Strings earlier_results;
 };
 BOOST_DESCRIBE_STRUCT(ResultsRow, (), (id, state, sweep, results, earlier_results))
+
+// It adds what a table of results needs to know.
+struct JobResults : ResultsRow {
+    std::optional<EndReason> end_reason;
+    std::string variant;                 // Jobs have the same one if they differ only in their sweep values.
+    std::optional<std::string> trouble;  // It is the text of the note `bad_results`.
+};
+BOOST_DESCRIBE_STRUCT(JobResults, (ResultsRow), (end_reason, variant, trouble))
 
 struct SelectedIds {
     std::string ids;  // empty if there are none

@@ -84,21 +84,9 @@ std::optional<std::string> warning_on_hydra(const api::Submission& submission) {
     return std::nullopt;
 }
 
-std::optional<std::string> warning_on_inherited_code(Client& client, const api::Submission& submission) try {
+std::optional<std::string> warning_on_inherited_code(Client& client, const api::Submission& submission) {
     if (submission.after_each.empty() || submission.snapshot || submission.no_snapshot) return std::nullopt;
-    const auto parent = client.get<api::JobView>(job_path(parse_ids(submission.after_each).front().first));
-    if (!parent.snapshot) return std::nullopt;
-    const snapshot::Tree frozen = frozen_tree_of(client, parent);
-    const snapshot::Tree live = freeze(client, parent.checkout.value().bytes).tree();
-    const auto differences = differences_between(frozen, live);
-    if (differences.empty()) return std::nullopt;
-    return fmt::format(
-        "these jobs run the frozen code of job {}, from which your checkout differs in {}{}; add "
-        "--snapshot to run it as it is now",
-        parent.id, differences.begin()->first,
-        differences.size() > 1 ? fmt::format(" and {} more", differences.size() - 1) : "");
-} catch (const Error&) {
-    return std::nullopt;  // The submit says what is wrong with a parent, and the checkout may be on another machine.
+    return warning_on_frozen_code(client, parse_ids(submission.after_each).front().first);
 }
 
 std::string with_warnings(std::string answer, const Strings& warnings) {
@@ -121,14 +109,24 @@ std::string send_submission(Client& client, api::Submission& submission, const s
         }
         submission.context.named_files.clear();
     }
+    return send_with_code(client, submission.cwd.bytes, submission.dry_run, on_freezing, [&](const auto& code) {
+        submission.snapshot = code.snapshot();
+        return with_warnings(client.post("/v1/jobs", to_compact_json(submission)), warnings_on(submission, code));
+    });
+}
+
+}  // namespace
+
+std::string send_with_code(Client& client, const os::Path& directory, bool is_dry_run,
+                           const std::function<void(bool)>& on_freezing,
+                           const std::function<std::string(const snapshot::FrozenCode&)>& send) {
     for (int freezes = 1;; ++freezes) {
         try {
             on_freezing(true);
-            const snapshot::FrozenCode code = freeze(client, submission.cwd.bytes);
-            if (!submission.dry_run) send_snapshot(client, code);
+            const snapshot::FrozenCode code = freeze(client, directory);
+            if (!is_dry_run) send_snapshot(client, code);
             on_freezing(false);
-            submission.snapshot = code.snapshot();
-            return with_warnings(client.post("/v1/jobs", to_compact_json(submission)), warnings_on(submission, code));
+            return send(code);
         } catch (const snapshot::FileChanged&) {
             if (freezes == most_freezes) throw;
         } catch (const Error& error) {
@@ -138,7 +136,22 @@ std::string send_submission(Client& client, api::Submission& submission, const s
     }
 }
 
-}  // namespace
+std::optional<std::string> warning_on_frozen_code(Client& client, JobId id) try {
+    const auto job = client.get<api::JobView>(job_path(id), {{"estimates", "false"}});
+    if (!job.snapshot) return std::nullopt;
+    const snapshot::Tree frozen = frozen_tree_of(client, job);
+    const snapshot::Tree live = freeze(client, job.checkout.value().bytes).tree();
+    const auto differences = differences_between(frozen, live);
+    if (differences.empty()) return std::nullopt;
+    return fmt::format(
+        "these jobs run the frozen code of job {}, from which your checkout differs in {}{}; add "
+        "--snapshot to run it as it is now",
+        job.id, differences.begin()->first,
+        differences.size() > 1 ? fmt::format(" and {} more", differences.size() - 1) : "");
+} catch (const Error&) {
+    return std::nullopt;  // The request itself says what is wrong with a job, and the checkout may be on another
+                          // machine.
+}
 
 snapshot::FrozenCode freeze(Client& client, const os::Path& directory) {
     const Bytes file_limit = client.status().snapshot_file_limit_bytes;

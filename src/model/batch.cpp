@@ -49,16 +49,43 @@ JobValues values_for(const Batch& batch, const IdRanges& jobs) {
     for (const SweepAxis& axis : batch.sweep) in_sweep += std::ssize(axis.values);
     if (jobs.size() == 1 && in_sweep <= 100 + count_ids(jobs) * (1 + std::ssize(batch.sweep)))
         return {batch.sweep, batch.place_of(jobs.front().first), batch.indices};
+    return values_for(batch, jobs, {});
+}
+
+JobValues values_for(const Batch& batch, const IdRanges& jobs, const std::vector<SweepAxis>& sweep) {
     JobValues values;
-    for (const SweepAxis& axis : batch.sweep) values.sweep.push_back({axis.key, {}, !values.sweep.empty()});
+    for (const SweepAxis& axis : batch.sweep) {
+        if (std::ranges::count(sweep, axis.key, &SweepAxis::key) == 0)
+            values.sweep.push_back({axis.key, {}, !values.sweep.empty()});
+    }
     for (const IdRange ids : jobs) {
         for (JobId job = ids.first; job <= ids.last; ++job) {
-            values.indices.push_back(batch.index_of(job));
+            values.indices.insert(values.indices.end(), static_cast<size_t>(size_of(sweep)), batch.index_of(job));
             for (SweepAxis& axis : values.sweep)
                 axis.values.push_back({placeholder_value(axis.key, batch.sweep, batch.place_of(job)).value()});
         }
     }
+    values.sweep.insert(values.sweep.end(), sweep.begin(), sweep.end());
     return values;
+}
+
+std::optional<JobId> Batch::parent_of(JobId job) const {
+    if (first_parent) return parents_of(IdRange::only(job)).first;
+    return count_ids(after) == 1 ? std::optional(after.front().first) : std::nullopt;
+}
+
+std::optional<JobId> Batch::origin_of(JobId job) const {
+    if (!origins) return std::nullopt;
+    int64_t place = (job - id()) / origins->heirs_of_each;
+    for (const IdRange range : origins->jobs) {
+        if (place < range.size()) return range.first + place;
+        place -= range.size();
+    }
+    return std::nullopt;
+}
+
+Edition Batch::edition(int number) const {
+    return number == 0 ? Edition{snapshot.value(), commit} : later_editions.at(static_cast<size_t>(number - 1));
 }
 
 std::string fill_template(std::string_view text, const std::vector<SweepAxis>& sweep, int64_t index) {
@@ -148,17 +175,21 @@ std::string title_of(const std::string& name, const std::vector<RawText>& argv) 
     return join(words, " ");
 }
 
+bool is_sweep_key(std::string_view text) {
+    const auto fits = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-'; };
+    return !text.empty() && std::ranges::all_of(text, fits);
+}
+
 SweepAxis parse_sweep(std::string_view text) {
     const size_t equals = text.find('=');
     SweepAxis axis{.key = std::string(trim(text.substr(0, equals)))};
-    const auto fits_key = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-'; };
     if (equals != std::string_view::npos) {
         for (auto& value : split_outside_brackets(text.substr(equals + 1))) axis.values.push_back({std::move(value)});
     }
     // Only empty values most likely come from variables that are not set.
     const bool has_a_value =
         std::ranges::any_of(axis.values, [](const RawText& value) { return !value.bytes.empty(); });
-    if (axis.key.empty() || !has_a_value || !std::ranges::all_of(axis.key, fits_key)) {
+    if (!is_sweep_key(axis.key) || !has_a_value) {
         fail(Fault::usage, "'{}' is not a sweep; write it like lr=0.1,0.01", text);
     }
     return axis;

@@ -12,6 +12,7 @@
 namespace berth {
 
 constexpr int64_t largest_batch = 10'000'000;
+constexpr Bytes largest_sweep = 2 * mebibyte;  // It holds for all of its values together.
 
 struct SweepAxis {
     std::string key;
@@ -32,6 +33,8 @@ struct BatchSpec : JobSpec {
     IdRanges after;
     IdRanges after_any;
     bool uses_parent_dir = false;
+    bool uses_parent_dirs = false;
+    std::optional<PruneRule> prune;
     std::string submit_host;
     RawText output;
     int max_failures = 0;  // 0 is no limit.
@@ -45,7 +48,7 @@ struct BatchSpec : JobSpec {
 };
 BOOST_DESCRIBE_STRUCT(BatchSpec, (JobSpec),
                       (templated, appended, after, after_any, uses_parent_dir, submit_host, output, max_failures,
-                       on_end, on_fail, notify, has_old_shell_rules, overrides_digest))
+                       on_end, on_fail, notify, has_old_shell_rules, overrides_digest, uses_parent_dirs, prune))
 
 struct JobValues {
     std::vector<SweepAxis> sweep;  // The last axis varies fastest.
@@ -53,6 +56,21 @@ struct JobValues {
     std::vector<int64_t> indices;  // If there are any, they are the jobs' {i}, in place of their places.
 };
 BOOST_DESCRIBE_STRUCT(JobValues, (), (sweep, first_index, indices))
+
+// Frozen code, and the commit that it was frozen at. Each `retry --snapshot` adds one to a batch, and the jobs that get
+// it have a workspace of their own.
+struct Edition {
+    Snapshot snapshot;
+    std::string commit;
+};
+BOOST_DESCRIBE_STRUCT(Edition, (), (snapshot, commit))
+
+// The jobs whose checkpoint directories those of a `rerun --resume` begin with.
+struct Origins {
+    IdRanges jobs;
+    int64_t heirs_of_each = 1;
+};
+BOOST_DESCRIBE_STRUCT(Origins, (), (jobs, heirs_of_each))
 
 struct BatchProgress {
     std::vector<Refusal> refusals;
@@ -69,11 +87,13 @@ struct BatchProgress {
     bool is_attended = false;      // A `berth run` follows it. See server/links/attendance.h.
     std::string image_digest;      // The first worker to get ready for it has resolved its image to this.
     std::string setup_trouble;     // It has the last lines of the latest --setup that failed.
+    int64_t reports_of_a_whole_run = 0;  // It is the most reports of the --prune key that a job has succeeded with.
+    std::vector<Edition> later_editions;
 };
 BOOST_DESCRIBE_STRUCT(BatchProgress, (),
                       (refusals, tally, noted_job, failures_at_last_hold, made_callbacks, callback_trouble,
                        callback_round, has_kept_jobs, has_edited_jobs, has_gaps, is_kept_off, is_attended, image_digest,
-                       setup_trouble))
+                       setup_trouble, reports_of_a_whole_run, later_editions))
 
 struct Batch : BatchSpec, JobValues, BatchProgress {
     IdRange ids;  // The first is also the batch's own id.
@@ -87,12 +107,24 @@ struct Batch : BatchSpec, JobValues, BatchProgress {
     Bytes size = 0;                // It includes its lines and its environment.
     std::string request_digest;    // It covers what a repeat with the same key must have too.
     IdRanges uses_files_of;        // `rm` spares these jobs while it is unfinished.
+    std::optional<Origins> origins;
+    std::optional<IdRange> rerun_ids;  // The first batch of a rerun has the answer for a repeat with the same key.
 
     JobId id() const { return ids.first; }
     bool has_lines() const { return shell && command.empty(); }
     IdRange submission_ids() const { return submission.value_or(ids); }
     IdRange parents_of(IdRange jobs) const { return jobs.moved_by(first_parent.value() - id()); }
     IdRange children_of(IdRange parents) const { return parents.moved_by(id() - first_parent.value()); }
+    // It is the job that {parent_dir} is of: its own from --after-each, or else the only one in --after.
+    std::optional<JobId> parent_of(JobId job) const;
+    std::optional<JobId> origin_of(JobId job) const;
+    // Edition 0 is what was submitted. The batch must have a snapshot.
+    Edition edition(int number) const;
+    bool uses_parents_checkpoints() const { return uses_parent_dir || uses_parent_dirs; }
+    // A worker then has work to do before each job can start.
+    bool needs_preparation() const {
+        return snapshot || uses_parents_checkpoints() || origins || worker_env || !image.empty();
+    }
     std::string commit_at_submit() const { return is_rerun && !snapshot ? "" : commit; }
     int64_t place_of(JobId job) const { return first_index + job - id(); }
     int64_t index_of(JobId job) const {
@@ -101,10 +133,12 @@ struct Batch : BatchSpec, JobValues, BatchProgress {
 };
 BOOST_DESCRIBE_STRUCT(Batch, (BatchSpec, JobValues, BatchProgress),
                       (ids, request, first_parent, submission, is_rerun, submitted_at, needed_approval, size,
-                       request_digest, uses_files_of))
+                       request_digest, uses_files_of, origins, rerun_ids))
 
 // The values for a new batch with a job for each of these. Their size does not depend on the jobs that are left out.
 JobValues values_for(const Batch& batch, const IdRanges& jobs);
+// The same, with a job for each of these and each combination of `sweep`, whose keys replace those of the batch.
+JobValues values_for(const Batch& batch, const IdRanges& jobs, const std::vector<SweepAxis>& sweep);
 
 inline const Request& request_of(const Job& job, const Batch& batch) {
     return job.request ? *job.request : batch.request;
@@ -117,8 +151,9 @@ std::string fill_template(std::string_view text, const std::vector<SweepAxis>& s
 Placeholders placeholders_of(const Batch& batch, JobId job);  // The batch must outlive the result.
 std::string fill_for_job(std::string_view text, const Batch& batch, JobId job);
 
-// Only the worker knows what this one stands for.
+// Only the worker knows what these two stand for.
 constexpr const char* parent_dir_key = "parent_dir";
+constexpr const char* parent_dirs_key = "parent_dirs";
 // The file that --output names for that job. It also takes {id}.
 std::string output_of(const Batch& batch, JobId job);
 bool gives_each_job_a_file(const Batch& batch);
@@ -144,6 +179,8 @@ RawText line_to_run(const Batch& batch, const RawText& line);
 
 // What a job is called in a list: its name, or else its command as one would type it.
 std::string title_of(const std::string& name, const std::vector<RawText>& argv);
+
+bool is_sweep_key(std::string_view text);
 
 // Reads KEY=a,b,c. A comma within brackets of any kind does not split, and an empty value counts.
 SweepAxis parse_sweep(std::string_view text);

@@ -14,8 +14,8 @@ enum class SecondChance { none, a_retry, a_slice, preemptible_or_a_retry };
 
 struct EndRule {
     EndReason reason;
-    JobState state;  // Exit code 0 is the one exception.
-    int exit_status;
+    JobState state;   // Exit code 0 is the one exception.
+    int exit_status;  // An end with 0 is no failure.
     bool prefers_own_exit_code;
     SecondChance second_chance;
 };
@@ -31,6 +31,7 @@ constexpr std::array end_rules{
     EndRule{EndReason::idle, JobState::failed, 125, false, SecondChance::none},
     EndRule{EndReason::user, JobState::cancelled, 125, false, SecondChance::none},
     EndRule{EndReason::dependency, JobState::cancelled, 125, false, SecondChance::none},
+    EndRule{EndReason::pruned, JobState::cancelled, 0, false, SecondChance::none},
     EndRule{EndReason::rejected, JobState::cancelled, 125, false, SecondChance::none},
     EndRule{EndReason::expired, JobState::cancelled, 125, false, SecondChance::none}};
 static_assert(end_rules.size() == boost::mp11::mp_size<boost::describe::describe_enumerators<EndReason>>());
@@ -43,6 +44,7 @@ const EndRule& rule_for(EndReason reason) {
 std::optional<EndReason> reason_for(StopCause cause, bool has_slices) {
     switch (cause) {
         case StopCause::cancel:
+        case StopCause::unwanted:
             return EndReason::user;
         case StopCause::timeout:
             return EndReason::timeout;
@@ -156,13 +158,17 @@ Ruling rule_on(const Job& job, const Batch& batch, const Circumstances& circumst
 }
 
 Job ended(Job job, JobEnd end) {
-    const EndReason reason = job.end.emplace(std::move(end)).reason;
-    job.state = reason == EndReason::exit && exit_code_of(job) == 0 ? JobState::succeeded : rule_for(reason).state;
+    const std::string cause = std::exchange(job.cancel_cause, "");
+    const auto cancelled_as = std::exchange(job.cancelled_as, std::nullopt);
+    if (end.reason == EndReason::user && !cause.empty()) end.detail = cause;
+    if (end.reason == EndReason::user && cancelled_as) end.reason = *cancelled_as;
+    const EndRule& rule = rule_for(end.reason);
+    end.is_no_failure = end.is_no_failure || rule.exit_status == 0;
+    job.end = std::move(end);
+    job.state = rule.reason == EndReason::exit && exit_code_of(job) == 0 ? JobState::succeeded : rule.state;
     job.approval.reset();
     job.awaits_dependencies = job.awaits_checkpoints = false;
     job.cancel_requested = false;
-    const std::string cause = std::exchange(job.cancel_cause, "");
-    if (reason == EndReason::user && !cause.empty()) job.end->detail = cause;
     return job;
 }
 
@@ -177,7 +183,7 @@ Failure failure_of(const Job& job) {
     const JobEnd& end = job.end.value();
     const EndRule& rule = rule_for(end.reason);
     const int status = rule.prefers_own_exit_code ? exit_code_of(job).value_or(rule.exit_status) : rule.exit_status;
-    return {job.ids, job.state, status, end.detail, end.first_failure};
+    return {job.ids, job.state, end.is_no_failure ? 0 : status, end.detail, end.first_failure};
 }
 
 }  // namespace berth

@@ -48,7 +48,7 @@ std::optional<int> exit_code_of(const Job& job);
 struct Failure {
     IdRange ids;
     JobState state = JobState::failed;
-    int exit_status = 0;  // `run` and `wait` exit with it.
+    int exit_status = 0;  // `run` and `wait` exit with it. It is 0 if they are no failure.
     std::string detail;
     std::optional<JobId> origin;  // A chain of failed dependencies began there.
 };

@@ -40,7 +40,8 @@ AttemptPart& Job::part(LaunchId launch) {
 }
 
 StopCause as_told_to_workers(StopCause cause) {
-    return contains(std::array{StopCause::mem_exceeded, StopCause::idle, StopCause::requeue}, cause)
+    return contains(std::array{StopCause::mem_exceeded, StopCause::idle, StopCause::requeue, StopCause::unwanted},
+                    cause)
                ? StopCause::timeout
                : cause;
 }

@@ -15,6 +15,7 @@
 #include "base/history.h"
 #include "model/checkpoint.h"
 #include "model/note.h"
+#include "model/pruning.h"
 #include "model/reason.h"
 #include "model/request.h"
 #include "model/use.h"
@@ -23,14 +24,14 @@ namespace berth {
 
 BOOST_DEFINE_ENUM_CLASS(JobState, held, queued, running, succeeded, failed, cancelled)
 BOOST_DEFINE_ENUM_CLASS(EndReason, exit, signal, timeout, vram_exceeded, launch_error, lost, dependency, rejected,
-                        expired, user, mem_exceeded, idle)
+                        expired, user, mem_exceeded, idle, pruned)
 
 template <>
 inline constexpr bool gains_values<EndReason> = true;
 
 // Why berth ends an attempt.
 BOOST_DEFINE_ENUM_CLASS(StopCause, cancel, timeout, vram_exceeded, vram_outgrown, preempted, superseded, allocation_end,
-                        shutdown, mem_exceeded, idle, other_rank, requeue)
+                        shutdown, mem_exceeded, idle, other_rank, requeue, unwanted)
 
 // A keeper only repeats the cause in its outcome, and one of release 1.0.0 fails on a cause that it does not know. So
 // the later ones that it could be sent travel as `timeout`, and the server keeps the true one.
@@ -102,12 +103,15 @@ struct AttemptPart {
     std::string address;              // with --nodes, where the other parts reach it
     bool is_in_background = false;    // Its script has exited, and what that started still runs.
     std::string awaited;              // Before it has started, it is the slow step of getting ready that is under way.
+    int edition = 0;                  // It is that of the code in its workspace.
+
+    bool has_yet_to_start() const { return !pid && !vacated && !outcome; }
 };
 BOOST_DESCRIBE_STRUCT(AttemptPart, (),
                       (launch, worker, pool, epoch, claim, started_at, pid, commit, changed_files, workspace,
                        has_local_workspace, own_checkpoints, peak_vram, overuse, strays, use, log_cut, stopping,
                        vacated, provisional_outcome, outcome, port, allocation, node, has_new_time_limit, address,
-                       is_in_background, disk, is_ready, has_crowded_out, awaited))
+                       is_in_background, disk, is_ready, has_crowded_out, awaited, edition))
 
 // One run of a job, with a part on each of its workers.
 struct Attempt {
@@ -162,8 +166,9 @@ struct JobEnd {
     Time at;
     std::string detail;
     std::optional<JobId> first_failure;  // where a chain of failed dependencies began
+    bool is_no_failure = false;          // berth has cancelled it as it was asked to, as by --prune.
 };
-BOOST_DESCRIBE_STRUCT(JobEnd, (), (reason, at, detail, first_failure))
+BOOST_DESCRIBE_STRUCT(JobEnd, (), (reason, at, detail, first_failure, is_no_failure))
 
 // The state of one job, or of consecutive jobs of a batch that are all alike. A million queued jobs are one Job.
 struct Job {
@@ -198,7 +203,11 @@ struct Job {
     bool awaits_checkpoints = false;    // The worker that has its newest ones is offline.
     std::vector<JobId> crowded_out_by;  // It has an entry for each attempt that ended so.
     std::optional<HoldNote> hold_note;
-    std::optional<Duration> time_run;  // This is in the stopped attempts that the next one resumes from.
+    std::optional<Duration> time_run;       // This is in the stopped attempts that the next one resumes from.
+    std::optional<EndReason> cancelled_as;  // It takes the place of `user`, if berth itself has asked for the cancel.
+    std::optional<Standing> standing;
+    bool is_exempt_from_pruning = false;
+    int edition = 0;  // See Batch::edition().
 
     JobId id() const { return ids.first; }
     bool is_locked() const { return hold_note && hold_note->is_locked; }
@@ -219,7 +228,7 @@ BOOST_DESCRIBE_STRUCT(Job, (),
                        has_attempts_apart, retries_used, cut_off_before, cancel_requested, avoids,
                        avoid_failed_worker_until, end, not_before, is_held_for_failures, slices_used, has_results,
                        exempt_from_retention, requeue_requested, rejection, cancel_cause, copies, awaits_checkpoints,
-                       crowded_out_by, hold_note, time_run))
+                       crowded_out_by, hold_note, time_run, cancelled_as, standing, is_exempt_from_pruning, edition))
 
 // A job that has lasted this long has shown that it works where it runs.
 constexpr Duration proving_time = 1min;

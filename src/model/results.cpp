@@ -39,11 +39,32 @@ std::string take_object(std::string_view& text) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): parse_results() has bounded the depth
-void add_keys_of(const boost::json::object& object, const std::string& prefix, Strings& keys) {
+void add_values_of(const boost::json::object& object, const std::string& prefix, std::vector<ResultValue>& values) {
+    for (const auto& member : object) {
+        std::string key = prefix + std::string(member.key());
+        const json::Value& value = member.value();
+        if (value.is_object()) {
+            add_values_of(value.get_object(), key + '.', values);
+        } else if (!value.is_null()) {
+            const std::string text = value.is_string() ? std::string(value.get_string()) : json::text_of(value);
+            values.push_back({std::move(key), text, to_number(text)});
+        }
+    }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): parse_results() has bounded the depth
+boost::json::object filtered(const boost::json::object& object, const std::string& prefix,
+                             const std::function<bool(const std::string&)>& is_wanted) {
+    boost::json::object kept;
     for (const auto& member : object) {
         const std::string key = prefix + std::string(member.key());
-        member.value().is_object() ? add_keys_of(member.value().get_object(), key + '.', keys) : keys.push_back(key);
+        if (!member.value().is_object()) {
+            if (is_wanted(key)) kept[member.key()] = member.value();
+        } else if (auto inner = filtered(member.value().get_object(), key + '.', is_wanted); !inner.empty()) {
+            kept[member.key()] = std::move(inner);
+        }
     }
+    return kept;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): take_object() has bounded the depth
@@ -60,29 +81,20 @@ void merge_into(boost::json::object& merged, const boost::json::object& later) {
 
 }  // namespace
 
-void Reports::add(const Reports& later) {
-    const auto size = [this] {
-        Bytes sum = 0;
-        for (const Report& report : reports) sum += std::ssize(report.json) + 16;
-        return sum;
-    };
-    std::ranges::move(later.after(latest()).reports, std::back_inserter(reports));
-    for (stride = std::max(stride, later.stride);; stride *= 2) {
-        std::erase_if(reports, [&, last = latest()](const Report& report) {
-            return (report.number - 1) % stride != 0 && report.number != last;
-        });
-        if (reports.size() <= 2 || size() <= largest_history) return;
-    }
-}
-
-Reports Reports::after(int64_t number) const {
-    return {{std::ranges::upper_bound(reports, number, {}, &Report::number), reports.end()}, stride};
+std::vector<ResultValue> values_of_results(const std::string& object) {
+    std::vector<ResultValue> values;
+    if (!object.empty()) add_values_of(json::parse(object).as_object(), "", values);
+    return values;
 }
 
 Strings result_keys_of(const std::string& object) {
     Strings keys;
-    if (!object.empty()) add_keys_of(json::parse(object).as_object(), "", keys);
+    for (ResultValue& value : values_of_results(object)) keys.push_back(std::move(value.key));
     return keys;
+}
+
+std::string results_with(const std::string& object, const std::function<bool(const std::string& key)>& is_wanted) {
+    return json::text_of(filtered(json::parse(object).as_object(), "", is_wanted));
 }
 
 Results parse_results(std::string_view text, bool lacks_its_start) {
@@ -110,6 +122,7 @@ Results parse_results(std::string_view text, bool lacks_its_start) {
             at = text.size() - rest.size();
             may_be_inside = false;
         } catch (const Error& error) {
+            results.trouble_at = std::min(results.trouble_at, at);
             if (results.trouble.empty())
                 results.trouble =
                     fmt::format("line {}: {}", 1 + std::count(text.begin(), text.begin() + at, '\n'), error.what());

@@ -55,6 +55,13 @@ std::optional<std::string> path_within(const Snapshot& snapshot, const os::Path&
     return std::nullopt;
 }
 
+std::optional<Snapshot> starting_in(Snapshot snapshot, const os::Path& directory) {
+    const auto inside = path_within(snapshot, directory);
+    if (!inside) return std::nullopt;
+    snapshot.start = {os::Path(*inside).relative_path()};
+    return snapshot;
+}
+
 std::string relocate(const Workspace& workspace, std::string_view text, const std::optional<std::string>& shells_home) {
     Strings tops{workspace.snapshot.top.bytes, workspace.snapshot.real_top.bytes};
     if (shells_home && tops[0].starts_with(*shells_home + '/')) {

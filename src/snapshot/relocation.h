@@ -9,6 +9,9 @@ namespace berth::snapshot {
 // What follows the top in an absolute path that is within it, with its leading slash.
 std::optional<std::string> path_within(const Snapshot& snapshot, const os::Path& path);
 
+// The same snapshot for jobs that start in that directory, if that is within it.
+std::optional<Snapshot> starting_in(Snapshot snapshot, const os::Path& directory);
+
 // Replaces each path in `text` that names something frozen. The text is an argument, a list such as PYTHONPATH, or a
 // line for a shell, if that shell's $HOME is given.
 std::string relocate(const Workspace& workspace, std::string_view text,

@@ -35,11 +35,13 @@ os::Path directory_of_user(const os::Path& root, const std::string& user) {
     return root / (transfer::is_plain_name(user) ? user : to_hex(user));
 }
 
-os::Path workspace_path(const os::Path& root, const std::string& user, JobId batch, const Snapshot& snapshot) {
+os::Path workspace_path(const os::Path& root, const std::string& user, JobId batch, int edition,
+                        const Snapshot& snapshot) {
     const std::string name = os::Path(snapshot.real_top.bytes).filename();
     // A colon would split PYTHONPATH.
     const bool can_keep_name = transfer::is_plain_name(name) && name != ".berth" && !contains(name, ':');
-    return directory_of_user(root, user) / std::to_string(batch) / (can_keep_name ? name : "code");
+    const std::string folder = edition == 0 ? std::to_string(batch) : fmt::format("{}.{}", batch, edition);
+    return directory_of_user(root, user) / folder / (can_keep_name ? name : "code");
 }
 
 void unpack(const Workspace& workspace, Receiver& receiver) {

@@ -2,10 +2,12 @@
 //
 //     USER/cache/           see snapshot/cache.h
 //     USER/JOB.parent-N/    a copy of a parent's checkpoints, while launch N of that job needs it
+//     USER/JOB.parents-N/   the same for all of its parents
 //     USER/JOB.container-N/ the home and the /tmp of its container, likewise
 //     USER/BATCH/NAME/      the workspace, which is named like the original
 //     USER/BATCH/.berth/    the record of what was unpacked, and the module that redirects Python
 //     USER/BATCH/OTHER      a link to each neighbour of the original, so that ../data is found
+//     USER/BATCH.N/         the same as USER/BATCH/, for the code of the Nth `retry --snapshot`
 #pragma once
 
 #include <unordered_map>
@@ -20,7 +22,8 @@ namespace berth::snapshot {
 
 // `root` is the worker's directory for workspaces.
 os::Path directory_of_user(const os::Path& root, const std::string& user);
-os::Path workspace_path(const os::Path& root, const std::string& user, JobId batch, const Snapshot& snapshot);
+os::Path workspace_path(const os::Path& root, const std::string& user, JobId batch, int edition,
+                        const Snapshot& snapshot);
 
 // The folders around the workspace with that path.
 struct Layout {

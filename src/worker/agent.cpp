@@ -144,6 +144,7 @@ void Agent::on_results(const api::NewResults& results) {
     if (!all) all = {results.id};
     all->json = results.json;
     all->history.add(results.history);
+    all->standing = results.standing;
     tell({.results = results});
 }
 
@@ -151,7 +152,7 @@ void Agent::on_vacated(const api::Ended& ended) {
     Held& held = held_.at(ended.id);
     held.provisional_outcome = ended.outcome;
     if (!held.claim.cards.empty()) on_cards_freed();
-    held.results = {ended.id, ended.results, ended.history};
+    held.results = {ended.id, ended.results, ended.history, ended.standing};
     api::ToServer message = vacancy(ended.id, ended.outcome, true);
     message.results = held.results;
     tell(std::move(message));

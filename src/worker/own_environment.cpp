@@ -64,6 +64,8 @@ keeper::Assignment setup_for(api::Launch launch, const Place& place) {
     launch.claim.cards.clear();
     launch.context.terminal.reset();
     launch.parent_dir.reset();
+    launch.parent_dirs.reset();
+    launch.prune.reset();
     if (launch.prepared.image)
         launch.prepared.scratch = {snapshot::Layout(launch.workspace.value().path.bytes).setup_scratch()};
     os::Environment environment = os::environment_from(launch.context.overrides);

@@ -36,6 +36,10 @@ void FakeDisks::expect_start(LaunchId attempt, const std::function<bool(const st
                                        : std::pair(by_attempt.rbegin()->first, by_attempt.rbegin()->second.saves));
 }
 
+void FakeDisks::expect_resumption(JobId heir, const Job& origin) {
+    inherited_[heir] = saved_[{origin.id(), origin.attempts.back().first_launch()}];
+}
+
 const FakeDisks::Directory* FakeDisks::find(const Job& job, const CheckpointCopy& copy) const {
     const std::string stash = fmt::format("{}/{}/{}", handed_over, job.id(), copy.stash);
     const std::vector<Place> places =
@@ -49,10 +53,10 @@ const FakeDisks::Directory* FakeDisks::find(const Job& job, const CheckpointCopy
 
 std::optional<Snag> FakeDisks::gather(const core::JobTable& table, const std::string& disk, const api::Launch& launch) {
     const api::CheckpointPlan& plan = launch.checkpoints;
-    const Job job = table.get(launch.id.job);
+    const Job job = table.get(plan.origin > 0 ? plan.origin : launch.id.job);
     const std::vector<core::Generation> generations = core::generations_of(table, job);
     const auto generation = std::ranges::find(generations, plan.generation, &core::Generation::number);
-    Directory draft{job.id()};
+    Directory draft{launch.id.job};
     for (const transfer::RanksCopy& source : plan.sources) {
         const CheckpointCopy* copy =
             generation == generations.end() ? nullptr : generation->directory_of(source.ranks.front());
@@ -62,6 +66,7 @@ std::optional<Snag> FakeDisks::gather(const core::JobTable& table, const std::st
         const Directory* found = find(job, *copy);
         if (found == nullptr) continue;
         merge(draft.saves, found->saves);
+        if (plan.origin > 0) continue;
         merge(draft.owed, found->owed);
         draft.attempt = std::max(draft.attempt, found->attempt);
     }
@@ -84,6 +89,8 @@ void FakeDisks::start(const std::string& disk, const api::Launch& launch) {
         EXPECT_TRUE(directory.attempt > newest || includes(directory.saves, saves) || was_lost_after(newest, attempt))
             << "launch " << launch.id.number << " of job " << attempt.job << " begins without what launch " << newest
             << " has saved";
+        EXPECT_TRUE(includes(directory.saves, inherited_[attempt.job]) || was_lost_after(0, attempt))
+            << "job " << attempt.job << " begins without what it was to resume from";
         directory = {attempt.job,
                      directory.saves,
                      attempt.number,

@@ -30,6 +30,9 @@ public:
     // Call it when the server has planned an attempt. `can_reach` says which disks it could read all that time.
     void expect_start(LaunchId attempt, const std::function<bool(const std::string& disk)>& can_reach);
 
+    // The origin has succeeded.
+    void expect_resumption(JobId heir, const Job& origin);
+
     // Makes the launch's draft, unless a source is out of reach.
     std::optional<Snag> gather(const core::JobTable& table, const std::string& disk, const api::Launch& launch);
 
@@ -57,6 +60,7 @@ private:
     std::map<LaunchId, LaunchId> attempt_of_;
     std::map<LaunchId, std::pair<int, Saves>> expected_;  // Each attempt must begin with these, or a later attempt's.
     std::map<LaunchId, Saves> saved_;                     // Each attempt has saved this.
+    std::map<JobId, Saves> inherited_;
     std::set<LaunchId> unheard_of_;
     std::set<std::string> wiped_;
     int64_t last_save_ = 0;

@@ -22,6 +22,7 @@ public:
         std::optional<Outcome> outcome;
         bool reported = false;
         std::string log;
+        std::optional<Standing> standing;
     };
 
     std::vector<api::HeldLaunch> recover(Listener listener) override {
@@ -101,6 +102,14 @@ public:
     void print(LaunchId id) {
         Process& process = processes.at(id);
         if (!process.outcome) process.log += fmt::format("{} ", process.log.size());
+    }
+
+    // The first job of a batch is always the best.
+    void report_an_epoch(LaunchId id) {
+        Process& process = processes.at(id);
+        if (!process.standing) process.standing = process.launch.standing.value_or(Standing{});
+        process.standing->take(process.launch.prune.value(), {{"loss", "", static_cast<double>(id.job)}});
+        listener_.on_results({id, R"({"loss": 1})", {}, process.standing});
     }
 
     void end(LaunchId id, int exit_code) {

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "os/environment.h"
 #include "sched/turns.h"
+#include "server/core/jobs/submit/rerun.h"
 #include "server/core/jobs/submit/submission.h"
 #include "server/core/jobs/verbs/actions.h"
 #include "server/core/jobs/waiting/explanation.h"
@@ -115,9 +116,28 @@ private:
         if (chance_.one_in(2) && cancel_a_job_that_may_come_back()) return;
         const JobId id = chance_.among(acknowledged_);
         if (chance_.one_in(4)) return remove(id);
+        if (chance_.one_in(2) && resume_a_job()) return;
         cancelled_while_lost_.erase(id);
         if (!held_.contains(id))
             change(chance_.one_in(2) ? api::JobAction::cancel : api::JobAction::retry, std::to_string(id));
+    }
+
+    bool resume_a_job() {
+        world_.core().commit();
+        const auto origin = std::ranges::find_if(acknowledged_, [&](JobId id) {
+            return state().jobs.get(id).state == JobState::succeeded && chance_.one_in(2);
+        });
+        if (origin == acknowledged_.end()) return false;
+        const Job job = state().jobs.get(*origin);
+        const api::RerunRequest request{.ids = std::to_string(job.id()), .resume = true};
+        const JobId heir = state().jobs.last_id() + 1;
+        world_.core().transact([&](core::State& state) { core::rerun(state.jobs, user(), request); },
+                               [](const Error*) {});
+        world_.core().commit();
+        if (!state().jobs.find(heir)) return true;
+        acknowledged_.push_back(heir);
+        world_.disks.expect_resumption(heir, job);
+        return true;
     }
 
     void remove(JobId id) {
@@ -164,6 +184,11 @@ private:
         if (chance_.one_in(4)) submission.max_failures = 1;
         if (chance_.one_in(4)) submission.resources["slices"] = "2";
         if (chance_.one_in(4)) submission.on_fail = RawText{"call"};
+        if (chance_.one_in(5)) {
+            submission.count = 3 + chance_.below(2);
+            submission.prune = "loss";
+            submission.prune_after = 1;
+        }
         if (chance_.one_in(4)) submission.image = "lab/train:latest";
         if (!acknowledged_.empty() && chance_.one_in(5)) {
             submission.count.reset();
@@ -371,6 +396,10 @@ private:
                         << "job " << id << " has succeeded without one of its parts";
             }
             const auto batch = state().jobs.batch(job->batch);
+            if (job->end.value().reason == EndReason::pruned) {
+                EXPECT_TRUE(batch->prune && id != batch->id()) << "job " << id << " is the best, and was pruned";
+                EXPECT_FALSE(state().store().first_failure(job->ids)) << "pruned job " << id << " counts as a failure";
+            }
             if (!batch->notify.bytes.empty()) {
                 EXPECT_LE(world_.callbacks_of(batch->submission_ids(), "--notify", "start"), 1);
                 EXPECT_GE(world_.callbacks_of(batch->submission_ids(), "--notify", "start"),

@@ -69,6 +69,7 @@ void World::advance_a_job(Site& site) {
         return site.machine.resolve_tag(launch, std::to_string(chance_.below(3)));
     if (process.phase == FakeMachine::Phase::fetching) return get_ready(site, process.launch);
     if (chance_.one_in(2)) disks.save(site.machine.disk, process.launch);
+    if (process.launch.prune && !process.stop && chance_.one_in(2)) return site.machine.report_an_epoch(launch);
     if (site.has_a_bad_card && std::ranges::count(process.claim.cards, 0, &CardClaim::index) > 0)
         return site.machine.end(launch, 1);
     if (!chance_.one_in(3)) return site.machine.end(launch, chance_.one_in(4) ? 1 : 0);
@@ -102,8 +103,9 @@ void World::get_ready(Site& site, const api::Launch& launch) {
         return site.machine.withdraw(launch.id, Snag{SnagKind::directory_held, plan.replaced});
     if (plan.gathers) {
         if (!is_heard(site) || !core_->state().jobs.running(launch.id, site.spec.name)) return;
-        if (const auto snag = disks.gather(core_->state().jobs, site.machine.disk, launch))
-            return site.machine.withdraw(launch.id, snag);
+        const auto snag = disks.gather(core_->state().jobs, site.machine.disk, launch);
+        if (snag && plan.origin == 0) return site.machine.withdraw(launch.id, snag);
+        if (snag) return void(site.machine.processes.at(launch.id).outcome = {Ending::launch_error, 126});
     }
     site.machine.become_ready(launch.id);
 }

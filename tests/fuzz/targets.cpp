@@ -8,9 +8,10 @@
 #include "base/ids.h"
 #include "base/units.h"
 #include "batch_script.h"
-#include "model/batch.h"
+#include "client/flags/search.h"
 #include "model/resources.h"
 #include "model/results.h"
+#include "model/sampling.h"
 #include "net/credentials.h"
 #include "pool/slurm_output.h"
 #include "sched/sim/trace.h"
@@ -94,6 +95,18 @@ void results(std::string_view text) {
     ensure(again.trouble.empty() && again.json.empty() == object.empty(), "results can be read again");
 }
 
+void samples(std::string_view text) {
+    SweepRequest request{.count = 3, .sample = split(text, "\n"), .seed = 1};
+    draw_samples(request, "");
+    ensure(size_of(request.sweep) == 3, "there is a job for each draw");
+}
+
+void sweep_files(std::string_view text) {
+    const std::vector<SweepAxis> axes = cli::parse_sweep_file(text, "runs", {"lr", "model"});
+    for (const SweepAxis& axis : axes)
+        ensure(is_sweep_key(axis.key) && std::ssize(axis.values) == size_of(axes), "each row has a value for each key");
+}
+
 using Target = void (*)(std::string_view);
 
 Target chosen_target() {
@@ -108,6 +121,8 @@ Target chosen_target() {
                                                 {"sbatch", feed_batch_script},
                                                 {"traces", traces},
                                                 {"results", results},
+                                                {"samples", samples},
+                                                {"sweep-files", sweep_files},
                                                 {"messages", feed_worker_messages},
                                                 {"snapshots", feed_unpacker}};
     if (const auto chosen = targets.find(os::variable("FUZZ_TARGET")); chosen != targets.end()) return chosen->second;

@@ -14,3 +14,5 @@ dependencies:
   - poetry
   - scikit-build-core
   - tensorboardx
+  - optuna=4.8
+  - matplotlib-base

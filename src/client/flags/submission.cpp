@@ -6,6 +6,7 @@
 #include "api/variables.h"
 #include "client/choice.h"
 #include "client/flags/begin.h"
+#include "client/flags/search.h"
 #include "client/terminal/terminal.h"
 #include "net/http_server.h"
 #include "os/git.h"
@@ -110,7 +111,9 @@ std::vector<Option> resource_options() {
 std::vector<Option> submission_options() {
     std::vector<Option> options = resource_options();
     add_options(options, "When it starts",
-                {{"after", "IDS", "Start after these have succeeded; if one fails, this is cancelled"},
+                {{"after", "IDS",
+                  "Start after these have succeeded; if one fails, this is cancelled. {parent_dir} is the checkpoint "
+                  "directory of one, and {parent_dirs} has those of all"},
                  {"after-any", "IDS", "Start after these have ended, however they did"},
                  {"after-each", "IDS",
                   "One job for each of these, once that one has succeeded; {parent} is its id, and {parent_dir} its "
@@ -121,13 +124,10 @@ std::vector<Option> submission_options() {
                  {"dry-run", "", "Say whether it could start, and queue nothing"}});
     add_options(options, "Batches",
                 {{"count", "N", "A batch of N copies; {i} in the command counts from 0"},
-                 {.name = "sweep",
-                  .value_name = "KEY=A,B",
-                  .help = "A batch with a job for each value, as {KEY}; repeat it for a grid",
-                  .repeats = true},
                  {"stdin", "", "A batch with a job for each shell command on standard input"},
                  {"max-running", "N", "Run at most N jobs of the batch at once"},
                  {"max-failures", "N", "Hold the rest of the batch once N of it have failed"}});
+    std::ranges::move(search_options(), std::back_inserter(options));
     add_options(options, how_it_runs,
                 {{"name", "TEXT", "What `ls` calls it"},
                  {"cwd", "DIR", "Its directory (default: this one)"},
@@ -207,7 +207,12 @@ api::Submission submission_from(const Arguments& arguments) {
     }
     for (const auto& word : arguments.operands) submission.command.push_back({word});
     for (const auto& entry : arguments.values("env")) submission.context.overrides.push_back({entry});
-    for (const auto& axis : arguments.values("sweep")) submission.sweep.push_back(parse_sweep(axis));
+    static_cast<SweepRequest&>(submission) = sweep_request_from(arguments, [&] {
+        std::set<std::string> keys = keys_in(join(arguments.operands, "\n"));
+        for (const char* flag : {"env", "name", "output"}) keys.merge(keys_in(join(arguments.values(flag), "\n")));
+        return keys;
+    });
+    static_cast<api::PruneRequest&>(submission) = prune_request_from(arguments);
     refuse_spilled_sweep(submission);
     submission.resources = resources_from(arguments);
     if (const auto cpus = arguments.parsed("cpus", parse_cpus)) {
@@ -226,7 +231,6 @@ api::Submission submission_from(const Arguments& arguments) {
     submission.setup = {arguments.value("setup").value_or("")};
     add_container(arguments, submission);
     submission.name = arguments.value("name").value_or("");
-    submission.count = arguments.integer("count", 1, INT64_MAX);
     submission.max_running = static_cast<int>(arguments.integer("max-running", 1, INT32_MAX).value_or(0));
     submission.retries = static_cast<int>(arguments.integer("retries", 0, 10'000).value_or(0));
     submission.after = ids_from(arguments, "after");

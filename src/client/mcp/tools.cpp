@@ -6,7 +6,7 @@
 #include "client/choice.h"
 #include "client/flags/submission.h"
 #include "client/follow.h"
-#include "client/render/results_sheet.h"
+#include "client/render/result_groups.h"
 #include "client/submit.h"
 
 namespace berth::mcp {
@@ -93,11 +93,17 @@ std::string wait_for_jobs(const Arguments& arguments, const Invocation& invocati
 }
 
 std::string list_results(const Arguments& arguments, const Invocation& /*invocation*/) {
-    cli::ResultsSheet sheet;
-    Client().each_job(parse_ids(ids_in(arguments)), [&](const api::JobView& job) { sheet.add(job); });
-    if (const auto key = arguments.value("sort")) sheet.sort_by(*key, arguments.has("desc"));
-    sheet.keep_first(static_cast<size_t>(arguments.integer("limit", 1, most_rows).value_or(50)));
-    std::string reply = sheet.json();
+    Client client;
+    const auto key = arguments.value("sort");
+    cli::ResultsSheet sheet(client, parse_ids(ids_in(arguments)), arguments.has("best") ? key : std::nullopt,
+                            arguments.has("desc"));
+    const auto listed = [&](auto&& rows) {
+        if (key) rows.sort_by(*key, arguments.has("desc"));
+        rows.keep_first(static_cast<size_t>(arguments.integer("limit", 1, most_rows).value_or(50)));
+        return rows.json();
+    };
+    const Strings group_keys = split(arguments.value("group-by").value_or(""), ",");
+    std::string reply = group_keys.empty() ? listed(sheet) : listed(cli::ResultGroups(sheet, group_keys));
     if (reply.size() > most_log_bytes)
         fail(Fault::too_large, "the results are too large for one reply; give a lower limit");
     return reply;
@@ -164,6 +170,8 @@ const std::vector<Tool>& tools() {
          {ids,
           {"sort", Kind::text, "A key; the least value comes first, and NaN last"},
           {"desc", Kind::flag, "The greatest value first"},
+          {"best", Kind::flag, "Each job as it was at its best value of the sort key, not at its last"},
+          {"group-by", Kind::text, "Keys with commas; a row for each combination, with means over its jobs"},
           {"limit", Kind::integer, fmt::format("The most rows, up to {} (default 50)", most_rows)}},
          list_results},
         {"cancel", "End jobs: SIGTERM, then SIGKILL after their grace.", {ids}, cancel_jobs, false},

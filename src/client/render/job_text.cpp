@@ -241,6 +241,8 @@ std::string format_job(const api::JobView& job) {
     add("image", job.image.value_or("") + (job.image_digest ? ", " + *job.image_digest : ""));
     for (const std::string& mount : job.mounts) add("mount", mount);
     add("setup", job.setup.value_or(""));
+    add("prune", job.prune.value_or(""));
+    add("resumed from", job.resumed_from ? fmt::format("job {}", *job.resumed_from) : "");
     add("snapshot", job.snapshot.value_or("").substr(0, 12));
     add("workspace", job.workspace.value_or(RawText{}).bytes);
     add("checkpoints", job.history.empty() ? "" : job.checkpoint_dir);

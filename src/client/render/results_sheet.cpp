@@ -1,7 +1,9 @@
 #include "client/render/results_sheet.h"
 
-#include <boost/algorithm/string/replace.hpp>
+#include <fnmatch.h>
+
 #include <cmath>
+#include <set>
 
 #include "base/json_mapping.h"
 
@@ -9,172 +11,167 @@ namespace berth::cli {
 
 namespace {
 
-// NOLINTNEXTLINE(misc-no-recursion): the parser has bounded the depth
-void flatten(const json::Value& object, const std::string& prefix,
-             const std::function<void(const std::string& key, std::string text)>& take) {
-    for (const auto& entry : object.as_object()) {
-        const std::string key = prefix + std::string(entry.key());
-        const json::Value& value = entry.value();
-        if (value.is_object()) {
-            flatten(value, key + '.', take);
-        } else if (!value.is_null()) {
-            take(key, value.is_string() ? std::string(value.get_string()) : json::text_of(value));
-        }
-    }
-}
+// The server answers nobody else while it makes a page.
+constexpr int rows_in_a_page = 250;
 
-struct SortKey {
-    enum Kind { number, text, not_finite, missing };
-
-    static SortKey of(const std::string& value) {
-        if (value.empty()) return {missing};
-        if (contains(std::array{"nan", "inf", "-inf", "infinity", "-infinity"}, lower(value))) return {not_finite};
-        if (const auto amount = to_number(value)) return {number, *amount};
-        return {text, 0, value};
-    }
-
-    Kind kind = missing;
-    double amount = 0;
-    std::string words;
-};
-
-std::string rounded(const std::string& text) {
-    constexpr size_t longest_exact = 9;
-    const auto number = text.size() > longest_exact && contains(text, '.') ? to_number(text) : std::nullopt;
-    return number ? fmt::format("{:.6g}", *number) : text;
-}
-
-size_t column_of(const Strings& headings, const std::string& key) {
-    auto found = std::ranges::find(headings, key);
-    if (found == headings.end())
-        found = std::ranges::find(headings, lower(key), [](const std::string& each) { return lower(each); });
-    return static_cast<size_t>(found - headings.begin());
+std::string hint_at_columns(const std::string& wanted, const std::vector<ResultsSheet::Field>& fields) {
+    Strings headings;
+    for (const ResultsSheet::Field& field : fields) headings.push_back(field.heading);
+    const std::string hint = suggestion(wanted, headings);
+    headings.resize(std::min<size_t>(20, headings.size()));
+    return hint.empty() ? "; there are " + join(headings, ", ") : hint;
 }
 
 }  // namespace
 
-// A spreadsheet runs a text that starts like a formula, unless an apostrophe comes first.
-std::string csv_field(std::string text) {
-    const std::string_view visible = trim(text);
-    const auto number = to_number(text);
-    const bool is_number = number && std::isfinite(*number);
-    if (!is_number && !visible.empty() && contains(std::string_view("=+-@"), visible.front())) text.insert(0, "'");
-    // Some locales split at a semicolon, and what follows it could be a formula.
-    if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
-    return '"' + boost::replace_all_copy(text, "\"", "\"\"") + '"';
+SortKey SortKey::of(const std::string& value) {
+    if (value.empty()) return {missing};
+    if (const auto amount = to_number(value))
+        return std::isfinite(*amount) ? SortKey{number, *amount} : SortKey{not_finite};
+    return {text, 0, value};
 }
 
-void ResultsSheet::add(const api::JobView& job) {
-    if (!job.results)
-        fail(Fault::forbidden, "job {} belongs to {}; its results are as private as its log", job.id, job.user);
-    Row& row = rows_.emplace_back(Row{{job.id, job.state, job.sweep, job.results, job.earlier_results}});
-    for (const auto& [key, value] : job.sweep) {
-        if (!contains(sweep_keys_, key)) sweep_keys_.push_back(key);
-    }
-    flatten(json::parse(job.results->text), "", [&](const std::string& key, std::string text) {
-        if (places_of_keys_.try_emplace(key, result_keys_.size()).second) result_keys_.push_back(key);
-        row.flattened[key] = std::move(text);
+bool SortKey::is_before(const SortKey& other, bool descending) const {
+    if (has_failed != other.has_failed || kind != other.kind)
+        return std::tie(has_failed, kind) < std::tie(other.has_failed, other.kind);
+    const auto order = std::tie(amount, words) <=> std::tie(other.amount, other.words);
+    return descending ? std::is_gt(order) : std::is_lt(order);
+}
+
+std::map<std::string, std::string> values_by_key(const std::string& results) {
+    std::map<std::string, std::string> values;
+    for (ResultValue& value : values_of_results(results)) values[std::move(value.key)] = std::move(value.text);
+    return values;
+}
+
+std::string ResultsSheet::Row::operator[](const Field& field) const {
+    if (field.source == Source::id) return std::to_string(id);
+    if (field.source == Source::state) return code_of(state);
+    const auto& among = field.source == Source::sweep ? sweep : values;
+    const auto found = among.find(field.key);
+    return found == among.end() ? "" : found->second;
+}
+
+ResultsSheet::ResultsSheet(Client& client, const IdRanges& ids, const std::optional<std::string>& best,
+                           bool is_greatest)
+    : all_{{Source::id, "", "id"}, {Source::state, "", "state"}} {
+    net::Fields query{{"ids", format_ids(ids)}, {"limit", std::to_string(rows_in_a_page)}};
+    if (best) query.insert({{"best", *best}, {"desc", is_greatest ? "true" : "false"}});
+    std::set<std::string> taken{"id", "state"};
+    std::set<std::string> sweep_keys;
+    std::set<std::string> result_keys;
+    std::vector<Field> of_results;  // They are in the order in which the jobs wrote them.
+    client.each_page("/v1/results", query, [&](const std::string& page) {
+        for (api::JobResults& job : from_json<std::vector<api::JobResults>>(page)) {
+            if (!job.results)
+                fail(Fault::forbidden, "job {} belongs to {}; its results are as private as its log", job.id,
+                     client.get<api::JobView>(job_path(job.id), {{"estimates", "false"}}).user);
+            Row& row = rows_.emplace_back(Row{std::move(job)});
+            for (const auto& [key, value] : row.sweep) {
+                if (sweep_keys.insert(key).second) all_.push_back({Source::sweep, key, key});
+            }
+            for (ResultValue& value : values_of_results(row.results.value().text)) {
+                if (result_keys.insert(value.key).second) of_results.push_back({Source::results, value.key});
+                row.values[std::move(value.key)] = std::move(value.text);
+            }
+        }
     });
+    taken.merge(sweep_keys);
+    for (Field& field : of_results) {
+        field.heading = taken.contains(field.key) ? "results." + field.key : field.key;
+        all_.push_back(std::move(field));
+    }
+    show(all_);
 }
 
-void ResultsSheet::sort_by(const std::string& key, bool descending) {
-    Strings columns = headings();
-    const size_t column = column_of(columns, key);
-    if (column == columns.size() && !has_results()) return;
-    if (column == columns.size()) {
-        const std::string hint = suggestion(key, columns);
-        columns.resize(std::min<size_t>(20, columns.size()));
-        fail(Fault::usage, "--sort: there is no column '{}'{}", key,
-             hint.empty() ? "; there are " + join(columns, ", ") : hint);
+void ResultsSheet::show(std::vector<Field> fields) {
+    shown_.clear();
+    columns_.clear();
+    for (Field& field : fields) {
+        if (columns_.try_emplace({field.source, field.key}, shown_.size()).second) shown_.push_back(std::move(field));
     }
+}
+
+const ResultsSheet::Field* ResultsSheet::field_named(const char* flag, const std::string& heading) const {
+    auto found = std::ranges::find(all_, heading, &Field::heading);
+    if (found == all_.end())
+        found =
+            std::ranges::find_if(all_, [&](const Field& each) { return equal_ignoring_case(each.heading, heading); });
+    if (found != all_.end()) return &*found;
+    if (!has_results()) return nullptr;
+    fail(Fault::usage, "{}: there is no column '{}'{}", flag, heading, hint_at_columns(heading, all_));
+}
+
+bool ResultsSheet::sort_by(const std::string& heading, bool descending) {
+    const Field* field = field_named("--sort", heading);
+    if (field == nullptr || rows_.empty()) return false;
     std::map<JobId, SortKey> keys;
-    for (const Row& row : rows_) keys[row.id] = SortKey::of(field_of(row, column));
+    for (const Row& row : rows_) (keys[row.id] = SortKey::of(row[*field])).has_failed = row.state == JobState::failed;
     std::ranges::stable_sort(rows_, [&](const Row& one, const Row& other) {
-        const SortKey& a = keys.at(one.id);
-        const SortKey& b = keys.at(other.id);
-        if (a.kind != b.kind) return a.kind < b.kind;
-        const auto order = std::tie(a.amount, a.words) <=> std::tie(b.amount, b.words);
-        return descending ? std::is_gt(order) : std::is_lt(order);
+        return keys.at(one.id).is_before(keys.at(other.id), descending);
     });
+    return keys.at(rows_.front().id).has_value();
 }
 
 void ResultsSheet::keep_first(size_t rows) {
     rows_.resize(std::min(rows, rows_.size()));
 }
 
-Strings ResultsSheet::headings() const {
-    Strings headings{"id", "state"};
-    headings.insert(headings.end(), sweep_keys_.begin(), sweep_keys_.end());
-    const Strings taken = headings;
-    for (const std::string& key : result_keys_) headings.push_back(contains(taken, key) ? "results." + key : key);
-    return headings;
-}
-
-std::string ResultsSheet::field_of(const Row& row, size_t column) const {
-    if (column < 2) return column == 0 ? std::to_string(row.id) : code_of(row.state);
-    const bool is_result = column - 2 >= sweep_keys_.size();
-    const Values& values = is_result ? row.flattened : row.sweep;
-    const auto found = values.find(is_result ? result_keys_[column - 2 - sweep_keys_.size()] : sweep_keys_[column - 2]);
-    return found == values.end() ? "" : found->second;
-}
-
-// No column gives way to a narrow terminal, since a number that is cut short is another number.
-Table ResultsSheet::table() const {
-    constexpr size_t widest_cell = 40;
-    std::vector<Column> columns;
-    constexpr size_t most_columns = 200;
-    const Strings all = headings();
-    for (const std::string& heading : all | std::views::take(most_columns))
-        columns.push_back({cut_to_width(printable(heading), widest_cell)});
-    if (all.size() > most_columns)
-        say(fmt::format("{} more columns are left out; --csv and --json have them all", all.size() - most_columns));
-    Table table(std::move(columns));
-    for (const Row& row : rows_) {
-        std::vector<Cell> cells;
-        while (cells.size() < std::min(all.size(), most_columns)) {
-            const std::string field = field_of(row, cells.size());
-            const bool is_result = cells.size() >= 2 + sweep_keys_.size();
-            const bool is_earlier =
-                is_result && contains(row.earlier_results, result_keys_[cells.size() - 2 - sweep_keys_.size()]);
-            cells.emplace_back(cut_to_width(printable(is_result ? rounded(field) : field), widest_cell) +
-                               (is_earlier ? " (earlier)" : ""));
-        }
-        cells[1].spans.front().colour = colour_of(row.state);
-        table.add(std::move(cells));
+void ResultsSheet::keep_columns(const Strings& patterns) {
+    std::vector<Field> kept{all_.front()};
+    for (const std::string& pattern : patterns) {
+        const size_t before = kept.size();
+        std::ranges::copy_if(all_, std::back_inserter(kept), [&](const Field& field) {
+            return field.heading == pattern || fnmatch(pattern.c_str(), field.heading.c_str(), FNM_CASEFOLD) == 0;
+        });
+        if (kept.size() == before) field_named("--columns", pattern);
     }
-    return table;
+    show(std::move(kept));
 }
 
-// Jobs with keys of their own make a sheet that is nearly all commas, so it is never held whole.
-void ResultsSheet::print_csv() const {
-    const Strings all = headings();
-    // Excel reads UTF-8 only after a byte order mark, which shell tools are better off without.
-    const auto is_ascii = [](const std::string& text) {
-        return std::ranges::all_of(text, [](unsigned char each) { return each < 0x80; });
+SheetRow ResultsSheet::cells_of(const Row& row, Format format, size_t first_column) const {
+    const bool is_table = format == Format::table;
+    SheetRow cells;
+    const auto add = [&](Source source, const std::string& key, Cell cell) {
+        if (const auto column = columns_.find({source, key}); column != columns_.end())
+            cells[column->second + (source == Source::id ? 0 : first_column)] = std::move(cell);
     };
-    const auto has_only_ascii = [&](const Row& row) {
-        return std::ranges::all_of(row.sweep | std::views::values, is_ascii) &&
-               std::ranges::all_of(row.flattened | std::views::values, is_ascii);
-    };
-    Strings quoted;
-    for (const std::string& heading : all) quoted.push_back(csv_field(heading));
-    const bool needs_mark = !std::ranges::all_of(all, is_ascii) || !std::ranges::all_of(rows_, has_only_ascii);
-    print((needs_mark ? "\xEF\xBB\xBF" : "") + join(quoted, ",") + '\n');
-    const size_t first_result = 2 + sweep_keys_.size();
-    for (const Row& row : rows_) {
-        std::map<size_t, std::string> fields;
-        for (size_t column = 0; column < first_result; ++column) fields[column] = field_of(row, column);
-        for (const auto& [key, value] : row.flattened) fields[first_result + places_of_keys_.at(key)] = value;
-        std::string line;
-        size_t commas = 0;
-        for (const auto& [column, field] : fields)
-            line.append(column - std::exchange(commas, column), ',').append(csv_field(field));
-        print(line.append(all.size() - 1 - commas, ',') + '\n');
+    add(Source::id, "", std::to_string(row.id));
+    const bool is_pruned = is_table && row.end_reason == EndReason::pruned;
+    add(Source::state, "", {is_pruned ? "pruned" : code_of(row.state), colour_of(row.state)});
+    for (const auto& [key, value] : row.sweep)
+        add(Source::sweep, key, is_table && !to_number(value) ? for_a_table(value) : value);
+    for (const auto& [key, value] : row.values) {
+        const bool is_earlier = is_table && contains(row.earlier_results, key);
+        add(Source::results, key, is_table ? for_a_table(value) + (is_earlier ? " (earlier)" : "") : value);
     }
+    return cells;
+}
+
+api::ResultsRow ResultsSheet::shown_part_of(api::ResultsRow row) const {
+    if (shown_.size() == all_.size()) return row;
+    const auto is_wanted = [this](const std::string& key) { return columns_.contains({Source::results, key}); };
+    std::erase_if(row.sweep, [this](const auto& entry) { return !columns_.contains({Source::sweep, entry.first}); });
+    std::erase_if(row.earlier_results, std::not_fn(is_wanted));
+    row.results = {results_with(row.results.value().text, is_wanted)};
+    return row;
+}
+
+void ResultsSheet::print(Format format) const {
+    if (format == Format::json) return berth::print(json() + '\n');
+    Strings headings;
+    for (const Field& field : shown_) headings.push_back(field.heading);
+    std::vector<SheetRow> cells;
+    for (const Row& row : rows_) cells.push_back(cells_of(row, format));
+    if (format == Format::table) return print_sheet_table(headings, cells);
+    print_csv_header(headings, cells);
+    print_csv_rows(headings.size(), cells);
 }
 
 std::string ResultsSheet::json() const {
-    return to_json(std::vector<api::ResultsRow>(rows_.begin(), rows_.end()));
+    std::vector<api::ResultsRow> shown;
+    for (const Row& row : rows_) shown.push_back(shown_part_of(row));
+    return to_json(shown);
 }
 
 }  // namespace berth::cli

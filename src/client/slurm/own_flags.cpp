@@ -36,7 +36,8 @@ Arguments parse_own_flags(const Strings& words) {
     } catch (const Error& error) {
         fail(Fault::usage, "#BERTH: {}", error.what());
     }
-    for (const char* name : {"count", "sweep", "stdin", "shell", "dry-run", "after-each", "nodes", "cwd", "help"}) {
+    for (const char* name : {"count", "sweep", "sample", "seed", "sweep-file", "stdin", "shell", "dry-run",
+                             "after-each", "nodes", "cwd", "help"}) {
         if (flags.has(name)) fail(Fault::usage, "#BERTH --{} does not go with sbatch; use its own options", name);
     }
     return flags;

@@ -21,12 +21,6 @@ void on_hello(State& state, SessionId session, const Credential& credential, con
     state.pools.note_joined(hello.spec.name);
 }
 
-// Any other starts at once, so a late word of its start means only that its worker was out of reach.
-bool has_to_get_ready(const Batch& batch, const Job& job) {
-    return batch.snapshot || batch.uses_parent_dir || batch.worker_env || !batch.image.empty() ||
-           job.attempts.size() > 1;
-}
-
 void on_started(JobTable& jobs, const std::string& worker, const api::Started& started) {
     const auto before = jobs.running(started.id, worker);
     if (!before) return;
@@ -38,7 +32,9 @@ void on_started(JobTable& jobs, const std::string& worker, const api::Started& s
     Job job = *before;
     take_start(job.part(started.id), started);
     const Duration delay = jobs.now() - part.started_at;
-    const bool was_slow = !part.pid && started.pid != 0 && delay > 1s && has_to_get_ready(*jobs.batch(job.batch), job);
+    // Any other starts at once, so a late word of its start means only that its worker was out of reach.
+    const bool has_had_work = jobs.batch(job.batch)->needs_preparation() || job.attempts.size() > 1;
+    const bool was_slow = !part.pid && started.pid != 0 && delay > 1s && has_had_work;
     if (was_slow) job.attempts.back().preparation = delay;
     jobs.update(*before, job);
     if (was_slow && request_of(job, *jobs.batch(job.batch)).time) jobs.apply_time_limit(job);
@@ -73,7 +69,7 @@ void on_vacated(State& state, const std::string& worker, const api::ToServer& me
 
 void on_ended(State& state, const std::string& worker, api::Ended ended) {
     state.roster.note_ended(worker, ended.id);
-    take_results(state.jobs, worker, {ended.id, std::move(ended.results), std::move(ended.history)});
+    take_results(state.jobs, worker, {ended.id, std::move(ended.results), std::move(ended.history), ended.standing});
     if (const auto job = state.jobs.running(ended.id, worker)) {
         const auto stopped = ended.outcome.stopped;
         if (stopped == StopCause::shutdown)

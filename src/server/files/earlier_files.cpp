@@ -67,7 +67,7 @@ void record_earlier_files(store::Store& store, const core::Identity& identity) {
             const Time last_used = job.end ? job.end->at : job.attempts.back().started_at();
             for (const AttemptPart& part : job.attempts.back().parts) {
                 const bool is_handed_over = os::exists(os::Path(identity.handed_over) / std::to_string(job.batch) /
-                                                       api::stash_of_workspace(part.worker));
+                                                       api::stash_of_workspace(part.worker, part.edition));
                 if (part.workspace.bytes.empty() || (!part.pool.empty() && !is_handed_over && part.outcome)) continue;
                 store::add_workspace(store, job.batch,
                                      {.worker = part.has_local_workspace ? store::servers_machine : part.worker,

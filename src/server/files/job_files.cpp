@@ -32,8 +32,9 @@ os::Fd JobFiles::open_workspace(JobId batch, const store::JobDirectory& workspac
     if (os::Fd stream = is_known ? start_task_on(state, gateway_, workspace.worker, workspace.user, task) : os::Fd())
         return stream;
     if (!workspace.pool.empty())
-        return send_stash(handed_over_ / std::to_string(batch) / api::stash_of_workspace(workspace.worker),
-                          workspace.worker, is_whole);
+        return send_stash(
+            handed_over_ / std::to_string(batch) / api::stash_of_workspace(workspace.worker, workspace.edition),
+            workspace.worker, is_whole);
     fail(is_known ? Fault::unavailable : Fault::not_found, "the files of job {} are on {}, which {}", batch,
          workspace.worker, is_known ? "is offline" : "has been forgotten");
 }
@@ -76,16 +77,18 @@ os::Fd JobFiles::open_download(const Job& job, const api::StreamToServer& purpos
     const auto batch = table.batch(job.batch);
     if (purpose.workspace && core::may_inherit(table, job, *purpose.workspace)) {
         for (const store::JobDirectory& workspace : store::workspaces_of(table.store(), purpose.workspace->batch)) {
-            if (workspace.worker == purpose.workspace->worker)
+            if (workspace.worker == purpose.workspace->worker && workspace.edition == purpose.workspace->edition)
                 return open_workspace(purpose.workspace->batch, workspace);
         }
     }
-    const bool is_of_parent = purpose.download == api::Download::parent && batch->first_parent;
-    const Job owner = is_of_parent ? table.find(batch->parents_of(job.ids).first).value_or(Job{}) : job;
+    const bool is_anothers = purpose.other_job > 0;
+    if (is_anothers && !core::may_read_checkpoints(*batch, job.id(), purpose.other_job))
+        fail(Fault::not_found, "job {} is given no files of job {}", job.id(), purpose.other_job);
+    const Job owner = is_anothers ? table.find(purpose.other_job).value_or(Job{}) : job;
     for (const core::Generation& generation : core::generations_of(table, owner)) {
         const auto copy = std::ranges::find(generation.directories, purpose.copy, &CheckpointCopy::id);
         if (generation.number == purpose.generation && copy != generation.directories.end())
-            return open_copy(owner, *copy, !is_of_parent);
+            return open_copy(owner, *copy, !is_anothers);
     }
     // The next launch is planned by the record as it is now.
     fail(Fault::unavailable, "the files that job {} needs have changed since its launch", job.id());
@@ -97,7 +100,8 @@ void JobFiles::serve(const std::string& worker, const api::StreamToServer& purpo
         if (purpose.handover) {
             if (!job || job->part(purpose.launch).pool.empty()) return take_handover("", std::move(stream));
             if (purpose.handover == api::FileSet::workspace)
-                return take_handover(handed_over_ / std::to_string(job->batch) / api::stash_of_workspace(worker),
+                return take_handover(handed_over_ / std::to_string(job->batch) /
+                                         api::stash_of_workspace(worker, job->part(purpose.launch).edition),
                                      std::move(stream));
             const auto record = [this, worker, launch = purpose.launch] {
                 core_.transact([&](core::State& later) { core::note_handed_over(later.jobs, worker, launch); });

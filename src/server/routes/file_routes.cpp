@@ -61,7 +61,8 @@ Reply send_workspace(const Call& call) {
     const store::JobDirectory workspace{.worker = part.has_local_workspace ? store::servers_machine : part.worker,
                                         .user = batch->request.user,
                                         .path = part.workspace,
-                                        .pool = part.pool};
+                                        .pool = part.pool,
+                                        .edition = part.edition};
     const bool is_whole = part.outcome && handover_trouble_of(*part.outcome) == nullptr &&
                           (part.outcome->ending != Ending::lost || part.outcome->left_checkpoints);
     return stream_from(call, [&files = call.controls.job_files(), id = job.batch, workspace, is_whole](

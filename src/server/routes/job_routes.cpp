@@ -14,6 +14,7 @@
 #include "server/views/job_use.h"
 #include "server/views/job_views.h"
 #include "server/views/queue.h"
+#include "server/views/results.h"
 
 namespace berth::server {
 namespace {
@@ -101,7 +102,11 @@ Reply list_queue(const Call& call) {
 
 Reply list_results(const Call& call) {
     std::optional<JobId> next;
-    const auto rows = views::view_results(call.state, call.caller, selection_of(call), next);
+    const views::Selection selection = selection_of(call);
+    if (selection.ids && selection.from == 1) call.state.jobs.require_known(*selection.ids);
+    std::optional<views::Best> best;
+    if (const auto key = call.request.parameter("best")) best = {*key, call.flag("desc")};
+    const auto rows = views::view_results(call.state, call.caller, selection, best, next);
     return json(rows, next);
 }
 
@@ -144,8 +149,9 @@ Reply take_step(const std::shared_ptr<core::Action>& action, core::State& state)
 
 Reply change_jobs(const Call& call, core::State& state) {
     const auto action = parse_code<api::JobAction>(call.path_values.at(0));
-    return take_step(std::make_shared<core::Action>(state.jobs, call.caller, action, call.body<api::JobChange>()),
-                     state);
+    auto change = call.body<api::JobChange>();
+    if (change.code) call.controls.snapshots().require(call.caller.user, change.code->snapshot.digest);
+    return take_step(std::make_shared<core::Action>(state.jobs, call.caller, action, std::move(change)), state);
 }
 
 // Running jobs can be stopped whatever becomes of the database. Their ends are recorded once it works again.
@@ -169,7 +175,10 @@ net::HttpResponse cancel_without_store(const Call& call, const Error& failure) {
 }
 
 Reply rerun(const Call& call, core::State& state) {
-    return json(core::rerun(state.jobs, call.caller, call.body<api::RerunRequest>()));
+    auto request = call.body<api::RerunRequest>();
+    if (request.code && !request.dry_run)
+        call.controls.snapshots().require(call.caller.user, request.code->snapshot.digest);
+    return json(core::rerun(state.jobs, call.caller, std::move(request)));
 }
 
 Reply show_environment(const Call& call) {
@@ -205,7 +214,8 @@ std::vector<Route> job_routes() {
         {"GET", "/v1/queue", list_queue,
          "estimates all ids state user mine project host name since search from limit newest"},
         {"GET", "/v1/ids", list_ids, "all ids state user mine project host name since search last session from limit"},
-        {"GET", "/v1/results", list_results, "all ids state user mine project host name since search from limit"},
+        {"GET", "/v1/results", list_results,
+         "all ids state user mine project host name since search from limit best desc"},
         {"GET", "/v1/jobs/{id}", show_job, "estimates"},
         {"GET", "/v1/jobs/{id}/why", explain, "estimates"},
         {"GET", "/v1/jobs/{id}/environment", show_environment},

@@ -1,4 +1,4 @@
-// The part of the store that knows which jobs have left files, and what they have reported.
+// The part of the store that knows which jobs have left files.
 #include "server/store/database.h"
 #include "server/store/store.h"
 
@@ -95,31 +95,6 @@ std::vector<RoomTaken> Store::room_taken() const {
                              row.getColumn(2).getInt64(), row.getColumn(3).getInt64(), row.getColumn(4).getInt64()});
         });
     return users;
-}
-
-void Store::add_reports(LaunchId launch, const Reports& history) {
-    // A worker thins its reports itself, so this bound only stops one that is faulty.
-    Bytes room =
-        2 * largest_history - db_->integer("SELECT total(length(json) + 16) FROM reports WHERE job = ? AND launch = ?",
-                                           launch.job, launch.number)
-                                  .value_or(0);
-    for (const Report& report : history.reports) {
-        room -= std::ssize(report.json);
-        if (room < 0) break;
-        db_->change("REPLACE INTO reports VALUES (?, ?, ?, ?)", launch.job, launch.number, report.number, report.json);
-    }
-    if (history.stride <= 1 || history.reports.empty()) return;
-    db_->change("DELETE FROM reports WHERE job = ? AND launch = ? AND (number - 1) % ? != 0 AND number < ?", launch.job,
-                launch.number, history.stride, history.reports.back().number);
-}
-
-std::vector<Report> Store::reports(LaunchId launch) const {
-    std::vector<Report> found;
-    db_->query(
-        "SELECT number, json FROM reports WHERE job = ? AND launch = ?",
-        [&](Row& row) { found.push_back({row.getColumn(0).getInt64(), row.getColumn(1).getString()}); }, launch.job,
-        launch.number);
-    return found;
 }
 
 }  // namespace berth::store

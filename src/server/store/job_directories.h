@@ -17,8 +17,9 @@ struct JobDirectory {
     std::string pool;                // The workspace is on a rented worker, which hands it over.
     std::optional<Time> used_until;  // The last job in the workspace ended then.
     std::string disk;                // Checkpoints are removed only if they are on this one.
+    int edition = 0;                 // It is that of the code in a workspace.
 };
-BOOST_DESCRIBE_STRUCT(JobDirectory, (), (worker, user, path, is_workspace, pool, used_until, disk))
+BOOST_DESCRIBE_STRUCT(JobDirectory, (), (worker, user, path, is_workspace, pool, used_until, disk, edition))
 
 void add_workspace(Store& store, JobId batch, const JobDirectory& workspace);
 std::vector<JobDirectory> workspaces_of(const Store& store, JobId batch);

@@ -117,6 +117,13 @@ CREATE TABLE attempts (job INTEGER, number INTEGER, record TEXT NOT NULL, PRIMAR
 CREATE TABLE reports (
     job INTEGER, launch INTEGER, number INTEGER, json TEXT NOT NULL,
     PRIMARY KEY (job, launch, number)) WITHOUT ROWID;
+-- The report in which a job had the least value of a key, and the one in which it had the greatest.
+CREATE TABLE extremes (
+    job INTEGER, is_greatest INTEGER, key TEXT, value REAL NOT NULL, launch INTEGER NOT NULL, number INTEGER NOT NULL,
+    PRIMARY KEY (job, is_greatest, key)) WITHOUT ROWID;
+-- What each job had at each step of --prune, where less is better. It stays for as long as the batch.
+CREATE TABLE pruning_steps (
+    batch INTEGER, step INTEGER, score REAL, job INTEGER, PRIMARY KEY (batch, step, score, job)) WITHOUT ROWID;
 -- A job that has left checkpoints, or a batch that has a workspace. `survey` is 'due', 'partial' or 'done'.
 CREATE TABLE holdings (
     id INTEGER, is_workspace INTEGER, batch INTEGER NOT NULL, user TEXT NOT NULL, at INTEGER NOT NULL,

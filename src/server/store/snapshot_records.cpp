@@ -14,9 +14,11 @@ std::string uses_of(const std::string& user) {
 void count_snapshot_use(Store& store, const Batch& batch, int sign) {
     if (!batch.snapshot) return;
     const std::string kind = uses_of(batch.request.user);
-    const std::string& digest = batch.snapshot->digest;
-    const int64_t uses = to_integer(store.record(kind, digest).value_or("0")).value_or(0) + sign;
-    uses > 0 ? store.put_record(kind, digest, std::to_string(uses)) : store.remove_record(kind, digest);
+    for (int edition = 0; edition <= std::ssize(batch.later_editions); ++edition) {
+        const std::string digest = batch.edition(edition).snapshot.digest;
+        const int64_t uses = to_integer(store.record(kind, digest).value_or("0")).value_or(0) + sign;
+        uses > 0 ? store.put_record(kind, digest, std::to_string(uses)) : store.remove_record(kind, digest);
+    }
 }
 
 bool uses_snapshot(const Store& store, const std::string& user, const std::string& digest) {

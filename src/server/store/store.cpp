@@ -139,6 +139,12 @@ std::vector<JobId> Store::unfinished_batches() const {
     return db_->integers("SELECT id FROM batches WHERE ended_at IS NULL ORDER BY id");
 }
 
+std::vector<JobId> Store::batches_with_dependencies(JobId from) const {
+    return db_->integers(
+        R"(SELECT id FROM batches WHERE id >= ? AND (instr(record, '"after') OR instr(record, '"first_parent":')))",
+        from);
+}
+
 std::vector<JobId> Store::latest_ended_batches(Time since, int64_t limit) const {
     return db_->integers("SELECT id FROM batches WHERE ended_at >= ? ORDER BY ended_at DESC, id DESC LIMIT ?",
                          millis(since), limit);
@@ -286,31 +292,6 @@ void Store::skip_ids_up_to(JobId id) {
     put_record("server", "last_id", std::to_string(id));
 }
 
-// A sweep that has failed all alike leaves one row.
-void Store::add_removed_failure(const Failure& failure) {
-    const std::string state = code_of(failure.state);
-    const auto first =
-        db_->integer("SELECT first_id FROM removed_failures WHERE last_id = ? AND state = ? AND exit_status = ?",
-                     failure.ids.first - 1, state, failure.exit_status);
-    if (first) db_->change("DELETE FROM removed_failures WHERE last_id = ?", failure.ids.first - 1);
-    db_->change("REPLACE INTO removed_failures VALUES (?, ?, ?, ?)", failure.ids.last,
-                first.value_or(failure.ids.first), state, failure.exit_status);
-}
-
-std::vector<Failure> Store::removed_failures(IdRange ids, int64_t limit) const {
-    std::vector<Failure> failures;
-    const auto read = [&](Row& row) {
-        failures.push_back({ids.within({row.getColumn(1).getInt64(), row.getColumn(0).getInt64()}),
-                            parse_code<JobState>(row.getColumn(2).getText()), row.getColumn(3).getInt(),
-                            "it has been removed since"});
-    };
-    db_->query(
-        "SELECT * FROM removed_failures WHERE last_id BETWEEN ?1 AND "
-        "coalesce((SELECT last_id FROM removed_failures WHERE last_id >= ?2 LIMIT 1), ?2) AND first_id <= ?2 LIMIT ?3",
-        read, ids.first, ids.last, limit);
-    return failures;
-}
-
 void Store::put_last_of_session(const std::string& user, const std::string& session, IdRange ids, Time now) {
     db_->change("REPLACE INTO sessions VALUES (?, ?, ?, ?, ?)", user, session, ids.first, ids.last, millis(now));
 }
@@ -426,6 +407,7 @@ void Store::remove_jobs(IdRange ids) {
     db_->change("DELETE FROM records WHERE kind = 'results' AND name BETWEEN ? AND ?", sortable(ids.first),
                 sortable(ids.last));
     db_->change("DELETE FROM reports WHERE job BETWEEN ? AND ?", ids.first, ids.last);
+    db_->change("DELETE FROM extremes WHERE job BETWEEN ? AND ?", ids.first, ids.last);
     db_->change("DELETE FROM holdings WHERE id BETWEEN ? AND ? AND NOT is_workspace", ids.first, ids.last);
     db_->change("DELETE FROM samples WHERE job BETWEEN ? AND ?", ids.first, ids.last);
 }
@@ -435,6 +417,7 @@ void Store::remove_batch(IdRange ids) {
     db_->change("DELETE FROM lines WHERE job BETWEEN ? AND ?", ids.first, ids.last);
     last_context_.reset();
     db_->change("DELETE FROM batches WHERE id = ?", id);
+    db_->change("DELETE FROM pruning_steps WHERE batch = ?", id);
     if (const auto heir = db_->integer("SELECT id FROM batches WHERE id > ? LIMIT 1", id)) {
         db_->change("UPDATE OR IGNORE contexts SET batch = ? WHERE batch = ?", *heir, id);
     }

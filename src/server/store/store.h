@@ -15,7 +15,7 @@
 #include "model/batch.h"
 #include "model/ending.h"
 #include "model/event.h"
-#include "model/results.h"
+#include "model/reports.h"
 #include "os/fd.h"
 
 namespace berth::store {
@@ -55,6 +55,17 @@ struct RoomTaken {
     Bytes largest_bytes = 0;
 };
 
+// A job's results as they stood when one key had its best value.
+struct BestResults {
+    int launch = 0;
+    std::string json;
+};
+
+struct Competition {
+    int64_t arrivals = 0;
+    int64_t better = 0;
+};
+
 // Everything that the server keeps. Writes open a transaction, which reads see, and which commit() makes durable.
 class Store {
 public:
@@ -89,6 +100,7 @@ public:
     void append_lines(IdRange ids, std::string& text) const;
 
     std::vector<JobId> unfinished_batches() const;
+    std::vector<JobId> batches_with_dependencies(JobId from) const;
     std::vector<JobId> latest_ended_batches(Time since, int64_t limit) const;
 
     // Ascending, from the one that holds `from`. With `ended_since`, those that ended before it are left out.
@@ -107,6 +119,9 @@ public:
     JobId last_id_of_rows(JobId from, int64_t rows) const;
     std::vector<Job> unkept_jobs(IdRange batch, int64_t limit) const;
     std::map<std::string, int64_t> tally(IdRange ids) const;
+    // These two pass over the jobs whose end is no failure, and count the removed ones.
+    std::optional<Failure> first_failure(IdRange ids) const;
+    int64_t count_failures(IdRange ids) const;
     bool has_held_cards(JobId job) const;
     JobId last_id() const;
     void skip_ids_up_to(JobId id);
@@ -114,7 +129,7 @@ public:
     // Jobs that did not succeed leave this trace when they are removed, so that they never pass for a success.
     void add_removed_failure(const Failure& failure);
     // Those within `ids`, cut to it, in order.
-    std::vector<Failure> removed_failures(IdRange ids, int64_t limit = INT64_MAX) const;
+    std::vector<Failure> removed_failures(IdRange ids) const;
 
     // What `last` means in each of a user's sessions.
     void put_last_of_session(const std::string& user, const std::string& session, IdRange ids, Time now);
@@ -135,10 +150,14 @@ public:
     // They are removed with their job.
     void add_reports(LaunchId launch, const Reports& history);
     std::vector<Report> reports(LaunchId launch) const;
+    std::optional<BestResults> best_results(JobId job, const std::string& key, bool is_greatest) const;
     void put_results(JobId job, const std::string& json);
     std::string results(JobId job) const;
     void put_samples(LaunchId launch, const UseHistory& history);
     std::optional<UseHistory> samples(LaunchId launch) const;
+
+    // Enters the job at that step of its batch's --prune. A lesser score is better.
+    Competition compete(JobId batch, size_t step, JobId job, double score);
 
     void add_event(const Event& event);
 
@@ -175,6 +194,7 @@ public:
 
 private:
     void reconsider_batch_of(Holding::Key key);
+    IdRanges failed_rows(IdRange ids, int64_t limit) const;
 
     // The row with exactly these ids, if it was written lately.
     const Job* known_run(IdRange ids) const;

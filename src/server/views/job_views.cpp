@@ -11,6 +11,7 @@
 #include "server/views/estimates.h"
 #include "server/views/job_use.h"
 #include "server/views/page_budget.h"
+#include "server/views/results.h"
 
 namespace berth::views {
 namespace {
@@ -28,6 +29,7 @@ void add_attempts(api::JobView& view, const core::State& state, const Job& job, 
                                 ended_at, ended_at ? core::describe_outcome(attempt) : "running",
                                 notes_of(attempt, batch)});
         for (const AttemptPart& part : attempt.parts) view.history.back().workers.push_back(part.worker);
+        view.history.back().edition = attempt.part(0).edition;
     }
     if (job.attempts.empty() || (job.state != JobState::running && !job.end)) return;
     const Attempt& attempt = job.attempts.back();
@@ -62,13 +64,6 @@ Sight sight_of(const core::Caller& reader, const Batch& batch) {
     return std::ranges::any_of(batch.share, names_reader) ? Sight::of_the_log : Sight::of_anyone;
 }
 
-std::optional<RawJson> results_of(const core::State& state, const core::Caller& reader, const Job& job,
-                                  const Batch& batch) {
-    if (!may_read_log(reader, batch)) return std::nullopt;
-    const std::string results = job.has_results ? state.store().results(job.id()) : "";
-    return RawJson{results.empty() ? "{}" : results};
-}
-
 void add_files(api::JobView& view, const core::State& state, const core::Caller& reader, const Job& job,
                const Batch& batch) {
     const AttemptPart none;
@@ -77,7 +72,8 @@ void add_files(api::JobView& view, const core::State& state, const core::Caller&
         for (const CheckpointCopy& copy : generation.directories) {
             view.checkpoints.push_back({core::attempt_of(job, generation), generation.number, copy.id, copy.ranks,
                                         copy.rank_count, copy.stash.empty() ? unless_empty(copy.worker) : std::nullopt,
-                                        copy.path, copy.is_missed});
+                                        copy.path, copy.is_missed,
+                                        copy.stash.empty() ? std::optional(copy.disk) : std::nullopt});
         }
     }
     if (may_read_log(reader, batch)) view.earlier_results = core::earlier_result_keys(state.jobs, job);
@@ -85,9 +81,9 @@ void add_files(api::JobView& view, const core::State& state, const core::Caller&
     if (!job.attempts.empty())
         view.log_path = api::log_path(state.identity().log_directory, job.launch_of(latest), api::Stream::out);
     view.output = unless_empty(output_of(batch, view.id));
-    view.results = results_of(state, reader, job, batch);
+    if (may_read_log(reader, batch)) view.results = latest_results_of(state, job);
     if (!batch.snapshot || reader.user != batch.request.user || reader.read_only) return;
-    view.snapshot = batch.snapshot->digest;
+    view.snapshot = batch.edition(job.edition).snapshot.digest;
     view.checkout = batch.snapshot->top;
     if (!job.attempts.empty()) view.workspace = latest.workspace;
 }
@@ -170,6 +166,8 @@ api::JobView view_of_run(const core::State& state, const core::Caller& reader, c
     add_attempts(view, state, latest, batch);
     view.notes = notes_of(latest, batch, sight_of(reader, batch));
     add_files(view, state, reader, job, batch);
+    if (batch.prune) view.prune = batch.prune->key + (batch.prune->maximises ? ":max" : "");
+    view.resumed_from = batch.origin_of(id);
     if (batch.first_parent) view.parent = batch.parents_of(IdRange::only(id)).first;
     if (job.state == JobState::failed && !job.attempts.empty() && may_read_log(reader, batch))
         view.last_line = unless_empty(job.attempts.back().deciding_part().outcome.value_or(Outcome{}).last_line);
@@ -193,20 +191,7 @@ std::vector<api::JobView> view_jobs(const core::State& state, const core::Caller
     return views;
 }
 
-std::vector<api::ResultsRow> view_results(const core::State& state, const core::Caller& reader,
-                                          const Selection& selection, std::optional<JobId>& next) {
-    std::vector<api::ResultsRow> rows;
-    PageBudget budget;
-    next = each_selected_job(state, selection, budget, [&](const Batch& batch, const Job& run, JobId id) {
-        rows.push_back({id, run.state, sweep_of(batch, id), results_of(state, reader, run, batch),
-                        may_read_log(reader, batch) ? core::earlier_result_keys(state.jobs, run) : Strings()});
-        budget.spend(rows.back());
-    });
-    return rows;
-}
-
 std::optional<JobId> job_yet_to_start(const core::State& state, const IdRanges& ids) {
-    const auto is_getting_ready = [](const AttemptPart& part) { return !part.pid && !part.vacated && !part.outcome; };
     for (const IdRange range : std::views::reverse(ids)) {
         // The last is the likeliest to start last.
         const IdRanges unfinished = state.jobs.unfinished().within(range);
@@ -220,7 +205,7 @@ std::optional<JobId> job_yet_to_start(const core::State& state, const IdRanges& 
             }
             std::optional<JobId> found;
             state.jobs.each_run(open, {JobState::running}, [&](const Job& job) {
-                if (std::ranges::any_of(job.attempts.back().parts, is_getting_ready)) found = job.id();
+                if (std::ranges::any_of(job.attempts.back().parts, &AttemptPart::has_yet_to_start)) found = job.id();
             });
             if (found) return found;
         }
@@ -234,11 +219,12 @@ api::Progress view_starts(const core::State& state, const IdRanges& ids) {
     for (const IdRange range : ids) {
         progress.unfinished += count_ids(state.jobs.unfinished().within(range));
         state.jobs.each_run(range, {JobState::failed, JobState::cancelled}, [&](const Job& jobs) {
-            if (!jobs.attempts.empty() && jobs.end.value().reason != EndReason::launch_error) return;
+            const JobEnd& end = jobs.end.value();
+            if (end.is_no_failure || (!jobs.attempts.empty() && end.reason != EndReason::launch_error)) return;
             progress.unsuccessful += jobs.ids.size();
             if (progress.exit_code != 0) return;
             progress.exit_code = failure_of(jobs).exit_status;
-            progress.message = fmt::format("job {} never started: {}", jobs.id(), jobs.end.value().detail);
+            progress.message = fmt::format("job {} never started: {}", jobs.id(), end.detail);
         });
     }
     return progress;
@@ -260,12 +246,9 @@ api::Progress view_progress(const core::State& state, const IdRanges& ids) {
         return progress;
     }
     for (const IdRange range : ids) {
-        const auto failure = state.jobs.first_failure(range);
+        const auto failure = state.store().first_failure(range);
         if (!failure) continue;
-        auto tally = state.store().tally(range);
-        progress.unsuccessful += tally[code_of(JobState::failed)] + tally[code_of(JobState::cancelled)];
-        for (const Failure& removed : state.store().removed_failures(range))
-            progress.unsuccessful += removed.ids.size();
+        progress.unsuccessful += state.store().count_failures(range);
         if (progress.exit_code) continue;
         progress.exit_code = failure->exit_status;
         progress.message = fmt::format("job {} {}: {}", failure->ids.first, code_of(failure->state), failure->detail);

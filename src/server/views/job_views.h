@@ -29,8 +29,6 @@ api::JobView view_job(const core::State& state, const core::Caller& reader, JobI
 // One for each job, in order. `next` is where to go on from, if there may be more.
 std::vector<api::JobView> view_jobs(const core::State& state, const core::Caller& reader, const Selection& selection,
                                     std::optional<JobId>& next);
-std::vector<api::ResultsRow> view_results(const core::State& state, const core::Caller& reader,
-                                          const Selection& selection, std::optional<JobId>& next);
 
 api::Progress view_progress(const core::State& state, const IdRanges& ids);
 // One of them whose program neither runs nor has ended.

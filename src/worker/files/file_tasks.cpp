@@ -21,6 +21,21 @@ namespace {
 
 using transfer::CheckpointLayout;
 
+api::StreamToServer download_of(const transfer::RanksCopy& source, int generation, JobId other_job) {
+    return {
+        .download = api::Download::checkpoints, .copy = source.id, .generation = generation, .other_job = other_job};
+}
+
+// The folders are real and only the files are links, since `find` and Python's rglob do not enter a linked folder.
+void mirror(const os::Path& original, const os::Path& folder) {
+    os::make_directory(folder);
+    if (!os::exists(original)) return;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(original)) {
+        const os::Path twin = folder / entry.path().lexically_relative(original);
+        !entry.is_symlink() && entry.is_directory() ? os::make_directory(twin) : create_symlink(entry.path(), twin);
+    }
+}
+
 class FileWork {
 public:
     FileWork(const api::FileTask& task, const Download& download, TaskResult& result)
@@ -49,7 +64,8 @@ public:
         if (task_.unpack) unpack(*task_.unpack);
         if (task_.reads_login) result_.environment = os::entries_of(login_environment(!account_));
         if (task_.heir) inherit(*task_.heir);
-        if (task_.parent_dir) fetch_parent_dir(*task_.parent_dir);
+        if (task_.parent_dir) fetch_parent_dir(*task_.parent_dir, task_.parent_dir->directory.bytes);
+        if (task_.parent_dirs) gather_parent_dirs(*task_.parent_dirs);
         if (task_.checkpoints && task_.checkpoints->gathers) gather_checkpoints(*task_.checkpoints);
         if (task_.offer) offer(*task_.offer, wire);
         if (task_.remove_workspace) snapshot::remove_workspace(task_.remove_workspace->bytes);
@@ -106,7 +122,7 @@ private:
         for (const api::ParentWorkspace& parent : heir.parents) {
             bequests.push_back({.from = name_jobs({parent.jobs}),
                                 .has_several_jobs = parent.jobs.size() > 1,
-                                .version = fmt::format("{} {} {}", parent.batch, parent.worker,
+                                .version = fmt::format("{}.{} {} {}", parent.batch, parent.edition, parent.worker,
                                                        parent.used_until.time_since_epoch().count()),
                                 .fetch = [&](transfer::Sink& sink) {
                                     fetch({.download = api::Download::parent_workspace, .workspace = parent}, sink);
@@ -126,17 +142,24 @@ private:
         throw;
     }
 
-    void fetch_parent_dir(const api::ParentDirectory& parent) const {
-        const os::Path directory = parent.directory.bytes;
-        const os::Path draft = directory.native() + "-draft";
-        for (const os::Path& earlier : {directory, draft}) os::remove_quietly(earlier);
-        os::make_directory(draft);
-        transfer::ExactSink sink(draft, os::open_file("/dev/null", O_WRONLY), nullptr);
+    void fetch_parent_dir(const api::ParentDirectory& parent, const os::Path& directory) const {
+        // No job sees it before this has returned, so it needs no draft.
+        os::remove_quietly(directory);
+        os::make_directory(directory);
+        transfer::ExactSink sink(directory, os::open_file("/dev/null", O_WRONLY), nullptr);
         const auto from_parent = [&](const transfer::RanksCopy& source, transfer::Sink& into) {
-            fetch({.download = api::Download::parent, .copy = source.id, .generation = parent.generation}, into);
+            fetch(download_of(source, parent.generation, parent.job), into);
         };
-        fill(draft, sink, {.sources = parent.sources, .fetch = from_parent});
-        std::filesystem::rename(draft, directory);
+        fill(directory, sink, {.sources = parent.sources, .fetch = from_parent});
+    }
+
+    void gather_parent_dirs(const api::ParentDirectories& all) const {
+        os::remove_quietly(all.directory.bytes);
+        os::make_directory(all.directory.bytes);
+        for (const api::ParentDirectory& parent : all.parents) {
+            const os::Path folder = os::Path(all.directory.bytes) / std::to_string(parent.job);
+            parent.directory.bytes.empty() ? fetch_parent_dir(parent, folder) : mirror(parent.directory.bytes, folder);
+        }
     }
 
     void take_over(const api::CheckpointPlan& plan) {
@@ -163,8 +186,10 @@ private:
         transfer::ExactSink sink(layout.draft(plan.copy), std::move(record_), replaced.get());
         const auto from_earlier_attempt = [&](const transfer::RanksCopy& source, transfer::Sink& into) {
             try {
-                fetch({.download = api::Download::checkpoints, .copy = source.id, .generation = plan.generation}, into);
+                fetch(download_of(source, plan.generation, plan.origin), into);
             } catch (const Error& error) {
+                // No other plan could take the place of the files that a job was asked to resume from.
+                if (plan.origin > 0) throw;
                 if (error.fault() == Fault::no_such_worker) result_.snag = {SnagKind::source_away, source.id};
                 if (error.fault() == Fault::not_found) result_.snag = {SnagKind::source_unreadable, source.id};
                 throw;

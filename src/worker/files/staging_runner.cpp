@@ -8,6 +8,18 @@
 #include "worker/own_environment.h"
 
 namespace berth::worker {
+namespace {
+
+std::string folder_of_workspace(const api::Launch& launch) {
+    return launch.workspace ? snapshot::Layout(launch.workspace->path.bytes).batch.filename() : "";
+}
+
+// A batch has a workspace for each edition of its code, and what was done in one does not serve another.
+std::string purpose_in(const api::Launch& launch, std::string_view step) {
+    return fmt::format("{} {}", step, folder_of_workspace(launch));
+}
+
+}  // namespace
 
 StagingRunner::StagingRunner(net::Loop& loop, KeeperRunner& keepers, const Place& place, Bytes cache_size)
     : loop_(loop),
@@ -29,7 +41,7 @@ std::vector<api::HeldLaunch> StagingRunner::recover(Listener listener) {
         const os::Path users = os::Path(spec_.workspaces.bytes) / user;
         for (const std::string& name : os::list_directory(users)) {
             const Strings words = split(name, ".-");
-            if (words.size() < 3 || (words[1] != "parent" && words[1] != "container")) continue;
+            if (words.size() < 3 || !contains(std::array{"parent", "parents", "container"}, words[1])) continue;
             const LaunchId id{to_integer(words[0]).value_or(0), static_cast<int>(to_integer(words[2]).value_or(0))};
             removals_.emplace(id, api::FileTask{.user = user, .remove_directory = RawText{users / name}});
             if (std::ranges::count(held, id, &api::HeldLaunch::id) == 0) remove_lent_directories(id);
@@ -39,8 +51,8 @@ std::vector<api::HeldLaunch> StagingRunner::recover(Listener listener) {
 }
 
 void StagingRunner::launch(const api::Launch& launch) {
-    if (!launch.workspace && !launch.worker_env && !launch.parent_dir && !launch.checkpoints.installs &&
-        !launch.checkpoints.hands_over && launch.image.empty())
+    if (!launch.workspace && !launch.worker_env && !launch.parent_dir && !launch.parent_dirs &&
+        !launch.checkpoints.installs && !launch.checkpoints.hands_over && launch.image.empty())
         return keepers_.launch(launch);
     Staged& staged = staged_[launch.id] = {.batch = launch.batch,
                                            .user = launch.user,
@@ -66,16 +78,17 @@ void StagingRunner::plan_steps(api::Launch& launch, Staged& staged) {
     api::FileTask& of_heir = launch.has_own_parent ? for_launch : launch.setup.bytes.empty() ? for_batch : after_setup;
     if (launch.workspace && !launch.parent_workspaces.empty())
         of_heir.heir = {*launch.workspace, launch.parent_workspaces};
-    if (launch.parent_dir) plan_parent_dir(launch, for_launch);
+    if (launch.parent_dir || launch.parent_dirs) plan_parent_dirs(launch, for_launch);
     if (plan.gathers || !plan.strays.empty()) for_launch.checkpoints = plan;
 
     const auto add = [&](const std::optional<Preparations::Step>& step) {
         staged.steps.emplace_back([step](const api::Launch&) { return step; });
     };
-    if (launch.workspace || launch.worker_env) add(Preparations::Step{{for_batch}, true});
+    if (launch.workspace || launch.worker_env) add(Preparations::Step{{for_batch}, true, purpose_in(launch, "unpack")});
     plan_environment(launch, staged);
-    if (after_setup.heir) add(Preparations::Step{{after_setup}, true, "heir"});
-    if (for_launch.heir || for_launch.parent_dir || for_launch.checkpoints) add(Preparations::Step{{for_launch}});
+    if (after_setup.heir) add(Preparations::Step{{after_setup}, true, purpose_in(launch, "heir")});
+    if (for_launch.heir || for_launch.parent_dir || for_launch.parent_dirs || for_launch.checkpoints)
+        add(Preparations::Step{{for_launch}});
     if (plan.awaits_start) add({});
     if (plan.installs) add(Preparations::Step{{{.user = launch.user, .install = plan}}});
 }
@@ -98,10 +111,11 @@ void StagingRunner::plan_environment(api::Launch& launch, Staged& staged) {
     staged.steps.emplace_back([this](const api::Launch& each) {
         keeper::Assignment setup = setup_for(each, place_);
         if (setup.allowed_cards)
-            setup.record.cgroup = {keepers_.cgroup_named(fmt::format("{}{}", setup_cgroup_prefix, each.batch))};
+            setup.record.cgroup = {keepers_.cgroup_named(std::string(setup_cgroup_prefix) + folder_of_workspace(each))};
         // After a set-up that did not finish, it unpacks the workspace anew.
         const api::FileTask files{.user = each.user, .unpack = each.workspace, .cache_size = cache_size_};
-        return Preparations::Step{{.files = files, .setup = std::move(setup)}, true, "setup", "its --setup"};
+        return Preparations::Step{
+            {.files = files, .setup = std::move(setup)}, true, purpose_in(each, "setup"), "its --setup"};
     });
 }
 
@@ -114,16 +128,25 @@ os::Path StagingRunner::lend_directory(const api::Launch& launch, std::string_vi
     return directory;
 }
 
-void StagingRunner::plan_parent_dir(api::Launch& launch, api::FileTask& task) {
-    api::ParentDirectory& parent = launch.parent_dir.value();
-    if (parent.directory.bytes.empty()) {
-        const os::Path directory = lend_directory(launch, "parent");
-        parent.directory = {directory};
+void StagingRunner::plan_parent_dirs(api::Launch& launch, api::FileTask& task) {
+    const auto lend = [&](std::string_view kind) {
+        const os::Path directory = lend_directory(launch, kind);
         task.own_directory = {directory.parent_path()};
-        task.parent_dir = parent;
+        return RawText{directory};
+    };
+    if (launch.parent_dir && launch.parent_dir->directory.bytes.empty()) {
+        launch.parent_dir->directory = lend("parent");
+        task.parent_dir = launch.parent_dir;
     }
-    const Placeholders placeholders{[&](std::string_view key) {
-        return key == parent_dir_key ? std::optional(parent.directory.bytes) : std::nullopt;
+    if (launch.parent_dirs) {
+        launch.parent_dirs->directory = lend("parents");
+        task.parent_dirs = launch.parent_dirs;
+        launch.parent_dirs->parents.clear();
+    }
+    const Placeholders placeholders{[&](std::string_view key) -> std::optional<std::string> {
+        if (key == parent_dir_key && launch.parent_dir) return launch.parent_dir->directory.bytes;
+        if (key == parent_dirs_key && launch.parent_dirs) return launch.parent_dirs->directory.bytes;
+        return std::nullopt;
     }};
     launch.command = placeholders.fill_command(launch.command);
     for (RawText& entry : launch.context.overrides) entry.bytes = placeholders.fill_text(entry.bytes);

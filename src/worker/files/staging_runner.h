@@ -50,7 +50,7 @@ private:
     void plan_environment(api::Launch& launch, Staged& staged);
     os::Path lend_directory(const api::Launch& launch, std::string_view kind);
     void tell_what_is_awaited(LaunchId id, const std::string& awaited);
-    void plan_parent_dir(api::Launch& launch, api::FileTask& task);
+    void plan_parent_dirs(api::Launch& launch, api::FileTask& task);
     void take_next_step(api::Launch launch, const TaskResult& last = {});
     std::optional<api::Launch> take_ready(LaunchId id);
     void on_ended(api::Ended ended);

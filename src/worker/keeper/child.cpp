@@ -83,7 +83,7 @@ std::variant<Child, Outcome> start_child(const Assignment& job) try {
         streams.standard = {in.get(), output.job_end(STDOUT_FILENO), output.job_end(STDERR_FILENO)};
     }
     os::make_directory_for(account, job.record.checkpoint_directory.bytes);
-    child.results.emplace(os::Path(job.record.checkpoint_directory.bytes) / results_file(job.rank()), account);
+    child.results.emplace(os::Path(job.record.checkpoint_directory.bytes) / results_file(job.rank()), account, job);
     if (job.attempt > 1) child.results->remove();
     if (job.output && child.output) {
         const os::BorrowedRights rights(account);

@@ -8,7 +8,7 @@ import pytest
 
 from accounts import needs_root
 from checkout import files_in
-from combined import Trial
+from combined import LAST_STEP, Trial
 from disks import checkpoints_on
 from harness import eventually
 
@@ -46,6 +46,23 @@ def check_success(trial, view):
         assert berth.state(2) == "succeeded" and berth("logs", 2).stdout.endswith(b"".join(saved[name] for name in sorted(saved)).decode())
 
 
+def check_resumption(trial, view):
+    """With the files of the last step, the program has nothing left to do but to give its result."""
+    berth, before = trial.berth, len(trial.journal())
+    job = berth("rerun", 1, "--resume").stdout.strip()
+    berth("wait", job)
+    assert berth.show(job)["results"] == view["results"]
+    assert {(entry["event"], entry["step"]) for entry in trial.journal()[before:]} == {("found", LAST_STEP)}
+
+
+def check_search(trial):
+    trial.berth("wait", trial.search)
+    jobs = trial.berth.json("ls", trial.search)
+    verdicts = [event for event in trial.berth.json("events", "--job", trial.search) if event["kind"] == "cancelling"]
+    assert jobs[0]["state"] == "succeeded" and jobs[0]["id"] not in [event["first_id"] for event in verdicts]
+    assert 1 <= len(verdicts) <= 2 and all(event["detail"].startswith("pruned at report 3") for event in verdicts)
+
+
 def check_failure(trial, view):
     """It may fail only for a fault that has really happened, and only with no second chance left."""
     summary = view["summary"]
@@ -72,6 +89,10 @@ def test_a_job_ends_with_the_result_of_an_undisturbed_run_or_says_truly_why_not(
             view = trial.berth.show(1)
             check_each_attempt_began_with_the_newest_files(trial, view["history"])
             check_success(trial, view) if view["state"] == "succeeded" else check_failure(trial, view)
+            if trial.has_search:
+                check_search(trial)
+            if trial.resumes and view["state"] == "succeeded":
+                check_resumption(trial, view)
         finally:
             print(files_in(trial.outside).get("output"))
             for question in (["events"], ["why", 1], ["logs", 1], ["show", 1, "--json"]):

@@ -20,6 +20,11 @@ FAULTS = ["requeue", "end_slice", "preempt", "kill_program", "kill_keeper", "kil
           "freeze_worker", "fill_disk", "break_card", "downtime"]
 LAST_STEP = 40
 PYTHON = "/usr/bin/python3"
+# Each job of a search is between two reports during one of the faults. Only its true third epoch makes the first job the best.
+SEARCH = r"""for epoch in 1 2 3 4; do
+    until echo "{\"epoch\": $epoch, \"loss\": $((epoch == 3 ? BERTH_JOB_ID : -BERTH_JOB_ID))}" >> "$BERTH_RESULTS"; do sleep 0.1; done
+    until ((epoch != 2 || $(cat LIMIT) > 10 * BERTH_INDEX)); do sleep 0.05; done
+done; ((BERTH_INDEX < 2)) || sleep 1"""
 
 
 class Trial:
@@ -37,7 +42,8 @@ class Trial:
         self.faults = [self.chance.choice(FAULTS) for _ in range(self.chance.randint(1, 3))]
 
     def __str__(self):
-        return f"{self.kind}; {self.flags}, sbatch={self.by_sbatch}, child={self.has_child}; {self.faults}"
+        return f"{self.kind}; {self.flags}, sbatch={self.by_sbatch}, child={self.has_child and self.childs_flags}, search={self.has_search}, " \
+               f"resumes={self.resumes}; {self.faults}"
 
     def draw_submission(self):
         def sometimes(*flags):
@@ -48,6 +54,8 @@ class Trial:
                       *sometimes("--slices", 9), *sometimes("--preemptible")]
         self.flags += sometimes("--gpus", 1) if not self.kind.startswith("rented") else []
         self.by_sbatch, self.has_child = bool(sometimes(True)), bool(sometimes(True))
+        self.has_search, self.resumes = bool(sometimes(True)), bool(sometimes(True))
+        self.childs_flags = self.chance.choice([("--after-each", "{parent_dir}"), ("--after", "{parent_dirs}/1")])
         if "--snapshot" in self.flags and sometimes(True):
             self.flags += ["--setup", "sleep 0.2; ln -sf stepper.py installed.py"]
 
@@ -78,7 +86,11 @@ class Trial:
         else:
             self.berth("submit", *self.flags, "--nodes", self.nodes, *command, cwd=self.project.top)
         if self.has_child:
-            self.berth("submit", "--after-each", 1, "--retries", 3, "sh", "-c", "cat {parent_dir}/*/step-*", cwd=self.project.top)
+            flag, directory = self.childs_flags
+            self.berth("submit", flag, 1, "--retries", 3, "sh", "-c", f"cat {directory}/*/step-*", cwd=self.project.top)
+        if self.has_search:
+            self.search = self.berth("submit", "--count", 4, "--max-running", 1, "--cpus", 0.001, "--retries", 30, "--prune", "loss",
+                                     "--shell", SEARCH.replace("LIMIT", str(self.outside / "limit"))).stdout.strip()
 
     def allow_up_to(self, step):
         (self.outside / "next").write_text(str(step))

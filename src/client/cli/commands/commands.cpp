@@ -5,9 +5,9 @@
 namespace berth::cli {
 namespace {
 
-constexpr std::array groups{submit_commands, job_commands,    action_commands, visit_commands, pull_commands,
-                            diff_commands,   fleet_commands,  usage_commands,  token_commands, server_commands,
-                            sim_commands,    worker_commands, tool_commands};
+constexpr std::array groups{submit_commands, job_commands,  result_commands, action_commands, visit_commands,
+                            pull_commands,   diff_commands, fleet_commands,  usage_commands,  token_commands,
+                            server_commands, sim_commands,  worker_commands, tool_commands};
 
 }  // namespace
 

@@ -7,6 +7,7 @@ namespace berth::cli {
 
 Commands submit_commands();
 Commands job_commands();
+Commands result_commands();
 Commands action_commands();
 Commands visit_commands();
 Commands pull_commands();

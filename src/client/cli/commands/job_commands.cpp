@@ -6,7 +6,6 @@
 #include "client/render/job_output.h"
 #include "client/render/job_text.h"
 #include "client/render/merged_logs.h"
-#include "client/render/results_sheet.h"
 
 namespace berth::cli {
 namespace {
@@ -62,6 +61,8 @@ net::Fields list_query(const Arguments& arguments) {
 int list(const Arguments& arguments) {
     net::Fields query = list_query(arguments);
     Client client;
+    // An older server would pass over `host`, and so list the jobs of every worker.
+    if (query.contains("host")) client.require_own_revision();
     if (arguments.has("json")) {
         JsonArray array;
         client.each_page("/v1/jobs", query, [&](const std::string& page) { array.add_page(page); });
@@ -139,25 +140,6 @@ int logs(const Arguments& arguments) {
         if (arguments.has("follow")) client.be_patient();
         copy_log({client, job.id, tail, *rank}, arguments.has("follow"));
     });
-    return 0;
-}
-
-int print_results(const Arguments& arguments) {
-    if (arguments.has("csv") && arguments.has("json")) fail(Fault::usage, "give either --csv or --json");
-    if (arguments.has("desc") && !arguments.has("sort")) fail(Fault::usage, "--desc needs --sort KEY");
-    ResultsSheet sheet;
-    int64_t troubled = 0;
-    Client().each_job(chosen_ids(arguments, Among::all_kept), [&](const api::JobView& job) {
-        sheet.add(job);
-        const auto note = std::ranges::find(job.notes, code_of(NoteCode::bad_results), &JobNote::code);
-        if (note != job.notes.end() && troubled++ == 0) warn(fmt::format("job {}: {}", job.id, note->text));
-    });
-    if (troubled > 1) warn(fmt::format("the results of {} more could not all be read; see `berth ls`", troubled - 1));
-    if (const auto key = arguments.value("sort")) sheet.sort_by(*key, arguments.has("desc"));
-    if (arguments.has("json")) return print(sheet.json() + "\n"), 0;
-    arguments.has("csv") ? sheet.print_csv() : sheet.table().print();
-    if (!sheet.has_results() && troubled == 0)
-        say("no results so far; a job gives them by writing a JSON object to $BERTH_RESULTS");
     return 0;
 }
 
@@ -260,12 +242,6 @@ Commands job_commands() {
                       {"node", "RANK", "Of a job with --nodes, that rank's, or all (default 0)"},
                       {"prefix", "", "Put the id before each line; with -f, follow all the jobs at once"}}),
          "berth logs 7 -f --tail 20\nberth logs last -f --prefix", logs},
-        {"results", "[IDS...]", "Show what jobs wrote to $BERTH_RESULTS, one row a job",
-         with_choice({{"sort", "KEY", "The least value first; NaN and jobs without it come last"},
-                      {"desc", "", "The greatest value first"},
-                      {"csv", "", "Print CSV, with every digit"},
-                      json_option()}),
-         "berth results last --sort loss\nberth results 7-12 --csv > sweep.csv", print_results},
         {"wait", "[IDS...]", "Wait for jobs to end, and exit with the first failure's code",
          with_choice({{"all", "", "All of your own jobs that are unfinished now"},
                       {"started", "", "Wait only until they have started"},

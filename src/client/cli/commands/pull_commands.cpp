@@ -54,6 +54,7 @@ private:
         os::Path to;
         bool is_for_checkpoints = false;
         std::vector<api::CopyView> copies;  // These are gathered into one folder.
+        int edition = 0;
     };
 
     // From within the checkout, files land where the job would have written them without a snapshot.
@@ -79,8 +80,16 @@ private:
         for (size_t attempt = job.history.size(); job.snapshot && attempt > 0; --attempt) {
             const api::AttemptView& view = job.history[attempt - 1];
             for (size_t rank = 0; rank < view.workers.size(); ++rank)
-                sources_.push_back(
-                    {job.id, job.batch, attempt, rank, view.workers[rank], view.ended_at.value_or(Time::max()), to});
+                sources_.push_back({job.id,
+                                    job.batch,
+                                    attempt,
+                                    rank,
+                                    view.workers[rank],
+                                    view.ended_at.value_or(Time::max()),
+                                    to,
+                                    false,
+                                    {},
+                                    view.edition});
         }
         if (arguments_.has("checkpoints") && !job.history.empty())
             plan_checkpoints_of(job, to / fmt::format("checkpoints/{}", job.id));
@@ -154,7 +163,7 @@ private:
     }
 
     void copy(const Source& source) {
-        if (!source.is_for_checkpoints && !visited_.emplace(source.batch, source.worker).second) return;
+        if (!source.is_for_checkpoints && !visited_.emplace(source.batch, source.worker, source.edition).second) return;
         const auto may_overwrite = [&](const os::Path& path) {
             return arguments_.has("force") && !givers_.contains(path);
         };
@@ -181,6 +190,8 @@ private:
         PulledFile file{{path}, arrival, unless_empty(cause)};
         if (!is_first && arrival == Arrival::differs) {
             if (giver.job == source.job && giver.attempt != source.attempt) return;  // it is from an earlier attempt
+            // Without `retry --snapshot` they would have shared a workspace, and the later would have replaced it.
+            if (giver.batch == source.batch && giver.worker == source.worker && giver.edition != source.edition) return;
             if (giver.job == source.job) return warn_of_ranks(path, giver.rank, source.rank);
             file = {{path},
                     Arrival::failed,
@@ -198,8 +209,8 @@ private:
     std::string user_;
     std::vector<Source> sources_;
     std::string why_nothing_;
-    std::set<std::pair<JobId, std::string>> visited_;  // Each workspace is here by its batch and its worker.
-    std::map<os::Path, const Source*> givers_;         // the first source that had each path
+    std::set<std::tuple<JobId, std::string, int>> visited_;  // Each workspace is here by batch, worker and edition.
+    std::map<os::Path, const Source*> givers_;               // the first source that had each path
     std::map<std::pair<JobId, std::string>, int64_t> latest_versions_;  // These times are by batch and path.
     std::vector<PulledFile> files_;
     bool has_missed_some_ = false;

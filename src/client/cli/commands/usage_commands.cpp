@@ -1,8 +1,9 @@
 // Who holds what now, and who has used what.
+#include "base/csv.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/listing.h"
 #include "client/render/card_text.h"
-#include "client/render/results_sheet.h"
+#include "client/terminal/table.h"
 
 namespace berth::cli {
 namespace {

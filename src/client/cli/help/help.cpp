@@ -54,7 +54,7 @@ std::string list_by_purpose(Commands commands) {
     const Rows purposes{{"Most people need", "run submit ls logs why cancel gpus wait"},
                         {"Looking at jobs", "show results events top web"},
                         {"Changing jobs", "hold release edit retry requeue rerun keep rm approve reject"},
-                        {"Files and ways into a job", "pull diff exec forward"},
+                        {"Files and ways into a job", "path pull diff exec forward"},
                         {"Machines and people", "server worker workers pools join-token token who usage doctor"}};
     std::string text;
     for (const auto& [heading, names] : purposes) {

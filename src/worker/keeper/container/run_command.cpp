@@ -64,6 +64,7 @@ private:
     void add_usual_paths() {
         std::vector<RawText> paths{job_.record.checkpoint_directory, job_.cwd};
         if (job_.parent_dir) paths.push_back(job_.parent_dir->directory);
+        if (job_.parent_dirs) paths.push_back(job_.parent_dirs->directory);
         // What was not frozen is reached through links into the checkout.
         if (const auto& workspace = job_.workspace) {
             paths[1] = {snapshot::Layout(workspace->path.bytes).batch};

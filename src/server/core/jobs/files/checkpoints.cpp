@@ -169,12 +169,14 @@ RawText checkpoint_directory_of(const JobTable& table, JobId job, const AttemptP
 void plan_checkpoints(const JobTable& table, Job& job) {
     Attempt& attempt = job.attempts.back();
     const Resumption resumption = find_resumption(table, job);
+    const auto origin = table.batch(job.batch)->origin_of(job.id());
     for (const Generation& generation : resumption.missed) set_missed(job, generation.number, true);
     if (resumption.from) attempt.resumes_from = resumption.from->number;
     if (!resumption.missed.empty()) {
         attempt.missed = fmt::format(
             "it began with {}, since {}",
             resumption.from ? fmt::format("the checkpoints of attempt {}", attempt_of(job, *resumption.from))
+            : origin        ? fmt::format("the checkpoints of job {}", *origin)
                             : "no checkpoints",
             describe_obstacle(table, job, resumption.missed.front()));
     }
@@ -186,6 +188,7 @@ void plan_checkpoints(const JobTable& table, Job& job) {
                                                    !copy_in_directory_of(table, job, attempt.part(0))->strays.empty());
     // A rank would give up on another whose worker first has to pull or install for minutes.
     if (attempt.size() > 1 && table.batch(job.batch)->brings_environment()) attempt.is_getting_ready = true;
+    if (origin && !resumption.from) attempt.is_getting_ready = true;
     if (!attempt.is_getting_ready) record_generation(table, job);
 }
 
@@ -215,6 +218,12 @@ api::CheckpointPlan checkpoint_plan_for(const JobTable& table, const Job& job, i
     plan.generation = attempt.resumes_from;
     for (const Generation& generation : generations_of(table, job)) {
         if (generation.number == attempt.resumes_from) plan.sources = generation.sources();
+    }
+    const auto origin = attempt.resumes_from == 0 ? table.batch(job.batch)->origin_of(job.id()) : std::nullopt;
+    if (const auto result = origin ? final_generation_of(table, table.find(*origin).value_or(Job{})) : std::nullopt) {
+        plan.origin = *origin;
+        plan.generation = result->number;
+        plan.sources = result->sources();
     }
     return plan;
 }

@@ -80,6 +80,12 @@ std::vector<Generation> generations_of(const JobTable& table, const Job& job) {
     return generations;
 }
 
+std::optional<Generation> final_generation_of(const JobTable& table, const Job& job) {
+    std::vector<Generation> generations = generations_of(table, job);
+    if (generations.empty() || generations.front().directories.front().is_missed) return std::nullopt;
+    return std::move(generations.front());
+}
+
 int attempt_of(const Job& job, const Generation& generation) {
     return static_cast<int>(std::ranges::count_if(job.attempts, [&](const Attempt& attempt) {
         return attempt.first_launch() <= generation.directories.front().written_by;

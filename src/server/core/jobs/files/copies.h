@@ -35,6 +35,9 @@ struct Generation {
 // The newest comes first. One is left out once any of its directories has been replaced or dropped.
 std::vector<Generation> generations_of(const JobTable& table, const Job& job);
 
+// What the job has left for others. What its last attempt has missed is no part of that.
+std::optional<Generation> final_generation_of(const JobTable& table, const Job& job);
+
 // The attempt that it is from, counted from 1.
 int attempt_of(const Job& job, const Generation& generation);
 

@@ -67,59 +67,92 @@ private:
     std::map<JobId, Directories> known_;
 };
 
+api::ParentDirectory directory_of_parent(const JobTable& table, const Job& parent, const AttemptPart* neighbour) {
+    const std::optional<Generation> result = final_generation_of(table, parent);
+    if (!result) return {.job = parent.id()};
+    for (const CheckpointCopy& copy : parent.copies) {
+        if (neighbour != nullptr && copy.generation == result->number && result->directories.size() == 1 &&
+            copy.stash.empty() && copy.disk == neighbour->disk) {
+            const os::Path root = table.node(neighbour->worker).spec.checkpoint_root.bytes;
+            return {.directory = {root / os::Path(copy.path.bytes).filename()}, .job = parent.id()};
+        }
+    }
+    return {.generation = result->number, .sources = result->sources(), .job = parent.id()};
+}
+
+// A plain retry would have found its files there.
+const AttemptPart* part_with_earlier_code(const Job& job, const AttemptPart& latest) {
+    for (const Attempt& attempt : std::views::reverse(job.attempts)) {
+        for (const AttemptPart& part : attempt.parts) {
+            if (part.edition != latest.edition && part.pool == latest.pool &&
+                holder_of_workspace(part) == holder_of_workspace(latest) && end_of_work(part))
+                return &part;
+        }
+    }
+    return nullptr;
+}
+
 }  // namespace
 
 api::ParentDirectory parent_directory_for(const JobTable& table, const Job& job, const AttemptPart& part) {
-    const auto parent = table.find(table.batch(job.batch)->parents_of(job.ids).first);
-    const std::vector<Generation> generations = parent ? generations_of(table, *parent) : std::vector<Generation>();
-    // What its last attempt has missed is no part of its result.
-    if (generations.empty() || generations.front().directories.front().is_missed) return {};
-    const Generation& newest = generations.front();
-    for (const CheckpointCopy& copy : parent->copies) {
-        if (copy.generation == newest.number && newest.directories.size() == 1 && copy.stash.empty() &&
-            copy.disk == part.disk)
-            return {{table.node(part.worker).spec.checkpoint_root.bytes / os::Path(copy.path.bytes).filename()}};
-    }
-    return {.generation = newest.number, .sources = newest.sources()};
+    const auto parent = table.find(table.batch(job.batch)->parent_of(job.id()).value());
+    return parent ? directory_of_parent(table, *parent, &part) : api::ParentDirectory{};
 }
 
-std::vector<api::ParentWorkspace> parent_workspaces_of(const JobTable& table, const Job& job) {
+api::ParentDirectories parent_directories_for(const JobTable& table, const Batch& batch, const AttemptPart& part) {
+    api::ParentDirectories all;
+    for (const IdRange ids : batch.after) {
+        table.each_run(ids, {}, [&](const Job& parent) {
+            // A container could not follow links to the parents' own directories.
+            if (!parent.attempts.empty())
+                all.parents.push_back(directory_of_parent(table, parent, batch.image.empty() ? &part : nullptr));
+        });
+    }
+    return all;
+}
+
+bool may_read_checkpoints(const Batch& batch, JobId job, JobId other) {
+    const auto has_it = [&](IdRange ids) { return ids.overlaps(IdRange::only(other)); };
+    return batch.origin_of(job) == other || (batch.uses_parent_dir && batch.parent_of(job) == other) ||
+           (batch.uses_parent_dirs && std::ranges::any_of(batch.after, has_it));
+}
+
+std::vector<api::ParentWorkspace> parent_workspaces_of(const JobTable& table, const Job& job, const AttemptPart& part) {
     const auto batch = table.batch(job.batch);
-    std::map<std::pair<JobId, std::string>, std::pair<Time, api::ParentWorkspace>> found;
+    std::map<std::tuple<JobId, std::string, int>, std::pair<Time, api::ParentWorkspace>> found;
     const auto is_at_hand = [&](const std::string& holder) {
         return holder == store::servers_machine || table.sessions().of(holder) != nullptr;
+    };
+    const auto add = [&](const Batch& owner, IdRange ids, const std::string& worker, int edition, Time ended_at) {
+        auto& known = found[{owner.id(), worker, edition}];
+        if (ended_at >= known.first)
+            known = {ended_at, {ids, owner.id(), worker, owner.edition(edition).snapshot.digest, ended_at, edition}};
     };
     table.each_batch(parents_of(job, *batch), [&](const Batch& parent, IdRange ids) {
         const bool has_no_files =
             !table.live_batches().contains(parent.id()) && !table.store().has_holding({parent.id(), true});
         if (!inherits_from(*batch, parent) || has_no_files) return;
-        const std::vector<store::JobDirectory> workspaces = store::workspaces_of(table.store(), parent.id());
-        const auto add = [&](const std::string& worker, Time ended_at) {
-            const auto workspace = std::ranges::find(workspaces, worker, &store::JobDirectory::worker);
-            const Time used_until = workspace == workspaces.end() ? ended_at : workspace->used_until.value_or(ended_at);
-            auto& known = found[{parent.id(), worker}];
-            if (ended_at >= known.first)
-                known = {ended_at, {ids, parent.id(), worker, parent.snapshot.value().digest, used_until}};
-        };
         // A batch may have a million jobs, but only as many workspaces as there are workers.
-        if (ids == parent.ids && ids.size() > 1) {
-            for (const store::JobDirectory& workspace : workspaces) {
-                if (workspace.used_until || is_at_hand(workspace.worker))
-                    add(workspace.worker, workspace.used_until.value_or(Time()));
-            }
-            return;
-        }
-        table.each_run(ids, {}, [&](const Job& run) {
+        const bool is_whole = ids == parent.ids && ids.size() > 1;
+        table.each_run(is_whole ? IdRange() : ids, {}, [&](const Job& run) {
             for (const Attempt& attempt : run.attempts) {
-                for (const AttemptPart& part : attempt.parts) {
-                    const std::string holder = holder_of_workspace(part);
-                    if (end_of_work(part) ||
-                        (part.outcome && part.outcome->ending == Ending::lost && is_at_hand(holder)))
-                        add(holder, end_of_work(part).value_or(Time()));
+                for (const AttemptPart& each : attempt.parts) {
+                    const std::string holder = holder_of_workspace(each);
+                    if (end_of_work(each) ||
+                        (each.outcome && each.outcome->ending == Ending::lost && is_at_hand(holder)))
+                        add(parent, ids, holder, each.edition, end_of_work(each).value_or(Time()));
                 }
             }
         });
+        for (const store::JobDirectory& workspace : store::workspaces_of(table.store(), parent.id())) {
+            if (is_whole && (workspace.used_until || is_at_hand(workspace.worker)))
+                add(parent, ids, workspace.worker, workspace.edition, workspace.used_until.value_or(Time()));
+            const auto known = found.find({parent.id(), workspace.worker, workspace.edition});
+            if (known != found.end() && workspace.used_until) known->second.second.used_until = *workspace.used_until;
+        }
     });
+    if (const AttemptPart* earlier = part_with_earlier_code(job, part))
+        add(*batch, job.ids, holder_of_workspace(*earlier), earlier->edition, end_of_work(*earlier).value());
     std::multimap<Time, api::ParentWorkspace, std::greater<>> by_end;
     for (auto& [key, entry] : found) by_end.insert(std::move(entry));
     std::vector<api::ParentWorkspace> workspaces;
@@ -129,6 +162,7 @@ std::vector<api::ParentWorkspace> parent_workspaces_of(const JobTable& table, co
 
 bool may_inherit(const JobTable& table, const Job& job, const api::ParentWorkspace& workspace) {
     const auto batch = table.batch(job.batch);
+    if (workspace.batch == job.batch) return true;
     const IdRange named = IdRange::only(workspace.jobs.first);
     bool may = false;
     table.each_batch({named}, [&](const Batch& parent, IdRange /*ids*/) {
@@ -149,7 +183,9 @@ IdRanges parents_to_inherit_from(const JobTable& table, const Batch& batch) {
 IdRanges jobs_whose_files_are_used_by(const JobTable& table, const Batch& batch, const Context& context,
                                       const std::vector<std::string_view>& lines) {
     NamedJobs named(table, batch);
-    named.found = parents_to_inherit_from(table, batch);
+    const bool reads_all = batch.uses_parent_dirs || (batch.uses_parent_dir && !batch.first_parent);
+    named.found = reads_all ? batch.after : parents_to_inherit_from(table, batch);
+    if (batch.origins) std::ranges::copy(batch.origins->jobs, std::back_inserter(named.found));
     named.look_through(batch.cwd.bytes);
     std::vector texts{&batch.command, &batch.appended, &context.overrides};
     for (const SweepAxis& axis : batch.sweep) texts.push_back(&axis.values);
@@ -163,7 +199,8 @@ IdRanges jobs_whose_files_are_used_by(const JobTable& table, const Batch& batch,
 }
 
 std::optional<std::string> warning_on_removed_parents(const JobTable& table, const Batch& batch, IdRange jobs) {
-    for (const IdRange parents : batch.snapshot ? parents_of({.ids = jobs}, batch) : IdRanges()) {
+    for (const IdRange parents :
+         batch.snapshot || batch.uses_parent_dirs ? parents_of({.ids = jobs}, batch) : IdRanges()) {
         int64_t found = 0;
         for (const auto& [state, count] : table.store().tally(parents)) found += count;
         if (found < parents.size())
@@ -178,7 +215,8 @@ void note_workspace(JobTable& table, const Batch& batch, const AttemptPart& part
                           .user = batch.request.user,
                           .path = part.workspace,
                           .pool = part.pool,
-                          .used_until = end_of_work(part)});
+                          .used_until = end_of_work(part),
+                          .edition = part.edition});
 }
 
 }  // namespace berth::core

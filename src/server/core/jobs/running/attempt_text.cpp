@@ -25,6 +25,7 @@ std::string describe_cause(const AttemptPart& part) {
     if (outcome.stopped == StopCause::other_rank) return "it was stopped, since another rank had ended badly";
     if (outcome.ending == Ending::withdrawn) return "it was not launched";
     if (outcome.stopped == StopCause::preempted) return "it was preempted";
+    if (outcome.stopped == StopCause::unwanted) return "it was stopped, since it was no longer wanted";
     if (outcome.stopped == StopCause::requeue) return "it was stopped to be queued again";
     if (outcome.stopped == StopCause::idle && part.is_in_background && (!part.use || part.use->idle_now == 0s))
         return fmt::format("its script had exited, and what that left in the background did nothing for {}",
@@ -64,8 +65,8 @@ std::string describe_outcome(const Attempt& attempt) {
 std::optional<int> failed_rank_of(const Attempt& attempt) {
     const auto& outcome = attempt.deciding_part().outcome;
     if (attempt.size() == 1 || !outcome || has_succeeded(*outcome)) return std::nullopt;
-    constexpr std::array causes_for_all{StopCause::cancel, StopCause::timeout, StopCause::preempted, StopCause::requeue,
-                                        StopCause::other_rank};
+    constexpr std::array causes_for_all{StopCause::cancel,  StopCause::timeout,    StopCause::preempted,
+                                        StopCause::requeue, StopCause::other_rank, StopCause::unwanted};
     return contains(causes_for_all, outcome->stopped) ? std::nullopt : std::optional(attempt.deciding_rank);
 }
 

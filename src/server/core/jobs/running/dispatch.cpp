@@ -17,7 +17,8 @@ namespace {
 void place_workspace(JobTable& table, const Batch& batch, AttemptPart& part) {
     const WorkerSpec& worker = table.node(part.worker).spec;
     const std::string& user = batch.request.user;
-    part.workspace = {snapshot::workspace_path(worker.workspaces.bytes, user, batch.id(), batch.snapshot.value())};
+    part.workspace = {
+        snapshot::workspace_path(worker.workspaces.bytes, user, batch.id(), part.edition, batch.snapshot.value())};
     part.has_local_workspace = worker.local;
     note_workspace(table, batch, part);
 }
@@ -38,18 +39,18 @@ void give_addresses(const JobTable& table, Attempt& attempt) {
     }
 }
 
-AttemptPart part_for(JobTable& table, const Batch& batch, const sched::Start& start) {
+AttemptPart part_for(JobTable& table, const Job& job, const Batch& batch, const sched::Start& start) {
     const WorkerSpec& worker = table.node(start.worker).spec;
     AttemptPart part{.launch = start.launch.number,
                      .worker = start.worker,
                      .pool = worker.pool,
                      .epoch = table.sessions().of(start.worker)->epoch,
-
                      .claim = start.claim,
                      .started_at = table.now(),
                      .disk = worker.disk,
                      .allocation = worker.allocation,
-                     .node = worker.node};
+                     .node = worker.node,
+                     .edition = job.edition};
     if (batch.snapshot) place_workspace(table, batch, part);
     return part;
 }
@@ -62,7 +63,7 @@ Job start_attempt(JobTable& table, std::span<const sched::Start> starts) {
     job.state = JobState::running;
     job.launches = starts.back().launch.number;
     Attempt& attempt = job.attempts.emplace_back();
-    for (const sched::Start& start : starts) attempt.parts.push_back(part_for(table, *batch, start));
+    for (const sched::Start& start : starts) attempt.parts.push_back(part_for(table, before, *batch, start));
     plan_checkpoints(table, job);
     if (request_of(job, *batch).nodes > 0) give_addresses(table, attempt);
     table.update(before, job, {.detail = describe_place(attempt)});
@@ -99,6 +100,13 @@ void carry_out(JobTable& table, const sched::Decisions& decisions) {
 void stop_attempt(JobTable& table, const Job& before, Job after, StopCause cause, const EventNote& note) {
     for (AttemptPart& part : after.attempts.back().parts) stop_part(table, after.id(), part, cause);
     table.update(before, after, note);
+}
+
+void stop_as_unwanted(JobTable& table, const Job& before, Job after, EndReason reason, const std::string& cause) {
+    after.cancel_requested = true;
+    after.cancelled_as = reason;
+    after.cancel_cause = cause;
+    stop_attempt(table, before, std::move(after), StopCause::unwanted, {.kind = "cancelling", .detail = cause});
 }
 
 void stop_for_part(JobTable& table, const Job& before, Job after, LaunchId culprit, StopCause cause,

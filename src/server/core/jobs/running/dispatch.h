@@ -17,4 +17,7 @@ void stop_for_part(JobTable& table, const Job& before, Job after, LaunchId culpr
 // Tells the parts that still run, but for that one, to stop. The caller stores the job.
 void stop_other_parts(JobTable& table, Job& job, LaunchId culprit);
 
+// Cancels a running job as it was asked for at its submit. Unlike a user's cancel, this never cuts a handover short.
+void stop_as_unwanted(JobTable& table, const Job& before, Job after, EndReason reason, const std::string& cause);
+
 }  // namespace berth::core

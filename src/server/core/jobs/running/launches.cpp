@@ -9,17 +9,20 @@ namespace berth::core {
 namespace {
 
 void add_files(const JobTable& table, const Job& job, const Batch& batch, int rank, api::Launch& launch) {
+    const AttemptPart& part = job.attempts.back().part(rank);
     if (batch.snapshot) {
-        const RawText& path = job.attempts.back().part(rank).workspace;
+        const RawText& path = part.workspace;
         const std::string& start = batch.snapshot->start.bytes;
-        launch.workspace = {*batch.snapshot, path, batch.brings_environment(), !batch.setup.bytes.empty()};
+        launch.workspace = {batch.edition(part.edition).snapshot, path, batch.brings_environment(),
+                            !batch.setup.bytes.empty()};
         launch.cwd = {path.bytes + (start.empty() ? "" : "/") + start};
         launch.in_git_checkout = false;
         launch.context.named_files.clear();
-        launch.parent_workspaces = parent_workspaces_of(table, job);
-        launch.has_own_parent = batch.first_parent.has_value();
+        launch.parent_workspaces = parent_workspaces_of(table, job, part);
+        launch.has_own_parent = batch.first_parent || part.edition > 0;
     }
-    if (batch.uses_parent_dir) launch.parent_dir = parent_directory_for(table, job, job.attempts.back().part(rank));
+    if (batch.uses_parent_dir) launch.parent_dir = parent_directory_for(table, job, part);
+    if (batch.uses_parent_dirs) launch.parent_dirs = parent_directories_for(table, batch, part);
     if (batch.output.bytes.empty() || rank > 0) return;
     launch.output = {{output_of(batch, job.id())},
                      batch.cwd,
@@ -47,7 +50,8 @@ api::Gang gang_of(const JobTable& table, const Job& job, int rank) {
 Strings varying_variables_of(const JobTable& table, const Batch& batch, const Context& filled) {
     Strings names;
     for (const RawText& entry : table.store().context(batch.id()).overrides) {
-        if (!contains(filled.overrides, entry) || keys_in(entry.bytes).contains(std::string(parent_dir_key)))
+        const std::set<std::string> keys = keys_in(entry.bytes);
+        if (!contains(filled.overrides, entry) || keys.contains(parent_dir_key) || keys.contains(parent_dirs_key))
             names.push_back(entry.bytes.substr(0, entry.bytes.find('=')));
     }
     return names;
@@ -96,6 +100,9 @@ void send_launch(JobTable& table, const Job& job, int rank) {
     launch.in_git_checkout = !batch->commit.empty();
     launch.has_old_rules = batch->has_old_shell_rules;
     launch.image_digest = batch->image_digest;
+    if (rank == 0) launch.prune = batch->prune;
+    if (launch.prune && job.standing)
+        launch.standing = job.standing->for_next_attempt(job.attempts.back().resumes_from > 0);
     launch.checkpoints = checkpoint_plan_for(table, job, rank);
     if (request.nodes > 0) launch.gang = gang_of(table, job, rank);
     add_files(table, job, *batch, rank, launch);

@@ -5,6 +5,7 @@
 #include "server/core/jobs/running/attempt_text.h"
 #include "server/core/jobs/running/callbacks.h"
 #include "server/core/jobs/running/memory_use.h"
+#include "server/core/jobs/running/pruning.h"
 #include "server/core/jobs/waiting/admission.h"
 #include "server/core/jobs/waiting/avoidance.h"
 #include "server/core/jobs/waiting/dependencies.h"
@@ -140,7 +141,10 @@ void conclude_attempt(JobTable& table, const Job& before, Job job) {
         detail += fmt::format(", in slice {} of {}", job.slices_used + 1, slices);
     const Duration time_run = job.time_run.value_or(0s) + (attempt.ended_at().value() - attempt.started_at());
     const Outcome& outcome = attempt.deciding_part().outcome.value();
-    if (ruling.end && has_succeeded(outcome)) table.learn_length(job, time_run);
+    if (ruling.end && has_succeeded(outcome)) {
+        table.learn_length(job, time_run);
+        note_whole_run(table, job);
+    }
     job.time_run = outcome.stopped ? std::optional(time_run) : std::nullopt;
     if (ruling.end) {
         job = ended(job, {*ruling.end, attempt.ended_at().value(), std::move(detail)});

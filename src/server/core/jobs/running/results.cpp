@@ -1,6 +1,6 @@
 #include "server/core/jobs/running/results.h"
 
-#include "model/results.h"
+#include "server/core/jobs/running/pruning.h"
 
 namespace berth::core {
 
@@ -8,7 +8,7 @@ namespace {
 
 // A worker's text is parsed like a job's, since it goes into replies as it is.
 Reports checked(const Reports& history) {
-    Reports sound{.stride = history.stride};
+    Reports sound{.stride = history.stride, .spared = history.spared};
     for (const Report& report : history.reports) {
         if (Results parsed = parse_results(report.json); parsed.objects.size() == 1 && report.number > sound.latest())
             sound.reports.push_back({report.number, std::move(parsed.objects.front())});
@@ -39,6 +39,7 @@ void take_results(JobTable& table, const std::string& worker, const api::NewResu
     if (job.attempts.size() > 1) job.attempts.edit(job.attempts.size() - 2).result_keys = {};
     if (!before->has_results || job.attempts.back().result_keys != before->attempts.back().result_keys)
         table.update(*before, job);
+    if (results.standing) take_standing(table, job, *results.standing);
 }
 
 Strings earlier_result_keys(const JobTable& table, const Job& job) {

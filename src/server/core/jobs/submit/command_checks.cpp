@@ -46,9 +46,10 @@ bool chooses_cards(std::string_view text) {
                                                (text[value] == '{' && text[value - 1] != '$'));
 }
 
-void warn_of_sweep(const SweepAxis& axis, const std::set<std::string>& keys, Strings& warnings) {
+void warn_of_sweep(const SweepAxis& axis, bool is_one_of_a_row, const std::set<std::string>& keys, Strings& warnings) {
     if (!keys.contains(axis.key))
-        warnings.push_back(fmt::format("the command has no {{{}}}, so that --sweep only repeats it", axis.key));
+        warnings.push_back(fmt::format("the command has no {{{}}}, so that {}", axis.key,
+                                       is_one_of_a_row ? "is only a label" : "--sweep only repeats it"));
     const std::string& value = axis.values.front().bytes;
     const Strings ends = split(value, "-.{}");
     const bool is_range = value.find("..") != std::string::npos || contains(value, '-');
@@ -73,9 +74,13 @@ void warn_of_key(const std::string& key, const Batch& batch, Strings& warnings) 
     if (std::ranges::count(batch.sweep, key, &SweepAxis::key) > 0) return;
     if (key == "id") {
         warnings.emplace_back("{id} is filled only in --output; in a command, a job has its id as $BERTH_JOB_ID");
-    } else if (key == parent_dir_key && !batch.first_parent) {
-        warnings.emplace_back("{parent_dir} is replaced only with --after-each");
-    } else if (batch.first_parent && lower(key).starts_with("parent") && key != "parent" && key != parent_dir_key) {
+    } else if (key == parent_dir_key && !batch.uses_parent_dir) {
+        warnings.emplace_back(
+            "{parent_dir} is replaced only with --after-each, or --after one job; for several there is {parent_dirs}");
+    } else if (key == parent_dirs_key && !batch.uses_parent_dirs) {
+        warnings.emplace_back("{parent_dirs} is replaced only with --after");
+    } else if (batch.first_parent && lower(key).starts_with("parent") &&
+               !contains(Strings{"parent", parent_dir_key, parent_dirs_key}, key)) {
         warnings.push_back(fmt::format("{{{}}} stays as it is; berth fills {{parent}} and {{parent_dir}}", key));
     }
 }
@@ -134,11 +139,24 @@ std::set<std::string> keys_used_by(const api::Submission& submission) {
     return keys;
 }
 
+void note_use_of_parents(Batch& batch, const std::set<std::string>& keys) {
+    // A launch lists them all.
+    constexpr int64_t most_parent_dirs = 10'000;
+    const auto is_used = [&](const char* key) {
+        return keys.contains(key) && std::ranges::count(batch.sweep, key, &SweepAxis::key) == 0;
+    };
+    if (is_used(parent_dir_key) && batch.parent_of(batch.id())) batch.uses_parent_dir = true;
+    if (is_used(parent_dirs_key) && !batch.after.empty()) batch.uses_parent_dirs = true;
+    if (batch.uses_parent_dirs && count_ids(batch.after) > most_parent_dirs)
+        fail(Fault::too_large, "{{parent_dirs}} is over the limit of {} jobs; gather them in parts", most_parent_dirs);
+}
+
 Strings slips_in(const api::Submission& submission, const Batch& batch, const std::vector<std::string_view>& lines) {
     Strings warnings;
     std::set<std::string> keys = keys_used_by(submission);
     if (!batch.first_parent) {
-        for (const SweepAxis& axis : batch.sweep) warn_of_sweep(axis, keys, warnings);
+        for (const SweepAxis& axis : batch.sweep)
+            warn_of_sweep(axis, axis.paired || (&axis != &batch.sweep.back() && (&axis + 1)->paired), keys, warnings);
     }
     for (const SweepAxis& axis : batch.sweep) {
         if (batch.shell && expands_unset_variable(shell_command(batch.command).back().bytes, axis.key))

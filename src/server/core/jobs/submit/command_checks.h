@@ -16,6 +16,9 @@ void check_sweep_values(const Batch& batch);
 std::set<std::string> keys_used_by(const std::vector<RawText>& texts);
 std::set<std::string> keys_used_by(const api::Submission& submission);
 
+// Notes whether the batch uses {parent_dir} and {parent_dirs}, given the placeholders in more of its texts.
+void note_use_of_parents(Batch& batch, const std::set<std::string>& keys);
+
 // Warnings of what berth takes as it was typed, although that is seldom what was meant.
 Strings slips_in(const api::Submission& submission, const Batch& batch, const std::vector<std::string_view>& lines);
 

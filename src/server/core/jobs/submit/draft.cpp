@@ -1,5 +1,7 @@
 #include "server/core/jobs/submit/draft.h"
 
+#include <span>
+
 #include "api/variables.h"
 #include "base/digest.h"
 #include "base/json.h"
@@ -7,6 +9,7 @@
 #include "model/card_mask.h"
 #include "os/spawn.h"
 #include "server/core/jobs/submit/command_checks.h"
+#include "snapshot/relocation.h"
 #include "transfer/folder.h"
 
 namespace berth::core {
@@ -15,6 +18,7 @@ namespace {
 // Linux's own limits, with its usual stack size. A job past them could not be launched.
 constexpr Bytes longest_string = 128 * kibibyte - 1;
 constexpr Bytes largest_list = 2 * mebibyte;
+static_assert(largest_sweep == largest_list);
 
 constexpr size_t longest_label = 1024;
 constexpr size_t most_limits = 64;
@@ -56,25 +60,6 @@ void check_context(const Context& context) {
     }
 }
 
-int64_t sweep_size(const api::Submission& submission) {
-    if (submission.count.value_or(1) < 1) fail(Fault::usage, "--count must be at least 1");
-    Strings keys{"i"};
-    std::vector<RawText> all_values;
-    for (const SweepAxis& axis : submission.sweep) {
-        if (contains(keys, axis.key))
-            fail(Fault::usage, "--sweep: {{{0}}} is already taken; use another key, or list its values as {0}=1,2,3",
-                 axis.key);
-        if (axis.values.empty()) fail(Fault::usage, "--sweep: {} has no values", axis.key);
-        keys.push_back(axis.key);
-        all_values.push_back({axis.key});
-        std::ranges::copy(axis.values, std::back_inserter(all_values));
-        check_list(all_values, "a --sweep value", "--sweep");
-        if (axis.paired && (&axis == submission.sweep.data() || (&axis - 1)->values.size() != axis.values.size()))
-            fail(Fault::usage, "sweep: {} is paired, so it needs as many values as the key before it", axis.key);
-    }
-    return scale(submission.count.value_or(1), size_of(submission.sweep), 1);
-}
-
 Bytes size_of_context(const Context& context) {
     return size_of(context.environment) + size_of(context.overrides) + size_of(api::variables_for(context.slurm));
 }
@@ -95,16 +80,6 @@ IdRanges awaited_ids(const std::string& text) {
     if (ids.size() > most_ranges_awaited_by_a_job)
         fail(Fault::too_large, "a job can wait for at most {} ranges of ids", most_ranges_awaited_by_a_job);
     return ids;
-}
-
-void check_snapshot(const Snapshot& snapshot) {
-    if (!is_digest(snapshot.digest)) fail(Fault::usage, "snapshot: digest must be a SHA-256 digest, in lower case");
-    for (const RawText& top : {snapshot.top, snapshot.real_top}) {
-        if (!top.bytes.starts_with('/') || !transfer::is_plain_path(top.bytes.substr(1)))
-            fail(Fault::usage, "a snapshot's top must be an absolute path, and cannot be / itself");
-    }
-    if (!snapshot.start.bytes.empty() && !transfer::is_plain_path(snapshot.start.bytes))
-        fail(Fault::usage, "snapshot: start must be a path within it");
 }
 
 void check_container(const api::Submission& submission) {
@@ -160,6 +135,52 @@ void check_options(const api::Submission& submission) {
 
 }  // namespace
 
+int64_t checked_size_of(const SweepRequest& request) {
+    if (request.count.value_or(1) < 1) fail(Fault::usage, "--count must be at least 1");
+    Strings keys{"i"};
+    std::vector<RawText> all_values;
+    for (const SweepAxis& axis : request.sweep) {
+        if (contains(keys, axis.key))
+            fail(Fault::usage, "--sweep: {{{0}}} is already taken; use another key, or list its values as {0}=1,2,3",
+                 axis.key);
+        if (axis.values.empty()) fail(Fault::usage, "--sweep: {} has no values", axis.key);
+        keys.push_back(axis.key);
+        all_values.push_back({axis.key});
+        std::ranges::copy(axis.values, std::back_inserter(all_values));
+        check_list(all_values, "a --sweep value", "--sweep");
+        if (axis.paired && (&axis == request.sweep.data() || (&axis - 1)->values.size() != axis.values.size()))
+            fail(Fault::usage, "sweep: {} is paired, so it needs as many values as the key before it", axis.key);
+    }
+    return scale(request.count.value_or(1), size_of(request.sweep), 1);
+}
+
+std::optional<PruneRule> prune_rule_for(const api::PruneRequest& request, int64_t jobs, Strings& warnings) {
+    std::optional<PruneRule> rule = request.prune_rule();
+    if (!rule || jobs >= pruning_factor) return rule;
+    warnings.push_back(fmt::format("--prune has no effect on a batch of fewer than {} jobs", pruning_factor));
+    return std::nullopt;
+}
+
+void check_snapshot(const Snapshot& snapshot) {
+    if (!is_digest(snapshot.digest)) fail(Fault::usage, "snapshot: digest must be a SHA-256 digest, in lower case");
+    for (const RawText& top : {snapshot.top, snapshot.real_top}) {
+        if (!top.bytes.starts_with('/') || !transfer::is_plain_path(top.bytes.substr(1)))
+            fail(Fault::usage, "a snapshot's top must be an absolute path, and cannot be / itself");
+    }
+    if (!snapshot.start.bytes.empty() && !transfer::is_plain_path(snapshot.start.bytes))
+        fail(Fault::usage, "snapshot: start must be a path within it");
+}
+
+std::optional<Edition> edition_for(const Batch& batch, Edition code) {
+    check_snapshot(code.snapshot);
+    check_label(code.commit);
+    if (batch.snapshot && batch.snapshot->real_top != code.snapshot.real_top) return std::nullopt;
+    const auto snapshot = batch.snapshot ? batch.snapshot : snapshot::starting_in(code.snapshot, batch.cwd.bytes);
+    if (!snapshot) return std::nullopt;
+    code.snapshot = {code.snapshot.digest, snapshot->top, snapshot->real_top, snapshot->start};
+    return code;
+}
+
 void check_label(const std::string& label) {
     if (label.size() > longest_label) fail(Fault::too_large, "a name is over the limit of {} bytes", longest_label);
 }
@@ -202,7 +223,7 @@ Draft draft_batch(const api::Submission& submission, JobId first_id, std::option
     for (const std::string_view line : draft.lines) check_string(line, "a line of the job list");
     const int64_t size = parents            ? parents->size()
                          : submission.lines ? std::ssize(draft.lines)
-                                            : sweep_size(submission);
+                                            : checked_size_of(submission);
     if (size > largest_batch)
         fail(Fault::too_large, "the batch is over the limit of {} jobs; submit it in parts", largest_batch);
     if (size > 1 && submission.context.terminal) fail(Fault::usage, "--pty runs one job, not a batch");
@@ -218,7 +239,10 @@ Draft draft_batch(const api::Submission& submission, JobId first_id, std::option
     batch.after_any = awaited_ids(submission.after_any);
     batch.submit_host = submission.host;
     if (parents) batch.first_parent = parents->first;
-    batch.uses_parent_dir = parents && keys_used_by(submission).contains(parent_dir_key);
+    note_use_of_parents(batch, keys_used_by(submission));
+    for (const std::string_view line : batch.after.empty() ? std::span<std::string_view>() : draft.lines)
+        note_use_of_parents(batch, keys_in(line));
+    batch.prune = prune_rule_for(submission, size, draft.warnings);
     batch.request = {.needs_terminal = submission.context.terminal.has_value(),
                      .needs_input = submission.input,
                      .launch_bytes = launch_bytes_of(submission, draft.lines)};

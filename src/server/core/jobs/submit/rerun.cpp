@@ -2,10 +2,12 @@
 
 #include "base/digest.h"
 #include "base/json.h"
+#include "server/core/jobs/files/copies.h"
 #include "server/core/jobs/files/parent_files.h"
 #include "server/core/jobs/submit/command_checks.h"
 #include "server/core/jobs/submit/draft.h"
 #include "server/core/jobs/submit/last.h"
+#include "server/core/jobs/submit/rerun_plan.h"
 #include "server/core/jobs/submit/submission.h"
 #include "server/core/jobs/waiting/admission.h"
 #include "server/core/jobs/waiting/dependencies.h"
@@ -13,114 +15,6 @@
 
 namespace berth::core {
 namespace {
-
-// Each becomes a submission of its own, with a copy of its command and its environment.
-constexpr size_t most_portions = 1000;
-
-// Scattered jobs need their values listed, which a batch's record has to hold.
-constexpr int64_t most_scattered_jobs = 20'000;
-
-// Jobs of one batch that ask for the same.
-struct Portion {
-    IdRanges ids;
-    JobId batch = 0;
-    Request request;
-    int64_t size = count_ids(ids);
-};
-
-// What `edit` changed is kept. What --vram auto worked out is not, since it is worked out again for the new job.
-Request request_to_repeat(const Job& job, const Batch& batch) {
-    Request request = request_of(job, batch);
-    if (request.sizing != Sizing::given) apply_resources({{"vram", "auto"}}, request);
-    return request;
-}
-
-void check(const Caller& caller, const Job& job, const Request& request) {
-    if (request.user != caller.user)
-        fail(Fault::forbidden, "job {} belongs to {}; you can rerun only your own jobs", job.id(), request.user);
-    if (request.needs_its_client())
-        fail(Fault::refused, "job {} had the terminal or the input of a `berth run` that is gone; run it again",
-             job.id());
-}
-
-// The ids that the new jobs get, in the order of the old ones.
-class Renumbering {
-public:
-    Renumbering(const std::vector<Portion>& portions, JobId first) {
-        for (const Portion& portion : portions) {
-            for (const IdRange ids : portion.ids) {
-                old_ids_.add(ids);
-                distances_[ids.last] = first - ids.first;
-                first += ids.size();
-            }
-        }
-    }
-
-    const IdSet& old_ids() const { return old_ids_; }
-
-    // It leaves out the jobs that are not run again.
-    IdRanges operator()(const IdRanges& ranges) const {
-        IdRanges renumbered;
-        for (const IdRange range : ranges) {
-            for (const IdRange ids : old_ids_.within(range))
-                renumbered.push_back(ids.moved_by(distances_.lower_bound(ids.first)->second));
-        }
-        return normalised(std::move(renumbered));
-    }
-
-private:
-    IdSet old_ids_;
-    std::map<JobId, int64_t> distances_;  // Each is that of the range which ends at its key.
-};
-
-void add_portion(std::vector<Portion>& portions, Portion portion) {
-    if (portion.size <= 0) return;
-    if (portions.size() == most_portions)
-        fail(Fault::too_large, "that is over the limit of {} submissions at once; rerun fewer", most_portions);
-    portions.push_back(std::move(portion));
-}
-
-// A batch's parents are consecutive, so the jobs whose parents are run again cannot share one with the others.
-std::vector<Portion> split_by_parents(const JobTable& table, const std::vector<Portion>& portions) {
-    const IdSet repeated = Renumbering(portions, 0).old_ids();
-    std::vector<Portion> parts;
-    for (Portion rest : portions) {
-        const auto batch = table.batch(rest.batch);
-        for (const IdRange parents :
-             batch->first_parent ? repeated.within(batch->parents_of(rest.ids[0])) : IdRanges()) {
-            const IdRange children = batch->children_of(parents);
-            add_portion(parts, {{{rest.ids[0].first, children.first - 1}}, rest.batch, rest.request});
-            add_portion(parts, {{children}, rest.batch, rest.request});
-            rest.ids[0].first = children.last + 1;
-            rest.size = rest.ids[0].size();
-        }
-        add_portion(parts, std::move(rest));
-    }
-    return parts;
-}
-
-std::vector<Portion> portions_of(const JobTable& table, const Caller& caller, const IdRanges& ranges) {
-    std::vector<Portion> portions;
-    const auto add = [&](const Job& jobs) {
-        const auto batch = table.batch(jobs.batch);
-        Request request = request_to_repeat(jobs, *batch);
-        check(caller, jobs, request);
-        Portion* last = portions.empty() || portions.back().batch != jobs.batch ? nullptr : &portions.back();
-        const bool stays_whole = last != nullptr && last->ids.size() == 1 && last->ids[0].last + 1 == jobs.id();
-        if (last == nullptr || last->request != request ||
-            (!stays_whole && (batch->first_parent || last->size + jobs.ids.size() > most_scattered_jobs)))
-            return add_portion(portions, {{jobs.ids}, jobs.batch, std::move(request)});
-        last->ids.back().last + 1 == jobs.id() ? void(last->ids.back().last = jobs.ids.last)
-                                               : last->ids.push_back(jobs.ids);
-        last->size += jobs.ids.size();
-    };
-    table.each_batch(ranges, [&](const Batch& batch, IdRange ids) {
-        // A batch may have a million rows, which need reading only if they can differ from it.
-        const bool may_differ = batch.has_edited_jobs || batch.has_gaps || batch.ids.size() == 1;
-        may_differ ? table.each_run(ids, {}, add) : add({.ids = ids, .batch = batch.id()});
-    });
-    return split_by_parents(table, portions);
-}
 
 void require_room_for(JobTable& table, const Caller& caller, const std::vector<Batch>& batches) {
     table.require_room_on_disk();
@@ -134,154 +28,262 @@ void require_room_for(JobTable& table, const Caller& caller, const std::vector<B
     }
 }
 
-// Until it is queued, it has the ids of the first of its originals on.
-Batch batch_to_repeat(const JobTable& table, const Portion& portion, const api::RerunRequest& request) {
-    const auto original = table.batch(portion.batch);
-    Batch batch{*original, values_for(*original, portion.ids)};
-    batch.ids = {portion.ids[0].first, portion.ids[0].first + portion.size - 1};
-    if (original->first_parent) batch.first_parent = original->parents_of(batch.ids).first;
-    batch.request = portion.request;
-    batch.name = request.name.value_or(batch.name);
-    batch.is_rerun = true;
-    batch.submitted_at = table.now();
-    Strings keys;
-    for (const SweepAxis& axis : batch.sweep) keys.push_back(axis.key);
-    for (const auto& [key, value] : request.set) {
-        const auto axis = std::ranges::find(batch.sweep, key, &SweepAxis::key);
-        if (axis == batch.sweep.end()) {
-            fail(Fault::usage, "--set: job {} has no sweep key '{}'{}", batch.id(), key,
-                 keys.empty() ? "; add arguments after -- instead" : "; its keys are " + join(keys, ", "));
+// A job that begins with nothing would pass for one that has gone on.
+void check_origins(const JobTable& table, const IdRanges& origins, Strings& warnings) {
+    IdRanges without_files;
+    bool has_files = false;
+    for (const IdRange ids : origins) {
+        table.each_run(ids, {}, [&](const Job& job) {
+            if (!job.end) fail(Fault::refused, "--resume: job {} has not ended; wait for it, or cancel it", job.id());
+            const std::optional<Generation> result = final_generation_of(table, job);
+            if (result && result->reach == Reach::gone)
+                fail(Fault::refused, "--resume: job {}: {}", job.id(), describe_obstacle(table, job, *result));
+            result && !result->sources().empty() ? void(has_files = true) : without_files.push_back(job.ids);
+        });
+    }
+    if (without_files.empty()) return;
+    const std::string text = fmt::format("--resume: there is nothing in the $BERTH_CHECKPOINT_DIR of {}",
+                                         name_jobs(normalised(std::move(without_files))));
+    if (!has_files) fail(Fault::refused, "{}", text);
+    warnings.push_back(text);
+}
+
+class Rerun {
+public:
+    Rerun(JobTable& table, const Caller& caller, const api::RerunRequest& request)
+        : table_(table), caller_(caller), request_(request), plan_(plan_rerun(table, caller, request, warnings_)) {
+        check_label(request.name.value_or(""));
+        check_label(request.session);
+        if (request.resume) check_origins(table, parse_ids(request.ids), warnings_);
+        for (const SweepAxis& axis : request.sweep) {
+            if (request.set.contains(axis.key)) fail(Fault::usage, "--set and --sweep both give {}", axis.key);
         }
-        // The axis keeps its length, so that the job keeps its other values and its index.
-        std::ranges::fill(axis->values, value);
-        check_arguments(axis->values);
+        for (const Portion& portion : plan_.portions) {
+            if (!batches_.empty() && batches_.back().max_running > 0 && (&portion - 1)->batch == portion.batch)
+                warnings_.push_back(fmt::format(
+                    "the jobs of batch {} become several batches, and its --max-running holds for each of them apart",
+                    portion.batch));
+            batches_.push_back(batch_to_repeat(portion));
+            count_ += portion.new_size();
+        }
     }
-    batch.appended.insert(batch.appended.end(), request.arguments.begin(), request.arguments.end());
-    check_arguments(batch.appended);
-    if (batch.first_parent && keys_used_by(batch.appended).contains(parent_dir_key)) batch.uses_parent_dir = true;
-    batch.size = original->size + record_size(batch) - record_size(*original);
-    return batch;
-}
 
-// Throws if the new jobs could not run, and warns of a change that may not do what was meant.
-void check_changes(const JobTable& table, const Portion& portion, const Batch& batch, const api::RerunRequest& request,
-                   std::set<std::string>& warnings) {
-    table.require_parents(batch, batch.ids);
-    if (auto warning = warning_on_removed_parents(table, batch, batch.ids)) warnings.insert(*warning);
-    if (request.set.empty() && request.arguments.empty() && !request.name) return;
-    std::vector<RawText> texts = table.store().context(portion.batch).overrides;
-    check_filled_sizes(texts_to_fill(batch, texts), batch.sweep);
-    check_sweep_values(batch);
-    for (const auto* words : {&batch.command, &batch.appended}) texts.insert(texts.end(), words->begin(), words->end());
-    for (const auto& [key, value] : request.set) {
-        if (!keys_used_by(texts).contains(key))
-            warnings.insert(fmt::format("the command has no {{{}}}, so that --set changes only a label", key));
+    api::Changed carry_out() {
+        // A client that lost the answer asks again, and must not get a second set of jobs.
+        std::string key = stored_key(caller_, request_.key);
+        const std::string digest = sha256_hex(to_compact_json(request_)).substr(0, 16);
+        if (const auto earlier = request_.dry_run ? std::nullopt : earlier_batch_with(table_, key, digest)) {
+            const IdRange ids = table_.batch(*earlier)->rerun_ids.value_or(IdRange{*earlier, *earlier + count_ - 1});
+            return answer(ids.size(), {ids});
+        }
+        const IdRange ids{table_.last_id() + 1, table_.last_id() + count_};
+        const Renumbering renumbered(plan_.portions, ids.first);
+        for (size_t i = 0; i < batches_.size(); ++i) link(batches_[i], plan_.portions[i], renumbered);
+        require_room_for(table_, caller_, batches_);
+        if (request_.dry_run) return answer(count_, renumbered.old_ids().within(IdRange::all()));
+        keep_submissions_apart();
+        batches_.front().request_digest = digest;
+        batches_.front().rerun_ids = ids;
+        std::vector<Job> queued;
+        for (size_t i = 0; i < batches_.size(); ++i)
+            queued.push_back(queue(plan_.portions[i], std::move(batches_[i]), std::exchange(key, "")));
+        note_submission(table_, caller_.user, request_.session, ids);
+        for (const Job& jobs : queued) {
+            if (const auto why = explain_if_unschedulable(table_, jobs, *table_.batch(jobs.batch))) {
+                warnings_.push_back("unschedulable: " + why->summary);
+            } else if (jobs.approval) {
+                warnings_.push_back("held for approval: " + jobs.approval->rule);
+            } else if (const Job first = table_.get(jobs.id()); first.end && !first.end->is_no_failure) {
+                warnings_.push_back(fmt::format("job {} is cancelled: {}", first.id(), first.end->detail));
+            }
+        }
+        return answer(count_, {ids});
     }
-    const std::string line = batch.shell ? table.command_of(*table.batch(portion.batch), batch.id()).back().bytes : "";
-    if (!request.arguments.empty() && line.find_first_of("|#;&\n") != std::string::npos)
-        warnings.emplace("the arguments go at the very end of the shell line, which has several commands or a comment");
-}
 
-// It waits for the parents that run again. Of the others, it keeps those whose files it got.
-IdRanges parents_of_rerun(const JobTable& table, const Batch& batch, const Renumbering& renumbered) {
-    IdSet kept;
-    for (const IdRange ids : parents_to_inherit_from(table, batch))
-        table.each_run(ids, {JobState::succeeded}, [&](const Job& jobs) { kept.add(jobs.ids); });
-    for (const IdRange ids : renumbered.old_ids().within(IdRange::all())) kept.remove(ids);
-    for (const IdRange ids : renumbered(batch.after)) kept.add(ids);
-    return kept.within(IdRange::all());
-}
-
-Job queue_again(JobTable& table, const Caller& caller, const Portion& portion, Batch batch, const std::string& key,
-                bool has_new_cpus) {
-    batch.ids = {table.last_id() + 1, table.last_id() + portion.size};
-    std::string list;
-    for (const IdRange ids : batch.has_lines() ? portion.ids : IdRanges()) table.store().append_lines(ids, list);
-    std::vector<std::string_view> lines;
-    for (size_t at = 0; at < list.size(); at += lines.back().size() + 1) lines.emplace_back(&list[at]);
-    Job jobs = waiting(table, {.ids = batch.ids, .batch = batch.id(), .queued_at = table.now()}, batch);
-    jobs.awaits_dependencies = may_have_to_wait(table, batch);
-    batch.needed_approval = jobs.approval.has_value();
-    Context context = table.store().context(portion.batch);
-    batch.uses_files_of = jobs_whose_files_are_used_by(table, batch, context, lines);
-    context.named_files.clear();  // a rerun is meant to run them as they are now
-    if (has_new_cpus || batch.request.millicpus != table.batch(portion.batch)->request.millicpus)
-        context.threads = threads_for(batch.request.millicpus);
-    accept(table, caller, batch, context, key, lines, jobs);
-    return jobs;
-}
-
-// Callbacks and --max-failures hold for a submission, so only jobs that have shared one share a new one.
-void keep_submissions_apart(const JobTable& table, const std::vector<Portion>& portions, std::vector<Batch>& batches) {
-    const auto origin = [&](size_t i) { return table.batch(portions[i].batch)->submission_ids().first; };
-    IdRange ids{0, table.last_id()};
-    for (size_t first = 0, end = 0; first < portions.size();) {
-        for (ids.first = ids.last + 1; end < portions.size() && origin(end) == origin(first); ++end)
-            ids.last += portions[end].size;
-        for (const bool has_several = end - first > 1; first < end; ++first)
-            batches[first].submission = has_several ? std::optional(ids) : std::nullopt;
+private:
+    api::Changed answer(int64_t count, const IdRanges& ids) const {
+        const std::set<std::string> distinct(warnings_.begin(), warnings_.end());
+        return {count, format_ids(ids), {distinct.begin(), distinct.end()}};
     }
-}
 
-std::optional<std::string> warning_for(const JobTable& table, const Job& jobs) {
-    if (const auto why = explain_if_unschedulable(table, jobs, *table.batch(jobs.batch)))
-        return "unschedulable: " + why->summary;
-    return jobs.approval ? std::optional("held for approval: " + jobs.approval->rule) : std::nullopt;
-}
+    // Until it is queued, it has the ids of the first of its originals on.
+    Batch batch_to_repeat(const Portion& portion) {
+        const auto original = table_.batch(portion.batch);
+        const bool is_swept = portion.takes_values && !request_.sweep.empty();
+        Batch batch{*original,
+                    is_swept ? values_for(*original, portion.ids, request_.sweep) : values_for(*original, portion.ids)};
+        batch.ids = {portion.ids[0].first, portion.ids[0].first + portion.new_size() - 1};
+        if (original->first_parent) batch.first_parent = original->parents_of(batch.ids).first;
+        batch.templated = batch.templated || is_swept;
+        batch.request = portion.request;
+        batch.is_rerun = true;
+        batch.submitted_at = table_.now();
+        give_code(batch, *original, portion);
+        if (portion.takes_values) set_values(batch);
+        if (portion.is_named) change_named(batch, *original, portion);
+        batch.size = original->size + record_size(batch) - record_size(*original);
+        if (portion.takes_values) check_changes(batch, *original, portion);
+        return batch;
+    }
+
+    void give_code(Batch& batch, const Batch& original, const Portion& portion) const {
+        std::optional<Edition> code;
+        // A dependant that was meant to run the live code stays so, unless the jobs before it ran that too.
+        if (request_.code &&
+            (original.snapshot || portion.is_named || !table_.batch(plan_.portions[0].batch)->snapshot))
+            code = edition_for(original, *request_.code);
+        if (request_.code && !code && portion.is_named)
+            fail(Fault::usage, "--snapshot: job {} is from another checkout than {}; rerun it by itself", batch.id(),
+                 request_.code->snapshot.top.bytes);
+        if (!code && original.snapshot) code = original.edition(portion.edition);
+        if (!code) return;
+        batch.snapshot = code->snapshot;
+        batch.commit = code->commit;
+    }
+
+    void set_values(Batch& batch) const {
+        for (const auto& [key, value] : request_.set) {
+            const auto axis = std::ranges::find(batch.sweep, key, &SweepAxis::key);
+            if (axis == batch.sweep.end()) fail_for_key("--set", key, batch);
+            // The axis keeps its length, so that the job keeps its other values and its index.
+            std::ranges::fill(axis->values, value);
+            check_arguments(axis->values);
+        }
+    }
+
+    [[noreturn]] static void fail_for_key(const char* flag, const std::string& key, const Batch& batch) {
+        Strings keys;
+        for (const SweepAxis& axis : batch.sweep) keys.push_back(axis.key);
+        fail(Fault::usage, "{}: job {} has no sweep key '{}'{}", flag, batch.id(), key,
+             keys.empty() ? "; add arguments after -- instead" : "; its keys are " + join(keys, ", "));
+    }
+
+    void change_named(Batch& batch, const Batch& original, const Portion& portion) {
+        std::ranges::move(revise_request(table_, caller_, request_.resources, batch.request),
+                          std::back_inserter(warnings_));
+        batch.name = request_.name.value_or(batch.name);
+        batch.appended.insert(batch.appended.end(), request_.arguments.begin(), request_.arguments.end());
+        check_arguments(batch.appended);
+        note_use_of_parents(batch, keys_used_by(batch.appended));
+        // Jobs that were picked from a search have won already, and must not be weeded out among each other.
+        if (count_ids(plan_.named.within(original.ids)) < original.ids.size()) batch.prune.reset();
+        if (request_.prune || request_.prune_after) batch.prune = prune_rule_for(request_, batch.ids.size(), warnings_);
+        if (request_.resume) batch.origins = {portion.ids, portion.copies};
+        if (const auto origin = request_.resume ? std::nullopt : original.origin_of(batch.id()))
+            warnings_.push_back(
+                fmt::format("job {} began with the checkpoints of job {}, but its rerun begins with none; see --resume",
+                            batch.id(), *origin));
+    }
+
+    // Throws if the new jobs could not run, and warns of a change that may not do what was meant.
+    void check_changes(const Batch& batch, const Batch& original, const Portion& portion) {
+        if (request_.set.empty() && request_.sweep.empty() && request_.arguments.empty() && !request_.name) return;
+        std::vector<RawText> texts = table_.store().context(portion.batch).overrides;
+        check_filled_sizes(texts_to_fill(batch, texts), batch.sweep);
+        check_sweep_values(batch);
+        if (!portion.is_named) return;
+        for (const auto* words : {&batch.command, &batch.appended})
+            texts.insert(texts.end(), words->begin(), words->end());
+        const std::set<std::string> used = keys_used_by(texts);
+        for (const auto& [key, value] : request_.set) {
+            if (!used.contains(key))
+                warnings_.push_back(fmt::format("the command has no {{{}}}, so that --set changes only a label", key));
+        }
+        for (const SweepAxis& axis : request_.sweep) {
+            if (used.contains(axis.key)) continue;
+            if (std::ranges::count(original.sweep, axis.key, &SweepAxis::key) == 0)
+                fail_for_key("--sweep", axis.key, original);
+            warnings_.push_back(fmt::format("the command has no {{{}}}, so that --sweep only repeats it", axis.key));
+        }
+        const std::string line = batch.shell ? table_.command_of(original, batch.id()).back().bytes : "";
+        if (!request_.arguments.empty() && line.find_first_of("|#;&\n") != std::string::npos)
+            warnings_.emplace_back(
+                "the arguments go at the very end of the shell line, which has several commands or a comment");
+    }
+
+    IdRanges with_new_ids(const IdRanges& kept, const IdRanges& awaited, const Renumbering& renumbered) const {
+        IdSet ids;
+        for (const IdRange range : kept) ids.add(range);
+        for (const IdRange range : plan_.replaced.within(IdRange::all())) ids.remove(range);
+        for (const IdRange range : renumbered(awaited)) ids.add(range);
+        return ids.within(IdRange::all());
+    }
+
+    // It waits for the parents that run again. Of the others, a named job keeps only those whose files it got.
+    void link(Batch& batch, const Portion& portion, const Renumbering& renumbered) {
+        const IdRange originals = portion.ids[0];
+        const auto original = table_.batch(portion.batch);
+        check_parents(table_, batch);
+        table_.require_parents(batch, originals);
+        if (auto warning = warning_on_removed_parents(table_, batch, originals)) warnings_.push_back(*warning);
+        const bool has_one_parent = batch.uses_parent_dir && !batch.first_parent;
+        IdRanges kept = batch.after;
+        if (portion.is_named && !batch.uses_parent_dirs && !has_one_parent) {
+            kept.clear();
+            for (const IdRange ids : parents_to_inherit_from(table_, batch))
+                table_.each_run(ids, {JobState::succeeded}, [&](const Job& jobs) { kept.push_back(jobs.ids); });
+        }
+        batch.after = with_new_ids(kept, batch.after, renumbered);
+        batch.after_any = with_new_ids(portion.is_named ? IdRanges() : batch.after_any, batch.after_any, renumbered);
+        IdRanges parents = batch.first_parent ? renumbered({original->parents_of(originals)}) : IdRanges();
+        if (batch.first_parent && parents.empty()) parents = {original->parents_of(originals)};
+        if ((batch.first_parent && count_ids(parents) != batch.ids.size()) ||
+            (has_one_parent && count_ids(batch.after) != 1))
+            fail(Fault::usage,
+                 "--sweep would leave job {} without a parent of its own; rerun only its parent with --sweep, or "
+                 "submit it anew with --after-each or --after",
+                 batch.id());
+        if (batch.first_parent) batch.first_parent = parents.front().first;
+        note_use_of_parents(batch, {});
+    }
+
+    // Callbacks and --max-failures hold for a submission, so only jobs that have shared one share a new one.
+    void keep_submissions_apart() {
+        const std::vector<Portion>& portions = plan_.portions;
+        const auto origin = [&](size_t i) { return table_.batch(portions[i].batch)->submission_ids().first; };
+        IdRange ids{0, table_.last_id()};
+        for (size_t first = 0, end = 0; first < portions.size();) {
+            for (ids.first = ids.last + 1; end < portions.size() && origin(end) == origin(first); ++end)
+                ids.last += portions[end].new_size();
+            for (const bool has_several = end - first > 1; first < end; ++first)
+                batches_[first].submission = has_several ? std::optional(ids) : std::nullopt;
+        }
+    }
+
+    Job queue(const Portion& portion, Batch batch, const std::string& key) {
+        batch.ids = {table_.last_id() + 1, table_.last_id() + portion.new_size()};
+        std::string list;
+        for (const IdRange ids : batch.has_lines() ? portion.ids : IdRanges()) table_.store().append_lines(ids, list);
+        std::vector<std::string_view> lines;
+        for (size_t at = 0; at < list.size(); at += lines.back().size() + 1)
+            lines.insert(lines.end(), static_cast<size_t>(portion.copies), &list[at]);
+        Job jobs = waiting(table_, {.ids = batch.ids, .batch = batch.id(), .queued_at = table_.now()}, batch);
+        jobs.awaits_dependencies = may_have_to_wait(table_, batch);
+        batch.needed_approval = jobs.approval.has_value();
+        Context context = table_.store().context(portion.batch);
+        batch.uses_files_of = jobs_whose_files_are_used_by(table_, batch, context, lines);
+        context.named_files.clear();  // A rerun is meant to run them as they are now.
+        if ((portion.is_named && request_.resources.contains("cpus")) ||
+            batch.request.millicpus != table_.batch(portion.batch)->request.millicpus)
+            context.threads = threads_for(batch.request.millicpus);
+        accept(table_, caller_, batch, context, key, lines, jobs);
+        return jobs;
+    }
+
+    JobTable& table_;
+    const Caller& caller_;
+    const api::RerunRequest& request_;
+    Strings warnings_;
+    RerunPlan plan_;
+    std::vector<Batch> batches_;  // There is one for each portion.
+    int64_t count_ = 0;
+};
 
 }  // namespace
 
-api::Changed rerun(JobTable& table, const Caller& caller, const api::RerunRequest& request) {
-    const IdRanges originals = parse_ids(request.ids);
-    table.require_known(originals);
-    std::vector<Portion> portions = portions_of(table, caller, originals);
-    check_label(request.name.value_or(""));
-    check_label(request.session);
-    std::set<std::string> warnings;
-    if (auto warning = table.warning_on_removed_failures(originals)) warnings.insert(*warning);
-    int64_t count = 0;
-    std::vector<Batch> batches;
-    for (Portion& portion : portions) {
-        for (auto& warning : revise_request(table, caller, request.resources, portion.request))
-            warnings.insert(warning);
-        if (!batches.empty() && batches.back().max_running > 0 && (&portion - 1)->batch == portion.batch)
-            warnings.insert(fmt::format(
-                "the jobs of batch {} become several batches, and its --max-running holds for each of them apart",
-                portion.batch));
-        count += portion.size;
-        check_changes(table, portion, batches.emplace_back(batch_to_repeat(table, portion, request)), request,
-                      warnings);
-    }
-    if (request.dry_run) {
-        require_room_for(table, caller, batches);
-        return {count,
-                format_ids(Renumbering(portions, 0).old_ids().within(IdRange::all())),
-                {warnings.begin(), warnings.end()}};
-    }
-    // A client that lost the answer asks again, and must not get a second set of jobs.
-    std::string key = stored_key(caller, request.key);
-    const std::string digest = sha256_hex(to_compact_json(request)).substr(0, 16);
-    const auto earlier = earlier_batch_with(table, key, digest);
-    if (!earlier) require_room_for(table, caller, batches);
-    const JobId first = earlier.value_or(table.last_id() + 1);
-    const Renumbering renumbered(portions, first);
-    if (!earlier) keep_submissions_apart(table, portions, batches);
-    std::vector<Job> queued;
-    for (size_t i = 0; !earlier && i < portions.size(); ++i) {
-        Batch& batch = batches[i];
-        batch.request_digest = digest;
-        batch.after = parents_of_rerun(table, batch, renumbered);
-        batch.after_any = renumbered(batch.after_any);
-        for (const IdRange parent : batch.first_parent ? renumbered({IdRange::only(*batch.first_parent)}) : IdRanges())
-            batch.first_parent = parent.first;
-        queued.push_back(queue_again(table, caller, portions[i], std::move(batch), std::exchange(key, ""),
-                                     request.resources.contains("cpus")));
-    }
-    if (!earlier) note_submission(table, caller.user, request.session, {first, first + count - 1});
-    for (const Job& jobs : queued) {
-        if (auto warning = warning_for(table, jobs)) warnings.insert(*warning);
-    }
-    return {count, format_ids({{first, first + count - 1}}), {warnings.begin(), warnings.end()}};
+api::Changed rerun(JobTable& table, const Caller& caller, api::RerunRequest request) {
+    draw_samples(request, request.key);
+    return Rerun(table, caller, request).carry_out();
 }
 
 }  // namespace berth::core

@@ -28,6 +28,11 @@ std::string digest_of(api::Submission submission) {
     return sha256_hex(to_compact_json(submission)).substr(0, 16);
 }
 
+api::Submission with_samples_drawn(api::Submission submission) {
+    draw_samples(submission, submission.key);
+    return submission;
+}
+
 Resources with_defaults(const api::Submission& submission, const Resources& defaults) {
     Resources resources = submission.resources;
     for (const auto& [key, value] : defaults) {
@@ -149,6 +154,7 @@ Job admit(JobTable& table, const Caller& caller, const api::Submission& submissi
                       std::back_inserter(warnings));
     table.require_known(batch.after);
     table.require_known(batch.after_any);
+    check_parents(table, batch);
     batch.uses_files_of = jobs_whose_files_are_used_by(table, batch, submission.context, lines);
     apply_defaults(table.config().submission_defaults, submission, draft);
     if (!batch.setup.bytes.empty() && !batch.snapshot)
@@ -236,8 +242,17 @@ std::optional<JobId> earlier_batch_with(const JobTable& table, const std::string
     fail(Fault::key_reused, "that key was used for another submission, as {}", name_jobs({batch->submission_ids()}));
 }
 
+void check_parents(const JobTable& table, const Batch& batch) {
+    const bool reads_them = batch.uses_parent_dirs || (batch.uses_parent_dir && !batch.first_parent);
+    table.each_batch(reads_them ? batch.after : IdRanges(), [&](const Batch& parent, IdRange ids) {
+        if (parent.request.user != batch.request.user)
+            fail(Fault::forbidden, "job {} belongs to {}; {{parent_dir}} and {{parent_dirs}} are only of your own jobs",
+                 ids.first, parent.request.user);
+    });
+}
+
 CheckedSubmission::CheckedSubmission(api::Submission given)
-    : submission(std::move(given)), digest(submission.key.empty() ? "" : digest_of(submission)) {
+    : submission(with_samples_drawn(std::move(given))), digest(submission.key.empty() ? "" : digest_of(submission)) {
     if (submission.after_each.empty()) drafts.push_back(draft_batch(submission, 0));
 }
 

@@ -31,6 +31,9 @@ api::Submitted answer_to(const JobTable& table, const Acceptance& acceptance);
 // Applies typed resources to a request, with the checks that `submit` and `edit` share. Returns warnings.
 Strings revise_request(const JobTable& table, const Caller& caller, const Resources& resources, Request& request);
 
+// Throws if the batch would be given the checkpoints of another user's job.
+void check_parents(const JobTable& table, const Batch& batch);
+
 // A client's key for a request that it may repeat, made unique among users. Empty if it gave none.
 std::string stored_key(const Caller& caller, const std::string& key);
 

@@ -108,6 +108,16 @@ void JobTable::amend(JobId batch_id, const std::function<void(Batch&)>& change) 
     cache(std::move(batch));
 }
 
+int JobTable::add_edition(JobId batch_id, const Edition& edition) {
+    const auto before = batch(batch_id);
+    const auto last = static_cast<int>(before->later_editions.size());
+    if (before->edition(last).snapshot.digest == edition.snapshot.digest) return last;
+    amend(batch_id, [&](Batch& stored) { stored.later_editions.push_back(edition); });
+    store::count_snapshot_use(store(), *batch(batch_id), 1);
+    store::count_snapshot_use(store(), *before, -1);
+    return last + 1;
+}
+
 sched::Shape shape_of(const Job& job, const Batch& batch) {
     sched::Shape shape = sched::Shape::in_batch(request_of(job, batch), batch.id(), batch.max_running, batch.refusals);
     shape.kept_off_batch = batch.is_kept_off ? batch.id() : 0;

@@ -63,8 +63,6 @@ public:
 
     // Throws if one of the jobs needs the checkpoint directory of a parent that has been removed.
     void require_parents(const Batch& batch, IdRange jobs) const;
-    // The lowest of the jobs that has ended and did not succeed, also if it has been removed since.
-    std::optional<Failure> first_failure(IdRange ids) const;
 
     // For a command that makes a job for each of these, and so passes over the removed ones.
     std::optional<std::string> warning_on_removed_failures(const IdRanges& ranges) const;
@@ -139,6 +137,8 @@ public:
     void amend(JobId batch_id, const std::function<void(Batch&)>& change);
     // The same for each batch of its submission, any of which may be the last to be removed.
     void amend_submission(const Batch& batch, const std::function<void(Batch&)>& change);
+    // Returns its number, which is that of the latest edition if the code is the same.
+    int add_edition(JobId batch_id, const Edition& edition);
     void set_max_running(JobId batch_id, int max_running);
     // Tells the scheduler of a running job's new time limit. Returns the jobs that this delays.
     std::vector<JobId> apply_time_limit(const Job& job);

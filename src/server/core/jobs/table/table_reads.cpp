@@ -96,9 +96,10 @@ std::shared_ptr<const Batch> JobTable::batch(JobId id) const {
 
 void JobTable::require_parents(const Batch& batch, IdRange jobs) const {
     if (!batch.uses_parent_dir) return;
+    const IdRange parents{batch.parent_of(jobs.first).value(), batch.parent_of(jobs.last).value()};
     int64_t found = 0;
-    for (const auto& [state, count] : store().tally(batch.parents_of(jobs))) found += count;
-    if (found < jobs.size())
+    for (const auto& [state, count] : store().tally(parents)) found += count;
+    if (found < parents.size())
         fail(Fault::refused, "the {{parent_dir}} of {} is gone, since its parent has been removed", name_jobs({jobs}));
 }
 
@@ -120,18 +121,13 @@ std::map<std::string, int64_t> JobTable::tally_of_submission(const Batch& batch)
 std::optional<std::string> JobTable::warning_on_removed_failures(const IdRanges& ranges) const {
     IdRanges removed;
     for (const IdRange ids : ranges) {
-        for (const Failure& failure : store().removed_failures(ids)) removed.push_back(failure.ids);
+        for (const Failure& failure : store().removed_failures(ids)) {
+            if (failure.exit_status != 0) removed.push_back(failure.ids);
+        }
     }
     if (removed.empty()) return std::nullopt;
     return fmt::format("left out: {}, which did not succeed and has been removed",
                        name_jobs(normalised(std::move(removed))));
-}
-
-std::optional<Failure> JobTable::first_failure(IdRange ids) const {
-    std::vector<Failure> found = store().removed_failures(ids, 1);
-    if (!found.empty()) ids.last = found.front().ids.first;
-    for (const Job& jobs : store().jobs(ids, 1, {JobState::failed, JobState::cancelled})) found = {failure_of(jobs)};
-    return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
 void JobTable::each_run(IdRange ids, const std::vector<JobState>& states,

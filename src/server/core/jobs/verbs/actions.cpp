@@ -29,6 +29,7 @@ Action::Action(JobTable& table, Caller caller, api::JobAction action, api::JobCh
         fail(Fault::usage, "{} takes neither `states` nor `seen_event`", code_of(action));
     if (change_.dry_run && !verb_.takes_dry_run) fail(Fault::usage, "{} does not take `dry_run`", code_of(action));
     if (change_.lock && action != api::JobAction::hold) fail(Fault::usage, "only hold takes `lock`");
+    if (change_.code && action != api::JobAction::retry) fail(Fault::usage, "only retry takes `code`");
     if (change_.lock) require_admin(caller_, "lock a hold");
     // Removing all that one has must be asked for by ids.
     ids_ = is_for_own() && verb_.scope != Verb::Scope::all ? IdRanges{IdRange::all()} : parse_ids(change_.ids);

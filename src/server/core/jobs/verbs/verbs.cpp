@@ -161,6 +161,23 @@ void edit_batches(Call call, const IdRanges& page, IdRanges& changed) {
     });
 }
 
+void check_new_code(Call call, Jobs jobs, const Batch& batch) {
+    constexpr size_t most_editions = 1000;
+    if (batch.request.user != call.caller.user)
+        fail(Fault::forbidden, "job {} belongs to {}; only its owner gives it new code", jobs.id(), batch.request.user);
+    if (batch.snapshot && !edition_for(batch, call.change.code.value()))
+        fail(Fault::usage, "--snapshot: job {} is from another checkout than {}; retry it by itself", jobs.id(),
+             call.change.code->snapshot.top.bytes);
+    if (batch.later_editions.size() == most_editions)
+        fail(Fault::too_large, "its batch is at the limit of {} snapshots; use `berth rerun --snapshot`",
+             most_editions);
+}
+
+// A pruned job is meant only if it is asked for by itself.
+bool needs_retry(Call call, Jobs jobs) {
+    return !jobs.end.value().is_no_failure || call.notes.names_one_job;
+}
+
 void check_retry(Call call, Jobs jobs) {
     const auto batch = call.table.batch(jobs.batch);
     if (batch->request.needs_terminal)
@@ -168,6 +185,11 @@ void check_retry(Call call, Jobs jobs) {
     if (batch->request.needs_input)
         fail(Fault::refused, "job {} had its input (--input) from a command that is gone; run it again", jobs.id());
     call.table.require_parents(*batch, jobs.ids);
+    for (JobId id = jobs.id(); batch->origins && jobs.copies.empty() && id <= jobs.ids.last; ++id) {
+        if (const JobId origin = batch->origin_of(id).value(); !call.table.find(origin))
+            fail(Fault::refused, "job {} was to resume from job {}, which has been removed", id, origin);
+    }
+    if (call.change.code) check_new_code(call, jobs, *batch);
     check_backlog(call, jobs);
 }
 
@@ -192,6 +214,9 @@ bool retry(Call call, Jobs before) {
     job.slices_used = job.retries_used = 0;
     job.crowded_out_by.clear();
     job.time_run.reset();
+    job.is_exempt_from_pruning = job.is_exempt_from_pruning || before.end.value().reason == EndReason::pruned;
+    if (const auto batch = table.batch(before.batch); call.change.code && batch->snapshot)
+        job.edition = table.add_edition(batch->id(), edition_for(*batch, *call.change.code).value());
     for (CheckpointCopy& copy : job.copies) copy.trouble.clear();
     if (!call.change.resources.empty()) job.request = edited_request(call, before);
     requeue_from_scratch(table, before, std::move(job), note_on(call, "retried"));
@@ -208,11 +233,12 @@ void see_to_dependants(Call call, IdRanges& changed) {
     // A mere hint is not worth reading a million later jobs.
     constexpr int64_t ids_worth_a_hint = 5000;
     const JobId up_to = retries_them ? call.table.last_id() : causes.front().first + ids_worth_a_hint;
-    const api::JobChange as_they_were;
+    const api::JobChange as_they_were{.code = call.change.code};
     const VerbCall unedited{call.table, call.caller, as_they_were, call.notes};
     IdRanges left;
     each_cancelled_dependant(call.table, causes, up_to, [&](Jobs jobs) {
         if (!call.caller.admin && call.table.batch(jobs.batch)->request.user != call.caller.user) return;
+        if (!needs_retry(call, jobs)) return;
         if (!retries_them) return left.push_back(jobs.ids);
         try {
             check_retry(unedited, jobs);
@@ -348,7 +374,7 @@ const std::array verbs{
          .is_already_so = [](Jobs job) { return !job.end && !job.approval; },
          .hint = [](Jobs job) { return job.approval ? " for approval, which `release` does not give" : ""; }},
     Verb{.action = api::JobAction::retry, .scope = Verb::Scope::unsuccessful,
-         .check = check_retry, .apply = retry, .finish_page = note_edits, .finish = see_to_dependants},
+         .applies = needs_retry, .check = check_retry, .apply = retry, .finish_page = note_edits, .finish = see_to_dependants},
     Verb{.action = api::JobAction::requeue,
          .applies = [](Call, Jobs job) { return job.state == JobState::running && !job.cancel_requested; },
          .check = check_requeue, .apply = requeue,

@@ -10,7 +10,7 @@ namespace {
 std::optional<Failure> first_failure(const JobTable& table, const IdRanges& awaited, IdRange within) {
     for (const IdRange ids : awaited) {
         if (!ids.overlaps(within)) continue;
-        if (auto failed = table.first_failure(ids.within(within))) return failed;
+        if (auto failed = table.store().first_failure(ids.within(within))) return failed;
     }
     return std::nullopt;
 }
@@ -20,6 +20,8 @@ JobEnd end_because_of(const Failure& failed, Time now, bool is_for_each = false)
     const JobId origin = failed.origin.value_or(failed.ids.first);
     std::string detail = fmt::format("it depends on job {}, which {}", failed.ids.first,
                                      failed.state == JobState::failed ? "failed" : "was cancelled");
+    if (failed.exit_status == 0)
+        return {EndReason::dependency, now, "its parent is no longer wanted, as by --prune", origin, true};
     if (is_for_each && failed.ids.size() > 1)
         detail = fmt::format("its parent, one of {}, did not succeed", name_jobs({failed.ids}));
     if (origin != failed.ids.first) detail += fmt::format(" because job {} did not succeed", origin);

@@ -16,10 +16,8 @@ constexpr int64_t most_dependencies_examined = 8;
 
 // A worker reports a start a moment after its keeper has made it.
 bool is_being_prepared(const Job& job, const Batch& batch) {
-    const auto has_yet_to_start = [](const AttemptPart& part) { return !part.pid && !part.vacated && !part.outcome; };
-    const bool has_files = batch.snapshot || batch.uses_parent_dir || job.attempts.back().is_getting_ready;
-    return (has_files || batch.worker_env || !batch.image.empty()) &&
-           std::ranges::any_of(job.attempts.back().parts, has_yet_to_start);
+    return (batch.needs_preparation() || job.attempts.back().is_getting_ready) &&
+           std::ranges::any_of(job.attempts.back().parts, &AttemptPart::has_yet_to_start);
 }
 
 std::string what_is_awaited(const Attempt& attempt, const Batch& batch) {
