@@ -34,6 +34,11 @@ struct ParentWorkspace {
     std::string snapshot;
     Time used_until;  // The latest job of that batch has ended there then.
     int edition = 0;
+
+    // It changes whenever the files there may have.
+    std::string version() const {
+        return fmt::format("{}.{} {} {}", batch, edition, worker, used_until.time_since_epoch().count());
+    }
 };
 BOOST_DESCRIBE_STRUCT(ParentWorkspace, (), (jobs, batch, worker, snapshot, used_until, edition))
 

@@ -60,6 +60,7 @@ FoundHeader likeliest_header(std::string_view text, const Strings& names) {
     FoundHeader best{.missing = names};
     for (const char separator : {',', ';', '\t'}) {
         each_record(text, separator, 0, [&](Record& record) {
+            if (!record.cells.empty() && record.cells.front().starts_with("# ")) return true;
             FoundHeader header{record, separator, {}, names};
             for (const std::string& cell : record.cells) header.columns.push_back(column_name(cell));
             std::erase_if(header.missing,

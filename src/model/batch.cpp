@@ -84,6 +84,13 @@ std::optional<JobId> Batch::origin_of(JobId job) const {
     return std::nullopt;
 }
 
+Strings Batch::snapshot_digests() const {
+    Strings digests;
+    if (snapshot) digests.push_back(snapshot->digest);
+    for (const Edition& later : later_editions) digests.push_back(later.snapshot.digest);
+    return digests;
+}
+
 Edition Batch::edition(int number) const {
     return number == 0 ? Edition{snapshot.value(), commit} : later_editions.at(static_cast<size_t>(number - 1));
 }

@@ -120,10 +120,11 @@ struct Batch : BatchSpec, JobValues, BatchProgress {
     std::optional<JobId> origin_of(JobId job) const;
     // Edition 0 is what was submitted. The batch must have a snapshot.
     Edition edition(int number) const;
-    bool uses_parents_checkpoints() const { return uses_parent_dir || uses_parent_dirs; }
+    Strings snapshot_digests() const;
+    bool uses_checkpoints_of_after() const { return uses_parent_dirs || (uses_parent_dir && !first_parent); }
     // A worker then has work to do before each job can start.
     bool needs_preparation() const {
-        return snapshot || uses_parents_checkpoints() || origins || worker_env || !image.empty();
+        return snapshot || uses_parent_dir || uses_parent_dirs || origins || worker_env || !image.empty();
     }
     std::string commit_at_submit() const { return is_rerun && !snapshot ? "" : commit; }
     int64_t place_of(JobId job) const { return first_index + job - id(); }

@@ -16,6 +16,8 @@
 namespace berth {
 
 struct CheckpointCopy {
+    static constexpr int by_another_job = -1;  // The files are those that `rerun --resume` has given it.
+
     int id = 0;              // The launch that made the directory.
     int generation = 0;      // The first launch of the latest attempt that had it.
     int written_by = 0;      // The same, unless it never ran or left nothing. It is then the `began_with`.

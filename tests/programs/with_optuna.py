@@ -12,9 +12,9 @@ for curve in json.load(sys.stdin):
     trial, verdict = study.ask(), None
     for report, value in enumerate(curve, 1):
         trial.report(value, report)
-        arrivals[report] = arrivals.get(report, 0) + (value == value)
+        arrivals[report] = arrivals.get(report, 0) + 1
         # The manual explains this difference: berth does not choose between the first two jobs at a step.
-        if trial.should_prune() and (arrivals[report] > 2 or value != value):
+        if trial.should_prune() and arrivals[report] > 2:
             verdict = report
             break
     study.tell(trial, state=optuna.trial.TrialState.PRUNED)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/csv.h"
+#include "client/terminal/terminal.h"
 #include "os/files.h"
 
 namespace berth::cli {
@@ -64,7 +65,10 @@ std::vector<SweepAxis> parse_sweep_file(std::string_view text, const std::string
         if (row.cells.size() < row.headings.size())
             fail(Fault::refused, "it has {}, and the header has {}", counted(std::ssize(row.cells), "cell"),
                  row.headings.size());
-        if (row.cells.size() > 1) refuse_totals(row.cells.front());
+        // `sum` is also a value of PyTorch's `reduction`, but then it stands among other words.
+        const bool follows_a_number = first == 1 || (!axes[0].values.empty() && to_number(axes[0].values.back().bytes));
+        if (row.cells.size() > 1 && (follows_a_number || !equal_ignoring_case(row.cells.front(), "sum")))
+            refuse_totals(row.cells.front());
         for (size_t column = first; column < row.cells.size(); ++column) {
             const std::string& cell = row.cells[column];
             SweepAxis& axis = axes[column - first];
@@ -111,6 +115,11 @@ SweepRequest sweep_request_from(const Arguments& arguments, const std::function<
         std::ranges::move(parse_sweep_file(read_sweep_file(file), file, keys()), std::back_inserter(request.sweep));
     for (const std::string& axis : arguments.values("sweep")) request.sweep.push_back(parse_sweep(axis));
     return request;
+}
+
+void tell_seed(const SweepRequest& request, const std::string& key) {
+    if (!request.sample.empty() && !request.seed)
+        confirm(fmt::format("--seed {} draws these values again", seed_of(request, key)));
 }
 
 api::PruneRequest prune_request_from(const Arguments& arguments) {

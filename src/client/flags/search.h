@@ -14,6 +14,9 @@ std::vector<Option> search_options();
 SweepRequest sweep_request_from(const Arguments& arguments, const std::function<std::set<std::string>()>& keys);
 api::PruneRequest prune_request_from(const Arguments& arguments);
 
+// On a terminal, it says how to repeat draws that were made without --seed.
+void tell_seed(const SweepRequest& request, const std::string& key);
+
 // It has an axis for each column, and those advance together.
 std::vector<SweepAxis> parse_sweep_file(std::string_view text, const std::string& source,
                                         const std::set<std::string>& keys);

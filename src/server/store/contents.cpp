@@ -153,7 +153,7 @@ void add_snapshots_to_backup(const os::Path& backup, const ContentsOfUser& conte
     std::map<std::string, Strings> snapshots;
     for (SQLite::Statement each(database, "SELECT record FROM batches WHERE ended_at IS NULL"); each.executeStep();) {
         const auto batch = from_json<Batch>(each.getColumn(0).getText());
-        if (batch.snapshot) snapshots[batch.request.user].push_back(batch.snapshot->digest);
+        for (const std::string& digest : batch.snapshot_digests()) snapshots[batch.request.user].push_back(digest);
     }
     if (snapshots.empty()) return;
     SQLite::Transaction transaction(database);

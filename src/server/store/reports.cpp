@@ -83,13 +83,18 @@ std::optional<BestResults> Store::best_results(JobId job, const std::string& key
     return best;
 }
 
-Competition Store::compete(JobId batch, size_t step, JobId job, double score) {
-    db_->change("REPLACE INTO pruning_steps VALUES (?, ?, ?, ?)", batch, static_cast<int>(step), score, job);
+void Store::forget_extremes(IdRange ids) {
+    db_->change("DELETE FROM extremes WHERE job BETWEEN ? AND ?", ids.first, ids.last);
+}
+
+Competition Store::compete(const Job& job, size_t step, double score) {
+    db_->change("REPLACE INTO pruning_steps VALUES (?, ?, ?, ?, ?)", job.batch, job.edition, static_cast<int>(step),
+                score, job.id());
     Competition competition;
     db_->query(
-        "SELECT count(*), sum(score < ?) FROM pruning_steps WHERE batch = ? AND step = ?",
-        [&](Row& row) { competition = {row.getColumn(0).getInt64(), row.getColumn(1).getInt64()}; }, score, batch,
-        static_cast<int>(step));
+        "SELECT count(*), sum(score < ?) FROM pruning_steps WHERE batch = ? AND edition = ? AND step = ?",
+        [&](Row& row) { competition = {row.getColumn(0).getInt64(), row.getColumn(1).getInt64()}; }, score, job.batch,
+        job.edition, static_cast<int>(step));
     return competition;
 }
 

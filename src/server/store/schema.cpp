@@ -123,7 +123,8 @@ CREATE TABLE extremes (
     PRIMARY KEY (job, is_greatest, key)) WITHOUT ROWID;
 -- What each job had at each step of --prune, where less is better. It stays for as long as the batch.
 CREATE TABLE pruning_steps (
-    batch INTEGER, step INTEGER, score REAL, job INTEGER, PRIMARY KEY (batch, step, score, job)) WITHOUT ROWID;
+    batch INTEGER, edition INTEGER, step INTEGER, score REAL, job INTEGER,
+    PRIMARY KEY (batch, edition, step, score, job)) WITHOUT ROWID;
 -- A job that has left checkpoints, or a batch that has a workspace. `survey` is 'due', 'partial' or 'done'.
 CREATE TABLE holdings (
     id INTEGER, is_workspace INTEGER, batch INTEGER NOT NULL, user TEXT NOT NULL, at INTEGER NOT NULL,

@@ -12,10 +12,8 @@ std::string uses_of(const std::string& user) {
 }  // namespace
 
 void count_snapshot_use(Store& store, const Batch& batch, int sign) {
-    if (!batch.snapshot) return;
     const std::string kind = uses_of(batch.request.user);
-    for (int edition = 0; edition <= std::ssize(batch.later_editions); ++edition) {
-        const std::string digest = batch.edition(edition).snapshot.digest;
+    for (const std::string& digest : batch.snapshot_digests()) {
         const int64_t uses = to_integer(store.record(kind, digest).value_or("0")).value_or(0) + sign;
         uses > 0 ? store.put_record(kind, digest, std::to_string(uses)) : store.remove_record(kind, digest);
     }

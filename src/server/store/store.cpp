@@ -407,7 +407,7 @@ void Store::remove_jobs(IdRange ids) {
     db_->change("DELETE FROM records WHERE kind = 'results' AND name BETWEEN ? AND ?", sortable(ids.first),
                 sortable(ids.last));
     db_->change("DELETE FROM reports WHERE job BETWEEN ? AND ?", ids.first, ids.last);
-    db_->change("DELETE FROM extremes WHERE job BETWEEN ? AND ?", ids.first, ids.last);
+    forget_extremes(ids);
     db_->change("DELETE FROM holdings WHERE id BETWEEN ? AND ? AND NOT is_workspace", ids.first, ids.last);
     db_->change("DELETE FROM samples WHERE job BETWEEN ? AND ?", ids.first, ids.last);
 }

@@ -151,13 +151,14 @@ public:
     void add_reports(LaunchId launch, const Reports& history);
     std::vector<Report> reports(LaunchId launch) const;
     std::optional<BestResults> best_results(JobId job, const std::string& key, bool is_greatest) const;
+    void forget_extremes(IdRange ids);
     void put_results(JobId job, const std::string& json);
     std::string results(JobId job) const;
     void put_samples(LaunchId launch, const UseHistory& history);
     std::optional<UseHistory> samples(LaunchId launch) const;
 
-    // Enters the job at that step of its batch's --prune. A lesser score is better.
-    Competition compete(JobId batch, size_t step, JobId job, double score);
+    // Enters the job at that step of its batch's --prune, among those with its code. A lesser score is better.
+    Competition compete(const Job& job, size_t step, double score);
 
     void add_event(const Event& event);
 

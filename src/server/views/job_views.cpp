@@ -157,7 +157,8 @@ api::JobView view_of_run(const core::State& state, const core::Caller& reader, c
     view.batch = batch.id();
     view.index = batch.index_of(id);
     view.sweep = sweep_of(batch, id);
-    view.commit_at_submit = unless_empty(batch.commit_at_submit());
+    view.commit_at_submit =
+        unless_empty(job.edition > 0 ? batch.edition(job.edition).commit : batch.commit_at_submit());
     view.begins_at = job.not_before;
     view.slices_left = std::max(0, request.slices - job.slices_used - 1);
     view.kept = job.exempt_from_retention;

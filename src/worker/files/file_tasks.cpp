@@ -122,8 +122,7 @@ private:
         for (const api::ParentWorkspace& parent : heir.parents) {
             bequests.push_back({.from = name_jobs({parent.jobs}),
                                 .has_several_jobs = parent.jobs.size() > 1,
-                                .version = fmt::format("{}.{} {} {}", parent.batch, parent.edition, parent.worker,
-                                                       parent.used_until.time_since_epoch().count()),
+                                .version = parent.version(),
                                 .fetch = [&](transfer::Sink& sink) {
                                     fetch({.download = api::Download::parent_workspace, .workspace = parent}, sink);
                                 }});

@@ -75,7 +75,7 @@ void StagingRunner::plan_steps(api::Launch& launch, Staged& staged) {
     if (launch.workspace) for_batch.own_directory = {snapshot::Layout(launch.workspace->path.bytes).user};
     // A parent's files come after the set-up, so that they count for more than what that makes.
     api::FileTask after_setup{.user = launch.user};
-    api::FileTask& of_heir = launch.has_own_parent ? for_launch : launch.setup.bytes.empty() ? for_batch : after_setup;
+    api::FileTask& of_heir = launch.has_own_parent ? for_launch : after_setup;
     if (launch.workspace && !launch.parent_workspaces.empty())
         of_heir.heir = {*launch.workspace, launch.parent_workspaces};
     if (launch.parent_dir || launch.parent_dirs) plan_parent_dirs(launch, for_launch);
@@ -86,7 +86,9 @@ void StagingRunner::plan_steps(api::Launch& launch, Staged& staged) {
     };
     if (launch.workspace || launch.worker_env) add(Preparations::Step{{for_batch}, true, purpose_in(launch, "unpack")});
     plan_environment(launch, staged);
-    if (after_setup.heir) add(Preparations::Step{{after_setup}, true, purpose_in(launch, "heir")});
+    std::string heritage = "heir";
+    for (const api::ParentWorkspace& parent : launch.parent_workspaces) heritage += ' ' + parent.version();
+    if (after_setup.heir) add(Preparations::Step{{after_setup}, true, purpose_in(launch, heritage)});
     if (for_launch.heir || for_launch.parent_dir || for_launch.parent_dirs || for_launch.checkpoints)
         add(Preparations::Step{{for_launch}});
     if (plan.awaits_start) add({});

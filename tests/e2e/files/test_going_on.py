@@ -1,4 +1,5 @@
 """retry and rerun with new code, new values, old checkpoints and dependants; {parent_dir}, {parent_dirs} and `path`."""
+import shutil
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,40 @@ def test_retry_with_a_snapshot_gives_new_code_only_to_those_jobs(berth, project)
     eventually(lambda: not any(map(Path.exists, workspaces)))
 
 
+def test_pull_and_children_get_the_newest_files_of_either_workspace(berth, project):
+    project.write({"step.sh": "echo old > out-$1; [ $1 = 0 ] || exit 1; until [ -e $2 ]; do sleep 0.05; done; echo final > out-0\n"})
+    berth("submit", "--snapshot", "--count", 2, "sh", "step.sh", "{i}", berth.dir / "go", cwd=project.top)
+    berth("wait", 2, code=1)
+    project.write({"step.sh": "echo new > out-$1\n"})
+    berth("retry", 2, "--snapshot")
+    assert finish(berth, "submit", "--snapshot", "--after", 2, "cat", "out-1", cwd=project.top) == {3: ["new"]}
+    (berth.dir / "go").touch()
+    berth("wait", 1)
+    berth("pull", "1-2", "--to", "out")
+    assert files_in(berth.dir / "out") == {"out-0": b"final\n", "out-1": b"new\n"}
+    project.write({"step.sh": "echo newer > out-$1\n"})
+    for job, flags in ((2, ["--snapshot"]), (3, [])):
+        berth("retry", job, *flags)
+        berth("wait", job)
+    assert berth("logs", 3).stdout.split() == ["new", "newer"]
+
+
+def test_a_backup_has_the_code_of_a_retry(berth, project):
+    berth("submit", "--snapshot", "--hold", "sh", "step.sh", cwd=project.top)
+    berth("cancel", 1)
+    project.write({"step.sh": "echo new\n"})
+    berth("retry", 1, "--snapshot", "--host", "nowhere")
+    berth("server", "backup", "copy.db")
+    berth("server", "stop")
+    shutil.rmtree(berth.home / "state")
+    (berth.home / "state").mkdir()
+    shutil.move(berth.dir / "copy.db", berth.home / "state/berth.db")
+    berth("edit", 1, "--host", "any")
+    berth("release", 1)
+    berth("wait", 1)
+    assert berth("logs", 1).stdout == "new\n"
+
+
 def test_new_code_must_be_of_the_same_checkout(berth, project, scratch):
     other = Checkout(scratch / "other", {"step.sh": "false\n"})
     for top in (project.top, other.top):
@@ -78,6 +113,9 @@ def test_rerun_with_a_sweep_makes_each_combination_once(berth):
     assert list(finish(berth, "rerun", "1-4", "--sweep", "seed=4,5").values()) == [["a4"], ["a5"], ["b4"], ["b5"]]
     assert list(finish(berth, "rerun", "4", "--sample", "n=int(7,7)", "--count", 2, "--", "{n}").values()) == [["b2", "7"]] * 2
     assert "its keys are lr, seed" in berth("rerun", 1, "--sweep", "sed=1,2", code=2).stderr
+    follower = berth.submit("--after", 2, "true")
+    assert f"job {follower} follows job 2" in berth("rerun", "1-2", "--sweep", "seed=4", "--dependants", code=2).stderr
+    assert "name one of them" in berth("rerun", "1-2", "--sweep", "seed=2,3", "--resume", code=2).stderr
     berth("run", "--stdin", stdin="echo one\necho two\n")
     assert list(finish(berth, "rerun", "last", "--sweep", "k=x,y", "--", "{k}").values()) == [[line, k] for line in ("one", "two") for k in "xy"]
 
@@ -106,6 +144,11 @@ def test_resume_never_passes_for_going_on_when_there_is_nothing(berth):
     assert "nothing in the $BERTH_CHECKPOINT_DIR of job 1" in berth("rerun", 1, "--resume", code=1).stderr
     assert "of job 1" in berth("rerun", "1-2", "--resume", "--host", "elsewhere").stderr
     berth("cancel", "3-4")
+    finish(berth, "submit", "--sweep", "program=sh", "{program}", "-c", 'touch "$BERTH_CHECKPOINT_DIR/model"')
+    [unstarted] = finish(berth, "rerun", "last", "--resume", "--set", "program=/none", code=127)
+    copy = Path(berth("path", unstarted).stdout.strip())
+    berth("rm", unstarted)
+    eventually(lambda: not copy.exists())
     berth("rm", 2)
     assert "which has been removed" in berth("retry", 4, code=1).stderr
 

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from accounts import needs_root
+from checkout import Checkout
 from disks import join_apart, kill_keeper
 from harness import eventually, machine
 
@@ -41,6 +42,7 @@ def test_a_loser_is_stopped_keeps_what_it_made_and_is_no_failure(berth):
     assert berth("logs", gather).stdout.split() == ["1/model:1", "2/model:2", "3/model:3", "4/model:4", "5/model:0", "8"]
     assert not (berth.dir / "failed").exists() and "pruned" in berth("results", "1-5").stdout
     assert "nothing to retry" in berth("retry", "1-10", "--dependants", code=1).stderr
+    assert "no longer wanted" in berth("submit", "--after", 8, "true").stderr
     berth("rm", "3,8")
     berth("wait", "1-11")
     berth("run", "--after", "1-5", "true")
@@ -58,7 +60,7 @@ def test_a_pruned_job_that_is_retried_by_itself_goes_on_with_its_child(berth):
 
 
 @pytest.mark.parametrize("flags, key, losses, expected", [
-    ([], "LOSS:max", "5,4,3,6", {3: 3}), (["--prune-after", 2], "loss", "1,2,3,0", {3: 2}), ([], "loss", "NaN,2,3,1,1", {1: 3}),
+    ([], "LOSS:max", "5,4,3,6", {3: 3}), (["--prune-after", 2], "loss", "1,2,3,0", {3: 2}), ([], "loss", "NaN,NaN,NaN,3,3,4,5", {3: 3, 6: 3, 7: 3}),
     (["--prune-after", 4], "loss", "1,2,3,4", {})], ids=["max", "after", "nan-and-ties", "last-report"])
 def test_the_verdicts_do_not_depend_on_when_the_file_is_read(berth, flags, key, losses, expected):
     search(berth, losses, '''for n in 1 2 3 4; do report '"loss": {loss}'; done''', *flags, key=key)
@@ -120,6 +122,19 @@ def test_a_file_that_is_written_anew_counts_only_if_it_holds_the_whole_history(b
     berth("wait", "1-3")
     assert "overwritten" in berth.notes(1)["bad_results"] and "no number under 'loss'" in berth.notes(3)["bad_results"]
     assert list(verdicts(berth)) == [2] and [row["results"] for row in berth.json("results", 2, "--history")] == history
+
+
+def test_what_faulty_code_has_reported_neither_prunes_nor_wins(berth, scratch):
+    project = Checkout(scratch / "project", {"loss": "0"})
+    line = """for n in 1 2 3 4; do report "\\"loss\\": $(($(cat loss) * {loss}))"; done; grep -q 1 loss"""
+    search(berth, "3,2,1", line, "--snapshot", "--hold", cwd=project.top)
+    berth("release", "1-2")
+    berth("wait", "1-2", code=1)
+    berth("cancel", 3)
+    project.write({"loss": "1"})
+    berth("retry", "1-3", "--snapshot")
+    berth("wait", "1-3")
+    assert verdicts(berth) == {} and berth("results", "1-3", "--best", "--sort", "loss", "--ids").stdout == "3,2,1\n"
 
 
 def test_a_rerun_prunes_only_if_it_repeats_the_whole_search(berth):

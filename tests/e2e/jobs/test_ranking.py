@@ -46,6 +46,15 @@ def test_a_rerun_joins_its_group_unless_it_has_other_arguments(berth, sweep):
         ("1-2,7", 6), ("8", 4)]
 
 
+def test_jobs_with_other_kinds_of_parent_are_in_other_groups(berth):
+    berth("run", "--sweep", "lr=1", "--sweep", "seed=1,2", "true", "{lr}", "{seed}")
+    berth("submit", "--after-each", "1-2", "true")
+    berth("rerun", "1-2", "--dependants", "--", "--longer")
+    for parent in (1, 2):
+        berth("submit", "--after", parent, "--sweep", "lr=1", "true", "{lr}", "{parent_dir}")
+    assert [group["ids"] for group in berth.json("results", "3-4,7-10", "--group-by", "lr")] == ["3-4", "7-8", "9", "10"]
+
+
 def test_a_script_is_handed_no_winner_that_has_no_value(berth, sweep):
     for flags in (["6"], ["5-6", "--group-by", "lr"]):
         result = berth("results", *flags, "--sort", "val.loss", "--top", 1, "--ids", code=1)

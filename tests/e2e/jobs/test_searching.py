@@ -51,7 +51,8 @@ def test_a_slip_in_a_sample_is_named(berth, flags, words):
 @pytest.mark.parametrize("content", [
     CLEAN, "\ufeff" + CLEAN.replace("\n", "\r\n"), CLEAN.replace("\n", "\r").rstrip(), "sep=;\n" + CLEAN.replace(",", ";"),
     CLEAN.replace(",", "\t"), 'My "lr" runs,,\n,,\n LR , Model,\n\n"0.1",small ,\n,,\n# not this one\n LR , Model,\n0.01,"large",\n',
-    ",lr,model\n0,0.1,small\n1,0.01,large\n"], ids=["clean", "windows", "mac", "semicolons", "tabs", "spreadsheet", "pandas"])
+    ",lr,model\n0,0.1,small\n1,0.01,large\n", "# columns: x, lr, model\n" + CLEAN],
+    ids=["clean", "windows", "mac", "semicolons", "tabs", "spreadsheet", "pandas", "comment"])
 def test_a_file_as_it_is_saved_gives_the_jobs_of_a_clean_one(berth, content):
     assert values(berth, *from_file(berth, content)) == ROWS
 

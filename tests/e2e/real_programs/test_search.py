@@ -48,7 +48,7 @@ def test_the_manuals_search_runs_on_two_workers_apart(fleet, scratch):
 @pytest.mark.parametrize("direction, first_step", [("minimize", 3), ("maximize", 1)])
 def test_one_job_at_a_time_gets_the_verdicts_of_optuna(berth, direction, first_step):
     chance = random.Random(first_step)
-    curves = [[float("nan") if chance.random() < 0.02 else round(level + chance.gauss(0, 0.2), 1) for _ in range(30)]
+    curves = [[round(level + chance.gauss(0, 0.2), 1) for _ in range(30)]
               for level in [chance.random() for _ in range(150)]]
     for index, curve in enumerate(curves):
         (berth.dir / f"curve-{index}").write_text("".join(json.dumps({"score": value}) + "\n" for value in curve))

@@ -162,6 +162,7 @@ int rerun(const Arguments& given) {
     static_cast<api::PruneRequest&>(request) = prune_request_from(arguments);
     const api::Changed queued = queue_again(client, arguments, "/v1/reruns", request);
     for (const auto& warning : queued.warnings) warn(warning);
+    tell_seed(request, request.key);
     const std::string text = request.dry_run ? "would be run again: " + name_jobs(parse_ids(queued.ids)) : queued.ids;
     print((arguments.has("json") ? to_json(queued) : text) + "\n");
     return 0;

@@ -140,16 +140,22 @@ private:
                     {{"attempt", std::to_string(source.attempt)}, {"node", std::to_string(source.rank)}}, sink);
     }
 
-    // A job that has come back to a worker finds there what an attempt wrote before the one in between.
+    // A job that has come back to a worker finds there what an attempt wrote before the one in between. Likewise,
+    // the workspaces of one batch before and after a `retry --snapshot` each have older files of the other.
     void find_latest_versions() {
         std::map<std::pair<JobId, std::string>, size_t> later_attempts;
         std::set<JobId> returners;
+        decltype(visited_) listed;
+        std::set<JobId> with_editions;
         for (const Source& source : sources_) {
+            if (source.edition > 0) with_editions.insert(source.batch);
             size_t& later = later_attempts[{source.job, source.worker}];
             if (std::exchange(later, source.attempt) > source.attempt + 1) returners.insert(source.job);
         }
         for (const Source& source : sources_) {
-            if (source.is_for_checkpoints || source.rank > 0 || !returners.contains(source.job)) continue;
+            const bool may_be_older = returners.contains(source.job) || with_editions.contains(source.batch);
+            if (source.is_for_checkpoints || source.rank > 0 || !may_be_older) continue;
+            if (!listed.emplace(source.batch, source.worker, source.edition).second) continue;
             transfer::Lister lister([&](const transfer::Item& item) {
                 int64_t& latest = latest_versions_[{source.batch, item.path.bytes}];
                 if (item.kind == transfer::ItemKind::file) latest = std::max(latest, item.modified_ns);
@@ -190,8 +196,6 @@ private:
         PulledFile file{{path}, arrival, unless_empty(cause)};
         if (!is_first && arrival == Arrival::differs) {
             if (giver.job == source.job && giver.attempt != source.attempt) return;  // it is from an earlier attempt
-            // Without `retry --snapshot` they would have shared a workspace, and the later would have replaced it.
-            if (giver.batch == source.batch && giver.worker == source.worker && giver.edition != source.edition) return;
             if (giver.job == source.job) return warn_of_ranks(path, giver.rank, source.rank);
             file = {{path},
                     Arrival::failed,

@@ -7,6 +7,7 @@
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/console.h"
+#include "client/flags/search.h"
 #include "client/flags/submission.h"
 #include "client/input.h"
 #include "client/pull.h"
@@ -51,8 +52,7 @@ int submit(const Arguments& arguments) {
     const std::string body = submit_to(client, submission);
     const auto submitted = from_json<api::Submitted>(body);
     give_notices(submitted);
-    if (!submission.sample.empty() && !submission.seed)
-        confirm(fmt::format("--seed {} draws these values again", seed_of(submission, submission.key)));
+    tell_seed(submission, submission.key);
     if (arguments.has("json")) return print(body + "\n"), 0;
     if (submission.dry_run) return print_verdict(submitted);
     print(format_ids({ids_of(submitted)}) + "\n");

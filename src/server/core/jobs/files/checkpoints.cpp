@@ -73,7 +73,8 @@ void record_generation(const JobTable& table, Job& job) {
     Attempt& attempt = job.attempts.back();
     const bool is_in_place = goes_on_in_place(table, job);
     const auto source = std::ranges::find(job.copies, attempt.resumes_from, &CheckpointCopy::generation);
-    const int began_with = source == job.copies.end() ? 0 : source->written_by;
+    const int without_source = table.batch(job.batch)->origins ? CheckpointCopy::by_another_job : 0;
+    const int began_with = source == job.copies.end() ? without_source : source->written_by;
     for (const AttemptPart& part : attempt.parts) {
         std::vector<int> ranks = ranks_on_disk_of(attempt, part);
         if (ranks.front() != attempt.rank_of(part)) continue;

@@ -183,8 +183,7 @@ IdRanges parents_to_inherit_from(const JobTable& table, const Batch& batch) {
 IdRanges jobs_whose_files_are_used_by(const JobTable& table, const Batch& batch, const Context& context,
                                       const std::vector<std::string_view>& lines) {
     NamedJobs named(table, batch);
-    const bool reads_all = batch.uses_parent_dirs || (batch.uses_parent_dir && !batch.first_parent);
-    named.found = reads_all ? batch.after : parents_to_inherit_from(table, batch);
+    named.found = batch.uses_checkpoints_of_after() ? batch.after : parents_to_inherit_from(table, batch);
     if (batch.origins) std::ranges::copy(batch.origins->jobs, std::back_inserter(named.found));
     named.look_through(batch.cwd.bytes);
     std::vector texts{&batch.command, &batch.appended, &context.overrides};

@@ -9,12 +9,11 @@ namespace {
 std::optional<std::string> objection_at_step(JobTable& table, const Job& job, const Batch& batch, size_t step) {
     const PruneRule& rule = batch.prune.value();
     const std::optional<double> value = job.standing.value().values[step];
-    const store::Competition competition =
-        value ? table.store().compete(batch.id(), step, job.id(), rule.maximises ? -*value : *value)
-              : store::Competition{};
+    const double score = !value ? std::numeric_limits<double>::infinity() : rule.maximises ? -*value : *value;
+    const store::Competition competition = table.store().compete(job, step, score);
     // To stop a job at its last report saves nothing, and could cut off its last checkpoint.
     if (job.is_exempt_from_pruning || rule.reports_at(step) == batch.reports_of_a_whole_run) return std::nullopt;
-    if (value && is_promoted(competition.better, competition.arrivals)) return std::nullopt;
+    if (is_promoted(value ? competition.better : competition.arrivals, competition.arrivals)) return std::nullopt;
     return fmt::format(
         "pruned at report {} of {}, {}", rule.reports_at(step), rule.key,
         value ? fmt::format("where it came in place {} of {}", competition.better + 1, competition.arrivals)

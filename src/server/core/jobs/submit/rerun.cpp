@@ -38,6 +38,9 @@ void check_origins(const JobTable& table, const IdRanges& origins, Strings& warn
             const std::optional<Generation> result = final_generation_of(table, job);
             if (result && result->reach == Reach::gone)
                 fail(Fault::refused, "--resume: job {}: {}", job.id(), describe_obstacle(table, job, *result));
+            if (result && result->reach != Reach::now)
+                warnings.push_back(
+                    fmt::format("--resume waits for job {}: {}", job.id(), describe_obstacle(table, job, *result)));
             result && !result->sources().empty() ? void(has_files = true) : without_files.push_back(job.ids);
         });
     }
@@ -120,7 +123,13 @@ private:
         batch.submitted_at = table_.now();
         give_code(batch, *original, portion);
         if (portion.takes_values) set_values(batch);
-        if (portion.is_named) change_named(batch, *original, portion);
+        // Jobs that were picked from a search have won already, and must not be weeded out among each other.
+        if (count_ids(plan_.replaced.within(original->ids)) < original->ids.size()) batch.prune.reset();
+        if (portion.is_named) change_named(batch, portion);
+        if (const auto origin = batch.origins ? std::nullopt : original->origin_of(batch.id()))
+            warnings_.push_back(
+                fmt::format("job {} began with the checkpoints of job {}, but its rerun begins with none; see --resume",
+                            batch.id(), *origin));
         batch.size = original->size + record_size(batch) - record_size(*original);
         if (portion.takes_values) check_changes(batch, *original, portion);
         return batch;
@@ -158,21 +167,15 @@ private:
              keys.empty() ? "; add arguments after -- instead" : "; its keys are " + join(keys, ", "));
     }
 
-    void change_named(Batch& batch, const Batch& original, const Portion& portion) {
+    void change_named(Batch& batch, const Portion& portion) {
         std::ranges::move(revise_request(table_, caller_, request_.resources, batch.request),
                           std::back_inserter(warnings_));
         batch.name = request_.name.value_or(batch.name);
         batch.appended.insert(batch.appended.end(), request_.arguments.begin(), request_.arguments.end());
         check_arguments(batch.appended);
         note_use_of_parents(batch, keys_used_by(batch.appended));
-        // Jobs that were picked from a search have won already, and must not be weeded out among each other.
-        if (count_ids(plan_.named.within(original.ids)) < original.ids.size()) batch.prune.reset();
         if (request_.prune || request_.prune_after) batch.prune = prune_rule_for(request_, batch.ids.size(), warnings_);
         if (request_.resume) batch.origins = {portion.ids, portion.copies};
-        if (const auto origin = request_.resume ? std::nullopt : original.origin_of(batch.id()))
-            warnings_.push_back(
-                fmt::format("job {} began with the checkpoints of job {}, but its rerun begins with none; see --resume",
-                            batch.id(), *origin));
     }
 
     // Throws if the new jobs could not run, and warns of a change that may not do what was meant.
@@ -189,6 +192,9 @@ private:
             if (!used.contains(key))
                 warnings_.push_back(fmt::format("the command has no {{{}}}, so that --set changes only a label", key));
         }
+        if (portion.copies > 1 && (used.contains("i") || keys_in(batch.output.bytes).contains("i")))
+            warnings_.emplace_back(
+                "the jobs that come from one old job all have its {i}; name their files by their values");
         for (const SweepAxis& axis : request_.sweep) {
             if (used.contains(axis.key)) continue;
             if (std::ranges::count(original.sweep, axis.key, &SweepAxis::key) == 0)
@@ -209,16 +215,29 @@ private:
         return ids.within(IdRange::all());
     }
 
+    // A job that --sweep has left out has no new id, so nothing can follow it alone.
+    void require_successors(const Batch& batch, IdRange originals, const Renumbering& renumbered) const {
+        std::vector needed{batch.after, batch.after_any};
+        if (batch.first_parent) needed.push_back({batch.parents_of(originals)});
+        for (const IdRanges& ids : needed) {
+            if (plan_.replaced.overlaps(ids) && renumbered(ids).empty())
+                fail(Fault::usage,
+                     "job {} follows {}, which --sweep leaves out as it is like an earlier one; rerun only that",
+                     originals.first, name_jobs(ids));
+        }
+    }
+
     // It waits for the parents that run again. Of the others, a named job keeps only those whose files it got.
     void link(Batch& batch, const Portion& portion, const Renumbering& renumbered) {
         const IdRange originals = portion.ids[0];
         const auto original = table_.batch(portion.batch);
         check_parents(table_, batch);
+        require_successors(batch, originals, renumbered);
         table_.require_parents(batch, originals);
         if (auto warning = warning_on_removed_parents(table_, batch, originals)) warnings_.push_back(*warning);
         const bool has_one_parent = batch.uses_parent_dir && !batch.first_parent;
         IdRanges kept = batch.after;
-        if (portion.is_named && !batch.uses_parent_dirs && !has_one_parent) {
+        if (portion.is_named && !batch.uses_checkpoints_of_after()) {
             kept.clear();
             for (const IdRange ids : parents_to_inherit_from(table_, batch))
                 table_.each_run(ids, {JobState::succeeded}, [&](const Job& jobs) { kept.push_back(jobs.ids); });

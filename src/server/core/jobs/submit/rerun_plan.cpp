@@ -50,7 +50,7 @@ void add_dependants(const JobTable& table, const Caller& caller, IdSet& repeated
 }
 
 // Three seeds of one setting, rerun with two new seeds, make two jobs and not six.
-void leave_out_twins(const JobTable& table, const std::vector<SweepAxis>& sweep, const IdSet& varied, IdSet& repeated) {
+void leave_out_twins(const JobTable& table, const api::RerunRequest& request, const IdSet& varied, IdSet& repeated) {
     using Values = std::map<std::string, std::string>;
     std::map<std::pair<JobId, Values>, Values> first_of_kind;
     for (const IdRange range : varied.within(IdRange::all())) {
@@ -59,9 +59,16 @@ void leave_out_twins(const JobTable& table, const std::vector<SweepAxis>& sweep,
             for (JobId id = jobs.id(); id <= jobs.ids.last; ++id) {
                 Values kept = sweep_of(*batch, id);
                 Values swept;
-                for (const SweepAxis& axis : sweep) swept.insert(kept.extract(axis.key));
+                for (const SweepAxis& axis : request.sweep) swept.insert(kept.extract(axis.key));
                 const auto first = first_of_kind.try_emplace({batch->submission_ids().first, kept}, swept).first;
-                if (first->second != swept) repeated.remove(IdRange::only(id));
+                if (first->second == swept) continue;
+                if (request.resume)
+                    fail(Fault::usage,
+                         "--resume: job {} differs from an earlier one only in keys that get new values, so the new "
+                         "jobs "
+                         "could begin with the checkpoints of either; name one of them",
+                         id);
+                repeated.remove(IdRange::only(id));
             }
         });
     }
@@ -147,7 +154,7 @@ RerunPlan plan_rerun(const JobTable& table, const Caller& caller, const api::Rer
         if (scale(count_ids(varied.within(IdRange::all())), copies, 1) > most_scattered_jobs)
             fail(Fault::too_large, "a rerun with new values or --resume is over the limit of {} jobs; do it in parts",
                  most_scattered_jobs);
-        leave_out_twins(table, request.sweep, varied, repeated);
+        leave_out_twins(table, request, varied, repeated);
     }
     std::vector<Portion> portions;
     int64_t last_size = 0;

@@ -243,8 +243,8 @@ std::optional<JobId> earlier_batch_with(const JobTable& table, const std::string
 }
 
 void check_parents(const JobTable& table, const Batch& batch) {
-    const bool reads_them = batch.uses_parent_dirs || (batch.uses_parent_dir && !batch.first_parent);
-    table.each_batch(reads_them ? batch.after : IdRanges(), [&](const Batch& parent, IdRange ids) {
+    table.each_batch(batch.uses_checkpoints_of_after() ? batch.after : IdRanges(), [&](const Batch& parent,
+                                                                                       IdRange ids) {
         if (parent.request.user != batch.request.user)
             fail(Fault::forbidden, "job {} belongs to {}; {{parent_dir}} and {{parent_dirs}} are only of your own jobs",
                  ids.first, parent.request.user);
@@ -295,7 +295,8 @@ api::Submitted answer_to(const JobTable& table, const Acceptance& acceptance) {
     const auto batch = table.batch(acceptance.batch);
     const Job first = table.store().jobs(batch->ids, 1).at(0);
     Strings warnings = acceptance.warnings;
-    if (first.state == JobState::cancelled) warnings.push_back("cancelled: " + first.end.value().detail);
+    if (first.state == JobState::cancelled && (!first.end.value().is_no_failure || batch->ids.size() == 1))
+        warnings.push_back("cancelled: " + first.end.value().detail);
     return reply_for(table, *batch, explain_job(table, first, sched::PoolSeat::left_open), std::move(warnings));
 }
 

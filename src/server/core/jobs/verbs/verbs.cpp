@@ -1,5 +1,6 @@
 #include "server/core/jobs/verbs/verbs.h"
 
+#include "server/core/jobs/files/copies.h"
 #include "server/core/jobs/files/parent_files.h"
 #include "server/core/jobs/running/attempt_text.h"
 #include "server/core/jobs/running/dispatch.h"
@@ -185,7 +186,7 @@ void check_retry(Call call, Jobs jobs) {
     if (batch->request.needs_input)
         fail(Fault::refused, "job {} had its input (--input) from a command that is gone; run it again", jobs.id());
     call.table.require_parents(*batch, jobs.ids);
-    for (JobId id = jobs.id(); batch->origins && jobs.copies.empty() && id <= jobs.ids.last; ++id) {
+    for (JobId id = jobs.id(); batch->origins && !find_resumption(call.table, jobs).from && id <= jobs.ids.last; ++id) {
         if (const JobId origin = batch->origin_of(id).value(); !call.table.find(origin))
             fail(Fault::refused, "job {} was to resume from job {}, which has been removed", id, origin);
     }
@@ -218,6 +219,8 @@ bool retry(Call call, Jobs before) {
     if (const auto batch = table.batch(before.batch); call.change.code && batch->snapshot)
         job.edition = table.add_edition(batch->id(), edition_for(*batch, *call.change.code).value());
     for (CheckpointCopy& copy : job.copies) copy.trouble.clear();
+    // The old code may have measured wrongly, which is often why there is new code.
+    if (job.edition != before.edition) table.store().forget_extremes(job.ids);
     if (!call.change.resources.empty()) job.request = edited_request(call, before);
     requeue_from_scratch(table, before, std::move(job), note_on(call, "retried"));
     const Job after = table.get(before.id());

@@ -8,6 +8,10 @@ namespace berth::core {
 namespace {
 
 std::optional<Failure> first_failure(const JobTable& table, const IdRanges& awaited, IdRange within) {
+    // Among many, a job that pruning has kept from running is not missed. Alone, it leaves nothing to follow.
+    if (const auto only = count_ids(awaited) == 1 ? table.find(awaited.front().first) : std::nullopt;
+        only && only->end && only->end->reason == EndReason::dependency)
+        return failure_of(*only);
     for (const IdRange ids : awaited) {
         if (!ids.overlaps(within)) continue;
         if (auto failed = table.store().first_failure(ids.within(within))) return failed;
