@@ -17,7 +17,7 @@ set_target_properties(fault_simulation PROPERTIES UNITY_BUILD ON)
 
 # It links only with Clang, in the asan preset.
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp fuzz/batch_script.cpp fuzz/unpacker.cpp fuzz/worker_messages.cpp)
-target_link_libraries(fuzzer PRIVATE berth_server_views berth_worker_gpu berth_net berth_sched_sim berth_snapshot berth_client_slurm_syntax
+target_link_libraries(fuzzer PRIVATE berth_server_views berth_worker_gpu berth_net berth_sched_sim berth_snapshot berth_client_cli
     -fsanitize=fuzzer)
 
 add_library(failing_disk MODULE faults/failing_disk.cpp)

@@ -105,6 +105,7 @@ ToServer decode_to_server(std::string_view wire) {
     if (message.hello) check_hello(*message.hello);
     if (message.cards) check_cards(message.cards->cards, message.cards->readings);
     if (message.use) check_use(*message.use);
+    if (message.readiness) check_range(message.readiness->port, UINT16_MAX, "the port");
     if (message.log) check_bytes(message.log->offset);
     return message;
 }

@@ -145,6 +145,7 @@ struct ToServer {
     std::optional<ProbeResult> probed;
     std::optional<UseReport> use;
     std::optional<NewResults> results;
+    std::optional<Readiness> readiness;  // Each probe is told, so one that is lost is not sent again.
     std::optional<InputTaken> input_taken;
     std::optional<LogPosition> log;      // where `bytes` go
     std::optional<std::string> leaving;  // why it takes no more jobs
@@ -152,7 +153,7 @@ struct ToServer {
 };
 BOOST_DESCRIBE_STRUCT(ToServer, (),
                       (hello, ready, started, vacated, outcome_ahead, vacated_by_failure, ended, cards, use, results,
-                       input_taken, log, leaving, probed, image_digest))
+                       input_taken, log, leaving, probed, image_digest, readiness))
 
 struct Welcome {
     Duration heartbeat{};
@@ -228,7 +229,8 @@ struct Launch : ProcessSpec {
     Strings varying;  // These variables of --env differ between the jobs of its batch.
     std::optional<PruneRule> prune;
     std::optional<Standing> standing;  // The count of its reports goes on from this.
-    Prepared prepared;                 // The server leaves it empty.
+    std::optional<ServiceSpec> service;
+    Prepared prepared;  // The server leaves it empty.
 
     int rank() const { return gang ? gang->rank : 0; }
 };
@@ -236,7 +238,7 @@ BOOST_DESCRIBE_STRUCT(Launch, (ProcessSpec),
                       (revision, id, attempt, index, context, claim, time, grace, max_log, takes_input, sized_by_use,
                        user, submit_host, in_git_checkout, checkpoints, batch, workspace, parent_dir, parent_workspaces,
                        has_own_parent, output, gang, slurm_id, is_attended, has_old_rules, image_digest, varying,
-                       prepared, parent_dirs, prune, standing))
+                       prepared, parent_dirs, prune, standing, service))
 
 struct Stop {
     LaunchId id;
@@ -279,11 +281,12 @@ struct ToWorker {
     std::optional<LogPosition> log_read;  // The job's own `berth run` has come this far.
     std::optional<RawText> test_root;     // The worker is to look for this directory, and then say hello again.
     std::optional<LaunchId> start;        // Every part of its attempt is ready.
+    std::string image_digest;             // With this, `start` answers only the message that has told of that digest.
     std::optional<std::string> probe;     // It is the UUID of a card.
 };
 BOOST_DESCRIBE_STRUCT(ToWorker, (),
                       (welcome, launch, stop, receipt, input, log_stored, cards_wanted, dismissal, time_limit,
-                       log_waits_for_reader, log_read, test_root, start, probe))
+                       log_waits_for_reader, log_read, test_root, start, probe, image_digest))
 
 std::string encode(const ToServer& message);
 std::string encode(const ToWorker& message);

@@ -37,6 +37,9 @@ struct Submission : JobSpec, SweepRequest, PruneRequest {
     std::string host;
     std::string key;  // a repeat with the same key gets the same ids
     std::string after_each;
+    std::optional<std::string> ready;
+    std::optional<std::string> linger;
+    std::string needs;
     std::string begin;  // a time as in replies, or + and a duration
     // These five have defaults in the config, which an empty value or 0 turns down.
     std::optional<RawText> output;
@@ -50,7 +53,7 @@ struct Submission : JobSpec, SweepRequest, PruneRequest {
 BOOST_DESCRIBE_STRUCT(Submission, (JobSpec, SweepRequest, PruneRequest),
                       (lines, no_snapshot, can_snapshot, context, resources, after, after_any, hold, now, dry_run,
                        refuse_unschedulable, input, cwd_missing, host, key, after_each, begin, output, on_end, on_fail,
-                       notify, max_failures, session, attends, no_requeue))
+                       notify, max_failures, session, attends, no_requeue, ready, linger, needs))
 
 BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject, rm, keep, unkeep, requeue)
 

@@ -98,10 +98,13 @@ struct JobStatus {
     Strings share;
     std::optional<std::string> prune;
     std::optional<JobId> resumed_from;
+    std::optional<bool> ready;     // Only a service has it.
+    std::optional<JobId> service;  // It is the one that it needs.
 };
 BOOST_DESCRIBE_STRUCT(JobStatus, (),
                       (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
-                       ended_at, estimated_start, estimated_end, held_by, locked, share, prune, resumed_from))
+                       ended_at, estimated_start, estimated_end, held_by, locked, share, prune, resumed_from, ready,
+                       service))
 
 // One checkpoint directory of a job.
 struct CopyView {

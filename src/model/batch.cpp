@@ -190,7 +190,10 @@ bool is_sweep_key(std::string_view text) {
 SweepAxis parse_sweep(std::string_view text) {
     const size_t equals = text.find('=');
     SweepAxis axis{.key = std::string(trim(text.substr(0, equals)))};
-    if (equals != std::string_view::npos) {
+    if (equals != std::string_view::npos && text.ends_with('\0')) {
+        for (size_t at = equals + 1; at < text.size(); at += axis.values.back().bytes.size() + 1)
+            axis.values.push_back({std::string(text.substr(at, text.find('\0', at) - at))});
+    } else if (equals != std::string_view::npos) {
         for (auto& value : split_outside_brackets(text.substr(equals + 1))) axis.values.push_back({std::move(value)});
     }
     // Only empty values most likely come from variables that are not set.

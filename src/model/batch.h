@@ -7,6 +7,7 @@
 
 #include "model/job.h"
 #include "model/placeholders.h"
+#include "model/service.h"
 #include "model/spec.h"
 
 namespace berth {
@@ -35,6 +36,8 @@ struct BatchSpec : JobSpec {
     bool uses_parent_dir = false;
     bool uses_parent_dirs = false;
     std::optional<PruneRule> prune;
+    std::optional<ServiceSpec> service;
+    std::optional<JobId> needs;  // Its jobs are clients of this service.
     std::string submit_host;
     RawText output;
     int max_failures = 0;  // 0 is no limit.
@@ -48,7 +51,8 @@ struct BatchSpec : JobSpec {
 };
 BOOST_DESCRIBE_STRUCT(BatchSpec, (JobSpec),
                       (templated, appended, after, after_any, uses_parent_dir, submit_host, output, max_failures,
-                       on_end, on_fail, notify, has_old_shell_rules, overrides_digest, uses_parent_dirs, prune))
+                       on_end, on_fail, notify, has_old_shell_rules, overrides_digest, uses_parent_dirs, prune, service,
+                       needs))
 
 struct JobValues {
     std::vector<SweepAxis> sweep;  // The last axis varies fastest.
@@ -184,6 +188,7 @@ std::string title_of(const std::string& name, const std::vector<RawText>& argv);
 bool is_sweep_key(std::string_view text);
 
 // Reads KEY=a,b,c. A comma within brackets of any kind does not split, and an empty value counts.
+// Values that each end in a NUL byte are taken as they are.
 SweepAxis parse_sweep(std::string_view text);
 
 }  // namespace berth

@@ -32,6 +32,7 @@ constexpr std::array end_rules{
     EndRule{EndReason::user, JobState::cancelled, 125, false, SecondChance::none},
     EndRule{EndReason::dependency, JobState::cancelled, 125, false, SecondChance::none},
     EndRule{EndReason::pruned, JobState::cancelled, 0, false, SecondChance::none},
+    EndRule{EndReason::unneeded, JobState::cancelled, 0, false, SecondChance::none},
     EndRule{EndReason::rejected, JobState::cancelled, 125, false, SecondChance::none},
     EndRule{EndReason::expired, JobState::cancelled, 125, false, SecondChance::none}};
 static_assert(end_rules.size() == boost::mp11::mp_size<boost::describe::describe_enumerators<EndReason>>());
@@ -87,6 +88,7 @@ Ruling rule_on_outcome(const Job& job, const Batch& batch, const Circumstances& 
     if (!reason || has_succeeded(part.outcome.value())) return {reason};
     // It was to be queued again anyway, as for a downtime.
     if (reason == EndReason::lost && part.stopping == StopCause::requeue) return {};
+    if (part.outcome->has_lacked_its_service) return {};
     if (circumstances.was_crowded_out && job.crowded_out_by.size() <= free_crowdings && !request.needs_input) return {};
     const bool is_cut_off = reason == EndReason::lost && part.outcome->stopped == StopCause::allocation_end;
     if (is_cut_off && !job.cut_off_before && !circumstances.had_the_whole_allocation)
@@ -165,9 +167,12 @@ Job ended(Job job, JobEnd end) {
     const EndRule& rule = rule_for(end.reason);
     end.is_no_failure = end.is_no_failure || rule.exit_status == 0;
     job.end = std::move(end);
-    job.state = rule.reason == EndReason::exit && exit_code_of(job) == 0 ? JobState::succeeded : rule.state;
+    const bool is_success = rule.reason == EndReason::exit && exit_code_of(job) &&
+                            has_succeeded(job.attempts.back().deciding_part().outcome.value());
+    job.state = is_success ? JobState::succeeded : rule.state;
+    job.makes_way_for.reset();
     job.approval.reset();
-    job.awaits_dependencies = job.awaits_checkpoints = false;
+    job.awaits_dependencies = job.awaits_checkpoints = job.awaits_service = false;
     job.cancel_requested = false;
     return job;
 }
@@ -182,7 +187,8 @@ std::optional<int> exit_code_of(const Job& job) {
 Failure failure_of(const Job& job) {
     const JobEnd& end = job.end.value();
     const EndRule& rule = rule_for(end.reason);
-    const int status = rule.prefers_own_exit_code ? exit_code_of(job).value_or(rule.exit_status) : rule.exit_status;
+    const int own = rule.prefers_own_exit_code ? exit_code_of(job).value_or(0) : 0;
+    const int status = own != 0 ? own : rule.exit_status;
     return {job.ids, job.state, end.is_no_failure ? 0 : status, end.detail, end.first_failure};
 }
 

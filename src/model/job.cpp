@@ -51,11 +51,13 @@ bool has_run(const Outcome& outcome) {
 }
 
 bool has_succeeded(const Outcome& outcome) {
-    return outcome.ending == Ending::exited && outcome.exit_code == 0 && !outcome.stopped;
+    return outcome.ending == Ending::exited && outcome.exit_code == 0 && !outcome.stopped &&
+           !outcome.has_left_its_clients;
 }
 
 bool has_failed(const AttemptPart& part) {
-    return part.outcome && !part.outcome->stopped && part.outcome->exit_code.value_or(0) != 0;
+    if (!part.outcome || part.outcome->stopped || part.outcome->has_lacked_its_service) return false;
+    return part.outcome->exit_code.value_or(0) != 0 || part.outcome->has_left_its_clients;
 }
 
 bool has_failed_quickly(const AttemptPart& part) {

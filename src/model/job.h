@@ -24,7 +24,7 @@ namespace berth {
 
 BOOST_DEFINE_ENUM_CLASS(JobState, held, queued, running, succeeded, failed, cancelled)
 BOOST_DEFINE_ENUM_CLASS(EndReason, exit, signal, timeout, vram_exceeded, launch_error, lost, dependency, rejected,
-                        expired, user, mem_exceeded, idle, pruned)
+                        expired, user, mem_exceeded, idle, pruned, unneeded)
 
 template <>
 inline constexpr bool gains_values<EndReason> = true;
@@ -57,10 +57,14 @@ struct Outcome {
     Bytes log_size = 0;                    // The server has all of its log once it has this much.
     bool has_lost_output = false;          // Some never reached its log.
     std::optional<Snag> snag;              // It is why a launch was withdrawn, if that was for its checkpoints.
+    // The server adds these two.
+    bool has_left_its_clients = false;    // It is a service, so not even exit code 0 is a success.
+    bool has_lacked_its_service = false;  // So its failure says nothing about it, or about its worker.
 };
 BOOST_DESCRIBE_STRUCT(Outcome, (),
                       (ending, exit_code, stopped, refusal, detail, at, outlasted_grace, out_of_memory, peak_with_cache,
-                       notes, last_line, left_checkpoints, lingered, log_size, has_lost_output, snag))
+                       notes, last_line, left_checkpoints, lingered, log_size, has_lost_output, snag,
+                       has_left_its_clients, has_lacked_its_service))
 
 // The most that an attempt has used of a card that it was not given.
 struct StrayUse {
@@ -122,6 +126,8 @@ struct Attempt {
     std::string missed;              // It says why it had to do without newer checkpoints.
     Strings result_keys;             // It has written these. They are noted only for the latest of several attempts.
     std::optional<Duration> preparation;  // If getting ready was slow, its time limit began to count this much later.
+    int service_launch = 0;               // A client has been told the address of this launch of its service.
+    std::string service_address;
 
     int size() const { return static_cast<int>(parts.size()); }
     AttemptPart& part(int rank) { return parts.at(static_cast<size_t>(rank)); }
@@ -138,7 +144,8 @@ struct Attempt {
     bool is_stopping() const;
 };
 BOOST_DESCRIBE_STRUCT(Attempt, (),
-                      (parts, deciding_rank, resumes_from, is_getting_ready, missed, result_keys, preparation))
+                      (parts, deciding_rank, resumes_from, is_getting_ready, missed, result_keys, preparation,
+                       service_launch, service_address))
 
 using Attempts = History<Attempt>;
 
@@ -208,12 +215,19 @@ struct Job {
     std::optional<Standing> standing;
     bool is_exempt_from_pruning = false;
     int edition = 0;  // See Batch::edition().
+    // See server/core/jobs/waiting/services.h for these.
+    bool awaits_service = false;
+    std::string tied_to_worker;  // Its service can be reached only from there.
+    int outages = 0;             // So many of its attempts have lacked their service.
+    bool has_been_needed = false;
+    std::optional<IdRange> makes_way_for;
 
     JobId id() const { return ids.first; }
     bool is_locked() const { return hold_note && hold_note->is_locked; }
     // Only such a job is known to the scheduler.
     bool is_in_line() const {
-        return state == JobState::queued && !awaits_dependencies && !not_before && !awaits_checkpoints;
+        return state == JobState::queued && !awaits_dependencies && !not_before && !awaits_checkpoints &&
+               !awaits_service && !makes_way_for;
     }
     LaunchId launch_of(const AttemptPart& part) const { return {id(), part.launch}; }
 
@@ -228,7 +242,8 @@ BOOST_DESCRIBE_STRUCT(Job, (),
                        has_attempts_apart, retries_used, cut_off_before, cancel_requested, avoids,
                        avoid_failed_worker_until, end, not_before, is_held_for_failures, slices_used, has_results,
                        exempt_from_retention, requeue_requested, rejection, cancel_cause, copies, awaits_checkpoints,
-                       crowded_out_by, hold_note, time_run, cancelled_as, standing, is_exempt_from_pruning, edition))
+                       crowded_out_by, hold_note, time_run, cancelled_as, standing, is_exempt_from_pruning, edition,
+                       awaits_service, tied_to_worker, outages, has_been_needed, makes_way_for))
 
 // A job that has lasted this long has shown that it works where it runs.
 constexpr Duration proving_time = 1min;

@@ -46,6 +46,7 @@ struct Request {
     int priority = 0;
     bool preemptible = false;
     bool no_requeue = false;  // It is from sbatch. Nothing may stop the job in order to run it again.
+    bool is_service = false;  // It ends only after its clients, so no job reserves its room.
     std::string user;
     std::string project;
 
@@ -62,7 +63,7 @@ struct Request {
 BOOST_DESCRIBE_STRUCT(Request, (),
                       (gpus, vram, sizing, probe, split, foreign_tolerance, devices, prefer_devices, gpu_models,
                        millicpus, mem, nodes, host, tags, pool, needs_terminal, needs_input, max_log, launch_bytes,
-                       time, slices, idle_timeout, grace, priority, preemptible, no_requeue, user, project))
+                       time, slices, idle_timeout, grace, priority, preemptible, no_requeue, is_service, user, project))
 
 struct CardClaim {
     int index = 0;

@@ -47,7 +47,7 @@ void add_values_of(const boost::json::object& object, const std::string& prefix,
             add_values_of(value.get_object(), key + '.', values);
         } else if (!value.is_null()) {
             const std::string text = value.is_string() ? std::string(value.get_string()) : json::text_of(value);
-            values.push_back({std::move(key), text, to_number(text)});
+            values.push_back({std::move(key), text, to_number(text), value.is_string()});
         }
     }
 }

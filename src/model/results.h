@@ -32,6 +32,7 @@ struct ResultValue {
     std::string key;
     std::string text;              // A string is here without its quotes.
     std::optional<double> number;  // A string can be one too, as "NaN" is.
+    bool is_string = false;
 };
 
 // It leaves out those that are null.

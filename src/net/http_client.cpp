@@ -101,7 +101,7 @@ struct Direction {
 }  // namespace
 
 // What Beast calls a synchronous read stream.
-struct HttpClient::Stream {
+struct BlockingStream {
     os::Fd socket;
     std::unique_ptr<SSL, decltype(&SSL_free)> tls{nullptr, SSL_free};
     beast::flat_buffer inbox;
@@ -152,23 +152,25 @@ struct HttpClient::Stream {
         Direction down{beast::buffers_to_string(inbox.data())};
         Direction up;
         while ((down.is_open || !down.bytes.empty()) && (up.is_open || !up.bytes.empty())) {
-            const bool moved_down = down.move(std::bind_front(&Stream::read_once, this), [&](std::string_view bytes) {
-                return send(near, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-            });
+            const bool moved_down =
+                down.move(std::bind_front(&BlockingStream::read_once, this), [&](std::string_view bytes) {
+                    return send(near, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+                });
             const bool moved_up = up.move([&](char* into, size_t size) { return recv(near, into, size, MSG_DONTWAIT); },
-                                          std::bind_front(&Stream::write_once, this));
+                                          std::bind_front(&BlockingStream::write_once, this));
             std::array watched{down.awaited(socket.get(), near), up.awaited(near, socket.get())};
             if (!moved_down && !moved_up) poll(watched.data(), watched.size(), -1);
         }
     }
 };
 
-HttpClient::HttpClient(os::Fd unix_socket) : stream_(std::make_unique<Stream>()) {
+HttpClient::HttpClient(os::Fd unix_socket) : stream_(std::make_unique<BlockingStream>()) {
     stream_->socket = std::move(unix_socket);
     limit_waits(stream_->socket.get(), time_to_answer);
 }
 
-HttpClient::HttpClient(const Invitation& invitation) : stream_(std::make_unique<Stream>()), secret_(invitation.secret) {
+HttpClient::HttpClient(const Invitation& invitation)
+    : stream_(std::make_unique<BlockingStream>()), secret_(invitation.secret) {
     stream_->socket = connect_tcp(invitation.address);
     const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
     stream_->tls.reset(SSL_new(context.get()));
@@ -182,6 +184,29 @@ HttpClient::HttpClient(const Invitation& invitation) : stream_(std::make_unique<
 }
 
 HttpClient::~HttpClient() = default;
+
+ProbeAnswer probe(const Address& address, const std::string& http_path) {
+    namespace http = beast::http;
+    BlockingStream stream;
+    try {
+        stream.socket = connect_tcp(address);
+    } catch (const ConnectionError&) {
+        return {false, fmt::format("nothing listens on its $BERTH_PORT, {}", address.port)};
+    }
+    if (http_path.empty()) return {true};
+    http::request<http::string_body> request(http::verb::get, http_path, 11);
+    request.set(http::field::host, Address{"localhost", address.port}.text());
+    request.set(http::field::user_agent, "berth/" BERTH_VERSION);
+    request.keep_alive(false);
+    stream.write((std::ostringstream() << request).str());
+    // The body is read too, since many servers log an error for each connection that is closed before that.
+    http::response_parser<http::string_body> parser;
+    beast::error_code error;
+    http::read(stream, stream.inbox, parser, error);
+    if (!parser.is_header_done()) return {true, fmt::format("GET {} has no answer: {}", http_path, error.message())};
+    const unsigned status = parser.get().result_int();
+    return {true, status / 100 == 2 ? "" : fmt::format("GET {} is answered with status {}", http_path, status)};
+}
 
 HttpResponse HttpClient::exchange(const HttpRequest& request) {
     namespace http = beast::http;
@@ -214,7 +239,7 @@ bool HttpClient::write(std::string_view bytes) {
 }
 
 os::Fd HttpClient::as_socket(std::unique_ptr<HttpClient> client) {
-    const Stream& stream = *client->stream_;
+    const BlockingStream& stream = *client->stream_;
     fcntl(stream.socket.get(), F_SETFL, O_NONBLOCK);
     os::tune_for_conversation(stream.socket.get());
     auto [ours, theirs] = os::socket_pair();

@@ -18,6 +18,8 @@ public:
     explicit ConnectionError(const std::string& message) : Error(Fault::unavailable, message) {}
 };
 
+struct BlockingStream;
+
 // One blocking connection. It has no event loop, which keeps a client's start quick.
 class HttpClient {
 public:
@@ -37,9 +39,15 @@ public:
     static os::Fd as_socket(std::unique_ptr<HttpClient> client);
 
 private:
-    struct Stream;
-    std::unique_ptr<Stream> stream_;
+    std::unique_ptr<BlockingStream> stream_;
     std::string secret_;
 };
+
+// Says what is wrong if that address takes no connection or, with a path, does not answer a GET with a status of 2xx.
+struct ProbeAnswer {
+    bool has_connected = false;
+    std::string trouble;
+};
+ProbeAnswer probe(const Address& address, const std::string& http_path);
 
 }  // namespace berth::net

@@ -98,8 +98,14 @@ void reap_in_background(pid_t child) try {
 } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): with no thread to be had, it stays a zombie
 }
 
+// pip moves a binary away before it installs the next, and the kernel's link follows it there.
+const Path path_at_start = []() noexcept {
+    std::error_code error;
+    return std::filesystem::read_symlink(running_executable, error);
+}();
+
 Path own_executable() {
-    std::string path = std::filesystem::read_symlink(running_executable);
+    std::string path = path_at_start;
     if (constexpr std::string_view replaced = " (deleted)"; path.ends_with(replaced)) {
         path.resize(path.size() - replaced.size());
     }

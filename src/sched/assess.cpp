@@ -35,6 +35,7 @@ std::optional<Reason> constraint_objection(const Node& node, const Ask& ask) {
         if (spec.cards.empty()) return spec.driver_trouble.empty() ? Reason::no_gpus : Reason::worker_fault;
     }
     if (outlasts_lease(node, ask)) return Reason::allocation_too_short;
+    if (!ask.shape.tied_to_worker.empty() && ask.shape.tied_to_worker != spec.name) return Reason::service_elsewhere;
     if (const Refusal* refusal = refusal_by(node, ask.shape)) return refusal->reason;
     return std::nullopt;
 }

@@ -177,6 +177,8 @@ std::string lasting_obstacle(const Node& node, const Ask& ask, Reason reason) {
     switch (reason) {
         case Reason::host_pin:
             return "the job is pinned to " + request.host;
+        case Reason::service_elsewhere:
+            return "its service listens only on the localhost of another worker; have it listen on 0.0.0.0";
         case Reason::pool_pin:
             return "it is not in pool " + request.pool;
         case Reason::missing_ability:

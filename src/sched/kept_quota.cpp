@@ -119,6 +119,8 @@ void Scheduler::reserve_quota(Time now) {
 // Fair share is taken as it stood at the last pass, so that an answer does not change without one.
 std::vector<KeptQuota> Scheduler::quota_kept_from(const Ask& ask) const {
     const auto reserved = reserved_.find(ask.job);
+    // The quota that is waited for may be its own service's, which ends only after it.
+    if (ask.shape.service != 0) return {};
     if (quota_reservations_.empty() || (reserved != reserved_.end() && reserved->second.preempts)) return {};
     const Request& request = ask.request();
     const double standing = accounts_.standing(request.user, last_pass_);

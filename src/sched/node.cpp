@@ -20,6 +20,7 @@ RunningAttempt make_attempt(LaunchId launch, int rank, JobId batch, const Reques
                            .probe = request.probe,
                            .priority = request.priority,
                            .preemptible = request.preemptible,
+                           .is_service = request.is_service,
                            .started_at = started_at};
     if (request.time) attempt.ends_by = started_at + *request.time + request.grace;
     return attempt;

@@ -48,6 +48,7 @@ struct RunningAttempt {
     std::string probe;
     int priority = 0;
     bool preemptible = false;
+    bool is_service = false;
     bool stopping = false;
     Time started_at;
     std::optional<Time> ends_by;

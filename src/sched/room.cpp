@@ -82,7 +82,10 @@ std::vector<Attempts> greedy_orders(const Node& node, const Attempts& candidates
 
 std::optional<Reservation> plan_waiting(const Node& node, const Ask& ask) {
     Attempts order;
-    for (const RunningAttempt& attempt : node.attempts) order.push_back(&attempt);
+    // A service ends only after its clients, which the reservation would keep from starting.
+    for (const RunningAttempt& attempt : node.attempts) {
+        if (!attempt.is_service || attempt.stopping) order.push_back(&attempt);
+    }
     std::ranges::stable_sort(order, {},
                              [](const RunningAttempt* attempt) { return attempt->ends_by.value_or(Time::max()); });
     auto gone = clear_in_order(node, ask, order);
@@ -100,7 +103,8 @@ std::optional<Reservation> plan_preemption(const Node& node, const Ask& ask) {
     for (const RunningAttempt& attempt : node.attempts) {
         if (attempt.stopping) {
             stopping.push_back(&attempt);
-        } else if (attempt.preemptible && attempt.priority < ask.request().priority) {
+        } else if (attempt.preemptible && attempt.priority < ask.request().priority &&
+                   attempt.launch.job != ask.shape.service) {
             candidates.push_back(&attempt);
         }
     }

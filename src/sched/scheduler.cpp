@@ -144,6 +144,20 @@ void Scheduler::mark_stopping(const std::string& worker, LaunchId launch) {
     }
 }
 
+Scheduler Scheduler::with_only(const std::set<JobId>& jobs, Time now) const {
+    Scheduler trial = *this;
+    while (!trial.reserved_.empty()) trial.release_room(trial.reserved_.begin()->first);
+    trial.queue_ = {};
+    trial.quota_reservations_.clear();
+    trial.version_after_pass_.reset();
+    for (const auto& [id, node] : fleet_.nodes()) {
+        for (const RunningAttempt& attempt : node.attempts) {
+            if (!jobs.contains(attempt.launch.job)) trial.vacate(node.spec.name, attempt.launch, now);
+        }
+    }
+    return trial;
+}
+
 int Scheduler::largest_gang() const {
     int most = 1;
     for (const auto& [user, line] : queue_.lines()) most = std::max(most, line.root()->summary().most_nodes());

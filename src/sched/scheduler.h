@@ -92,6 +92,9 @@ public:
     // Like schedule(), but it neither reserves nor preempts.
     Decisions fill(Time now, size_t most_starts = SIZE_MAX);
 
+    // A copy in which nothing waits, and all jobs but these have ended.
+    Scheduler with_only(const std::set<JobId>& jobs, Time now) const;
+
     Ask ask(const Shape& shape, Time now, JobId job = 0) const {
         return {shape, policy_, now, job, policy_.gpu_packing == Packing::adaptive ? &mix_ : nullptr};
     }

@@ -26,6 +26,8 @@ struct Shape {
     std::optional<FailedOn> failed_on;
     Strings disks_with_checkpoints;  // It prefers the workers that see one of them.
     JobId kept_off_batch = 0;        // It is set only once its batch has been kept off a place, since it splits shapes.
+    JobId service = 0;               // It needs this one.
+    std::string tied_to_worker;
 
     static Shape in_batch(Request request, JobId batch, int max_running, std::vector<Refusal> refusals = {}) {
         return {std::move(request), max_running > 0 ? batch : 0, max_running, std::move(refusals)};

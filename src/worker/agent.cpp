@@ -25,7 +25,8 @@ Agent::Agent(api::Hello introduction, Runner& runner)
                                     [this](const api::InputTaken& taken) { tell({.input_taken = taken}); },
                                     std::bind_front(&Agent::on_results, this),
                                     std::bind_front(&Agent::on_vacated, this),
-                                    std::bind_front(&Agent::on_ready, this)};
+                                    std::bind_front(&Agent::on_ready, this),
+                                    [this](const Readiness& readiness) { tell({.readiness = readiness}); }};
     for (const auto& [id, claim] : runner_.recover(listener)) hold(id, claim);
 }
 
@@ -70,9 +71,7 @@ void Agent::tell(api::ToServer message) const {
 void Agent::receive(const api::ToWorker& message) {
     if (message.test_root) find_disk(*message.test_root), say_hello();
     if (message.welcome) welcome(*message.welcome);
-    if (message.start && held_.contains(*message.start) &&
-        std::exchange(held_.at(*message.start).readiness, std::nullopt))
-        runner_.start(*message.start);
+    if (message.start) start(*message.start, message.image_digest);
     if (message.launch) launch(*message.launch);
     if (message.stop && held_.contains(message.stop->id)) runner_.stop(*message.stop);
     if (message.time_limit) runner_.set_time_limit(*message.time_limit);
@@ -121,6 +120,14 @@ void Agent::launch(const api::Launch& launch) {
     } else {
         runner_.launch(launch);
     }
+}
+
+// A launch waits twice if it has an image, and a repeat of the first answer must not pass for the second.
+void Agent::start(LaunchId id, const std::string& image_digest) {
+    const auto held = held_.find(id);
+    if (held == held_.end() || !held->second.readiness || held->second.readiness->image_digest != image_digest) return;
+    held->second.readiness.reset();
+    runner_.start(id);
 }
 
 void Agent::take_receipt(const api::Receipt& receipt) {

@@ -69,6 +69,7 @@ private:
     void on_results(const api::NewResults& results);
     void welcome(const api::Welcome& welcome);
     void launch(const api::Launch& launch);
+    void start(LaunchId id, const std::string& image_digest);
     void take_receipt(const api::Receipt& receipt);
     void take_log_answer(bool stored, bool waits_for_reader);
     void report_ends();

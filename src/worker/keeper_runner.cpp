@@ -155,7 +155,8 @@ keeper::Assignment KeeperRunner::assign(const api::Launch& launch, Running& runn
                       .cgroup = {cgroup},
                       .user = launch.user,
                       .assigned_ticks = os::ticks_since_boot(),
-                      .meeting_port = meeting_port};
+                      .meeting_port = meeting_port,
+                      .service = launch.service};
     const Allotment allotment{port, meeting_port, running.record.checkpoint_directory.bytes, running.marker, mask};
     if (!inheritance_ || !inheritance_->is_that_of(launch))
         inheritance_ = std::make_shared<Inheritance>(launch, place_);
@@ -238,8 +239,11 @@ void KeeperRunner::rest(std::unique_ptr<KeeperLink> keeper) {
 }
 
 void KeeperRunner::watch(LaunchId id) {
-    launches_.at(id).keeper->listen(
-        {std::bind_front(&KeeperRunner::on_report, this, id), [this, id] { follow_marker(id); }});
+    Running& running = launches_.at(id);
+    if (const auto& service = running.record.service)
+        running.probe =
+            std::make_unique<ServiceProbe>(loop_, id, running.record.port, service->http_path, listener_.on_probed);
+    running.keeper->listen({std::bind_front(&KeeperRunner::on_report, this, id), [this, id] { follow_marker(id); }});
 }
 
 void KeeperRunner::on_report(LaunchId id, const keeper::Report& report) {
@@ -251,6 +255,7 @@ void KeeperRunner::on_report(LaunchId id, const keeper::Report& report) {
     if (report.results) listener_.on_results(*report.results);
     if (report.input_taken) listener_.on_input_taken(*report.input_taken);
     if (!report.ended && !report.already_launched) return;
+    running.probe = nullptr;
     if (auto keeper = std::move(running.keeper); keeper->pid() > 0 && !report.retiring) rest(std::move(keeper));
     if (report.ended) {
         running.ended = true;
@@ -264,6 +269,7 @@ void KeeperRunner::on_report(LaunchId id, const keeper::Report& report) {
 void KeeperRunner::follow_marker(LaunchId id) {
     Running& running = launches_.at(id);
     const auto gone = std::move(running.keeper);
+    running.probe = nullptr;
     auto marker = keeper::read_marker(running.marker, id);
     if (marker.record && !marker.ended) {
         running.record = *marker.record;

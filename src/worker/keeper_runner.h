@@ -10,6 +10,7 @@
 #include "worker/logins.h"
 #include "worker/oom_steering.h"
 #include "worker/runner.h"
+#include "worker/service_probe.h"
 #include "worker/spool.h"
 
 namespace berth::worker {
@@ -54,6 +55,7 @@ private:
         os::Path marker;
         keeper::LaunchRecord record;
         std::unique_ptr<KeeperLink> keeper;
+        std::unique_ptr<ServiceProbe> probe;
         std::optional<api::Stop> stop;
         std::optional<api::TimeLimit> time_limit;  // if it has changed since the launch
         std::string logged_in;                     // the user whose login it holds

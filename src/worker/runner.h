@@ -19,6 +19,7 @@ public:
         std::function<void(const api::Ended&)> on_vacated;  // the same, if `on_ended` has to wait for its files
         // It waits for start(). It has its files, or else has only resolved its image, to that digest.
         std::function<void(LaunchId, const std::string& image_digest)> on_ready;
+        std::function<void(const Readiness&)> on_probed;
     };
 
     struct Disk {

@@ -112,6 +112,8 @@ public:
         listener_.on_results({id, R"({"loss": 1})", {}, process.standing});
     }
 
+    void probe(LaunchId id, bool is_ready) const { listener_.on_probed({id, 20'000, is_ready ? "" : "it is busy"}); }
+
     void end(LaunchId id, int exit_code) {
         Process& process = processes.at(id);
         if (process.outcome) return;

@@ -28,7 +28,7 @@ struct RealOutcome {
 
 class Trial {
 public:
-    explicit Trial(uint64_t seed) : chance_(seed), world_(chance_) {}
+    explicit Trial(uint64_t seed) : chance_(seed), world_(chance_), has_services_(seed % 3 == 0) {}
 
     // With a trickle, small jobs go on arriving after the faults, until all earlier jobs have ended.
     void run(bool has_trickle) {
@@ -93,6 +93,9 @@ private:
                 if (attempt.stopping) continue;
                 const Request& request = attempt.origin->shape.request;
                 const bool is_new = started_.insert(attempt.launch).second && attempt.started_at == now;
+                const JobId service = attempt.origin->shape.service;
+                EXPECT_FALSE(is_new && service != 0 && state().jobs.get(service).state != JobState::running)
+                    << "job " << attempt.launch.job << " starts without its service";
                 has_taken_cards = has_taken_cards || (is_new && request.wants_cards());
                 if (!downtime || now >= downtime->until) continue;
                 const bool can_resume = request.preemptible || request.slices > 1;
@@ -165,6 +168,32 @@ private:
         return true;
     }
 
+    void involve_in_services(api::Submission& submission) {
+        if (chance_.one_in(3)) {
+            submission.ready = "tcp";
+            submission.linger = fmt::format("{}s", chance_.below(6));
+        }
+        if (state().jobs.services().empty() || chance_.one_in(submission.ready ? 2 : 4)) {
+            const JobId last = state().jobs.last_id();
+            const auto job = state().jobs.find(last);
+            if (job && state().jobs.batch(job->batch)->service) submission.needs = std::to_string(last);
+        } else if (!submission.ready || chance_.one_in(3)) {
+            submission.needs = std::to_string(chance_.among(state().jobs.services()).first);
+        }
+    }
+
+    // Only a person can end a service that has never had a client, or help a client that cannot fit beside its own.
+    void cancel_what_needs_a_person() {
+        IdRanges hopeless;
+        state().jobs.each_unfinished_run(IdRange::all(), [&](const Job& jobs) {
+            const auto batch = state().jobs.batch(jobs.batch);
+            const Why why = core::explain_job(state().jobs, jobs);
+            const bool is_misfit = why.verdict == Verdict::unschedulable && why.reason == Reason::service;
+            if (is_misfit || (batch->service && !jobs.has_been_needed)) hopeless.push_back(jobs.ids);
+        });
+        if (!hopeless.empty()) change(api::JobAction::cancel, format_ids(normalised(hopeless)));
+    }
+
     api::Submission any_submission() {
         const Strings shares{"0", "0.25", "0.5", "1", "2"};
         api::Submission submission{{{.command = {{"job"}}, .cwd = {"/"}}}};
@@ -194,6 +223,7 @@ private:
             submission.count.reset();
             submission.after_each = fmt::format("{},{}", chance_.among(acknowledged_), chance_.among(acknowledged_));
         }
+        if (has_services_ && !takes_only_plain_jobs_) involve_in_services(submission);
         return submission;
     }
 
@@ -219,13 +249,14 @@ private:
             });
         if (!acceptance) return;
         *reply = core::answer_to(state().jobs, *acceptance);
-        EXPECT_NE(forecast.verdict, Verdict::unschedulable) << forecast.summary;
+        EXPECT_TRUE(forecast.verdict != Verdict::unschedulable || has_services_) << forecast.summary;
         EXPECT_EQ(forecast.verdict == Verdict::startable, reply->why.verdict == Verdict::running)
             << "--dry-run said " << forecast.summary << ", and then: " << reply->why.summary;
     }
 
     void submit_one_that_must_be_taken() {
         const size_t before = acknowledged_.size();
+        takes_only_plain_jobs_ = true;
         submit();
         world_.core().commit();
         EXPECT_GT(acknowledged_.size(), before) << "the server takes no job although the faults have stopped";
@@ -265,6 +296,7 @@ private:
 
     void let_everything_go() {
         change(api::JobAction::release, "mine");
+        cancel_what_needs_a_person();
         if (!state().pools.all().at("rented").record.paused) return;
         world_.core().transact([](core::State& state) { state.pools.resume(user(), "rented"); });
     }
@@ -396,6 +428,7 @@ private:
                         << "job " << id << " has succeeded without one of its parts";
             }
             const auto batch = state().jobs.batch(job->batch);
+            EXPECT_FALSE(batch->service && job->state == JobState::succeeded) << "service " << id << " has succeeded";
             if (job->end.value().reason == EndReason::pruned) {
                 EXPECT_TRUE(batch->prune && id != batch->id()) << "job " << id << " is the best, and was pruned";
                 EXPECT_FALSE(state().store().first_failure(job->ids)) << "pruned job " << id << " counts as a failure";
@@ -451,6 +484,7 @@ private:
     Chance chance_;
     int64_t checked_changes_ = 0;
     World world_;
+    bool has_services_;
     std::vector<JobId> acknowledged_;
     std::set<JobId> held_;
     std::set<JobId> unapproved_;
@@ -462,6 +496,7 @@ private:
     std::set<LaunchId> launched_;
     std::set<LaunchId> started_;
     bool has_trickle_ = false;
+    bool takes_only_plain_jobs_ = false;
     std::map<JobId, std::set<std::string>> digests_;
     std::map<LaunchId, RealOutcome> real_outcomes_;
 };

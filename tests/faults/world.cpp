@@ -68,6 +68,9 @@ void World::advance_a_job(Site& site) {
     if (process.phase == FakeMachine::Phase::pulling)
         return site.machine.resolve_tag(launch, std::to_string(chance_.below(3)));
     if (process.phase == FakeMachine::Phase::fetching) return get_ready(site, process.launch);
+    // Once the faults are over, a service ends only if berth stops it.
+    if (process.launch.service && !process.stop && (is_mended_ || !chance_.one_in(6)))
+        return site.machine.probe(launch, is_mended_ || !chance_.one_in(6));
     if (chance_.one_in(2)) disks.save(site.machine.disk, process.launch);
     if (process.launch.prune && !process.stop && chance_.one_in(2)) return site.machine.report_an_epoch(launch);
     if (site.has_a_bad_card && std::ranges::count(process.claim.cards, 0, &CardClaim::index) > 0)

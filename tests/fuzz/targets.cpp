@@ -8,6 +8,7 @@
 #include "base/ids.h"
 #include "base/units.h"
 #include "batch_script.h"
+#include "client/cli/commands/call.h"
 #include "client/flags/search.h"
 #include "model/resources.h"
 #include "model/results.h"
@@ -101,6 +102,15 @@ void samples(std::string_view text) {
     ensure(size_of(request.sweep) == 3, "there is a job for each draw");
 }
 
+void probes(std::string_view text) {
+    const std::string path = parse_service(std::string(text), std::nullopt).value().http_path;
+    ensure(path.find_first_of(" \r\n") == std::string::npos, "a path cannot add to its request");
+}
+
+void calls(std::string_view text) {
+    ensure(cli::parse_call(text).command.run != nullptr, "a call names a command");
+}
+
 void sweep_files(std::string_view text) {
     const std::vector<SweepAxis> axes = cli::parse_sweep_file(text, "runs", {"lr", "model"});
     for (const SweepAxis& axis : axes)
@@ -122,6 +132,8 @@ Target chosen_target() {
                                                 {"traces", traces},
                                                 {"results", results},
                                                 {"samples", samples},
+                                                {"probes", probes},
+                                                {"calls", calls},
                                                 {"sweep-files", sweep_files},
                                                 {"messages", feed_worker_messages},
                                                 {"snapshots", feed_unpacker}};

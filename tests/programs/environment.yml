@@ -16,3 +16,5 @@ dependencies:
   - tensorboardx
   - optuna=4.8
   - matplotlib-base
+  - ipykernel
+  - pandas

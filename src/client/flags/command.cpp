@@ -11,7 +11,9 @@ namespace {
 
 constexpr int first_long_code = 256;
 
-[[noreturn]] void fail_unknown_flag(const Command& command, const std::string& word) {
+}  // namespace
+
+void fail_unknown_flag(const Command& command, const std::string& word) {
     Strings known;
     for (const Option& option : command.options) known.push_back("--" + option.name);
     const std::string flag = word.substr(0, word.find('='));
@@ -43,8 +45,6 @@ void check_operands(const Command& command, const Commands& related, const Strin
              hint.empty() ? fmt::format("; see `berth {} --help`", command.name) : hint);
     }
 }
-
-}  // namespace
 
 std::optional<std::string> Arguments::value(const std::string& name) const {
     return has(name) ? std::optional(options.at(name).back()) : std::nullopt;

@@ -69,4 +69,8 @@ void add_options(std::vector<Option>& options, std::string_view heading, std::ve
 // `related` has the command's subcommands, which are suggested for a mistyped one.
 Arguments parse_arguments(const Command& command, const Commands& related, const Strings& words);
 
+// It throws if the command needs more of them, or takes fewer.
+void check_operands(const Command& command, const Commands& related, const Strings& operands);
+[[noreturn]] void fail_unknown_flag(const Command& command, const std::string& word);
+
 }  // namespace berth::cli

@@ -122,6 +122,11 @@ std::vector<Option> submission_options() {
                  {"hold", "", "Wait for `berth release`"},
                  {"now", "", "Refuse it if it cannot start at once"},
                  {"dry-run", "", "Say whether it could start, and queue nothing"}});
+    add_options(
+        options, "Services",
+        {{"ready", "PROBE", "Make it a service, which is ready once its $BERTH_PORT answers to http:/PATH, or to tcp"},
+         {"linger", "DUR", "Stop the service this long after its last client, or `none` (default: 10m)"},
+         {"needs", "ID", "Run only while this service is ready; {service} is its host:port"}});
     add_options(options, "Batches",
                 {{"count", "N", "A batch of N copies; {i} in the command counts from 0"},
                  {"stdin", "", "A batch with a job for each shell command on standard input"},
@@ -236,6 +241,9 @@ api::Submission submission_from(const Arguments& arguments) {
     submission.after = ids_from(arguments, "after");
     submission.after_any = ids_from(arguments, "after-any");
     submission.after_each = ids_from(arguments, "after-each");
+    submission.ready = arguments.value("ready");
+    submission.linger = arguments.value("linger");
+    submission.needs = ids_from(arguments, "needs");
     submission.begin = arguments.parsed("begin", parse_begin).value_or("");
     submission.output = text_or_none(arguments, "output");
     submission.on_end = text_or_none(arguments, "on-end");

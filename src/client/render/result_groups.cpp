@@ -167,10 +167,13 @@ void ResultGroups::print(Format format) const {
         if (!is_table) headings.push_back(field->heading + ".std");
     }
     headings.emplace_back("ids");
+    const auto in_format = [&](const std::string& text) {
+        return is_table ? for_a_table(text) : format == Format::records ? for_a_record(text) : text;
+    };
     std::vector<SheetRow> rows;
     for (const Group& group : groups_) {
         SheetRow& row = rows.emplace_back();
-        for (size_t i = 0; i < keys_.size(); ++i) row[i] = is_table ? for_a_table(group.values[i]) : group.values[i];
+        for (size_t i = 0; i < keys_.size(); ++i) row[i] = in_format(group.values[i]);
         row[keys_.size()] =
             std::to_string(group.succeeded) + (is_table ? fmt::format(" of {}", group.jobs.size()) : "");
         if (!is_table) row[keys_.size() + 1] = std::to_string(group.jobs.size());
@@ -184,11 +187,12 @@ void ResultGroups::print(Format format) const {
                                 (has_spread ? fmt::format(" {} {:.2g}", uses_unicode() ? "±" : "+-", *deviation) : "");
             if (!is_table && deviation) row[columns[key] + 1] = text_of_figure(*deviation);
         }
-        row[headings.size() - 1] = is_table ? for_a_table(ids_of_jobs(group.jobs)) : ids_of_jobs(group.jobs);
+        const std::string ids = ids_of_jobs(group.jobs);
         // A spreadsheet would take 3-5 for a date.
-        if (!is_table) row[headings.size() - 1].spans.front().text.insert(0, "jobs ");
+        row[headings.size() - 1] = is_table ? for_a_table(ids) : format == Format::csv ? "jobs " + ids : to_json(ids);
     }
     if (is_table) return print_sheet_table(headings, rows);
+    if (format == Format::records) return print_records(headings, rows);
     print_csv_header(headings, rows);
     print_csv_rows(headings.size(), rows);
 }

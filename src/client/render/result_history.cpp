@@ -63,14 +63,17 @@ void print_history(Client& client, const ResultsSheet& sheet, Format format) {
     }
     const auto flush = [&] {
         if (rows.empty()) return;
-        format == Format::csv ? print_csv_rows(headings.size(), rows) : print_sheet_table(headings, rows);
+        if (format == Format::csv) print_csv_rows(headings.size(), rows);
+        if (format == Format::records) print_records(headings, rows);
+        if (format == Format::table) print_sheet_table(headings, rows);
         rows.clear();
     };
     for (const ResultsSheet::Row& job : sheet.rows()) {
         ResultsSheet::Row row = job;
         row.earlier_results.clear();
         each_report(client, job, [&](const api::ReportView& report) {
-            row.values = values_by_key(report.results.text);
+            row.results = report.results;
+            if (format != Format::records) row.values = values_by_key(report.results.text);
             SheetRow& cells = rows.emplace_back(sheet.cells_of(row, format, own.size()));
             cells[1] = std::to_string(report.attempt);
             cells[2] = std::to_string(report.number);

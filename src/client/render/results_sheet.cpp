@@ -137,6 +137,15 @@ SheetRow ResultsSheet::cells_of(const Row& row, Format format, size_t first_colu
             cells[column->second + (source == Source::id ? 0 : first_column)] = std::move(cell);
     };
     add(Source::id, "", std::to_string(row.id));
+    if (format == Format::records) {
+        add(Source::state, "", '"' + code_of(row.state) + '"');
+        for (const auto& [key, value] : row.sweep) add(Source::sweep, key, for_a_record(value));
+        for (ResultValue& value : values_of_results(row.results.value().text)) {
+            add(Source::results, value.key,
+                !value.is_string || names_no_finite_number(value.text) ? std::move(value.text) : to_json(value.text));
+        }
+        return cells;
+    }
     const bool is_pruned = is_table && row.end_reason == EndReason::pruned;
     add(Source::state, "", {is_pruned ? "pruned" : code_of(row.state), colour_of(row.state)});
     for (const auto& [key, value] : row.sweep)
@@ -164,6 +173,7 @@ void ResultsSheet::print(Format format) const {
     std::vector<SheetRow> cells;
     for (const Row& row : rows_) cells.push_back(cells_of(row, format));
     if (format == Format::table) return print_sheet_table(headings, cells);
+    if (format == Format::records) return print_records(headings, cells);
     print_csv_header(headings, cells);
     print_csv_rows(headings.size(), cells);
 }

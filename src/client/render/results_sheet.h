@@ -8,7 +8,8 @@
 
 namespace berth::cli {
 
-enum class Format { table, csv, json };
+// Records have the columns of CSV, as one JSON object a line. The Python module reads them.
+enum class Format { table, csv, json, records };
 
 // Numbers come first, then text, then NaN and the infinities, and last what is missing.
 struct SortKey {

@@ -1,6 +1,9 @@
 #include "client/render/sheet.h"
 
+#include <boost/json/parse.hpp>
+
 #include "base/csv.h"
+#include "base/json_mapping.h"
 
 namespace berth::cli {
 namespace {
@@ -60,6 +63,30 @@ void print_csv_rows(size_t columns, const std::vector<SheetRow>& rows) {
         if (std::ssize(text) >= 64 * kibibyte) print(std::exchange(text, {}));
     }
     print(text);
+}
+
+void print_records(const Strings& headings, const std::vector<SheetRow>& rows) {
+    Strings keys;
+    for (const std::string& heading : headings) keys.push_back(to_json(heading) + ':');
+    std::string text;
+    for (const SheetRow& row : rows) {
+        char separator = '{';
+        for (const auto& [column, cell] : row)
+            text.append(1, std::exchange(separator, ',')).append(keys[column]).append(cell.spans.front().text);
+        text += "}\n";
+    }
+    print(text);
+}
+
+bool names_no_finite_number(std::string_view text) {
+    return text == "NaN" || text == "Infinity" || text == "-Infinity";
+}
+
+std::string for_a_record(const std::string& text) {
+    if (names_no_finite_number(text)) return text;
+    // JSON's stricter syntax keeps a label such as 007 as it is.
+    boost::system::error_code error;
+    return to_number(text) && boost::json::parse(text, error).is_number() ? text : to_json(text);
 }
 
 }  // namespace berth::cli

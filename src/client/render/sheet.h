@@ -17,6 +17,14 @@ void print_sheet_table(const Strings& headings, const std::vector<SheetRow>& row
 void print_csv_header(const Strings& headings, const std::vector<SheetRow>& rows);
 void print_csv_rows(size_t columns, const std::vector<SheetRow>& rows);
 
+// Each cell must be JSON, in which NaN and the infinities may stand bare.
+void print_records(const Strings& headings, const std::vector<SheetRow>& rows);
+
+bool names_no_finite_number(std::string_view text);
+
+// A number stays one, and anything else becomes a string.
+std::string for_a_record(const std::string& text);
+
 // A long number gets six digits, and a long text is cut.
 std::string for_a_table(const std::string& text);
 

@@ -157,6 +157,7 @@ std::string Entry::reason() const {
                                               {Reason::max_failures, "JobHeldUser"},
                                               {Reason::approval, "JobHeldAdmin"},
                                               {Reason::dependency, "Dependency"},
+                                              {Reason::service, "Dependency"},
                                               {Reason::begin, "BeginTime"},
                                               {Reason::throttled, "JobArrayTaskLimit"},
                                               {Reason::reserved, "Priority"},

@@ -8,6 +8,7 @@
 #include "server/core/jobs/table/retention.h"
 #include "server/core/jobs/waiting/admission.h"
 #include "server/core/jobs/waiting/avoidance.h"
+#include "server/core/jobs/waiting/services.h"
 #include "server/core/jobs/waiting/vram_auto.h"
 
 namespace berth::core {
@@ -111,7 +112,9 @@ std::optional<Error> Core::apply(const Change& change) {
     state_->jobs.keep_clear_of_slurm_ids();
     see_to(state_->jobs, Due::begin, begin_jobs);
     review_checkpoints(state_->jobs);
-    review_ends(state_->jobs);
+    do {
+        review_ends(state_->jobs);
+    } while (review_services(state_->jobs));
     for (const PartNews& news : state_->jobs.take_part_news()) {
         if (shared_->scheduler.fleet().find(news.part.worker) == nullptr) continue;
         state_->quarantine.take(news);

@@ -6,6 +6,7 @@
 #include "server/core/jobs/running/outcomes.h"
 #include "server/core/jobs/running/parts.h"
 #include "server/core/jobs/running/results.h"
+#include "server/core/jobs/waiting/services.h"
 
 namespace berth::core {
 namespace {
@@ -48,7 +49,7 @@ void on_image_resolved(JobTable& jobs, const std::string& worker, LaunchId launc
     if (const auto batch = jobs.batch(job->batch); batch->image_digest.empty())
         jobs.amend_submission(*batch, [&](Batch& stored) { stored.image_digest = digest.substr(0, longest_digest); });
     jobs.tell(worker, jobs.batch(job->batch)->image_digest == digest
-                          ? api::ToWorker{.start = launch}
+                          ? api::ToWorker{.start = launch, .image_digest = digest}
                           : api::ToWorker{.stop = api::Stop{launch, StopCause::requeue}});
 }
 
@@ -100,6 +101,7 @@ void receive(State& state, SessionId session, const Credential& credential, cons
         on_image_resolved(state.jobs, *worker, *message.ready, message.image_digest);
     if (message.started) on_started(state.jobs, *worker, *message.started);
     if (message.results) take_results(state.jobs, *worker, *message.results);
+    if (message.readiness) take_readiness(state.jobs, *worker, *message.readiness);
     if (message.vacated) on_vacated(state, *worker, message);
     if (message.ended) on_ended(state, *worker, *message.ended);
     if (const auto& taken = message.input_taken) state.roster.note_input(*worker, taken->id, taken->progress);

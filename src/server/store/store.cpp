@@ -141,7 +141,8 @@ std::vector<JobId> Store::unfinished_batches() const {
 
 std::vector<JobId> Store::batches_with_dependencies(JobId from) const {
     return db_->integers(
-        R"(SELECT id FROM batches WHERE id >= ? AND (instr(record, '"after') OR instr(record, '"first_parent":')))",
+        R"(SELECT id FROM batches WHERE id >= ? AND (instr(record, '"after') OR instr(record, '"first_parent":') )"
+        R"(OR instr(record, '"needs":')))",
         from);
 }
 

@@ -98,7 +98,10 @@ Why Explainer::explain(const Job& run, JobId id, const Batch& batch) {
     Job job = run;
     job.ids.first = id;
     const sched::Scheduler& scheduler = state_.scheduler();
-    const bool has_its_own_answer = !job.is_in_line() || scheduler.has_reservation(id) ||
+    // The clients of a service all wait for it alike, and their shape names it.
+    Job served = job;
+    served.awaits_service = false;
+    const bool has_its_own_answer = !served.is_in_line() || scheduler.has_reservation(id) ||
                                     scheduler.keeps_quota(batch.request.user, id) ||
                                     scheduler.demand(state_.now()).seats.contains(id);
     if (has_its_own_answer) return core::explain_job(state_.jobs, job, batch);
@@ -169,6 +172,8 @@ api::JobView view_of_run(const core::State& state, const core::Caller& reader, c
     add_files(view, state, reader, job, batch);
     if (batch.prune) view.prune = batch.prune->key + (batch.prune->maximises ? ":max" : "");
     view.resumed_from = batch.origin_of(id);
+    if (batch.service) view.ready = state.jobs.endpoint_of(id) != nullptr;
+    view.service = batch.needs;
     if (batch.first_parent) view.parent = batch.parents_of(IdRange::only(id)).first;
     if (job.state == JobState::failed && !job.attempts.empty() && may_read_log(reader, batch))
         view.last_line = unless_empty(job.attempts.back().deciding_part().outcome.value_or(Outcome{}).last_line);

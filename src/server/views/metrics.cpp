@@ -116,7 +116,9 @@ void add_jobs(std::string& text, const core::State& state) {
     ready.by_reason[label("reason", "max_failures")] += held_for_failures;
     const auto awaiting = static_cast<double>(state.jobs.count_awaiting_checkpoints());
     if (awaiting > 0) ready.by_reason[label("reason", "checkpoints_away")] += awaiting;
-    ready.by_reason[label("reason", "dependency")] += std::max(0.0, queued - ready.count - early - awaiting);
+    const auto unserved = static_cast<double>(state.jobs.count_awaiting_service());
+    if (unserved > 0) ready.by_reason[label("reason", "service")] += unserved;
+    ready.by_reason[label("reason", "dependency")] += std::max(0.0, queued - ready.count - early - awaiting - unserved);
     ready.by_reason[label("reason", "approval")] += unapproved;
     ready.by_reason[label("reason", "hold")] += held - unapproved - held_for_failures;
     add(text, "jobs_waiting", "Queued and held jobs, by the scheduler's reason.", ready.by_reason);

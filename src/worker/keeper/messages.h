@@ -29,10 +29,11 @@ struct LaunchRecord {
     int64_t assigned_ticks = 0;  // since boot; no process of the job is older
     int meeting_port = 0;
     std::string container;  // It is the name of its container, if it has one.
+    std::optional<ServiceSpec> service;
 };
 BOOST_DESCRIBE_STRUCT(LaunchRecord, (),
                       (keeper, keeper_pid, claim, port, grace, ends_daemons, checkpoint_directory, cgroup, user,
-                       assigned_ticks, meeting_port, container))
+                       assigned_ticks, meeting_port, container, service))
 
 // What a job's container needs besides its image.
 struct ContainerPlan {

@@ -63,6 +63,12 @@ def check_search(trial):
     assert 1 <= len(verdicts) <= 2 and all(event["detail"].startswith("pruned at report 3") for event in verdicts)
 
 
+def check_clients(trial):
+    trial.berth("wait", trial.clients)
+    outcomes = [attempt["outcome"] for job in trial.berth.json("ls", trial.clients) for attempt in job["history"]]
+    assert "exit code 42" not in outcomes
+
+
 def check_failure(trial, view):
     """It may fail only for a fault that has really happened, and only with no second chance left."""
     summary = view["summary"]
@@ -91,6 +97,8 @@ def test_a_job_ends_with_the_result_of_an_undisturbed_run_or_says_truly_why_not(
             check_success(trial, view) if view["state"] == "succeeded" else check_failure(trial, view)
             if trial.has_search:
                 check_search(trial)
+            if trial.has_service:
+                check_clients(trial)
             if trial.resumes and view["state"] == "succeeded":
                 check_resumption(trial, view)
         finally:

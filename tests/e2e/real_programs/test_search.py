@@ -11,6 +11,7 @@ from accounts import needs_root
 from checkout import Checkout
 from disks import join_apart
 from harness import ROOT
+from manual import examples_in
 
 pytestmark = pytest.mark.programs
 
@@ -22,7 +23,7 @@ def test_the_manuals_search_runs_on_two_workers_apart(fleet, scratch):
     berth = fleet.serve()
     join_apart(fleet, "one", "two", cpus=1)
     project = Checkout(scratch / "project", {file.name: file.read_text() for file in (ROOT / "examples/search").glob("*.py")})
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/search.md").read_text(), re.DOTALL))
+    script = "".join(examples_in("search.md", "sh"))
     assert "json" not in script
     names = "search finalists winners longer scores plot again".split()
     env = {**berth.env, "PATH": f"{PROGRAMS}:{berth.env['PATH']}", "OMP_NUM_THREADS": "1"}

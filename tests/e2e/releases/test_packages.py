@@ -8,13 +8,21 @@ from pathlib import Path
 
 import pytest
 
+from checkout import Checkout
 from harness import BUILD, GIB, ROOT, Berth, machine
+from manual import examples_in
 from packages import package, run, unpack_tarball
 
 CONTENTS = ["share/man/man1/berth.1", "share/bash-completion/completions/berth", "share/fish/vendor_completions.d/berth.fish",
             "lib/systemd/user/berth.service", "lib/systemd/system/berth.service", "lib/systemd/system/berth-worker.service",
             "lib/systemd/system/berth.slice"]
 TRAIN = "import os\nprint('card', os.environ['CUDA_VISIBLE_DEVICES'], os.environ['BERTH_VRAM_BYTES'])\n"
+
+SAVING_TRAIN = """import json, os, sys
+with open(os.environ["BERTH_CHECKPOINT_DIR"] + "/runs", "a+") as runs:
+    runs.write(".")
+    print(json.dumps({"loss": float(sys.argv[2]), "runs": runs.tell()}), file=open(os.environ["BERTH_RESULTS"], "a"))
+"""
 
 # It starts the unit's own ExecStart, and notes each call.
 SYSTEMCTL = f"""#!{sys.executable}
@@ -51,6 +59,45 @@ def test_from_the_deb(berth, scratch):
     run("dpkg-deb", "--extract", package("*.deb"), scratch / "root")
     check_contents(scratch / "root/usr", "vendor-completions")
     check_first_example(berth, scratch / "root/usr")
+
+
+def install_with_pip(berth, scratch, source):
+    """Returns the environment's bin, which is not on the PATH."""
+    run("/usr/bin/python3", "-m", "venv", scratch / "venv")
+    run(scratch / "venv/bin/pip", "install", "--no-index", "--no-cache-dir", source)
+    berth.binary = scratch / "venv/bin/berth"
+    berth.env["PATH"] = f"/usr/bin:/bin:{berth.dir}"
+    (berth.dir / "python").symlink_to("/usr/bin/python3")
+    berth.configure(machine())
+    return scratch / "venv/bin"
+
+
+def check_python_example(berth, scratch, programs):
+    project = Checkout(scratch / "project", {"train.py": SAVING_TRAIN})
+    script = examples_in("python.md", "python")[0] + "print(best['lr'], longer.wait(), longer.results()[0]['runs'])"
+    assert run(programs / "python", "-c", script, cwd=project.top, env=berth.env).splitlines()[-1] == "0.01 0 2"
+
+
+def test_from_the_wheel(berth, scratch):
+    wheel = package("*-py3-none-manylinux_2_28_*.whl")
+    programs = install_with_pip(berth, scratch, wheel)
+    check_python_example(berth, scratch, programs)
+    running = berth.occupy()
+    waiting = berth.submit("--after", running, "true")
+    berth.await_launch(running)
+    run(programs / "pip", "install", "--no-index", "--force-reinstall", wheel)
+    berth("server", "restart")
+    run(programs / "pip", "uninstall", "--yes", "berth")
+    assert not berth.binary.exists()
+    berth.binary = BUILD / "bin/berth"
+    berth.open()
+    berth("wait", running, waiting)
+    assert berth.launches() == [f"{running}.1"]
+
+
+@pytest.mark.from_git
+def test_from_a_git_url(berth, scratch):
+    check_python_example(berth, scratch, install_with_pip(berth, scratch, f"git+file://{ROOT}"))
 
 
 def test_from_the_tarball_as_an_ordinary_user(scratch):

@@ -26,6 +26,9 @@ SEARCH = r"""for epoch in 1 2 3 4; do
     until ((epoch != 2 || $(cat LIMIT) > 10 * BERTH_INDEX)); do sleep 0.05; done
 done; ((BERTH_INDEX < 2)) || sleep 1"""
 
+# It asks its service all through the faults.
+CLIENT = f"until (($(cat LIMIT) == {LAST_STEP})); do curl -sf http://{{service}}/ > /dev/null || exit 42; sleep 0.2; done"
+
 
 class Trial:
     def __init__(self, seed, fleet, scratch, exits):
@@ -40,10 +43,11 @@ class Trial:
         self.killed_on = set()
         self.draw_submission()
         self.faults = [self.chance.choice(FAULTS) for _ in range(self.chance.randint(1, 3))]
+        self.has_service = seed % 4 == 0
 
     def __str__(self):
-        return f"{self.kind}; {self.flags}, sbatch={self.by_sbatch}, child={self.has_child and self.childs_flags}, search={self.has_search}, " \
-               f"resumes={self.resumes}; {self.faults}"
+        return f"{self.kind}; {self.flags}, sbatch={self.by_sbatch}, child={self.has_child and self.childs_flags}, " \
+               f"search={self.has_search}, resumes={self.resumes}, service={self.has_service}; {self.faults}"
 
     def draw_submission(self):
         def sometimes(*flags):
@@ -91,6 +95,11 @@ class Trial:
         if self.has_search:
             self.search = self.berth("submit", "--count", 4, "--max-running", 1, "--cpus", 0.001, "--retries", 30, "--prune", "loss",
                                      "--shell", SEARCH.replace("LIMIT", str(self.outside / "limit"))).stdout.strip()
+        if self.has_service:
+            small = ["--cpus", 0.001, "--retries", 30]
+            self.berth("submit", *small, "--ready", "http:/", "--linger", "0s", PYTHON, ROOT / "tests/programs/model_server.py", 0)
+            self.clients = self.berth("submit", *small, "--needs", "last", "--count", 2, "--shell",
+                                      CLIENT.replace("LIMIT", str(self.outside / "limit"))).stdout.strip()
 
     def allow_up_to(self, step):
         (self.outside / "next").write_text(str(step))

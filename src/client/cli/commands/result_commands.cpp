@@ -29,7 +29,7 @@ void refuse_together(const Arguments& arguments, const Strings& flags) {
 }
 
 void check_result_flags(const Arguments& arguments) {
-    refuse_together(arguments, {"csv", "json", "ids", "plot"});
+    refuse_together(arguments, {"csv", "json", "records", "ids", "plot"});
     for (const char* flag : {"group-by", "ids"})
         refuse_together(arguments, {arguments.has("plot") ? "plot" : "history", flag});
     for (const char* flag : {"desc", "best"}) {
@@ -69,7 +69,10 @@ int print_ids(const std::vector<JobId>& ids) {
 
 int print_results(const Arguments& arguments) {
     check_result_flags(arguments);
-    const Format format = arguments.has("json") ? Format::json : arguments.has("csv") ? Format::csv : Format::table;
+    const Format format = arguments.has("json")      ? Format::json
+                          : arguments.has("csv")     ? Format::csv
+                          : arguments.has("records") ? Format::records
+                                                     : Format::table;
     const IdRanges ids = chosen_ids(arguments, Among::all_kept);
     Client client;
     const auto is_given = [&](const char* flag) { return arguments.has(flag); };
@@ -166,6 +169,7 @@ Commands result_commands() {
                           {"history", "", "One row for each object that a job has appended"},
                           {"plot", "KEY", "Draw the history of this key"},
                           {"csv", "", "Print CSV, with every digit"},
+                          {"records", "", ""},
                           json_option()}),
              "berth results last --sort loss\nberth results last --group-by lr --sort loss --top 3\n"
              "berth results last --history --plot loss\nberth results 7-12 --csv > sweep.csv",

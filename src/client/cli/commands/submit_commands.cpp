@@ -188,7 +188,7 @@ void point_to_pull(Client& client, const api::JobView& job, IdRange ids) {
 // Like the program itself, `run` adds nothing to a plain exit code, nor to a launch error that is in the log.
 int report_end_of_run(const api::Progress& end, const api::JobView& job, bool has_terminal) {
     const bool is_in_log = job.end_reason == EndReason::launch_error && job.last_line && !has_terminal;
-    if (end.total == 1 && job.exit_code && job.failed_rank.value_or(0) == 0 &&
+    if (end.total == 1 && job.exit_code && job.exit_code == end.exit_code && job.failed_rank.value_or(0) == 0 &&
         (job.end_reason == EndReason::exit || is_in_log))
         return end.exit_code.value();
     const int exit_code = report_end(end);

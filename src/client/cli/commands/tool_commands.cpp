@@ -1,4 +1,5 @@
 // The other ways into berth, and the commands about berth itself.
+#include "client/cli/commands/call.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/install.h"
 #include "client/cli/doctor/doctor.h"
@@ -64,6 +65,14 @@ int print_candidates(const Arguments& arguments) {
     return 0;
 }
 
+int print_known_ids(const Arguments& arguments) {
+    const IdRanges ids = arguments.ids();
+    Client client;
+    for (const std::string& portion : in_portions(ids)) client.get("/v1/progress", {{"ids", portion}});
+    print(format_ids(ids));
+    return 0;
+}
+
 int print_manual(const Arguments& /*arguments*/) {
     print(manual_page(all_commands()));
     return 0;
@@ -106,6 +115,8 @@ Commands tool_commands() {
          "(`doctor --gpu` runs this)",
          hold_gpu_memory},
         {"candidates", "KIND", "", {}, "(the completions run this)", print_candidates},
+        {"call", "", "", {}, "(the Python module runs this)", run_call},
+        {"print-ids", "IDS...", "", {}, "(the Python module runs this)", print_known_ids},
         {"print-manual", "", "", {}, "(the build runs this)", print_manual},
         {"print-user-unit", "", "", {}, "(the build runs this)", print_user_unit}};
 }

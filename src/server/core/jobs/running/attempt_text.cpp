@@ -21,6 +21,7 @@ std::string describe_oom_kill(const AttemptPart& part) {
 
 std::string describe_cause(const AttemptPart& part) {
     const Outcome& outcome = part.outcome.value();
+    if (outcome.has_left_its_clients) return "it exited with code 0, but a service has to run until it is stopped";
     if (outcome.stopped == StopCause::timeout) return "it reached its --time limit";
     if (outcome.stopped == StopCause::other_rank) return "it was stopped, since another rank had ended badly";
     if (outcome.ending == Ending::withdrawn) return "it was not launched";
@@ -53,7 +54,8 @@ std::string describe_place(const Attempt& attempt) {
 
 std::string describe_part(const AttemptPart& part) {
     if (!part.outcome) return "running";
-    return describe_cause(part) + (part.outcome->outlasted_grace ? "; it outlasted its --grace, and was killed" : "");
+    return describe_cause(part) + (part.outcome->has_lacked_its_service ? ", while its service was down" : "") +
+           (part.outcome->outlasted_grace ? "; it outlasted its --grace, and was killed" : "");
 }
 
 std::string describe_outcome(const Attempt& attempt) {

@@ -23,20 +23,30 @@ void place_workspace(JobTable& table, const Batch& batch, AttemptPart& part) {
     note_workspace(table, batch, part);
 }
 
-// A worker that has dialled over loopback, or not at all, is on the server's machine. The others reach that as they
-// reach the server.
-void give_addresses(const JobTable& table, Attempt& attempt) {
+// A worker that has dialled over loopback, or not at all, is on the server's machine. The parts of the attempt reach
+// that as they reach the server.
+std::string address_of(const JobTable& table, const std::string& worker, const Attempt& attempt) {
+    if (const std::string& stated = table.node(worker).spec.address; !stated.empty()) return stated;
+    const std::string& dialled_from = table.sessions().of(worker)->link.worker;
+    if (!dialled_from.empty() && !is_loopback(dialled_from)) return dialled_from;
     std::string servers_machine = "127.0.0.1";
     for (const AttemptPart& part : attempt.parts) {
         const std::string& seen = table.sessions().of(part.worker)->link.server;
         if (!seen.empty() && !is_loopback(seen)) servers_machine = seen;
     }
+    return servers_machine;
+}
+
+void give_addresses(const JobTable& table, const Request& request, const Batch& batch, Attempt& attempt) {
     for (AttemptPart& part : attempt.parts) {
-        const std::string& dialled_from = table.sessions().of(part.worker)->link.worker;
-        part.address = table.node(part.worker).spec.address;
-        if (part.address.empty())
-            part.address = dialled_from.empty() || is_loopback(dialled_from) ? servers_machine : dialled_from;
+        if (request.nodes > 0) part.address = address_of(table, part.worker, attempt);
     }
+    if (!batch.needs) return;
+    const Endpoint& service = *table.endpoint_of(*batch.needs);
+    const bool is_beside_it = attempt.size() == 1 && attempt.part(0).worker == service.worker;
+    attempt.service_launch = service.launch;
+    attempt.service_address =
+        Address{is_beside_it ? "127.0.0.1" : address_of(table, service.worker, attempt), service.port}.text();
 }
 
 AttemptPart part_for(JobTable& table, const Job& job, const Batch& batch, const sched::Start& start) {
@@ -65,7 +75,7 @@ Job start_attempt(JobTable& table, std::span<const sched::Start> starts) {
     Attempt& attempt = job.attempts.emplace_back();
     for (const sched::Start& start : starts) attempt.parts.push_back(part_for(table, before, *batch, start));
     plan_checkpoints(table, job);
-    if (request_of(job, *batch).nodes > 0) give_addresses(table, attempt);
+    give_addresses(table, request_of(job, *batch), *batch, attempt);
     table.update(before, job, {.detail = describe_place(attempt)});
     for (const sched::Start& start : starts) send_launch(table, job, start.rank);
     return job;

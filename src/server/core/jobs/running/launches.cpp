@@ -57,6 +57,14 @@ Strings varying_variables_of(const JobTable& table, const Batch& batch, const Co
     return names;
 }
 
+void tell_of_service(const std::string& address, api::Launch& launch) {
+    const Placeholders placeholders{
+        [&](std::string_view key) { return key == service_key ? std::optional(address) : std::nullopt; }};
+    launch.command = placeholders.fill_command(launch.command);
+    for (RawText& entry : launch.context.overrides) entry.bytes = placeholders.fill_text(entry.bytes);
+    launch.context.overrides.push_back({"BERTH_SERVICE=" + address});
+}
+
 }  // namespace
 
 std::string account_for(const JobTable& table, const std::string& user, const std::string& worker) {
@@ -81,6 +89,7 @@ void send_launch(JobTable& table, const Job& job, int rank) {
     launch.command = table.command_of(*batch, job.id());
     if (batch->shell) launch.command.back() = line_to_run(*batch, launch.command.back());
     Context& context = launch.context = table.context_of(*batch, job.id());
+    if (batch->needs) tell_of_service(job.attempts.back().service_address, launch);
     if (!batch->setup.bytes.empty()) launch.varying = varying_variables_of(table, *batch, context);
     if (request.millicpus != batch->request.millicpus) context.threads = threads_for(request.millicpus);
     if (context.slurm) context.slurm->time_limit = request.time;
@@ -100,6 +109,7 @@ void send_launch(JobTable& table, const Job& job, int rank) {
     launch.in_git_checkout = !batch->commit.empty();
     launch.has_old_rules = batch->has_old_shell_rules;
     launch.image_digest = batch->image_digest;
+    if (rank == 0) launch.service = batch->service;
     if (rank == 0) launch.prune = batch->prune;
     if (launch.prune && job.standing)
         launch.standing = job.standing->for_next_attempt(job.attempts.back().resumes_from > 0);

@@ -185,7 +185,7 @@ void revive_attempt(JobTable& table, LaunchId launch, const api::Hello& hello) {
     job.approval.reset();
     job.on_hold = false;
     job.hold_note.reset();
-    job.awaits_dependencies = job.awaits_checkpoints = false;
+    job.awaits_dependencies = job.awaits_checkpoints = job.awaits_service = false;
     forget_stray(job, launch.number);
     set_missed(job, job.attempts.back().first_launch(), false);
     job.part(launch).outcome.reset();

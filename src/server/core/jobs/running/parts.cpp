@@ -7,6 +7,7 @@
 #include "server/core/jobs/running/callbacks.h"
 #include "server/core/jobs/running/dispatch.h"
 #include "server/core/jobs/running/outcomes.h"
+#include "server/core/jobs/waiting/services.h"
 
 namespace berth::core {
 
@@ -30,7 +31,8 @@ void finish_part(JobTable& table, const Job& before, LaunchId launch, Outcome ou
         outcome = {.ending = Ending::withdrawn, .detail = outcome.detail};
     // A keeper of release 1.1.0 names a directory of its worker's own, and speaks up only if there are files in it.
     if (!start.own_checkpoints.bytes.empty()) outcome.left_checkpoints = outcome.left_checkpoints.value_or(false);
-    const Outcome& recorded = part.outcome.emplace(settled(std::move(outcome), part, table.now()));
+    Outcome& recorded = part.outcome.emplace(settled(std::move(outcome), part, table.now()));
+    recorded.has_left_its_clients = batch->service && attempt.rank_of(part) == 0 && has_succeeded(recorded);
     part.provisional_outcome.reset();
     take_start(part, start);
     settle_copy(table, job, launch);
@@ -41,7 +43,8 @@ void finish_part(JobTable& table, const Job& before, LaunchId launch, Outcome ou
     if (recorded.stopped == StopCause::cancel && !part.stopping && !batch->request.needs_terminal)
         part.stopping = StopCause::cancel;
     attempt.deciding_rank = find_deciding_rank(attempt, request_of(job, *batch).grace);
-    if (attempt.ended_at()) return conclude_attempt(table, before, std::move(job));
+    if (attempt.ended_at() && !may_have_lacked_service(job, *batch))
+        return conclude_attempt(table, before, std::move(job));
 
     EventNote note;
     if (!has_succeeded(recorded)) stop_other_parts(table, job, launch);

@@ -77,6 +77,8 @@ void warn_of_key(const std::string& key, const Batch& batch, Strings& warnings) 
     } else if (key == parent_dir_key && !batch.uses_parent_dir) {
         warnings.emplace_back(
             "{parent_dir} is replaced only with --after-each, or --after one job; for several there is {parent_dirs}");
+    } else if (key == service_key && !batch.needs) {
+        warnings.emplace_back("{service} is replaced only with --needs");
     } else if (key == parent_dirs_key && !batch.uses_parent_dirs) {
         warnings.emplace_back("{parent_dirs} is replaced only with --after");
     } else if (batch.first_parent && lower(key).starts_with("parent") &&

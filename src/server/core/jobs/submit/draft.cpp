@@ -237,6 +237,11 @@ Draft draft_batch(const api::Submission& submission, JobId first_id, std::option
     batch.retries = std::min(submission.retries, most_retries);
     batch.after = awaited_ids(submission.after);
     batch.after_any = awaited_ids(submission.after_any);
+    batch.service = parse_service(submission.ready, submission.linger);
+    if (const IdRanges needed = awaited_ids(submission.needs); !needed.empty()) {
+        if (count_ids(needed) > 1) fail(Fault::usage, "--needs takes one service, and not {}", name_jobs(needed));
+        batch.needs = needed.front().first;
+    }
     batch.submit_host = submission.host;
     if (parents) batch.first_parent = parents->first;
     note_use_of_parents(batch, keys_used_by(submission));
@@ -248,6 +253,7 @@ Draft draft_batch(const api::Submission& submission, JobId first_id, std::option
                      .launch_bytes = launch_bytes_of(submission, draft.lines)};
     batch.is_attended = submission.attends;
     batch.request.no_requeue = submission.no_requeue;
+    batch.request.is_service = batch.service.has_value();
     const Context given{.overrides = submission.context.overrides, .slurm = submission.context.slurm};
     if (given != Context()) batch.overrides_digest = sha256_hex(to_compact_json(given)).substr(0, 16);
     batch.size = record_size(batch) + size_of_context(submission.context) +

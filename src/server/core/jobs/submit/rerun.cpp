@@ -12,6 +12,7 @@
 #include "server/core/jobs/waiting/admission.h"
 #include "server/core/jobs/waiting/dependencies.h"
 #include "server/core/jobs/waiting/explanation.h"
+#include "server/core/jobs/waiting/services.h"
 
 namespace berth::core {
 namespace {
@@ -254,6 +255,16 @@ private:
                  batch.id());
         if (batch.first_parent) batch.first_parent = parents.front().first;
         note_use_of_parents(batch, {});
+        if (batch.needs) link_to_service(batch, renumbered);
+    }
+
+    void link_to_service(Batch& batch, const Renumbering& renumbered) {
+        const IdRanges successors = renumbered({IdRange::only(batch.needs.value())});
+        if (successors.empty()) return check_service_of(table_, batch, warnings_);
+        if (count_ids(successors) > 1)
+            fail(Fault::usage, "--sweep would give job {} several services; submit it anew for each, with --needs",
+                 batch.id());
+        batch.needs = successors.front().first;
     }
 
     // Callbacks and --max-failures hold for a submission, so only jobs that have shared one share a new one.

@@ -34,7 +34,8 @@ void add_children(const Batch& batch, IdSet& jobs) {
 void add_dependants(const JobTable& table, const Caller& caller, IdSet& repeated, IdSet& varied, Strings& warnings) {
     for (const JobId id : table.store().batches_with_dependencies(repeated.within(IdRange::all()).front().first)) {
         const auto batch = table.batch(id);
-        const bool follows_them = repeated.overlaps(batch->after) || repeated.overlaps(batch->after_any);
+        const bool follows_them = repeated.overlaps(batch->after) || repeated.overlaps(batch->after_any) ||
+                                  (batch->needs && repeated.overlaps(IdRange::only(*batch->needs)));
         if (batch->request.user != caller.user || batch->request.needs_its_client()) {
             if (follows_them && !repeated.overlaps(batch->ids))
                 warnings.push_back(fmt::format("left out: {}, which {}", name_jobs({batch->ids}),

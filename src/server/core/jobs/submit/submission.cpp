@@ -10,6 +10,7 @@
 #include "server/core/jobs/waiting/admission.h"
 #include "server/core/jobs/waiting/dependencies.h"
 #include "server/core/jobs/waiting/explanation.h"
+#include "server/core/jobs/waiting/services.h"
 
 namespace berth::core {
 namespace {
@@ -100,6 +101,10 @@ bool is_standstill(std::optional<Reason> reason) {
                     reason);
 }
 
+bool is_yet_to_get_in_line(const Why& why) {
+    return contains(std::array{Reason::dependency, Reason::begin, Reason::service}, why.reason);
+}
+
 api::Submitted reply_for(const JobTable& table, const Batch& batch, Why why, Strings warnings) {
     const bool is_pinned = names_a_worker(batch.request.host);
     if (why.verdict == Verdict::unschedulable) {
@@ -107,8 +112,7 @@ api::Submitted reply_for(const JobTable& table, const Batch& batch, Why why, Str
     } else if (why.reason == Reason::approval) {
         warnings.push_back("held: " + why.summary);
     } else if (why.verdict == Verdict::waiting &&
-               (is_standstill(why.reason) ||
-                (is_pinned && why.reason != Reason::dependency && why.reason != Reason::begin))) {
+               (is_standstill(why.reason) || (is_pinned && !is_yet_to_get_in_line(why)))) {
         warnings.push_back(why.summary);
     }
     return {.first_id = batch.submission_ids().first,
@@ -155,6 +159,7 @@ Job admit(JobTable& table, const Caller& caller, const api::Submission& submissi
     table.require_known(batch.after);
     table.require_known(batch.after_any);
     check_parents(table, batch);
+    if (batch.needs) check_service_of(table, batch, warnings);
     batch.uses_files_of = jobs_whose_files_are_used_by(table, batch, submission.context, lines);
     apply_defaults(table.config().submission_defaults, submission, draft);
     if (!batch.setup.bytes.empty() && !batch.snapshot)
@@ -195,8 +200,7 @@ api::Submitted answer_to_dry_run(const JobTable& table, const Draft& draft, cons
     Strings warnings = draft.warnings;
     Why why = explain_unstored(table, jobs, batch, sched::PoolSeat::worked_out);
     const bool is_ready = why.verdict == Verdict::waiting || why.verdict == Verdict::startable;
-    if (is_ready && why.reason != Reason::dependency && why.reason != Reason::begin)
-        why = try_in_a_pass(table, jobs, batch, why);
+    if (is_ready && !is_yet_to_get_in_line(why)) why = try_in_a_pass(table, jobs, batch, why);
     if (why.verdict == Verdict::ended) warnings.push_back("cancelled: " + why.summary);
     api::Submitted reply = reply_for(table, batch, why, std::move(warnings));
     reply.first_id = reply.last_id = std::nullopt;

@@ -10,7 +10,7 @@
 
 namespace berth::core {
 
-enum class Due { begin, approval_expiry, end_of_avoidance, probe_settled, worker_fault_forgiven, count };
+enum class Due { begin, approval_expiry, end_of_avoidance, probe_settled, worker_fault_forgiven, end_of_linger, count };
 
 class Deadlines {
 public:

@@ -23,6 +23,7 @@ void JobTable::index(const Job& job, const Batch& batch) {
     unfinished_by_user_[batch.request.user].add(job.ids);
     count_unfinished(job, batch, 1);
     enqueue(job, batch);
+    index_service(job, batch);
     if (job.is_in_line() && job.avoid_failed_worker_until)
         deadlines_.add(Due::end_of_avoidance, *job.avoid_failed_worker_until, job.ids);
     if (job.approval) deadlines_.add(Due::approval_expiry, job.approval->expires_at, job.ids);
@@ -53,6 +54,9 @@ void JobTable::count_unfinished(const Job& job, const Batch& batch, int sign) {
     unfinished_by_state_[static_cast<size_t>(job.state)] += sign * job.ids.size();
     if (job.is_held_for_failures && !job.approval) held_for_failures_ += sign * job.ids.size();
     if (job.state == JobState::queued && job.awaits_checkpoints) awaiting_checkpoints_ += sign;
+    if (job.state == JobState::queued && job.awaits_service && !job.makes_way_for && !job.awaits_dependencies &&
+        !job.not_before && !job.awaits_checkpoints)
+        awaiting_service_ += sign * job.ids.size();
     backlogs_[batch.request.user].count(job, batch, sign);
 }
 
@@ -121,6 +125,8 @@ int JobTable::add_edition(JobId batch_id, const Edition& edition) {
 sched::Shape shape_of(const Job& job, const Batch& batch) {
     sched::Shape shape = sched::Shape::in_batch(request_of(job, batch), batch.id(), batch.max_running, batch.refusals);
     shape.kept_off_batch = batch.is_kept_off ? batch.id() : 0;
+    shape.service = batch.needs.value_or(0);
+    shape.tied_to_worker = job.tied_to_worker;
     const auto newest = std::ranges::max_element(job.copies, {}, &CheckpointCopy::newness);
     for (const CheckpointCopy& copy : job.copies) {
         if (copy.generation == newest->generation && !copy.is_empty && copy.stash.empty())
@@ -163,11 +169,13 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
     if (!before.end) count_unfinished(before, *batch, -1);
     if (resuming_from_workers_.erase(before.id()) > 0) to_review_.erase(before.id());
     if (before.state == JobState::running) release_parts(before, after, *batch);
+    if (before.state == JobState::running && after.state != JobState::running) tell_of_attempts_end(before, after);
     store().put_job(after);
     if (has_ended(after.state)) {
         ends_[{after.state, after.end.value().reason}] += after.ids.size();
         unfinished_.remove(after.ids);
         unfinished_by_user_[batch->request.user].remove(after.ids);
+        index_service(after, *batch);
         if (after.launches > 0) note_holding(after);
         just_ended_.push_back({after.ids, after.batch, after.state});
         shared().outbox.ended_jobs.push_back(after.ids);
@@ -311,6 +319,9 @@ std::optional<RecentEnd> JobTable::take_just_ended() {
 void JobTable::note_presence(const std::string& worker, std::optional<Time> expected_until) {
     expected_until ? void(expected_back_[worker] = *expected_until) : void(expected_back_.erase(worker));
     to_review_ = resuming_from_workers_;
+    for (auto& [id, service] : services_) {
+        if (service.worker == worker && std::exchange(service.latest, std::nullopt)) request_service_review(id);
+    }
 }
 
 bool JobTable::is_expected_back(const std::string& worker) const {

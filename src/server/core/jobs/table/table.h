@@ -18,6 +18,7 @@
 #include "server/core/jobs/table/backlog.h"
 #include "server/core/jobs/table/deadlines.h"
 #include "server/core/jobs/table/meter.h"
+#include "server/core/jobs/table/service_entry.h"
 #include "server/core/jobs/table/watches.h"
 
 namespace berth::core {
@@ -99,6 +100,7 @@ public:
     bool has_files_in_use(IdRange ids) const;
 
     int64_t count_awaiting_checkpoints() const { return awaiting_checkpoints_; }
+    int64_t count_awaiting_service() const { return awaiting_service_; }
     bool is_expected_back(const std::string& worker) const;
     const Deadlines& deadlines() const { return deadlines_; }
     Deadlines& deadlines() { return deadlines_; }
@@ -110,6 +112,13 @@ public:
     std::map<LaunchId, Meter>& meters() { return meters_; }
     // These are by worker and card.
     std::map<std::pair<std::string, std::string>, Overrun>& last_overruns() { return last_overruns_; }
+
+    const std::map<JobId, ServiceEntry>& services() const { return services_; }
+    std::map<JobId, ServiceEntry>& services() { return services_; }
+    // It is null unless that service is ready.
+    const Endpoint* endpoint_of(JobId service) const;
+    const std::map<JobId, IdRange>& making_way() const { return making_way_; }
+    Time& deadlocks_sought_at() { return deadlocks_sought_at_; }
 
     // The launches that were given up during their workers' silence, and may yet come back. The roster keeps this.
     std::set<LaunchId>& presumed_lost() { return presumed_lost_; }
@@ -142,6 +151,8 @@ public:
     void set_max_running(JobId batch_id, int max_running);
     // Tells the scheduler of a running job's new time limit. Returns the jobs that this delays.
     std::vector<JobId> apply_time_limit(const Job& job);
+    // For a change that is not stored, so that those who watch the jobs look again.
+    void note_change(IdRange ids) { shared().outbox.changed_jobs.add(ids); }
     void announce_callback(const std::string& key) { shared().outbox.callbacks.push_back(key); }
     void set_refusals(JobId batch_id, std::vector<Refusal> refusals);
     // From then on, the scheduler tells its jobs from others that ask for the same.
@@ -176,6 +187,8 @@ public:
     bool take_approval_review() { return std::exchange(needs_approval_review_, false); }
     std::optional<RecentEnd> take_just_ended();
     std::optional<JobId> take_job_to_review();  // Its checkpoints may have come into reach, or gone out of it.
+    void request_service_review(JobId service) { services_to_review_.insert(service); }
+    std::optional<JobId> take_service_to_review();
     std::vector<PartNews> take_part_news() { return std::exchange(part_news_, {}); }
     std::optional<Time> next_deadline() const;
 
@@ -187,6 +200,7 @@ private:
     void index(const Job& job, const Batch& batch);
     void count_unfinished(const Job& job, const Batch& batch, int sign);
 
+    void index_service(const Job& jobs, const Batch& batch);
     void load_batch(JobId id);
     void occupy(const Job& job, const Batch& batch, const AttemptPart& part);
     void release_parts(const Job& before, const Job& after, const Batch& batch);
@@ -215,6 +229,11 @@ private:
     std::set<JobId> to_review_;
     int64_t awaiting_checkpoints_ = 0;
     std::map<std::string, Time> expected_back_;
+    std::map<JobId, ServiceEntry> services_;
+    std::set<JobId> services_to_review_;
+    std::map<JobId, IdRange> making_way_;
+    int64_t awaiting_service_ = 0;
+    Time deadlocks_sought_at_;
 
     bool needs_approval_review_ = true;
     std::deque<RecentEnd> just_ended_;  // what follows from them has yet to be done

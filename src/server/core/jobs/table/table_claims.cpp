@@ -33,7 +33,6 @@ void JobTable::release_parts(const Job& before, const Job& after, const Batch& b
             store().put_samples(meter.key(), meter.mapped().history);
     }
     if (!has_freed_room) return;
-    tell_of_attempts_end(before, after);
     deadlines_.forget(Due::probe_settled, before.ids);
     if (config().policy.shared) {
         const std::string& user = batch.request.user;
@@ -45,7 +44,6 @@ void JobTable::release_parts(const Job& before, const Job& after, const Batch& b
 void JobTable::tell_of_attempts_end(const Job& before, const Job& after) {
     const Attempt& attempt = before.attempts.back();
     const bool was_withdrawn = after.find_part(before.launch_of(attempt.part(0))) == nullptr;
-    if (!was_withdrawn && !after.attempts.back().ended_at()) return;
     for (AttemptPart part : attempt.parts) {
         if (was_withdrawn) {
             part.outcome = {.ending = Ending::withdrawn, .at = part.started_at};

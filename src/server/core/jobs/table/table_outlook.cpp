@@ -29,7 +29,7 @@ sched::Waiting JobTable::as_waiting(const Job& jobs, const Batch& batch) const {
 
 void JobTable::enqueue(const Job& jobs, const Batch& batch) {
     if (jobs.is_in_line()) return shared().scheduler.enqueue(shape_of(jobs, batch), as_waiting(jobs, batch));
-    if (jobs.state != JobState::queued || jobs.awaits_checkpoints) return;
+    if (jobs.state != JobState::queued || jobs.awaits_checkpoints || jobs.awaits_service || jobs.makes_way_for) return;
     sched::Gate gate{.not_before = jobs.not_before};
     if (jobs.awaits_dependencies) {
         gate.after = batch.after;

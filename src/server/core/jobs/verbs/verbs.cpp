@@ -211,8 +211,8 @@ bool retry(Call call, Jobs before) {
     if (job.on_hold)
         warn(call, {fmt::format("it is held again, since {} has locked its hold", job.hold_note.value().by)});
     if (!job.on_hold) job.hold_note.reset();
-    job.is_held_for_failures = job.approved = job.cut_off_before = false;
-    job.slices_used = job.retries_used = 0;
+    job.is_held_for_failures = job.approved = job.cut_off_before = job.has_been_needed = false;
+    job.slices_used = job.retries_used = job.outages = 0;
     job.crowded_out_by.clear();
     job.time_run.reset();
     job.is_exempt_from_pruning = job.is_exempt_from_pruning || before.end.value().reason == EndReason::pruned;

@@ -2,6 +2,7 @@
 
 #include "sched/approval.h"
 #include "sched/place.h"
+#include "server/core/jobs/waiting/services.h"
 #include "server/core/jobs/waiting/sizing.h"
 
 namespace berth::core {
@@ -39,7 +40,7 @@ const char* describe_approver(const JobTable& table) {
 }
 
 Job waiting(const JobTable& table, Job job, const Batch& batch) {
-    job = sized(table, std::move(job), batch);
+    job = following_service(table, sized(table, std::move(job), batch), batch);
     auto approval = job.approved ? std::nullopt : approval_for(table, job, batch);
     if (approval && job.approval) approval->expires_at = job.approval->expires_at;
     job.approval = std::move(approval);

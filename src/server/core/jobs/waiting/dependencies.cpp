@@ -3,6 +3,7 @@
 #include "server/core/jobs/running/callbacks.h"
 #include "server/core/jobs/waiting/admission.h"
 #include "server/core/jobs/waiting/avoidance.h"
+#include "server/core/jobs/waiting/services.h"
 
 namespace berth::core {
 namespace {
@@ -25,7 +26,7 @@ JobEnd end_because_of(const Failure& failed, Time now, bool is_for_each = false)
     std::string detail = fmt::format("it depends on job {}, which {}", failed.ids.first,
                                      failed.state == JobState::failed ? "failed" : "was cancelled");
     if (failed.exit_status == 0)
-        return {EndReason::dependency, now, "its parent is no longer wanted, as by --prune", origin, true};
+        return {EndReason::dependency, now, "its parent is no longer wanted, as by --prune or --linger", origin, true};
     if (is_for_each && failed.ids.size() > 1)
         detail = fmt::format("its parent, one of {}, did not succeed", name_jobs({failed.ids}));
     if (origin != failed.ids.first) detail += fmt::format(" because job {} did not succeed", origin);
@@ -93,6 +94,7 @@ void settle_dependencies(JobTable& table, const Job& jobs) {
     const auto batch = table.batch(jobs.batch);
     if (const auto failed = first_failure(table, batch->after, IdRange::all()))
         return table.update(jobs, ended(jobs, end_because_of(*failed, table.now())));
+    if (const auto end = end_for_lack_of_service(table, *batch)) return table.update(jobs, ended(jobs, *end));
     if (batch->first_parent) follow_parents(table, *batch, batch->parents_of(jobs.ids));
 }
 
@@ -144,7 +146,7 @@ void each_cancelled_dependant(const JobTable& table, const IdRanges& ids, JobId 
         if (jobs.end.value().reason != EndReason::dependency) return;
         const auto batch = table.batch(jobs.batch);
         IdRanges parts;
-        if (causes.overlaps(batch->after)) {
+        if (causes.overlaps(batch->after) || (batch->needs && causes.overlaps(IdRange::only(*batch->needs)))) {
             parts = {jobs.ids};
         } else if (batch->first_parent) {
             for (const IdRange parents : causes.within(batch->parents_of(jobs.ids)))

@@ -6,7 +6,9 @@
 #include "server/core/jobs/files/copies.h"
 #include "server/core/jobs/running/attempt_text.h"
 #include "server/core/jobs/waiting/admission.h"
+#include "server/core/jobs/waiting/deadlocks.h"
 #include "server/core/jobs/waiting/dependencies.h"
+#include "server/core/jobs/waiting/services.h"
 
 namespace berth::core {
 namespace {
@@ -37,6 +39,9 @@ std::string running_summary(const JobTable& table, const Job& job, const Batch& 
     }
     if (failed_rank_of(attempt)) summary += "; " + describe_outcome(attempt);
     if (const auto trouble = describe_handover_trouble(attempt)) return summary + "; it has ended, but " + *trouble;
+    if (attempt.ended_at())
+        return fmt::format("{}; it has ended ({}), and berth is finding out whether its service was up", summary,
+                           describe_outcome(attempt));
     if (std::ranges::all_of(attempt.parts, [](const AttemptPart& part) { return part.vacated || part.outcome; })) {
         const bool is_rented = !attempt.part(0).pool.empty();
         return fmt::format("{}; it has ended, and its log {} way to the server", summary,
@@ -45,13 +50,17 @@ std::string running_summary(const JobTable& table, const Job& job, const Batch& 
     if (is_being_prepared(job, batch)) summary += "; it waits for " + what_is_awaited(attempt, batch);
     if (std::ranges::any_of(attempt.parts, &AttemptPart::is_in_background))
         summary += "; its script has exited, and its work goes on in the background";
+    if (batch.service && !attempt.is_stopping()) summary += "; " + describe_readiness(table, job);
     if (attempt.is_stopping()) summary += job.cancel_requested ? "; being cancelled" : "; being stopped";
     if (!job.cancel_cause.empty()) summary += " (" + job.cancel_cause + ")";
     return summary;
 }
 
 Why explain_placement(const JobTable& table, const Job& job, const Batch& batch, sched::PoolSeat seat) {
-    return sched::explain(table.scheduler(), shape_of(job, batch), job.id(), table.now(), seat);
+    Why why = sched::explain(table.scheduler(), shape_of(job, batch), job.id(), table.now(), seat);
+    const bool may_misfit =
+        batch.needs && (why.verdict == Verdict::waiting || (job.awaits_service && why.verdict == Verdict::startable));
+    return may_misfit ? explain_misfit(table, job, batch).value_or(std::move(why)) : why;
 }
 
 // It looks only at the nearest few, since a chain can be as long as the queue.
@@ -102,6 +111,28 @@ void explain_checkpoints(const JobTable& table, const Job& job, Why& why) {
         request_of(job, *table.batch(job.batch)).slices > 1
             ? "it goes on when that is back; to go on without them, `berth workers forget` it and `berth retry` the job"
             : "it goes on without them once that has been away for worker_timeout"};
+}
+
+void explain_service(const JobTable& table, const Batch& batch, Why& why) {
+    const JobId id = batch.needs.value();
+    why = {.reason = Reason::service, .needs = why.needs, .blocked_by = {id}};
+    const auto service = table.find(id);
+    std::string state = "has yet to start";
+    if (service && service->state == JobState::running) state = "is " + describe_readiness(table, *service);
+    if (service && service->state == JobState::held) state = "is held";
+    why.summary = fmt::format("its service, job {}, {}", id, state);
+    if (auto summary = unschedulable_dependency(table, {IdRange::only(id)})) {
+        why.verdict = Verdict::unschedulable;
+        why.summary = std::move(*summary);
+    }
+}
+
+void explain_way_made(IdRange jobs, Why& why) {
+    why = {
+        .reason = Reason::dependency,
+        .summary = fmt::format("it has made way for {}, since none of its clients could start; it goes on afterwards",
+                               name_jobs({jobs})),
+        .needs = why.needs};
 }
 
 void explain_hold(const JobTable& table, const Job& job, const Batch& batch, Why& why) {
@@ -161,6 +192,10 @@ Why explain_job(const JobTable& table, const Job& job, const Batch& batch, sched
         explain_begin(table, *job.not_before, why);
     } else if (job.awaits_checkpoints && why.verdict != Verdict::unschedulable) {
         explain_checkpoints(table, job, why);
+    } else if (job.makes_way_for && why.verdict != Verdict::unschedulable) {
+        explain_way_made(*job.makes_way_for, why);
+    } else if (job.awaits_service && why.verdict != Verdict::unschedulable) {
+        explain_service(table, batch, why);
     } else if (table.is_stopping() && why.verdict == Verdict::startable) {
         why = {.reason = Reason::draining, .summary = "the server is stopping", .needs = needs};
     } else if (table.lack_of_room() && why.verdict == Verdict::startable) {

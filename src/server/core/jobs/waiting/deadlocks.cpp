@@ -1,0 +1,178 @@
+#include "server/core/jobs/waiting/deadlocks.h"
+
+#include <array>
+
+#include "sched/describe.h"
+#include "sched/explain.h"
+#include "server/core/jobs/running/dispatch.h"
+#include "server/core/jobs/waiting/dependencies.h"
+
+namespace berth::core {
+namespace {
+
+constexpr Duration pause_between_searches = 5s;
+constexpr int64_t most_runs_examined = 64;
+
+// The answer, if nothing but the end of a job that runs in `trial` could let this one start.
+std::optional<Why> find_blockage(const JobTable& table, const sched::Scheduler& trial, const Job& job,
+                                 const Batch& batch) {
+    Why why = sched::explain(trial, shape_of(job, batch), job.id(), table.now(), sched::PoolSeat::left_open);
+    const auto is_hopeless = [](const WorkerAnswer& answer) {
+        constexpr std::array lacks{Reason::cards_busy, Reason::cpus_busy, Reason::memory_busy,
+                                   Reason::job_limit,  Reason::quota,     Reason::pool_full};
+        return answer.fit != Fit::later || contains(lacks, answer.reason);
+    };
+    const bool is_blocked = why.verdict == Verdict::waiting &&
+                            (why.reason == Reason::quota || std::ranges::all_of(why.workers, is_hopeless));
+    return is_blocked ? std::optional(std::move(why)) : std::nullopt;
+}
+
+std::optional<Why> find_blockage_after(const JobTable& table, const Job& first, const Batch& first_batch,
+                                       const Job& second, const Batch& second_batch) {
+    sched::Scheduler trial = table.scheduler().with_only({}, table.now());
+    trial.enqueue(shape_of(first, first_batch), {IdRange::only(table.last_id() + 2), table.now(), 1});
+    if (trial.fill(table.now()).starts.empty()) return std::nullopt;
+    return find_blockage(table, trial, second, second_batch);
+}
+
+// The service, and those that it needs in turn.
+std::set<JobId> chain_of(const JobTable& table, JobId service) {
+    std::set<JobId> chain;
+    for (auto job = table.find(service); job && chain.insert(job->id()).second;) {
+        const std::optional<JobId> needed = table.batch(job->batch)->needs;
+        job = needed ? table.find(*needed) : std::nullopt;
+    }
+    return chain;
+}
+
+// The jobs in line that the clients wait for, or are. It is empty if something that they wait for runs.
+std::vector<Job> find_front(const JobTable& table, const ServiceEntry& entry) {
+    IdRanges unread;
+    for (const JobId batch : entry.clients) {
+        const bool is_running = table.live_batches().at(batch)[static_cast<size_t>(JobState::running)] > 0;
+        // A client that is a service itself gets nowhere without clients of its own.
+        if (is_running && !table.batch(batch)->service) return {};
+        unread.push_back(table.batch(batch)->ids);
+    }
+    std::vector<Job> front;
+    int64_t left = most_runs_examined;
+    for (size_t i = 0; i < unread.size() && left > 0; ++i) {
+        for (Job& job : table.store().jobs(unread[i], left, {JobState::queued, JobState::running})) {
+            --left;
+            const auto batch = table.batch(job.batch);
+            if (job.state == JobState::running && !batch->service) return {};
+            if (job.awaits_dependencies)
+                std::ranges::copy(awaited_by(table, *batch, job.id()), std::back_inserter(unread));
+            if (job.awaits_service && !job.awaits_dependencies) unread.push_back(IdRange::only(batch->needs.value()));
+            if (job.makes_way_for) unread.push_back(*job.makes_way_for);
+            if (job.is_in_line()) front.push_back(std::move(job));
+        }
+    }
+    return front;
+}
+
+// The services whose clients can get nowhere for as long as all of them run, each with what it waits for.
+std::map<JobId, std::vector<Job>> find_stuck_services(const JobTable& table, std::set<JobId>& staying) {
+    std::map<JobId, std::vector<Job>> stuck;
+    for (const auto& [id, entry] : table.services()) {
+        if (auto front = entry.endpoint ? find_front(table, entry) : std::vector<Job>(); !front.empty())
+            stuck[id] = std::move(front);
+    }
+    for (bool has_shrunk = true; has_shrunk && !stuck.empty();) {
+        staying.clear();
+        for (const auto& [id, front] : stuck) staying.merge(chain_of(table, id));
+        const sched::Scheduler trial = table.scheduler().with_only(staying, table.now());
+        const auto is_blocked = [&](const Job& job) {
+            return find_blockage(table, trial, job, *table.batch(job.batch)).has_value();
+        };
+        has_shrunk =
+            std::erase_if(stuck, [&](const auto& entry) { return !std::ranges::all_of(entry.second, is_blocked); }) > 0;
+    }
+    return stuck;
+}
+
+void make_way(JobTable& table, JobId id, IdRange jobs) {
+    const Job before = table.get(id);
+    if (before.state != JobState::running || table.batch(before.batch)->request.needs_its_client()) return;
+    Job after = before;
+    after.makes_way_for = jobs;
+    after.requeue_requested = true;
+    stop_attempt(
+        table, before, std::move(after), StopCause::requeue,
+        {.kind = "requeuing",
+         .detail = fmt::format("to make way for {}, since none of its clients could start", name_jobs({jobs}))});
+}
+
+// Stops the newest of the services that `jobs` cannot fit beside. It returns false if no stop would help.
+bool clear_the_way(JobTable& table, const Job& jobs, const std::set<JobId>& staying) {
+    const auto batch = table.batch(jobs.batch);
+    std::set<JobId> spared = batch->needs ? chain_of(table, *batch->needs) : std::set<JobId>();
+    const auto is_blocked = [&] {
+        return find_blockage(table, table.scheduler().with_only(spared, table.now()), jobs, *batch).has_value();
+    };
+    if (is_blocked()) return false;
+    for (const JobId id : staying) {
+        if (!spared.insert(id).second || !is_blocked()) continue;
+        spared.erase(id);
+        make_way(table, id, jobs.ids);
+    }
+    return true;
+}
+
+}  // namespace
+
+std::optional<Why> explain_misfit(const JobTable& table, const Job& client, const Batch& batch) {
+    const std::optional<Job> service = table.find(batch.needs.value());
+    if (!service) return std::nullopt;
+    const auto its_batch = table.batch(service->batch);
+    const bool is_running = service->state == JobState::running && !service->attempts.back().is_stopping();
+    std::optional<Why> why;
+    if (is_running)
+        why = find_blockage(table, table.scheduler().with_only(chain_of(table, service->id()), table.now()), client,
+                            batch);
+    if (is_running && !why) return std::nullopt;
+    const auto after_service = find_blockage_after(table, *service, *its_batch, client, batch);
+    const bool never_fits = after_service && find_blockage_after(table, client, batch, *service, *its_batch);
+    if (!is_running && !never_fits) return std::nullopt;
+    if (!is_running) why = after_service;
+    const std::string needs = sched::describe_needs(request_of(*service, *its_batch));
+    const std::string limit = why->reason == Reason::quota ? "; " + why->summary : "";
+    Why misfit{.verdict = Verdict::unschedulable, .reason = Reason::service, .needs = why->needs};
+    if (never_fits) {
+        misfit.summary = fmt::format("it can never fit together with its service, job {}, which needs {}{}",
+                                     service->id(), needs, limit);
+        misfit.hints = {"have one of the two ask for less"};
+    } else {
+        misfit.summary = fmt::format("it cannot fit while its service, job {}, holds {} on {}{}", service->id(), needs,
+                                     service->attempts.back().part(0).worker, limit);
+        misfit.hints = {"have one of the two ask for less, or move the service with --host"};
+    }
+    return misfit;
+}
+
+void break_deadlock(JobTable& table) {
+    Time& sought_at = table.deadlocks_sought_at();
+    if (table.now() >= sought_at && table.now() < sought_at + pause_between_searches) return;
+    sought_at = table.now();
+    std::set<JobId> staying;
+    for (const auto& [id, front] : find_stuck_services(table, staying)) {
+        for (const Job& jobs : front) {
+            if (clear_the_way(table, jobs, staying)) return;
+        }
+    }
+}
+
+void end_ways_made(JobTable& table) {
+    std::vector<JobId> done;
+    for (const auto& [id, awaited] : table.making_way()) {
+        if (!table.unfinished().overlaps(awaited)) done.push_back(id);
+    }
+    for (const JobId id : done) {
+        const Job before = table.get(id);
+        Job after = before;
+        after.makes_way_for.reset();
+        table.update(before, after);
+    }
+}
+
+}  // namespace berth::core

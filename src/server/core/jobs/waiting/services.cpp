@@ -1,0 +1,209 @@
+#include "server/core/jobs/waiting/services.h"
+
+#include "server/core/jobs/running/dispatch.h"
+#include "server/core/jobs/running/outcomes.h"
+#include "server/core/jobs/waiting/deadlocks.h"
+#include "server/core/jobs/waiting/dependencies.h"
+
+namespace berth::core {
+namespace {
+
+// A client can itself make its service miss probes, and must not go round for ever for that.
+constexpr int free_outages = 3;
+
+// A client may take this long to give up on a service that was out of order.
+constexpr Duration longest_aftermath = 30s;
+
+constexpr size_t longest_trouble = 1500;
+
+bool starts_again_if_needed(const JobTable& table, const Job& service) {
+    return service.end && service.end->reason == EndReason::unneeded &&
+           !table.batch(service.batch)->request.needs_its_client();
+}
+
+void each_waiting_client(const JobTable& table, const ServiceEntry& entry,
+                         const std::function<void(const Job&)>& visit) {
+    for (const JobId batch : std::set(entry.clients))
+        table.each_run(table.batch(batch)->ids, {JobState::held, JobState::queued}, visit);
+}
+
+std::optional<Endpoint> find_endpoint(const JobTable& table, const ServiceEntry& entry) {
+    if (!entry.latest || !entry.latest->trouble.empty()) return std::nullopt;
+    const auto& [launch, port, trouble, is_loopback_only] = *entry.latest;
+    const auto service = table.running(launch, entry.worker);
+    if (!service || service->attempts.back().is_stopping() || service->part(launch).vacated) return std::nullopt;
+    return Endpoint{launch.number, entry.worker, port, is_loopback_only};
+}
+
+void publish_endpoint(JobTable& table, JobId id, ServiceEntry& entry) {
+    const std::optional<Endpoint> before = std::exchange(entry.endpoint, find_endpoint(table, entry));
+    if (std::exchange(entry.has_been_reviewed, true) && before == entry.endpoint) return;
+    entry.ready_since = table.now();
+    table.note_change(IdRange::only(id));
+    each_waiting_client(table, entry, [&](const Job& jobs) {
+        const Job after = following_service(table, jobs, *table.batch(jobs.batch));
+        if (after.awaits_service != jobs.awaits_service || after.tied_to_worker != jobs.tied_to_worker)
+            table.update(jobs, after);
+    });
+}
+
+bool has_lacked_service(const Attempt& attempt, const ServiceEntry& entry) {
+    if (!entry.endpoint || entry.endpoint->launch != attempt.service_launch) return true;
+    return attempt.started_at() < entry.ready_since && attempt.ended_at() < entry.ready_since + longest_aftermath;
+}
+
+void judge_failed_clients(JobTable& table, const std::optional<Job>& service, const ServiceEntry& entry) {
+    for (const auto& [id, probes_left] : std::map(entry.failed_clients)) {
+        const Job before = table.get(id);
+        const bool may_be_excused = !service || before.outages < free_outages + std::ssize(service->attempts);
+        const bool is_excused = may_be_excused && has_lacked_service(before.attempts.back(), entry);
+        if (may_be_excused && !is_excused && probes_left > 0) continue;
+        Job job = before;
+        job.outages += is_excused ? 1 : 0;
+        for (AttemptPart& part : job.attempts.back().parts) part.outcome.value().has_lacked_its_service = is_excused;
+        conclude_attempt(table, before, std::move(job));
+    }
+}
+
+void follow_end(JobTable& table, const std::optional<Job>& service, const ServiceEntry& entry) {
+    if (entry.clients.empty()) return;
+    if (service && starts_again_if_needed(table, *service)) {
+        Job again = *service;
+        again.retries_used = again.slices_used = 0;
+        again.time_run.reset();
+        return requeue_from_scratch(table, *service, std::move(again), {.detail = "it is needed again"});
+    }
+    each_waiting_client(table, entry, [&](const Job& jobs) {
+        table.update(jobs, ended(jobs, end_for_lack_of_service(table, *table.batch(jobs.batch)).value()));
+    });
+}
+
+void follow_need(JobTable& table, const Job& service, ServiceEntry& entry) {
+    if (!entry.clients.empty()) {
+        entry.unneeded_since.reset();
+        Job needed = service;
+        if (!std::exchange(needed.has_been_needed, true)) table.update(service, needed);
+        return;
+    }
+    const std::optional<Duration> linger = table.batch(service.batch)->service.value().linger;
+    if (!service.has_been_needed || !linger || service.cancel_requested) return;
+    // The clock may have been set back.
+    if (!entry.unneeded_since || entry.unneeded_since > table.now()) {
+        entry.unneeded_since = table.now();
+        table.deadlines().add(Due::end_of_linger, table.now() + *linger, service.ids);
+    }
+    if (table.now() < *entry.unneeded_since + *linger) return;
+    const std::string cause = fmt::format("no job has needed it for {} (--linger)", format_duration(*linger));
+    service.state == JobState::running
+        ? stop_as_unwanted(table, service, service, EndReason::unneeded, cause)
+        : table.update(service, ended(service, {EndReason::unneeded, table.now(), cause}));
+}
+
+void review_service(JobTable& table, JobId id) {
+    if (!table.services().contains(id)) return;
+    ServiceEntry& entry = table.services().at(id);
+    const std::optional<Job> service = table.find(id);
+    publish_endpoint(table, id, entry);
+    judge_failed_clients(table, service, entry);
+    if (service && !service->end) return follow_need(table, *service, entry);
+    follow_end(table, service, entry);
+    if (entry.clients.empty()) table.services().erase(id);
+}
+
+}  // namespace
+
+void check_service_of(const JobTable& table, const Batch& batch, Strings& warnings) {
+    const JobId id = batch.needs.value();
+    const Job service = table.get(id);
+    const auto its_batch = table.batch(service.batch);
+    if (its_batch->request.user != batch.request.user)
+        fail(Fault::forbidden, "--needs: job {} belongs to {}; a service serves only its owner's jobs", id,
+             its_batch->request.user);
+    if (!its_batch->service)
+        fail(Fault::usage, "--needs: job {} is no service, since it has no --ready; to wait for its end, use --after",
+             id);
+    const auto has_it = [&](IdRange ids) { return ids.overlaps(service.ids); };
+    if (std::ranges::any_of(batch.after, has_it) || std::ranges::any_of(batch.after_any, has_it) ||
+        (batch.first_parent && has_it(batch.parents_of(batch.ids))))
+        fail(Fault::usage, "--needs: a job cannot both need job {} and wait for its end", id);
+    if (const auto end = end_for_lack_of_service(table, batch))
+        fail(Fault::refused, "--needs: {}; `berth retry {}` starts that again", end->detail, id);
+    if (service.end)
+        warnings.push_back(fmt::format("its service, job {}, had been stopped as unneeded, and starts again", id));
+}
+
+Job following_service(const JobTable& table, Job jobs, const Batch& batch) {
+    const Endpoint* endpoint = batch.needs ? table.endpoint_of(*batch.needs) : nullptr;
+    jobs.awaits_service = batch.needs && endpoint == nullptr;
+    jobs.tied_to_worker = endpoint != nullptr && endpoint->is_loopback_only ? endpoint->worker : "";
+    return jobs;
+}
+
+std::optional<JobEnd> end_for_lack_of_service(const JobTable& table, const Batch& batch) {
+    if (!batch.needs || table.unfinished().overlaps(IdRange::only(*batch.needs))) return std::nullopt;
+    const auto service = table.find(*batch.needs);
+    if (service && starts_again_if_needed(table, *service)) return std::nullopt;
+    const char* fate = !service                             ? "has been removed"
+                       : service->state == JobState::failed ? "has failed"
+                                                            : "was cancelled";
+    return JobEnd{EndReason::dependency, table.now(), fmt::format("its service, job {}, {}", *batch.needs, fate),
+                  batch.needs};
+}
+
+bool may_have_lacked_service(const Job& job, const Batch& batch) {
+    const Outcome& outcome = job.attempts.back().deciding_part().outcome.value();
+    if (!batch.needs || has_succeeded(outcome) || job.cancel_requested || batch.request.needs_its_client())
+        return false;
+    if (!outcome.stopped) return outcome.ending == Ending::exited || outcome.ending == Ending::signalled;
+    // It may have hung on a request.
+    return outcome.stopped == StopCause::idle ||
+           (outcome.stopped == StopCause::timeout && request_of(job, batch).slices <= 1);
+}
+
+void take_readiness(JobTable& table, const std::string& worker, const Readiness& readiness) {
+    const auto found = table.services().find(readiness.id.job);
+    if (found == table.services().end() || !table.running(readiness.id, worker)) return;
+    ServiceEntry& entry = found->second;
+    entry.latest = readiness;
+    entry.latest->trouble.resize(std::min(readiness.trouble.size(), longest_trouble));
+    entry.worker = worker;
+    for (auto& [id, probes_left] : entry.failed_clients) --probes_left;
+    table.request_service_review(readiness.id.job);
+}
+
+bool review_services(JobTable& table) {
+    if (table.services().empty() && table.deadlines().of(Due::end_of_linger).empty()) return false;
+    while (const auto ids = table.deadlines().take(Due::end_of_linger, table.now()))
+        table.request_service_review(ids->first);
+    end_ways_made(table);
+    std::optional<JobId> id = table.take_service_to_review();
+    if (!id) return false;
+    for (; id; id = table.take_service_to_review()) review_service(table, *id);
+    break_deadlock(table);
+    return true;
+}
+
+std::string describe_readiness(const JobTable& table, const Job& service) {
+    if (const Endpoint* endpoint = table.endpoint_of(service.id())) {
+        const ServiceEntry& entry = table.services().at(service.id());
+        const auto linger = table.batch(service.batch)->service.value().linger;
+        std::string text =
+            fmt::format("ready on port {}{}", endpoint->port, endpoint->is_loopback_only ? ", of localhost only" : "");
+        if (entry.unneeded_since && linger)
+            text += fmt::format(", and is stopped in {} unless a job needs it",
+                                format_duration(std::chrono::ceil<std::chrono::seconds>(*entry.unneeded_since +
+                                                                                        *linger - table.now())));
+        return text;
+    }
+    const Attempt& attempt = service.attempts.back();
+    const auto entry = table.services().find(service.id());
+    const bool is_probed = entry != table.services().end() && entry->second.latest &&
+                           entry->second.latest->id.number == attempt.first_launch();
+    if (!is_probed || entry->second.latest->trouble.empty()) return "not ready";
+    return fmt::format("not ready {} after its start: {}",
+                       format_duration(std::chrono::floor<std::chrono::seconds>(
+                           std::max<Duration>(0s, table.now() - attempt.started_at()))),
+                       entry->second.latest->trouble);
+}
+
+}  // namespace berth::core
