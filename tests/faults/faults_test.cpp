@@ -411,11 +411,10 @@ private:
 
     void check_the_end() {
         if (Test::HasFailure()) return;
-        for (const IdRange ids : state().jobs.unfinished().within(IdRange::all())) {
-            ADD_FAILURE() << "job " << ids.first
-                          << " never ends: " << core::explain_job(state().jobs, state().jobs.get(ids.first)).summary;
-        }
-        EXPECT_TRUE(is_at_rest()) << "a launch or an allocation is left";
+        state().jobs.each_unfinished_run(IdRange::all(), [&](const Job& jobs) {
+            ADD_FAILURE() << "job " << jobs.id() << " never ends: " << core::explain_job(state().jobs, jobs).summary;
+        });
+        ASSERT_TRUE(is_at_rest()) << "a launch or an allocation is left";
         for (const JobId id : acknowledged_) {
             const auto job = state().jobs.find(id);
             ASSERT_TRUE(job) << "job " << id << " is missing";

@@ -155,11 +155,12 @@ def test_a_client_that_can_never_fit_beside_its_service_is_told_so(berth, limit,
 
 @pytest.mark.parametrize("flags, message", [
     ("--needs 1", "job 1 is no service"), ("--needs 9", "there is no job 9"), ("--needs 1-2", "takes one service"),
-    ("--needs 2 --after-any 2", "cannot both need job 2 and wait for its end"), ("--linger 1m", "needs --ready"),
+    ("--needs 2 --after-any 2", "cannot both need job 2 and wait for its end"), ("--needs 2 --after 3", "through other jobs"),
+    ("--linger 1m", "needs --ready"),
     ("--ready /health", "is neither `tcp` nor like http:/health"), ("--ready http://localhost:8000/health", "takes no host or port")])
 def test_refusals(berth, flags, message):
     berth.submit("--hold", "true")
-    serve(berth, "--hold")
+    berth.submit("--after-any", serve(berth, "--hold"), "true")
     refusal = berth("submit", *flags.split(), "true", code=None)
     assert refusal.returncode != 0 and message in refusal.stderr
 

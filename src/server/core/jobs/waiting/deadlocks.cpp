@@ -150,6 +150,27 @@ std::optional<Why> explain_misfit(const JobTable& table, const Job& client, cons
     return misfit;
 }
 
+bool awaits_end_of_its_service(const JobTable& table, const Batch& batch, JobId client) {
+    IdRanges awaited = awaited_by(table, batch, client);
+    int64_t left = most_runs_examined;
+    for (size_t i = 0; i < awaited.size() && left > 0; ++i) {
+        if (awaited[i].overlaps(IdRange::only(batch.needs.value()))) return true;
+        for (const Job& job :
+             table.store().jobs(awaited[i], left, {JobState::held, JobState::queued, JobState::running})) {
+            --left;
+            for (const JobId link : chain_of(table, job.id()))
+                std::ranges::copy(awaited_by(table, *table.batch(table.get(link).batch), link),
+                                  std::back_inserter(awaited));
+            if (const auto entry = table.services().find(job.id()); entry != table.services().end()) {
+                for (const JobId clients : entry->second.clients)
+                    std::ranges::copy(table.unfinished().within(table.batch(clients)->ids),
+                                      std::back_inserter(awaited));
+            }
+        }
+    }
+    return false;
+}
+
 void break_deadlock(JobTable& table) {
     Time& sought_at = table.deadlocks_sought_at();
     if (table.now() >= sought_at && table.now() < sought_at + pause_between_searches) return;

@@ -13,6 +13,9 @@ namespace berth::core {
 // It is there if that client cannot run for as long as its service does.
 std::optional<Why> explain_misfit(const JobTable& table, const Job& client, const Batch& batch);
 
+// True if that client starts only after its own service has ended, which that will not before the client has.
+bool awaits_end_of_its_service(const JobTable& table, const Batch& batch, JobId client);
+
 void break_deadlock(JobTable& table);
 // Puts back in line the services that have made way for jobs which have ended.
 void end_ways_made(JobTable& table);

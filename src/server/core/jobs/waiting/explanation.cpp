@@ -86,6 +86,10 @@ void explain_dependencies(const JobTable& table, const Job& job, const Batch& ba
     if (auto summary = unschedulable_dependency(table, awaited)) {
         why.verdict = Verdict::unschedulable;
         why.summary = std::move(*summary);
+    } else if (batch.needs && job.id() != 0 && awaits_end_of_its_service(table, batch, job.id())) {
+        why.verdict = Verdict::unschedulable;
+        why.reason = Reason::service;
+        why.summary += fmt::format(", and so only after its own service, job {}, has ended", *batch.needs);
     }
     for (const IdRange ids : awaited) {
         for (JobId id = ids.first; id <= ids.last && why.blocked_by.size() < most_blockers_listed; ++id) {

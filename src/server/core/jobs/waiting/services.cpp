@@ -122,10 +122,9 @@ void check_service_of(const JobTable& table, const Batch& batch, Strings& warnin
     if (!its_batch->service)
         fail(Fault::usage, "--needs: job {} is no service, since it has no --ready; to wait for its end, use --after",
              id);
-    const auto has_it = [&](IdRange ids) { return ids.overlaps(service.ids); };
-    if (std::ranges::any_of(batch.after, has_it) || std::ranges::any_of(batch.after_any, has_it) ||
-        (batch.first_parent && has_it(batch.parents_of(batch.ids))))
-        fail(Fault::usage, "--needs: a job cannot both need job {} and wait for its end", id);
+    if (awaits_end_of_its_service(table, batch, batch.id()))
+        fail(Fault::usage,
+             "--needs: a job cannot both need job {} and wait for its end, directly or through other jobs", id);
     if (const auto end = end_for_lack_of_service(table, batch))
         fail(Fault::refused, "--needs: {}; `berth retry {}` starts that again", end->detail, id);
     if (service.end)
