@@ -51,7 +51,8 @@ Crowd::Crowd(const QueuedRun& run)
       oldest_(Precedence::of(run.amounts.priority, run.jobs, QueueOrder::age)),
       shortest_(Precedence::of(run.amounts.priority, run.jobs, QueueOrder::shortest)),
       any_splits_(run.family->request.split),
-      any_has_own_tolerance_(run.family->request.foreign_tolerance.has_value()) {}
+      any_has_own_tolerance_(run.family->request.foreign_tolerance.has_value()),
+      any_is_a_client_(run.family->service != 0) {}
 
 Crowd Crowd::followed_by(const Crowd& next) const {
     Crowd both = *this;
@@ -70,18 +71,20 @@ Crowd Crowd::followed_by(const Crowd& next) const {
     both.has_equal_amounts_ = has_equal_amounts_ && next.has_equal_amounts_ && easiest_ == next.easiest_;
     both.any_splits_ = any_splits_ || next.any_splits_;
     both.any_has_own_tolerance_ = any_has_own_tolerance_ || next.any_has_own_tolerance_;
+    both.any_is_a_client_ = any_is_a_client_ || next.any_is_a_client_;
     return both;
 }
 
 // Across families it drops every constraint, since each of them can only rule workers or cards out. A job that is
-// preemptible may start closest to a downtime.
+// preemptible may start closest to a downtime, and a service's client may use quota that is kept.
 Shape Crowd::easiest() const {
     if (families_ == 1) return with_amounts(*first_family_, easiest_);
     const auto tolerance = any_has_own_tolerance_ ? std::optional(whole_card) : std::nullopt;
-    return with_amounts({{.split = any_splits_,
-                          .foreign_tolerance = tolerance,
-                          .preemptible = true,
-                          .user = first_family_->request.user}},
+    return with_amounts({.request = {.split = any_splits_,
+                                     .foreign_tolerance = tolerance,
+                                     .preemptible = true,
+                                     .user = first_family_->request.user},
+                         .service = any_is_a_client_ ? last_possible_id : 0},
                         easiest_);
 }
 

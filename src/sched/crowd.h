@@ -92,6 +92,7 @@ private:
     bool has_equal_amounts_ = true;
     bool any_splits_;
     bool any_has_own_tolerance_;
+    bool any_is_a_client_;
 };
 
 }  // namespace berth::sched
