@@ -8,6 +8,7 @@ import json
 import os
 import shlex
 from collections import Counter
+from datetime import timedelta
 from typing import Any, Iterable
 
 from ._call import Error, call, texts_of
@@ -43,9 +44,10 @@ class Job:
         """All that `berth ls --json` says of each job."""
         return list(self._json("ls", flags))
 
-    def wait(self, **flags: object) -> int:
+    def wait(self, timeout: float | str | timedelta | None = None, **flags: object) -> int:
         """Returns 0, or the exit code of the first that has failed. After Ctrl-C or a TimeoutError, the jobs go on."""
-        code = self._json("wait", flags)["exit_code"]
+        limit = timedelta(seconds=timeout) if isinstance(timeout, (int, float)) else timeout
+        code = self._json("wait", {**flags, "timeout": limit})["exit_code"]
         if code is None:
             raise TimeoutError(f"{self!r} has not ended")
         return int(code)
@@ -58,7 +60,10 @@ class Job:
         return Job(self._json("retry", flags)["ids"])
 
     def rerun(self, **flags: object) -> Job:
-        """Returns the new jobs. `args` are added to their command."""
+        """Returns the new jobs. `args` are added to their command. A dry run prints what it would repeat, and returns no job."""
+        if flags.get("dry_run"):
+            print(self._call("rerun", flags), end="")
+            return Job("")
         return Job(self._json("rerun", flags)["ids"])
 
     def log(self, **flags: object) -> str:

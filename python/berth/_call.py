@@ -1,6 +1,7 @@
 """Runs a command of the binary, which alone knows the flags and checks their values."""
 from __future__ import annotations
 
+import enum
 import functools
 import json
 import os
@@ -46,6 +47,8 @@ def is_collection(value: object) -> bool:
 
 
 def _text_of(value: Any) -> str:
+    if isinstance(value, enum.Enum):
+        return _text_of(value.value)
     if isinstance(value, (bytes, os.PathLike)):
         return os.fsdecode(value)
     if isinstance(value, timedelta):
@@ -60,17 +63,18 @@ def texts_of(value: Any) -> list[str]:
 
 
 def _request_for(command: str, operands: list[str], flags: Mapping[str, object]) -> bytes:
-    request: dict[str, Any] = {"command": command, "operands": operands, "switches": {}, "texts": {}, "lists": {}, "mappings": {}}
+    request: dict[str, Any] = {"command": command, "operands": operands, "switches": {}, "texts": {}, "lists": {}, "mappings": {},
+                               "merges_streams": command == "logs"}
     for name, value in flags.items():
         if isinstance(value, bool):
             request["switches"][name] = value
         elif isinstance(value, Mapping):
-            request["mappings"][name] = [[_text_of(key), *texts_of(each)] for key, each in value.items()]
+            request["mappings"][name] = [[_text_of(key), *texts_of(each)] for key, each in value.items() if each is not None]
         elif is_collection(value):
             request["lists"][name] = texts_of(value)
         elif value is not None:
             request["texts"][name] = _text_of(value)
-    return json.dumps(request).encode()
+    return json.dumps(request, ensure_ascii=False).encode()
 
 
 def call(command: str, operands: list[str], flags: Mapping[str, object]) -> str:

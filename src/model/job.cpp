@@ -46,6 +46,15 @@ StopCause as_told_to_workers(StopCause cause) {
                : cause;
 }
 
+Job afresh(Job job) {
+    job.is_held_for_failures = job.approved = job.cut_off_before = job.has_been_needed = false;
+    job.slices_used = job.retries_used = job.outages = 0;
+    job.crowded_out_by.clear();
+    job.time_run.reset();
+    for (CheckpointCopy& copy : job.copies) copy.trouble.clear();
+    return job;
+}
+
 bool has_run(const Outcome& outcome) {
     return outcome.ending != Ending::refused && outcome.ending != Ending::withdrawn;
 }

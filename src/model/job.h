@@ -251,6 +251,9 @@ constexpr Duration proving_time = 1min;
 // Background work is stopped once it has used no card and hardly any CPU for this long.
 constexpr Duration patience_with_background = 10min;
 
+// The same job with all of its second chances, and no approval, as when it is queued again after its end.
+Job afresh(Job job);
+
 // False if the launch was refused or withdrawn.
 bool has_run(const Outcome& outcome);
 

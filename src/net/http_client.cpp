@@ -202,8 +202,11 @@ ProbeAnswer probe(const Address& address, const std::string& http_path) {
     // The body is read too, since many servers log an error for each connection that is closed before that.
     http::response_parser<http::string_body> parser;
     beast::error_code error;
-    http::read(stream, stream.inbox, parser, error);
-    if (!parser.is_header_done()) return {true, fmt::format("GET {} has no answer: {}", http_path, error.message())};
+    const auto deadline = std::chrono::steady_clock::now() + time_to_connect;
+    while (!error && !parser.is_done() && std::chrono::steady_clock::now() < deadline)
+        http::read_some(stream, stream.inbox, parser, error);
+    if (!parser.is_header_done())
+        return {true, fmt::format("GET {} has no answer: {}", http_path, error ? error.message() : "it took too long")};
     const unsigned status = parser.get().result_int();
     return {true, status / 100 == 2 ? "" : fmt::format("GET {} is answered with status {}", http_path, status)};
 }

@@ -68,7 +68,8 @@ ResultsSheet::ResultsSheet(Client& client, const IdRanges& ids, const std::optio
                      client.get<api::JobView>(job_path(job.id), {{"estimates", "false"}}).user);
             Row& row = rows_.emplace_back(Row{std::move(job)});
             for (const auto& [key, value] : row.sweep) {
-                if (sweep_keys.insert(key).second) all_.push_back({Source::sweep, key, key});
+                if (sweep_keys.insert(key).second)
+                    all_.push_back({Source::sweep, key, taken.contains(key) ? "sweep." + key : key});
             }
             for (ResultValue& value : values_of_results(row.results.value().text)) {
                 if (result_keys.insert(value.key).second) of_results.push_back({Source::results, value.key});

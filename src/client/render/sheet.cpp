@@ -84,7 +84,9 @@ bool names_no_finite_number(std::string_view text) {
 
 std::string for_a_record(const std::string& text) {
     if (names_no_finite_number(text)) return text;
-    // JSON's stricter syntax keeps a label such as 007 as it is.
+    // JSON's stricter syntax keeps a label such as 007 as it is. A version such as 3.10 is no number either.
+    if (contains(text, '.') && text.ends_with('0') && !text.ends_with(".0") && !contains(lower(text), 'e'))
+        return to_json(text);
     boost::system::error_code error;
     return to_number(text) && boost::json::parse(text, error).is_number() ? text : to_json(text);
 }

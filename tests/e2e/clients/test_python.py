@@ -63,15 +63,24 @@ assert "<td>&lt;b&gt;</td>" in berth.Rows([{"a": "<b>"}])._repr_html_()
 """)
 
 
+def test_what_a_job_says_passes_for_nothing_of_berths(python, berth):
+    berth("run", "--sweep", "id=3.10", "--sweep", "state=CA", "--shell", "echo {id} {state}; echo '{a: 1}' >&2")
+    python(r"""
+assert berth.job(1).log() == "3.10 CA\n{a: 1}\n"
+assert berth.job(1).results() == [{"id": 1, "state": "succeeded", "sweep.id": "3.10", "sweep.state": "CA"}]
+""")
+
+
 def test_a_job_waits_fails_and_is_queued_again(python):
     said = python("""
 job = berth.submit(["sh", "-c", "exit 3"], gpus=2)
 with pytest.raises(TimeoutError):
-    job.wait(timeout="0s")
+    job.wait(timeout=0.01)
 assert job.state == "queued" and "desk" in job.why()
 job.cancel()
 assert job.retry(gpus=1).wait() == 3 and berth.job([job, berth.submit(["true"], hold=True)]).state == "1 failed, 1 held"
 berth.submit(["true"], dry_run=True)
+assert job.rerun(dry_run=True) != job
 """)
     assert "berth: warning: unschedulable" in said.stderr and said.stdout.startswith("startable")
 

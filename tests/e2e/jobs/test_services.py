@@ -71,6 +71,29 @@ def test_a_client_with_a_bug_of_its_own_fails_once_for_each_retry(berth):
     assert berth("wait", client, code=1) and berth.show(client)["attempts"] == 2 and berth.show(service)["ready"]
 
 
+def test_neither_a_restart_nor_the_wait_for_a_verdict_lets_more_clients_fail(berth):
+    service = serve(berth)
+    client = berth.occupy("--needs", service, "--count", 20, "--max-running", 1, "--max-failures", 2, then="exit 3")
+    berth.await_launch(client)
+    berth.kill_server()
+    berth.open()
+    berth.await_state(client + 19, "held")
+    assert berth.launches() == ["2.1", "3.1"] and berth.state(2) == berth.state(3) == "failed"
+
+
+def test_a_client_that_fails_while_its_service_is_cut_off_costs_nothing(berth, fleet):
+    fleet.serve('worker_timeout = "10s"')
+    link = fleet.join_through_proxy("far")
+    fleet.join("near")
+    client = berth.occupy("--needs", serve(berth, "--host", "far"), "--host", "near", then='test "$BERTH_ATTEMPT" = 2')
+    berth.await_launch(client)
+    link.cut()
+    berth.open()
+    berth.await_state(client, "queued")
+    link.mend()
+    berth("wait", client)
+
+
 def test_a_client_that_fails_just_before_its_service_costs_nothing(berth):
     service = serve(berth, "--retries", 1)
     client = berth.submit("--needs", service, "--shell", 'test "$BERTH_ATTEMPT" = 2 && echo "$BERTH_SERVICE {service}"')
@@ -184,11 +207,29 @@ def test_services_that_leave_no_room_for_their_clients_take_turns(berth):
 def test_a_service_makes_way_for_the_job_that_its_clients_wait_for(berth):
     service = serve(berth, "--gpus", 2, "--linger", "0s")
     training = berth.occupy("--gpus", 1)
-    client = berth.submit("--needs", service, "--after", training, *CLIENT, 1)
+    for _ in range(300):
+        client = berth.submit("--needs", service, "--after", training, "true")
     berth.await_launch(training)
     assert f"it has made way for job {training}" in berth.why(service)["summary"]
     berth.open()
     berth("wait", service, client)
+
+
+def test_two_services_on_one_card_take_turns_along_a_pipeline(berth):
+    berth.configure(machine(1))
+    generator, judge = serve(berth, "--gpus", 1), serve(berth, "--gpus", 1)
+    step = berth.submit("--needs", judge, *CLIENT, 1)
+    for service in (generator, judge):
+        step = berth.submit("--needs", service, "--after", step, *CLIENT, 1)
+    berth("wait", step)
+
+
+def test_a_service_comes_back_if_the_job_that_it_has_made_way_for_is_held(berth):
+    service = serve(berth, "--gpus", 2)
+    berth.submit("--gpus", 2, "--count", 2, "--max-failures", 1, "false")
+    berth.submit("--needs", service, "--after-any", "2-3", "true")
+    berth.await_state(3, "held")
+    berth("run", "--needs", service, *CLIENT, 1)
 
 
 def test_neither_a_reservation_nor_a_preemption_parts_a_client_from_its_service(berth):

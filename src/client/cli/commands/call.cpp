@@ -1,5 +1,6 @@
 #include "client/cli/commands/call.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,8 +19,9 @@ struct CallRequest {
     std::map<std::string, std::string> texts;
     std::map<std::string, Strings> lists;
     std::map<std::string, std::vector<Strings>> mappings;  // An entry is a key, and then its values.
+    bool merges_streams = false;  // It is for a log, in which a job's own stderr must not pass for a failure.
 };
-BOOST_DESCRIBE_STRUCT(CallRequest, (), (command, operands, switches, texts, lists, mappings))
+BOOST_DESCRIBE_STRUCT(CallRequest, (), (command, operands, switches, texts, lists, mappings, merges_streams))
 
 namespace {
 
@@ -80,6 +82,7 @@ Call parse_call(std::string_view request) {
     const Commands group = group_of(given.command);
     if (group.empty()) fail(Fault::usage, "there is no command '{}'", given.command);
     Call call{*std::ranges::find(group, given.command, &Command::name), {.operands = given.operands}};
+    call.merges_streams = given.merges_streams;
     auto& options = call.arguments.options;
     for (const auto& [keyword, is_on] : given.switches) {
         const std::string name = (is_on ? "" : "no-") + option_for(call.command, keyword, true).name;
@@ -96,15 +99,17 @@ Call parse_call(std::string_view request) {
 }
 
 int run_call(const Arguments& /*arguments*/) {
+    const os::Fd failures(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0));
     try {
         std::string request;
         while (os::read_some(STDIN_FILENO, request)) continue;
         const Call call = parse_call(request);
         if (call.input) give_as_input(*call.input);
+        if (call.merges_streams && dup2(STDOUT_FILENO, STDERR_FILENO) < 0) fail_errno("merge the two streams");
         return call.command.run(call.arguments);
     } catch (const Error& error) {
         const std::map<std::string, std::string> failure{{"code", code_of(error.fault())}, {"message", error.what()}};
-        print_to(STDERR_FILENO, to_json(failure) + '\n');
+        print_to(failures.get(), to_json(failure) + '\n');
         return 1;
     }
 }

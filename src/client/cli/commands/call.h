@@ -10,6 +10,7 @@ struct Call {
     Command command;
     Arguments arguments;
     std::optional<std::string> input;  // It is the job list of --stdin.
+    bool merges_streams = false;
 };
 
 Call parse_call(std::string_view request);

@@ -24,6 +24,7 @@ bool Roster::count_silence(const std::string& name) {
     if (is_connected(name) && silence > (heartbeats_until_offline + 1) * interval) {
         const SessionId session = sessions().of(name)->id;
         hang_up(session);
+        jobs_.note_silence(name);
         disconnect(session, "it fell silent");
     }
     tell(name, {});

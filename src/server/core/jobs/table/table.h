@@ -167,6 +167,9 @@ public:
     // The roster tells it that a worker has come or gone. One that has just gone offline is expected back for a while.
     void note_presence(const std::string& worker, std::optional<Time> expected_until = {});
 
+    // Clients cannot reach a service there either.
+    void note_silence(const std::string& worker);
+
     // These have the files removed, also from a worker that returns later.
     void give_up_copy(const Job& job, const CheckpointCopy& copy);
     void give_up_directory(const Job& job, const std::string& worker, const os::Path& path,

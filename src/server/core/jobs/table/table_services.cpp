@@ -15,12 +15,16 @@ void JobTable::index_service(const Job& jobs, const Batch& batch) {
     if (!batch.needs) return;
     ServiceEntry& entry = services_[*batch.needs];
     const bool awaits_verdict = jobs.state == JobState::running && jobs.attempts.back().ended_at();
-    awaits_verdict ? void(entry.failed_clients.try_emplace(jobs.id(), probes_before_a_verdict))
+    awaits_verdict ? void(entry.failed_clients.try_emplace(jobs.id(), FailedClient{batch.id()}))
                    : void(entry.failed_clients.erase(jobs.id()));
     const bool is_news =
         unfinished_.overlaps(batch.ids) ? entry.clients.insert(batch.id()).second : entry.clients.erase(batch.id()) > 0;
     if (is_news || awaits_verdict || !unfinished_.overlaps(IdRange::only(*batch.needs)))
         request_service_review(*batch.needs);
+}
+
+void JobTable::note_silence(const std::string& worker) {
+    for (auto& [id, service] : services_) service.is_down = service.is_down || service.worker == worker;
 }
 
 const Endpoint* JobTable::endpoint_of(JobId service) const {

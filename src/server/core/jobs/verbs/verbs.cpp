@@ -205,20 +205,15 @@ bool retry(Call call, Jobs before) {
     if (auto warning = warning_on_removed_parents(table, *table.batch(before.batch), before.ids))
         warn(call, {*warning});
     forgive_refusals(table, before.batch, [](const Refusal&) { return true; });
-    Job job = before;
+    Job job = afresh(before);
     // Otherwise a cancel and a retry would undo a lock.
     job.on_hold = job.is_locked();
     if (job.on_hold)
         warn(call, {fmt::format("it is held again, since {} has locked its hold", job.hold_note.value().by)});
     if (!job.on_hold) job.hold_note.reset();
-    job.is_held_for_failures = job.approved = job.cut_off_before = job.has_been_needed = false;
-    job.slices_used = job.retries_used = job.outages = 0;
-    job.crowded_out_by.clear();
-    job.time_run.reset();
     job.is_exempt_from_pruning = job.is_exempt_from_pruning || before.end.value().reason == EndReason::pruned;
     if (const auto batch = table.batch(before.batch); call.change.code && batch->snapshot)
         job.edition = table.add_edition(batch->id(), edition_for(*batch, *call.change.code).value());
-    for (CheckpointCopy& copy : job.copies) copy.trouble.clear();
     // The old code may have measured wrongly, which is often why there is new code.
     if (job.edition != before.edition) table.store().forget_extremes(job.ids);
     if (!call.change.resources.empty()) job.request = edited_request(call, before);

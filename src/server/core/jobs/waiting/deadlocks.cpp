@@ -11,7 +11,25 @@ namespace berth::core {
 namespace {
 
 constexpr Duration pause_between_searches = 5s;
-constexpr int64_t most_runs_examined = 64;
+constexpr size_t most_runs_examined = 256;
+constexpr int64_t most_runs_of_a_range = 8;
+
+// Visits the unfinished runs in `unread`, to which `visit` may add, until that returns false. It goes deep first, since
+// a thousand clients often wait for one job.
+bool follow_waits(const JobTable& table, IdRanges unread, const std::function<bool(const Job&, IdRanges&)>& visit) {
+    std::set<JobId> seen;
+    while (!unread.empty() && seen.size() < most_runs_examined) {
+        const IdRanges open = table.unfinished().within(unread.back());
+        unread.pop_back();
+        for (const IdRange ids : open | std::views::take(most_runs_of_a_range)) {
+            if (seen.contains(ids.first) && ids.size() == 1) continue;
+            for (const Job& job : table.store().jobs(ids, most_runs_of_a_range)) {
+                if (seen.insert(job.id()).second && !visit(job, unread)) return false;
+            }
+        }
+    }
+    return true;
+}
 
 // The answer, if nothing but the end of a job that runs in `trial` could let this one start.
 std::optional<Why> find_blockage(const JobTable& table, const sched::Scheduler& trial, const Job& job,
@@ -55,20 +73,16 @@ std::vector<Job> find_front(const JobTable& table, const ServiceEntry& entry) {
         unread.push_back(table.batch(batch)->ids);
     }
     std::vector<Job> front;
-    int64_t left = most_runs_examined;
-    for (size_t i = 0; i < unread.size() && left > 0; ++i) {
-        for (Job& job : table.store().jobs(unread[i], left, {JobState::queued, JobState::running})) {
-            --left;
-            const auto batch = table.batch(job.batch);
-            if (job.state == JobState::running && !batch->service) return {};
-            if (job.awaits_dependencies)
-                std::ranges::copy(awaited_by(table, *batch, job.id()), std::back_inserter(unread));
-            if (job.awaits_service && !job.awaits_dependencies) unread.push_back(IdRange::only(batch->needs.value()));
-            if (job.makes_way_for) unread.push_back(*job.makes_way_for);
-            if (job.is_in_line()) front.push_back(std::move(job));
-        }
-    }
-    return front;
+    const bool stands_still = follow_waits(table, std::move(unread), [&](const Job& job, IdRanges& next) {
+        const auto batch = table.batch(job.batch);
+        if (job.state != JobState::queued) return job.state == JobState::held || batch->service.has_value();
+        if (job.awaits_dependencies) std::ranges::copy(awaited_by(table, *batch, job.id()), std::back_inserter(next));
+        if (job.awaits_service && !job.awaits_dependencies) next.push_back(IdRange::only(batch->needs.value()));
+        if (job.makes_way_for) next.push_back(*job.makes_way_for);
+        if (job.is_in_line()) front.push_back(job);
+        return true;
+    });
+    return stands_still ? front : std::vector<Job>();
 }
 
 // The services whose clients can get nowhere for as long as all of them run, each with what it waits for.
@@ -103,20 +117,31 @@ void make_way(JobTable& table, JobId id, IdRange jobs) {
          .detail = fmt::format("to make way for {}, since none of its clients could start", name_jobs({jobs}))});
 }
 
-// Stops the newest of the services that `jobs` cannot fit beside. It returns false if no stop would help.
-bool clear_the_way(JobTable& table, const Job& jobs, const std::set<JobId>& staying) {
-    const auto batch = table.batch(jobs.batch);
-    std::set<JobId> spared = batch->needs ? chain_of(table, *batch->needs) : std::set<JobId>();
-    const auto is_blocked = [&] {
-        return find_blockage(table, table.scheduler().with_only(spared, table.now()), jobs, *batch).has_value();
-    };
-    if (is_blocked()) return false;
+std::set<JobId> services_needed_by(const JobTable& table, const Job& jobs) {
+    const std::optional<JobId> needed = table.batch(jobs.batch)->needs;
+    return needed ? chain_of(table, *needed) : std::set<JobId>();
+}
+
+bool is_blocked_by(const JobTable& table, const Job& jobs, const std::set<JobId>& services) {
+    return find_blockage(table, table.scheduler().with_only(services, table.now()), jobs, *table.batch(jobs.batch))
+        .has_value();
+}
+
+// Stops the newest of the services that `jobs` cannot fit beside.
+void clear_the_way(JobTable& table, const Job& jobs, const std::set<JobId>& staying) {
+    std::set<JobId> spared = services_needed_by(table, jobs);
     for (const JobId id : staying) {
-        if (!spared.insert(id).second || !is_blocked()) continue;
+        if (!spared.insert(id).second || !is_blocked_by(table, jobs, spared)) continue;
         spared.erase(id);
         make_way(table, id, jobs.ids);
     }
-    return true;
+}
+
+// A service that runs may wait for the one that has made way, so it is not waited for in turn.
+bool has_use_for_the_way(const JobTable& table, IdRange ids) {
+    return !follow_waits(table, {ids}, [&](const Job& job, IdRanges& /*next*/) {
+        return !job.is_in_line() && (job.state != JobState::running || table.batch(job.batch)->service);
+    });
 }
 
 }  // namespace
@@ -151,24 +176,15 @@ std::optional<Why> explain_misfit(const JobTable& table, const Job& client, cons
 }
 
 bool awaits_end_of_its_service(const JobTable& table, const Batch& batch, JobId client) {
-    IdRanges awaited = awaited_by(table, batch, client);
-    int64_t left = most_runs_examined;
-    for (size_t i = 0; i < awaited.size() && left > 0; ++i) {
-        if (awaited[i].overlaps(IdRange::only(batch.needs.value()))) return true;
-        for (const Job& job :
-             table.store().jobs(awaited[i], left, {JobState::held, JobState::queued, JobState::running})) {
-            --left;
-            for (const JobId link : chain_of(table, job.id()))
-                std::ranges::copy(awaited_by(table, *table.batch(table.get(link).batch), link),
-                                  std::back_inserter(awaited));
-            if (const auto entry = table.services().find(job.id()); entry != table.services().end()) {
-                for (const JobId clients : entry->second.clients)
-                    std::ranges::copy(table.unfinished().within(table.batch(clients)->ids),
-                                      std::back_inserter(awaited));
-            }
+    const IdRange own = IdRange::only(batch.needs.value());
+    return !follow_waits(table, awaited_by(table, batch, client), [&](const Job& job, IdRanges& next) {
+        for (const JobId link : chain_of(table, job.id()))
+            std::ranges::copy(awaited_by(table, *table.batch(table.get(link).batch), link), std::back_inserter(next));
+        if (const auto entry = table.services().find(job.id()); entry != table.services().end()) {
+            for (const JobId clients : entry->second.clients) next.push_back(table.batch(clients)->ids);
         }
-    }
-    return false;
+        return !job.ids.overlaps(own);
+    });
 }
 
 void break_deadlock(JobTable& table) {
@@ -177,16 +193,18 @@ void break_deadlock(JobTable& table) {
     sought_at = table.now();
     std::set<JobId> staying;
     for (const auto& [id, front] : find_stuck_services(table, staying)) {
-        for (const Job& jobs : front) {
-            if (clear_the_way(table, jobs, staying)) return;
-        }
+        // Two services would take turns for ever over a client that needs a person.
+        const auto is_misfit = [&](const Job& jobs) {
+            return is_blocked_by(table, jobs, services_needed_by(table, jobs));
+        };
+        if (std::ranges::none_of(front, is_misfit)) return clear_the_way(table, front.front(), staying);
     }
 }
 
 void end_ways_made(JobTable& table) {
     std::vector<JobId> done;
     for (const auto& [id, awaited] : table.making_way()) {
-        if (!table.unfinished().overlaps(awaited)) done.push_back(id);
+        if (!has_use_for_the_way(table, awaited)) done.push_back(id);
     }
     for (const JobId id : done) {
         const Job before = table.get(id);

@@ -17,7 +17,7 @@ std::optional<Why> explain_misfit(const JobTable& table, const Job& client, cons
 bool awaits_end_of_its_service(const JobTable& table, const Batch& batch, JobId client);
 
 void break_deadlock(JobTable& table);
-// Puts back in line the services that have made way for jobs which have ended.
+// Puts back in line the services that have made way for jobs which no longer use that.
 void end_ways_made(JobTable& table);
 
 }  // namespace berth::core

@@ -125,6 +125,9 @@ void explain_service(const JobTable& table, const Batch& batch, Why& why) {
     if (service && service->state == JobState::running) state = "is " + describe_readiness(table, *service);
     if (service && service->state == JobState::held) state = "is held";
     why.summary = fmt::format("its service, job {}, {}", id, state);
+    if (table.endpoint_of(id) != nullptr) why.summary += ", but its batch is about to reach --max-failures";
+    if (service && service->makes_way_for)
+        why.summary += ", since it has made way for " + name_jobs({*service->makes_way_for});
     if (auto summary = unschedulable_dependency(table, {IdRange::only(id)})) {
         why.verdict = Verdict::unschedulable;
         why.summary = std::move(*summary);

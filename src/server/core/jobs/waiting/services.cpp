@@ -27,18 +27,35 @@ void each_waiting_client(const JobTable& table, const ServiceEntry& entry,
         table.each_run(table.batch(batch)->ids, {JobState::held, JobState::queued}, visit);
 }
 
-std::optional<Endpoint> find_endpoint(const JobTable& table, const ServiceEntry& entry) {
-    if (!entry.latest || !entry.latest->trouble.empty()) return std::nullopt;
-    const auto& [launch, port, trouble, is_loopback_only] = *entry.latest;
-    const auto service = table.running(launch, entry.worker);
-    if (!service || service->attempts.back().is_stopping() || service->part(launch).vacated) return std::nullopt;
-    return Endpoint{launch.number, entry.worker, port, is_loopback_only};
+// The launch that serves, or would if it were ready. It is 0 if there is none.
+int steady_launch_of(const std::optional<Job>& service) {
+    if (!service || service->state != JobState::running) return 0;
+    const Attempt& attempt = service->attempts.back();
+    return attempt.is_stopping() || attempt.part(0).vacated || attempt.part(0).outcome ? 0 : attempt.first_launch();
 }
 
-void publish_endpoint(JobTable& table, JobId id, ServiceEntry& entry) {
-    const std::optional<Endpoint> before = std::exchange(entry.endpoint, find_endpoint(table, entry));
-    if (std::exchange(entry.has_been_reviewed, true) && before == entry.endpoint) return;
-    entry.ready_since = table.now();
+std::set<JobId> batches_to_pause(const JobTable& table, const ServiceEntry& entry) {
+    std::map<JobId, int64_t> doubted;
+    for (const auto& [id, client] : entry.failed_clients) ++doubted[client.batch];
+    std::set<JobId> paused;
+    for (const auto& [id, count] : doubted) {
+        const auto batch = table.batch(id);
+        if (batch->max_failures == 0) continue;
+        const int64_t failed = table.tally_of_submission(*batch)[code_of(JobState::failed)];
+        if (count + std::max<int64_t>(0, failed - batch->failures_at_last_hold) >= batch->max_failures)
+            paused.insert(id);
+    }
+    return paused;
+}
+
+void open_or_close(JobTable& table, JobId id, int launch, ServiceEntry& entry) {
+    std::optional<Endpoint> endpoint;
+    if (entry.latest && entry.latest->trouble.empty() && entry.latest->id.number == launch)
+        endpoint = {launch, entry.worker, entry.latest->port, entry.latest->is_loopback_only};
+    std::set<JobId> paused = batches_to_pause(table, entry);
+    if (std::exchange(entry.has_been_reviewed, true) && endpoint == entry.endpoint && paused == entry.paused) return;
+    entry.endpoint = std::move(endpoint);
+    entry.paused = std::move(paused);
     table.note_change(IdRange::only(id));
     each_waiting_client(table, entry, [&](const Job& jobs) {
         const Job after = following_service(table, jobs, *table.batch(jobs.batch));
@@ -47,17 +64,21 @@ void publish_endpoint(JobTable& table, JobId id, ServiceEntry& entry) {
     });
 }
 
-bool has_lacked_service(const Attempt& attempt, const ServiceEntry& entry) {
-    if (!entry.endpoint || entry.endpoint->launch != attempt.service_launch) return true;
-    return attempt.started_at() < entry.ready_since && attempt.ended_at() < entry.ready_since + longest_aftermath;
+bool has_lacked_service(const Attempt& attempt, int launch, const ServiceEntry& entry) {
+    if (entry.is_down || launch != attempt.service_launch) return true;
+    return attempt.started_at() < entry.recovered_at && attempt.ended_at() < entry.recovered_at + longest_aftermath;
 }
 
 void judge_failed_clients(JobTable& table, const std::optional<Job>& service, const ServiceEntry& entry) {
-    for (const auto& [id, probes_left] : std::map(entry.failed_clients)) {
+    const int launch = steady_launch_of(service);
+    std::vector<JobId> due;
+    for (const auto& [id, client] : entry.failed_clients) {
+        if (client.probes_left <= 0 || entry.is_down || launch == 0) due.push_back(id);
+    }
+    for (const JobId id : due) {
         const Job before = table.get(id);
         const bool may_be_excused = !service || before.outages < free_outages + std::ssize(service->attempts);
-        const bool is_excused = may_be_excused && has_lacked_service(before.attempts.back(), entry);
-        if (may_be_excused && !is_excused && probes_left > 0) continue;
+        const bool is_excused = may_be_excused && has_lacked_service(before.attempts.back(), launch, entry);
         Job job = before;
         job.outages += is_excused ? 1 : 0;
         for (AttemptPart& part : job.attempts.back().parts) part.outcome.value().has_lacked_its_service = is_excused;
@@ -67,12 +88,8 @@ void judge_failed_clients(JobTable& table, const std::optional<Job>& service, co
 
 void follow_end(JobTable& table, const std::optional<Job>& service, const ServiceEntry& entry) {
     if (entry.clients.empty()) return;
-    if (service && starts_again_if_needed(table, *service)) {
-        Job again = *service;
-        again.retries_used = again.slices_used = 0;
-        again.time_run.reset();
-        return requeue_from_scratch(table, *service, std::move(again), {.detail = "it is needed again"});
-    }
+    if (service && starts_again_if_needed(table, *service))
+        return requeue_from_scratch(table, *service, afresh(*service), {.detail = "it is needed again"});
     each_waiting_client(table, entry, [&](const Job& jobs) {
         table.update(jobs, ended(jobs, end_for_lack_of_service(table, *table.batch(jobs.batch)).value()));
     });
@@ -103,8 +120,8 @@ void review_service(JobTable& table, JobId id) {
     if (!table.services().contains(id)) return;
     ServiceEntry& entry = table.services().at(id);
     const std::optional<Job> service = table.find(id);
-    publish_endpoint(table, id, entry);
     judge_failed_clients(table, service, entry);
+    open_or_close(table, id, steady_launch_of(service), entry);
     if (service && !service->end) return follow_need(table, *service, entry);
     follow_end(table, service, entry);
     if (entry.clients.empty()) table.services().erase(id);
@@ -133,7 +150,8 @@ void check_service_of(const JobTable& table, const Batch& batch, Strings& warnin
 
 Job following_service(const JobTable& table, Job jobs, const Batch& batch) {
     const Endpoint* endpoint = batch.needs ? table.endpoint_of(*batch.needs) : nullptr;
-    jobs.awaits_service = batch.needs && endpoint == nullptr;
+    jobs.awaits_service =
+        batch.needs && (endpoint == nullptr || table.services().at(*batch.needs).paused.contains(batch.id()));
     jobs.tied_to_worker = endpoint != nullptr && endpoint->is_loopback_only ? endpoint->worker : "";
     return jobs;
 }
@@ -166,7 +184,8 @@ void take_readiness(JobTable& table, const std::string& worker, const Readiness&
     entry.latest = readiness;
     entry.latest->trouble.resize(std::min(readiness.trouble.size(), longest_trouble));
     entry.worker = worker;
-    for (auto& [id, probes_left] : entry.failed_clients) --probes_left;
+    if (std::exchange(entry.is_down, !readiness.trouble.empty())) entry.recovered_at = table.now();
+    for (auto& [id, client] : entry.failed_clients) --client.probes_left;
     table.request_service_review(readiness.id.job);
 }
 
