@@ -5,6 +5,9 @@
 
 namespace berth::slurm {
 
+// For as long as Slurm's controller remembers them.
+constexpr Duration ended_jobs_are_shown_for = 5min;
+
 struct SlurmState {
     std::string_view name;
     std::string_view code;

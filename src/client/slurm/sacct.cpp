@@ -94,8 +94,9 @@ Time parse_past_time(const std::string& text) {
     if (when.starts_with("now-"))
         return wall_clock() - parse_duration(translate_begin("now+" + when.substr(4)).substr(1));
     const std::time_t now = std::chrono::system_clock::to_time_t(wall_clock());
-    for (const char* format :
-         {"today", "midnight", "%Y-%m-%dt%H:%M:%S", "%Y-%m-%dt%H:%M", "%Y-%m-%d", "%H:%M:%S", "%H:%M"}) {
+    for (const char* format : {"today", "midnight", "%Y-%m-%dt%H:%M:%S", "%Y-%m-%dt%H:%M", "%Y-%m-%d", "%H:%M:%S",
+                               "%H:%M", "%m/%d/%y-%H:%M:%S", "%m/%d/%y-%H:%M", "%m/%d-%H:%M:%S", "%m/%d-%H:%M",
+                               "%m/%d/%y", "%m/%d", "%m.%d.%y", "%m.%d", "%m%d%y", "%m%d"}) {
         std::tm fields{};
         localtime_r(&now, &fields);
         fields.tm_hour = fields.tm_min = fields.tm_sec = 0;

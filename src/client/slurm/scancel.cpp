@@ -11,7 +11,8 @@ namespace berth::slurm {
 namespace {
 
 constexpr OptionTable scancel_options =
-    "account,A= batch,b full,f jobname= me name,n= nodelist,w= partition,p= quiet,Q signal,s= state,t= user,u= "
+    "account,A= batch,b clusters,M= ctld full,f hurry,H jobname= me name,n= nodelist,w= partition,p= quiet,Q signal,s= "
+    "state,t= user,u= "
     "verbose,v";
 
 // The signal is sent from inside the job, so it reaches any worker.

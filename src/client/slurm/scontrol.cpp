@@ -87,6 +87,34 @@ int show_hosts(const std::string& entity, const Strings& names) {
     return 0;
 }
 
+void show_partitions(const std::vector<Node>& nodes, const Strings& wanted, const Arguments& options) {
+    std::map<std::string, std::pair<Strings, int64_t>> names_and_cpus;
+    for (const Node& node : nodes) {
+        for (const std::string& partition : node.partitions) {
+            if (!wanted.empty() && partition != wanted.front()) continue;
+            names_and_cpus[partition].first.push_back(node.name);
+            names_and_cpus[partition].second += node.cpus;
+        }
+    }
+    if (!wanted.empty() && names_and_cpus.empty()) fail(Fault::refused, "Partition {} not found", wanted.front());
+    for (const auto& [partition, members] : names_and_cpus) {
+        print_record({"PartitionName=" + partition, partition == default_partition ? "Default=YES" : "Default=NO",
+                      "MaxTime=UNLIMITED", "Nodes=" + compress_host_list(members.first),
+                      fmt::format("State=UP TotalCPUs={} TotalNodes={}", members.second, members.first.size())},
+                     options);
+    }
+}
+
+void show_config(const api::ServerStatus& server) {
+    print(fmt::format("Configuration data as of {}\n", format_moment(wall_clock())));
+    const std::map<std::string, std::string> settings{
+        {"ClusterName", "berth"},
+        {"MaxArraySize", std::to_string(largest_batch)},
+        {"MinJobAge", fmt::format("{} sec", ended_jobs_are_shown_for / 1s)},
+        {"SlurmctldHost[0]", printable(server.host)}};
+    for (const auto& [key, value] : settings) print(fmt::format("{:23} = {}\n", key, value));
+}
+
 int show(const Arguments& options, Strings words) {
     if (words.empty()) fail(Fault::refused, "too few arguments for keyword:show");
     const Strings first = split(words[0], "=");
@@ -95,10 +123,13 @@ int show(const Arguments& options, Strings words) {
     if (first.size() > 1) words.insert(words.begin(), first[1]);
     if (entity.starts_with("hostn") || entity.starts_with("hostl"))
         return show_hosts(entity.starts_with("hostn") ? "hostnames" : entity, words);
-    if (!entity.starts_with("job") && !entity.starts_with("node"))
-        fail(Fault::refused, "berth has no '{}' to show; it has job, node, hostnames and hostlist", entity);
+    if (!os::matches_any(entity, {"job*", "node*", "part*", "conf*"}))
+        fail(Fault::refused, "berth has no '{}' to show; it has job, node, partition, config, hostnames and hostlist",
+             entity);
     Client client;
-    connect_to_own_server(client);
+    const api::ServerStatus server = connect_to_own_server(client);
+    if (entity.starts_with("conf")) return show_config(server), 0;
+    if (entity.starts_with("part")) return show_partitions(list_nodes(client), words, options), 0;
     const auto print_job = [&](const Entry& entry) { print_record(job_record(entry), options); };
     if (entity.starts_with("job")) {
         words.empty() ? void(each_entry(client, {}, print_job))

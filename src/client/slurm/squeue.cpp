@@ -2,6 +2,7 @@
 #include "client/slurm/commands.h"
 #include "client/slurm/job/own_server.h"
 #include "client/slurm/listing.h"
+#include "client/slurm/syntax/layout.h"
 #include "client/slurm/syntax/values.h"
 #include "client/terminal/terminal.h"
 #include "os/environment.h"
@@ -12,14 +13,11 @@ namespace {
 constexpr OptionTable squeue_options =
     "account,A= all,a array,r clusters,M= Format,O= format,o= jobs,j= long,l me name,n= nodelist,w= noheader,h "
     "partition,p= "
-    "sort,S= start "
+    "sort,S= start federation hide local noconvert only-job-state "
     "states,t= user,u= users=";
 
 constexpr const char* usual_queue_format = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
 constexpr const char* long_queue_format = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
-
-// For as long as Slurm's controller remembers them.
-constexpr Duration ended_jobs_are_shown_for = 5min;
 
 using Text = std::string;
 
@@ -84,6 +82,17 @@ std::vector<Field<Entry>> queue_fields() {
             {'Z', "workdir", "WORK_DIR", [](E e) { return e.job.cwd; }},
             {'o', "command", "COMMAND",
              [](E e) { return e.submission.options ? e.job.command.back() : join(e.job.command, " "); }},
+            {0, "numtasks", "TASKS",
+             [](E e) {
+                 return std::to_string(e.submission.options ? layout_of(*e.submission.options).tasks : e.job.num_nodes);
+             }},
+            {0, "cpus-per-task", "CPUS_PER_TASK", [](E e) { return e.option("cpus-per-task").value_or("1"); }},
+            {0, "cluster", "CLUSTER", [](E) { return Text("berth"); }},
+            {'v', "reservation", "RESERVATION", [](E) { return Text(); }},
+            {'w', "wckey", "WCKEY", [](E) { return Text(); }},
+            {'W', "licenses", "LICENSES", [](E) { return Text(); }},
+            {'f', "feature", "FEATURES", [](E) { return Text(); }},
+            {'Y', "schednodes", "SCHEDNODES", [](E) { return Text(); }},
             {0, "restartcnt", "RESTART_COUNT", [](E e) { return std::to_string(std::max(0, e.job.attempts - 1)); }}};
 }
 

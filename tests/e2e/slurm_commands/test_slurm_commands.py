@@ -57,6 +57,7 @@ def pair(fleet):
 @pytest.mark.parametrize("lines, needs", [
     ("#SBATCH --gres=gpu:a100:2 -c 3 --mem=2G", (2, 0, 3, 2 * GIB)),
     ("#SBATCH --gres=mps:25", (0.25, 0, 1, 0)),
+    ("#SBATCH -n 2 --tres-per-task=cpu=3,gres/gpu:a100=1 --segment=2", (2, 0, 6, 0)),
     ("#SBATCH --gres=gpu:1\n#BERTH --vram 10G", (0, 10 * GIB, 1, 0)),
     ("#SBATCH --gpus=h100:1 -c 900\n#BERTH --gpu-model any --cpus 2", (1, 0, 2, 0)),
     ("#SBATCH -n 2 -c 2 --gpus-per-task=1 --mem-per-cpu=1G", (2, 0, 4, 4 * GIB))])
@@ -132,6 +133,26 @@ def test_a_large_script_runs_and_berths_own_commands_know_the_job(berth):
     assert output_of(berth, job) == "out\n"
     assert berth.show(job).items() >= {"name": "big", "exit_code": 3, "last_line": "ValueError: bad"}.items()
     assert output_of(berth, slurm_id(berth, berth("rerun", job).stdout)) == berth("logs", job).stdout.split("Value")[0] == "out\n"
+
+
+def test_each_node_has_a_scratch_folder_that_goes_with_the_job(pair):
+    job = queued(pair, 'srun touch "$SLURM_TMPDIR/data"; srun sh -c \'ls -d "$SLURM_TMPDIR"/*\'', "-N2")
+    files = set(output_of(pair, job).split())
+    assert len(files) == 2 and all(file.endswith("/data") and not os.path.exists(os.path.dirname(file)) for file in files)
+
+
+def test_srun_outlasts_a_profile_that_the_script_reads_in(berth):
+    (berth.dir / "profile").write_text("PATH=/usr/bin:/bin; false\n")
+    job = queued(berth, 'source /etc/profile; . ./profile; echo $? ${BASH_ENV-none}; srun printenv SLURM_CLUSTER_NAME')
+    assert output_of(berth, job) == "1 none\nberth\n"
+
+
+def test_later_options_and_short_dates(berth):
+    job = queued(berth, "true", "--hold")
+    assert slurm_says(berth, "squeue", "--only-job-state", "-h", "-O", "State:0,Reservation:0") == "PENDING\n"
+    berth("slurm", "scancel", "--clusters=all", job)
+    for start, listed in [("01/01-00:00", ["CANCELLED"]), ("01/01/68", [])]:
+        assert slurm_says(berth, "sacct", "-nP", "-S", start, "-o", "state").split() == listed
 
 
 def test_sacct_tells_how_jobs_ended_and_keeps_a_name_as_text(berth):

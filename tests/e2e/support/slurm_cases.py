@@ -5,7 +5,7 @@ use the commands in HELPERS. Whatever the session prints, and every file that is
 
 # These tell where and by what a job is run, which docs/slurm.md lists as a difference.
 OWN_VARIABLES = ("CLUSTER_NAME|CONF|NODE_ALIASES|PRIO_PROCESS|TASK_PID|TOPOLOGY_.*|WORKING_CLUSTER|LAUNCH_NODE_IPADDR|SRUN_COMM_.*|"
-                 "STEP_LAUNCHER_PORT|UMASK|DISTRIBUTION|JOB_CPUS_PER_NODE_PACK_GROUP_0|TRES_BIND|GET_USER_ENV|LABELIO")
+                 "STEP_LAUNCHER_PORT|UMASK|DISTRIBUTION|JOB_CPUS_PER_NODE_PACK_GROUP_0|TRES_BIND|GET_USER_ENV|LABELIO|TMPDIR")
 
 HELPERS = {
     # The test cluster has a default for --mem-per-cpu.
@@ -182,6 +182,13 @@ CASES = {
     "unknown jobs": ("true", """
         try squeue -j 99999; try squeue -h -j 99998,99999; try squeue -j x; try scancel; try scancel x; try scancel 99999
         try scontrol show job 99999; try scontrol hold 99999; try scontrol requeue 99999; try scontrol nonsense"""),
+    "tasks from the cards": ("#SBATCH --gpus-per-node=2 --ntasks-per-gpu=1\necho $SLURM_NTASKS_PER_GPU; srun where | sort", RUN),
+    "two tasks on a card": ("#SBATCH --gres=gpu:1 --ntasks-per-gpu=2\nsrun where | sort", RUN),
+    "cards from the tasks": ("#SBATCH -n2 --ntasks-per-gpu=2\necho $SLURM_GPUS_ON_NODE; srun where | sort", RUN),
+    "what monitors ask": ("#SBATCH -n2 --hold", """
+        sbatch -Q job.sh; squeue -h -O NumTasks,cpus-per-task; scancel --me
+        scontrol -o show partition main | grep -oE '(PartitionName|Default|State|TotalCPUs|TotalNodes)=[^ ]*'
+        scontrol show config | grep -c '^MaxArraySize  *= [0-9]*$'; try scontrol show partition none > /dev/null"""),
     "srun by itself": (
         "true", "echo fed | srun cat; try srun --gres=gpu:1 sh -c 'where; echo $SLURM_JOB_NAME; exit 4'; srun -N2 -l where | sort"),
 }

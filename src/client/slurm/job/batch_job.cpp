@@ -20,6 +20,7 @@
 #include "client/slurm/syntax/job_options.h"
 #include "client/slurm/syntax/layout.h"
 #include "client/slurm/syntax/script.h"
+#include "os/files.h"
 #include "os/processes.h"
 #include "os/spawn.h"
 #include "snapshot/relocation.h"
@@ -86,6 +87,7 @@ public:
         for (const auto& [name, value] : os::environment_from(sbatch_.environment)) environment_[name] = value;
         environment_[api::sbatch_directory_variable] = directory_.path();
         environment_[api::sbatch_server_variable] = sbatch_.server;
+        os::make_directory(environment_["SLURM_TMPDIR"] = directory_.path() / "scratch");
         put_commands_on_path(environment_, environment_);
         if (meeting.rank > 0) return serve_as_other_node(meeting, signals_, environment_), 0;
 
@@ -144,20 +146,26 @@ private:
         return !options_.has("array") || file_for(pattern, of_another) != file_for(pattern, environment_);
     }
 
-    // A login profile may set PATH anew, as Debian's does. bash reads BASH_ENV after it.
-    void keep_commands_through_login() {
-        const std::string earlier = os::lookup(environment_, "BASH_ENV").value_or("/dev/null");
-        environment_["BASH_ENV"] = directory_.path() / "after-login";
+    // A profile may set PATH anew, as Debian's does. bash reads BASH_ENV after that of a login, and runs the trap after
+    // each file that the script reads in.
+    void keep_commands_through_profiles() {
+        const auto earlier = os::lookup(environment_, "BASH_ENV");
+        const std::string mend = fmt::format("{{ [[ :$PATH: == *:{0}:* ]] || PATH={0}:$PATH; }} 2> /dev/null",
+                                             shell_quote((directory_.path() / "bin").string()));
+        environment_["BASH_ENV"] = directory_.path() / "before-script";
         write_new_file(environment_["BASH_ENV"],
-                       fmt::format("PATH={0}:$PATH BASH_ENV={1}\n. {1}\n",
-                                   shell_quote((directory_.path() / "bin").string()), shell_quote(earlier)));
+                       fmt::format("{}\ntrap {} RETURN\n{}\n", mend, shell_quote(mend),
+                                   earlier ? fmt::format("BASH_ENV={0}; [[ ! -r {0} ]] || . {0}", shell_quote(*earlier))
+                                           : "unset BASH_ENV"));
     }
 
     // The interpreter is named here, since a temporary directory may allow nothing in it to be run.
     Strings prepare_script() {
         Strings argv = interpreter_of(sbatch_.script.bytes);
-        if (argv.size() > 1 && (argv[1].ends_with("login") || (argv[0].ends_with("bash") && contains(argv[1], 'l'))))
-            keep_commands_through_login();
+        const auto is_bash = [](const std::string& word) {
+            return os::Path(split(word + " sh", " ").front()).filename() == "bash";
+        };
+        if (std::ranges::any_of(argv, is_bash) || argv.back().ends_with("login")) keep_commands_through_profiles();
         write_new_file(argv.emplace_back(directory_.path() / "slurm_script"), sbatch_.script.bytes);
         open_files();
         environment_["ENVIRONMENT"] = "BATCH";

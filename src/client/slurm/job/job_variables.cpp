@@ -41,6 +41,7 @@ void repeat_options(os::Environment& environment, const Arguments& options) {
                                             {"gpus-per-node", "SLURM_GPUS_PER_NODE"},
                                             {"gpus-per-task", "SLURM_GPUS_PER_TASK"},
                                             {"ntasks-per-node", "SLURM_NTASKS_PER_NODE"},
+                                            {"ntasks-per-gpu", "SLURM_NTASKS_PER_GPU"},
                                             {"distribution", "SLURM_DISTRIBUTION"},
                                             {"gpu-bind", "SLURM_GPU_BIND"}}) {
         if (const auto value = options.value(option)) environment[name] = *value;

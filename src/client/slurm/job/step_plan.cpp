@@ -100,8 +100,12 @@ private:
         int nodes = nodes_of(options_).value_or(std::max(1, available));
         if (nodes > available) fail(Fault::refused, "Only allocated {} nodes asked for {}", available, nodes);
         const auto on_each = count_of(options_, "ntasks-per-node");
-        const int tasks = count_of(options_, "ntasks")
-                              .value_or(on_each ? *on_each * nodes : inherited("SLURM_NTASKS").value_or(nodes));
+        int tasks = on_each ? *on_each * nodes : inherited("SLURM_NTASKS").value_or(nodes);
+        if (const auto on_a_card = count_of(options_, "ntasks-per-gpu"); on_a_card && allocation_.cards > 0) {
+            const int cards = cards_of(options_, nodes, 1).value_or(Cards{.count = allocation_.cards}).count;
+            tasks = static_cast<int>(std::clamp<int64_t>(int64_t{*on_a_card} * cards * nodes, 1, INT32_MAX));
+        }
+        tasks = count_of(options_, "ntasks").value_or(tasks);
         if (tasks < nodes) {
             tell(fmt::format("Warning: can't run {0} processes on {1} nodes, setting nnodes to {0}", tasks, nodes));
             nodes = tasks;
@@ -182,7 +186,11 @@ private:
         const int each = binding.starts_with("per_task:")
                              ? parse_cards(binding).count
                              : options_.parsed("gpus-per-task", parse_cards).value_or(Cards{}).count;
-        if (each == 0 || binding == "none" || seat.cards.empty()) return seat.cards;
+        if (binding == "none" || seat.cards.empty()) return seat.cards;
+        const auto on_a_card =
+            options_.has("ntasks-per-gpu") ? count_of(options_, "ntasks-per-gpu") : inherited("SLURM_NTASKS_PER_GPU");
+        if (each == 0 && on_a_card) return {seat.cards[static_cast<size_t>(local_id / *on_a_card) % seat.cards.size()]};
+        if (each == 0) return seat.cards;
         std::vector<int> own;
         for (int i = 0; i < std::min(each, static_cast<int>(seat.cards.size())); ++i)
             own.push_back(

@@ -19,7 +19,7 @@ struct Task {
 BOOST_DESCRIBE_STRUCT(Task, (), (argv, directory, set, unset, cards, first_nodes_directories))
 
 // Each node has its own of these, while a script knows only those of the first.
-inline constexpr std::array directory_variables{"BERTH_WORKSPACE", "BERTH_CHECKPOINT_DIR"};
+inline constexpr std::array directory_variables{"BERTH_WORKSPACE", "BERTH_CHECKPOINT_DIR", "SLURM_TMPDIR"};
 
 // A task's end, as it also travels between nodes: `signal` if one killed it, and its `exit_code` as a shell gives it.
 using TaskEnd = transfer::Notice;

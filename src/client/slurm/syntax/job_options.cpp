@@ -8,7 +8,8 @@ namespace {
 constexpr OptionTable placing_options =
     "begin,b= constraint,C= exclude,x= hold,H nice? nodelist,w= priority= test-only";
 
-constexpr OptionTable shared_options = "chdir,D= exclusive? export= help,h quiet,Q tasks-per-node= usage version,V";
+constexpr OptionTable shared_options =
+    "chdir,D= exclusive? export= help,h quiet,Q tasks-per-node= tres-per-task= usage version,V";
 
 constexpr OptionTable sbatch_options = "ignore-pbs kill-on-invalid-dep= parsable requeue wait,W wrap=";
 
@@ -20,16 +21,33 @@ constexpr OptionTable site_options =
     "cpu-bind= cpu_bind= cpu-freq= delay-boot= disable-status,X extra-node-info,B= get-user-env? gpu-freq= gres-flags= "
     "hint= licenses,L= mail-type= mail-user= mcs-label= mem-bind= network= no-kill,k? ntasks-per-core= oversubscribe,s "
     "power= prefer= profile= propagate? quit-on-interrupt reservation= slurmd-debug= sockets-per-node= spread-job "
-    "switches= thread-spec= threads-per-core= time-min= tmp= use-min-nodes verbose,v wait-all-nodes= wckey=";
+    "switches= thread-spec= threads-per-core= time-min= tmp= use-min-nodes verbose,v wait-all-nodes= wckey= "
+    "batch= consolidate-segments extra= oom-kill-step? segment= spread-segments stepmgr";
 
 constexpr OptionTable refused_options =
     "bb= bbf= bcast? container= container-image= container-mounts= deadline= epilog= export-file= gid= "
-    "gpus-per-socket= het-group= multi-prog no-allocate,Z nodefile,F= ntasks-per-gpu= ntasks-per-socket= "
-    "preserve-env,E prolog= reboot resv-ports? task-epilog= task-prolog= uid=";
+    "gpus-per-socket= het-group= multi-prog no-allocate,Z nodefile,F= ntasks-per-socket= "
+    "preserve-env,E prolog= reboot resv-ports? task-epilog= task-prolog= uid= "
+    "container-id= external-launcher tres-bind= wait-for-children";
 
 constexpr OptionTable job_only_options = "begin constraint dependency hold nice partition priority signal";
 
 constexpr OptionTable memory_options = "mem mem-per-cpu mem-per-gpu";
+
+// "cpu=4,gres/gpu:a100=1" says what --cpus-per-task and --gpus-per-task do.
+void spell_out_tres(Arguments& options) {
+    for (std::string item : list_of(options, "tres-per-task")) {
+        std::ranges::replace(item, '=', ':');
+        const Strings parts = split(item, "/:");
+        const auto amount =
+            parts.begin() + std::min(std::ssize(parts), ptrdiff_t{lower(item).starts_with("gres") ? 2 : 1});
+        const std::string name = amount == parts.begin() ? "" : lower(*std::prev(amount));
+        if ((name != "cpu" && name != "gpu") || amount == parts.end())
+            fail(Fault::refused, "berth cannot honour --tres-per-task={}; it has cpu=N and gres/gpu=N", item);
+        options.options[name + "s-per-task"] = {join({amount, parts.end()}, ":")};
+    }
+    options.options.erase("tres-per-task");
+}
 
 Arguments parse_with(OptionTable own, const Strings& words) {
     Arguments options = parse_options(fmt::format("{} {} {} {} {} {}", kept_options, placing_options, shared_options,
@@ -37,6 +55,7 @@ Arguments parse_with(OptionTable own, const Strings& words) {
                                       words, true);
     if (auto old_spelling = options.options.extract("tasks-per-node"))
         options.options["ntasks-per-node"] = std::move(old_spelling.mapped());
+    spell_out_tres(options);
     if (std::ranges::count_if(names_in(memory_options), [&](const auto& name) { return options.has(name); }) > 1)
         fail(Fault::refused, "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.");
     return options;

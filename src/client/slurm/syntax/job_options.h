@@ -9,7 +9,8 @@ namespace berth::slurm {
 constexpr OptionTable kept_options =
     "account,A= array,a= comment= cpus-per-gpu= cpus-per-task,c= dependency,d= distribution,m= error,e= gpu-bind= "
     "gpus,G= gpus-per-node= gpus-per-task= gres= "
-    "input,i= job-name,J= mem= mem-per-cpu= mem-per-gpu= mincpus= no-requeue nodes,N= ntasks,n= ntasks-per-node= "
+    "input,i= job-name,J= mem= mem-per-cpu= mem-per-gpu= mincpus= no-requeue nodes,N= ntasks,n= ntasks-per-gpu= "
+    "ntasks-per-node= "
     "open-mode= output,o= overcommit,O partition,p= qos,q= signal= time,t=";
 
 Arguments parse_sbatch_options(const Strings& words);

@@ -34,6 +34,10 @@ Cards parse_gres(std::string_view text) {
 int tasks_of(const Arguments& options, int nodes) {
     if (const auto tasks = count_of(options, "ntasks")) return *tasks;
     if (const auto each = count_of(options, "ntasks-per-node")) return product(*each, nodes);
+    if (const auto each = count_of(options, "ntasks-per-gpu")) {
+        const int cards = cards_of(options, nodes, 1).value_or(Cards{}).count;
+        if (cards > 0) return product(*each, product(cards, nodes));
+    }
     const int for_each = options.parsed("gpus-per-task", parse_cards).value_or(Cards{}).count;
     const int in_all = options.parsed("gpus", parse_cards).value_or(Cards{}).count;
     return for_each > 0 && in_all > 0 ? std::max(1, in_all / for_each) : 0;
@@ -63,6 +67,8 @@ std::optional<Cards> cards_of(const Arguments& options, int nodes, int tasks_on_
         if (!most || cards->count > most->count) most = cards;
         most->model = model;
     }
+    if (const auto each = count_of(options, "ntasks-per-gpu"); each && !most && options.has("ntasks"))
+        most = Cards{.count = divide_rounding_up(tasks_on_a_node, *each)};
     return most;
 }
 
