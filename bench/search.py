@@ -32,7 +32,8 @@ def run_pruning(seeds: int) -> None:
             chosen = int(berth("results", ids, "--sort", "loss", "--top", 1, "--ids")) - 1
             losses = [loss if math.isfinite(loss) else math.inf for loss in full_search(berth, berth.json("ls", ids))]
             print(f"  seed {seed:2}: {epochs / POINTS / EPOCHS:4.0%} of the epochs; its choice has place "
-                  f"{sorted(losses).index(losses[chosen]) + 1} in the full search, with {losses[chosen]:.4f} to {min(losses):.4f}", flush=True)
+                  f"{sorted(losses).index(losses[chosen]) + 1} in the full search, with {losses[chosen]:.4f} to {min(losses):.4f}",
+                  flush=True)
 
 
 def steps_on_histories(berth: Berth, count: int) -> Iterator[growth.Step]:

@@ -117,7 +117,8 @@ def test_rerun_with_a_sweep_makes_each_combination_once(berth):
     assert f"job {follower} follows job 2" in berth("rerun", "1-2", "--sweep", "seed=4", "--dependants", code=2).stderr
     assert "name one of them" in berth("rerun", "1-2", "--sweep", "seed=2,3", "--resume", code=2).stderr
     berth("run", "--stdin", stdin="echo one\necho two\n")
-    assert list(finish(berth, "rerun", "last", "--sweep", "k=x,y", "--", "{k}").values()) == [[line, k] for line in ("one", "two") for k in "xy"]
+    assert list(finish(berth, "rerun", "last", "--sweep", "k=x,y", "--", "{k}").values()) == [[line, k] for line in ("one", "two")
+                                                                                              for k in "xy"]
 
 
 @needs_root
@@ -158,7 +159,8 @@ def test_parent_dirs_has_every_parent_wherever_it_ran_and_path_says_where_that_i
     berth = fleet.serve(local=True, rest=machine(0, name="near"))
     join_apart(fleet, "apart", same_path=True)
     for host in ("apart", "near"):
-        finish(berth, "submit", "--host", host, "--sweep", f"x={host}", "--shell", SAVE + '; mkdir "$BERTH_CHECKPOINT_DIR/sub"; touch $_/deep')
+        finish(berth, "submit", "--host", host, "--sweep", f"x={host}", "--shell",
+               SAVE + '; mkdir "$BERTH_CHECKPOINT_DIR/sub"; touch $_/deep')
     for host in ("apart", "near"):
         [found] = finish(berth, "submit", "--host", host, "--after", "1-2", "--env", "ALL={parent_dirs}", "--shell",
                          'cd "$ALL"; cat */model; find -name deep | sort').values()

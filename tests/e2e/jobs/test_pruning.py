@@ -49,7 +49,8 @@ def test_a_loser_is_stopped_keeps_what_it_made_and_is_no_failure(berth):
 
 
 def test_a_pruned_job_that_is_retried_by_itself_goes_on_with_its_child(berth):
-    line = f'''((BERTH_ATTEMPT == 1 && {{loss}} == 3)) && {{ {three_epochs(AWAIT_STOP)}; }}; for n in $(seq 10); do report '"loss": {{loss}}'; done'''
+    line = f'''((BERTH_ATTEMPT == 1 && {{loss}} == 3)) && {{ {three_epochs(AWAIT_STOP)}; }}; ''' \
+           '''for n in $(seq 10); do report '"loss": {loss}'; done'''
     search(berth, "1,2,3", line)
     berth("submit", "--after-each", "1-3", "true")
     berth("wait", "1-6")
@@ -60,7 +61,8 @@ def test_a_pruned_job_that_is_retried_by_itself_goes_on_with_its_child(berth):
 
 
 @pytest.mark.parametrize("flags, key, losses, expected", [
-    ([], "LOSS:max", "5,4,3,6", {3: 3}), (["--prune-after", 2], "loss", "1,2,3,0", {3: 2}), ([], "loss", "NaN,NaN,NaN,3,3,4,5", {3: 3, 6: 3, 7: 3}),
+    ([], "LOSS:max", "5,4,3,6", {3: 3}), (["--prune-after", 2], "loss", "1,2,3,0", {3: 2}), ([], "loss", "NaN,NaN,NaN,3,3,4,5",
+                                                                                             {3: 3, 6: 3, 7: 3}),
     (["--prune-after", 4], "loss", "1,2,3,4", {})], ids=["max", "after", "nan-and-ties", "last-report"])
 def test_the_verdicts_do_not_depend_on_when_the_file_is_read(berth, flags, key, losses, expected):
     search(berth, losses, '''for n in 1 2 3 4; do report '"loss": {loss}'; done''', *flags, key=key)
@@ -86,7 +88,8 @@ def test_the_count_holds_across_attempts_workers_and_restarts(fleet, position, s
     position = position.replace('"', '\\"')
     epochs = f'''epochs() {{ for epoch; do report "{position}\\"loss\\": $((epoch == 3 ? {{loss}} : -{{loss}}))"; done; }}; '''
     first = f'''epochs 1 2; {'touch "$BERTH_CHECKPOINT_DIR/model"; ' if saves else ''}exit 1'''
-    search(berth, "1,2,3", f'''{epochs}((BERTH_ATTEMPT > 1)) || {{ {first}; }}; epochs {second_attempt} 4; (({{loss}} < 3)) || {{ {AWAIT_STOP}; }}''')
+    search(berth, "1,2,3",
+           f'''{epochs}((BERTH_ATTEMPT > 1)) || {{ {first}; }}; epochs {second_attempt} 4; (({{loss}} < 3)) || {{ {AWAIT_STOP}; }}''')
     berth("wait", "1-3", code=1)
     berth("retry", "1-2")
     berth("wait", "1-2")
@@ -97,7 +100,8 @@ def test_the_count_holds_across_attempts_workers_and_restarts(fleet, position, s
 
 
 def test_a_job_that_is_lost_while_it_is_being_pruned_is_not_tried_again(berth):
-    search(berth, "1,2,3", "trap '' TERM; " + three_epochs(f"""report '"loss": 0'; (({{loss}} < 3)) || {{ {AWAIT_STOP}; }}"""), "--retries", 3)
+    search(berth, "1,2,3", "trap '' TERM; " + three_epochs(f"""report '"loss": 0'; (({{loss}} < 3)) || {{ {AWAIT_STOP}; }}"""),
+           "--retries", 3)
     eventually(lambda: berth.show(3)["stopping"])
     kill_keeper(berth, 3)
     berth("wait", "1-3")
@@ -112,14 +116,15 @@ def test_a_file_that_is_written_anew_counts_only_if_it_holds_the_whole_history(b
             draft.write_text(json.dumps(content))
             draft.replace(f"{berth.show(job)['checkpoint_dir']}/.berth-results.json")
             eventually(lambda: berth.show(job)["results"].get("epoch") == number)
-        berth.open(job)
 
-    berth.occupy("--count", 3, "--prune", "loss")
+    berth.configure(machine(0))
+    berth.occupy("--count", 5, "--prune", "loss")
     history = [{"epoch": epoch, "loss": "NaN"} for epoch in (1, 2, 3)]
     rewrite(1, *history)
-    rewrite(2, history[:1], history[:2], history)
-    berth.open(3)
-    berth("wait", "1-3")
+    for job in (4, 5, 2):
+        rewrite(job, history[:1], history[:2], history)
+    berth.open()
+    berth("wait", "1-5")
     assert "overwritten" in berth.notes(1)["bad_results"] and "no number under 'loss'" in berth.notes(3)["bad_results"]
     assert list(verdicts(berth)) == [2] and [row["results"] for row in berth.json("results", 2, "--history")] == history
 
@@ -134,7 +139,7 @@ def test_what_faulty_code_has_reported_neither_prunes_nor_wins(berth, scratch):
     project.write({"loss": "1"})
     berth("retry", "1-3", "--snapshot")
     berth("wait", "1-3")
-    assert verdicts(berth) == {} and berth("results", "1-3", "--best", "--sort", "loss", "--ids").stdout == "3,2,1\n"
+    assert verdicts(berth) == {} and berth("results", "1-3", "--best", "--sort", "results.loss", "--ids").stdout == "3,2,1\n"
 
 
 def test_a_rerun_prunes_only_if_it_repeats_the_whole_search(berth):
@@ -144,6 +149,7 @@ def test_a_rerun_prunes_only_if_it_repeats_the_whole_search(berth):
 
 
 def test_slips_in_the_flags_are_named(berth):
-    for flags, words in [(["--prune", "loss:lowest"], "accuracy:max"), (["--prune-after", 2], "needs --prune"), (["--prune", " "], "empty")]:
+    for flags, words in [(["--prune", "loss:lowest"], "accuracy:max"), (["--prune-after", 2], "needs --prune"),
+                         (["--prune", " "], "empty")]:
         assert words in berth("submit", "--count", 3, *flags, "true", code=2).stderr
     assert "no effect" in berth("submit", "--prune", "loss", "true").stderr

@@ -15,13 +15,15 @@ def sweep(berth):
     for (lr, seed), losses in LOSSES.items():
         lines = (json.dumps({"epoch": epoch}) + json.dumps({"val": {"loss": loss, "acc": -loss}}) for epoch, loss in enumerate(losses, 1))
         (berth.dir / f"{lr}-{seed}").write_text("\n".join(lines))
-    berth("run", "--sweep", "lr=0.1,0.2,0.3", "--sweep", "seed=1,2", "--shell", 'cat {lr}-{seed} > "$BERTH_RESULTS"; test {lr} != 0.3', code=1)
+    berth("run", "--sweep", "lr=0.1,0.2,0.3", "--sweep", "seed=1,2", "--shell", 'cat {lr}-{seed} > "$BERTH_RESULTS"; test {lr} != 0.3',
+          code=1)
     return lambda *flags, **options: berth("results", "1-6", *flags, **options).stdout
 
 
 def test_the_best_row_is_the_one_of_that_moment_and_failed_jobs_come_last(sweep):
     assert sweep("--sort", "val.loss", "--ids") == "3,4,1,2,5,6\n"
-    assert sweep("--sort", "VAL.loss", "--best", "--top", 2, "--ids") == sweep("--sort", "val.acc", "--desc", "--best", "--top", 2, "--ids") == "1,2\n"
+    assert sweep("--sort", "VAL.loss", "--best", "--top", 2, "--ids") == sweep("--sort", "val.acc", "--desc", "--best", "--top", 2,
+                                                                               "--ids") == "1,2\n"
     rows = json.loads(sweep("--sort", "val.loss", "--best", "--json"))
     assert [(row["results"]["epoch"], row["results"]["val"]["loss"]) for row in rows[:4]] == [(2, 1), (2, 2), (2, 3), (3, 3.5)]
 
@@ -29,7 +31,8 @@ def test_the_best_row_is_the_one_of_that_moment_and_failed_jobs_come_last(sweep)
 def test_groups_have_the_mean_of_the_jobs_that_succeeded(sweep):
     groups = json.loads(sweep("--group-by", "lr", "--sort", "val.loss", "--columns", "*loss", "--json"))
     assert groups == [
-        {"sweep": {"lr": "0.2"}, "count": 2, "of": 2, "results": {"val.loss": {"mean": 3.25, "std": statistics.stdev([3, 3.5])}}, "ids": "3-4"},
+        {"sweep": {"lr": "0.2"}, "count": 2, "of": 2, "results": {"val.loss": {"mean": 3.25, "std": statistics.stdev([3, 3.5])}},
+         "ids": "3-4"},
         {"sweep": {"lr": "0.1"}, "count": 2, "of": 2, "results": {"val.loss": {"mean": 5, "std": statistics.stdev([4, 6])}}, "ids": "1-2"},
         {"sweep": {"lr": "0.3"}, "count": 0, "of": 2, "results": {}, "ids": "5-6"}]
     assert sweep("--group-by", "lr", "--sort", "val.loss", "--best", "--top", 1, "--ids") == "1,2\n"
@@ -77,7 +80,8 @@ def test_history_has_a_row_for_each_report(sweep):
 
 def test_a_plot_draws_each_curve_to_its_last_value(sweep):
     lines = sweep("--history", "--plot", "val.loss", "--sort", "val.loss", "--desc", "--top", 3, env={"COLUMNS": "60"}).splitlines()
-    assert max(map(len, lines)) <= 60 and lines[-3:] == ["A job 2 lr=0.1 seed=2: 6", "B job 1 lr=0.1 seed=1: 4", "C job 4 lr=0.2 seed=2: 3.5"]
+    assert max(map(len, lines)) <= 60 and lines[-3:] == ["A job 2 lr=0.1 seed=2: 6", "B job 1 lr=0.1 seed=1: 4",
+                                                         "C job 4 lr=0.2 seed=2: 3.5"]
     assert lines[1].split()[0] == "6" and lines[1].endswith("A") and lines[7].endswith("B") and lines[16].split()[0] == "1"
     assert sweep("--plot", "val.loss", env={"LANG": "C"}).isascii()
 

@@ -40,7 +40,8 @@ def test_numbers_keep_every_digit_and_special_ones_become_text(berth):
 
 @pytest.mark.parametrize("content, results, cause", [
     ('{"a": 1}\n{\'b\': 2}\n{"c": 3}\n', {"a": 1, "c": 3}, "line 2"), ("[1, 2]", {}, "not a JSON object"), ('{"a": 1', {}, "does not end"),
-    (b'{"a": "\xff"}', {}, "line 1"), ('{"a":' * 5000, {}, "nested"), ('{"a": 1}\n{"b": "' + "x" * MIB + '"}\n{"c": 3}\n', {"a": 1, "c": 3}, "1M")],
+    (b'{"a": "\xff"}', {}, "line 1"), ('{"a":' * 5000, {}, "nested"), ('{"a": 1}\n{"b": "' + "x" * MIB + '"}\n{"c": 3}\n',
+                                                                       {"a": 1, "c": 3}, "1M")],
     ids=["python", "array", "cut", "bytes", "deep", "large"])
 def test_a_bad_file_gives_a_note_and_never_fails_the_job(berth, content, results, cause):
     job = job_with(berth, content)

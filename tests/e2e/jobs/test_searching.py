@@ -60,8 +60,10 @@ def test_a_file_as_it_is_saved_gives_the_jobs_of_a_clean_one(berth, content):
 @pytest.mark.parametrize("content, words", [
     (CLEAN.encode("utf-16"), "UTF-8"), (CLEAN.replace("large", "größer").encode("cp1252"), "UTF-8"), ("lr,model\n", "no rows"),
     ("rate,kind\n1,2\n", "no header with any of the columns lr, model"), ("lr;model\n0,1;a\n", "line 2: lr is '0,1'"),
-    ('lr,model\n"0,1",a\n', "line 2: lr is '0,1'"), ("lr,model\n0,1,a\n", "line 2: it has more cells"), (CLEAN + "the end\n", "line 4: it has 1 cell"),
-    (CLEAN + "Total,\n", "line 4: it looks like a row of totals"), ("lr,LR\n1,2\n", "lr twice"), ('lr,model\n1,"a\n2,b\n', "line 2: a quote"),
+    ('lr,model\n"0,1",a\n', "line 2: lr is '0,1'"), ("lr,model\n0,1,a\n", "line 2: it has more cells"), (CLEAN + "the end\n",
+                                                                                                         "line 4: it has 1 cell"),
+    (CLEAN + "Total,\n", "line 4: it looks like a row of totals"), ("lr,LR\n1,2\n", "lr twice"), ('lr,model\n1,"a\n2,b\n',
+                                                                                                  "line 2: a quote"),
     ('lr,model\n1,"a\n2,"b"\n', "line 2: a quote"), ("lr\n" + "1\n" * 5_000_000, "over the limit")], ids=lambda value: str(value)[:24])
 def test_an_ambiguous_file_is_refused_with_its_cause(berth, content, words):
     assert words in berth("submit", *from_file(berth, content), "echo", "{lr} {model}", code=1).stderr and berth.json("ls") == []

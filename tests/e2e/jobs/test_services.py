@@ -217,7 +217,7 @@ def test_a_service_makes_way_for_the_job_that_its_clients_wait_for(berth):
 
 def test_two_services_on_one_card_take_turns_along_a_pipeline(berth):
     berth.configure(machine(1))
-    generator, judge = serve(berth, "--gpus", 1), serve(berth, "--gpus", 1)
+    generator, judge = (serve(berth, "--gpus", 1, "--linger", "1s") for _ in range(2))
     step = berth.submit("--needs", judge, *CLIENT, 1)
     for service in (generator, judge):
         step = berth.submit("--needs", service, "--after", step, *CLIENT, 1)

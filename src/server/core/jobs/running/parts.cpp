@@ -7,7 +7,7 @@
 #include "server/core/jobs/running/callbacks.h"
 #include "server/core/jobs/running/dispatch.h"
 #include "server/core/jobs/running/outcomes.h"
-#include "server/core/jobs/waiting/services.h"
+#include "server/core/jobs/waiting/clients.h"
 
 namespace berth::core {
 

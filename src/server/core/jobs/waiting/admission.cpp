@@ -2,7 +2,7 @@
 
 #include "sched/approval.h"
 #include "sched/place.h"
-#include "server/core/jobs/waiting/services.h"
+#include "server/core/jobs/waiting/clients.h"
 #include "server/core/jobs/waiting/sizing.h"
 
 namespace berth::core {

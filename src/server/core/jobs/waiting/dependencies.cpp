@@ -3,7 +3,7 @@
 #include "server/core/jobs/running/callbacks.h"
 #include "server/core/jobs/waiting/admission.h"
 #include "server/core/jobs/waiting/avoidance.h"
-#include "server/core/jobs/waiting/services.h"
+#include "server/core/jobs/waiting/clients.h"
 
 namespace berth::core {
 namespace {

@@ -6,9 +6,9 @@
 #include "server/core/jobs/files/copies.h"
 #include "server/core/jobs/running/attempt_text.h"
 #include "server/core/jobs/waiting/admission.h"
+#include "server/core/jobs/waiting/clients.h"
 #include "server/core/jobs/waiting/deadlocks.h"
 #include "server/core/jobs/waiting/dependencies.h"
-#include "server/core/jobs/waiting/services.h"
 
 namespace berth::core {
 namespace {
