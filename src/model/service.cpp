@@ -8,7 +8,7 @@
 namespace berth {
 namespace {
 
-constexpr size_t longest_path = 1024;
+constexpr size_t longest_probed_path = 1024;
 
 std::string path_to_probe(std::string_view given) {
     constexpr std::string_view scheme = "http:";
@@ -19,7 +19,7 @@ std::string path_to_probe(std::string_view given) {
     if (path.starts_with("//"))
         fail(Fault::usage, "--ready takes no host or port, since berth asks at $BERTH_PORT; write it as http:/health");
     const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
-    if (!path.starts_with('/') || !std::ranges::all_of(path, is_visible) || path.size() > longest_path)
+    if (!path.starts_with('/') || !std::ranges::all_of(path, is_visible) || path.size() > longest_probed_path)
         fail(Fault::usage, "--ready: '{:.200}' is neither `tcp` nor like http:/health", text);
     return std::string(path);
 }

@@ -17,7 +17,7 @@ constexpr size_t most_named_curves = 12;
 
 struct Scale {
     double least = INFINITY;
-    double most = -INFINITY;
+    double most = -std::numeric_limits<double>::infinity();
     bool is_logarithmic = false;
 
     void cover(double value) { least = std::min(least, value), most = std::max(most, value); }
