@@ -76,7 +76,7 @@ void JobTable::give_up_files(const Job& job) {
         }
         for (const std::string& worker : workers) {
             give_up_directory(job, worker, copy.path.bytes);
-            if (job.launches > 1)
+            if (job.launches > 1 || batch(job.batch)->origins)
                 give_up_directory(job, worker, transfer::CheckpointLayout(copy.path.bytes).own_folder());
         }
     }
