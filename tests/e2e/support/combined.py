@@ -93,10 +93,10 @@ class Trial:
             flag, directory = self.childs_flags
             self.berth("submit", flag, 1, "--retries", 3, "sh", "-c", f"cat {directory}/*/step-*", cwd=self.project.top)
         if self.has_search:
-            self.search = self.berth("submit", "--count", 4, "--max-running", 1, "--cpus", 0.001, "--retries", 30, "--prune", "loss",
+            self.search = self.berth("submit", "--count", 4, "--max-running", 1, "--cpus", 0, "--retries", 30, "--prune", "loss",
                                      "--shell", SEARCH.replace("LIMIT", str(self.outside / "limit"))).stdout.strip()
         if self.has_service:
-            small = ["--cpus", 0.001, "--retries", 30]
+            small = ["--cpus", 0, "--retries", 30]
             self.berth("submit", *small, "--ready", "http:/", "--linger", "0s", PYTHON, ROOT / "tests/programs/model_server.py", 0)
             self.clients = self.berth("submit", *small, "--needs", "last", "--count", 2, "--shell",
                                       CLIENT.replace("LIMIT", str(self.outside / "limit"))).stdout.strip()
