@@ -12,7 +12,7 @@ from harness import THREADS_SANITIZED, Berth, scratch_directory
 from network import Network
 from slurm import Slurm
 
-SLOW_FILES = {"test_gpu_self_test", "test_hardening", "test_packages", "test_slurm_differential"}
+SLOW_FILES = {"test_gpu_self_test", "test_hardening", "test_packages", "test_services", "test_slurm_differential"}
 
 
 @pytest.fixture
