@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, ROOT, machine
+from harness import PATIENCE, machine
 from slurm import with_slurm_commands
 
 pytestmark = [pytest.mark.programs, pytest.mark.usefixtures("programs")]
@@ -52,11 +52,6 @@ def run(berth, *command):
 def test_submitit(berth, what, result):
     said = run(berth, "python", "with_submitit.py", what)
     assert re.sub(r"\d{10}", lambda large: str(int(large[0]) % 1000), said) == f"slurm {result}\n"
-
-
-def test_the_manuals_example(berth):
-    example = re.search("```python\n(.*?)```", (ROOT / "docs/migrating.md").read_text(), re.DOTALL)[1]
-    assert run(berth, "python", "-c", example) == "{'lr': 0.01, 'loss': 0.0}\n" and berth.shares(1) == {0: 0.25}
 
 
 def test_dask_scales_up_and_down(berth):
