@@ -30,7 +30,7 @@ berth_layer(api USES base model os transfer)
 berth_layer(server/store USES base model os snapshot LIBRARIES ${SQLITECPP_LIBRARY} ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
 berth_layer(worker/keeper ROOMS runtime container
     USES base model os transfer snapshot api)
-berth_layer(pool USES base model os api)
+berth_layer(pool ROOMS kubernetes USES base model os api)
 berth_layer(worker ROOMS files
     USES base model os transfer snapshot config worker/gpu net api worker/keeper pool)
 

@@ -147,12 +147,18 @@ void check_pool(const Section& section, const PoolSettings& pool, const Config& 
     if (pool.backend == BackendKind::command && !has_commands) {
         section.reject("backend = \"command\" needs submit_command, list_command and cancel_command");
     }
+    const bool is_kubernetes = pool.backend == BackendKind::kubernetes;
+    if (is_kubernetes && pool.image.empty()) section.reject("backend = \"kubernetes\" needs an image");
+    if (!is_kubernetes && !(pool.image + pool.kube_context + pool.kube_namespace + pool.pod_template).empty())
+        section.reject("image, context, namespace and pod_template need backend = \"kubernetes\"");
 }
 
 PoolSettings read_pool(Section& section, const Config& config) {
     PoolSettings pool;
     section.set("name", pool.name, parse_name);
     section.set("backend", pool.backend, parse_code<BackendKind>);
+    // A pod's time to join includes the pull of its image.
+    if (pool.backend == BackendKind::kubernetes) pool.join_timeout = 20min;
     section.set("max_workers", pool.max_workers, integer(0, 10'000));
     section.set("min_workers", pool.min_workers, integer(0, 10'000));
     section.set("cpus", pool.millicpus, [](std::string_view text) { return 1000 * parse_integer(text, 1, 100'000); });
@@ -175,6 +181,10 @@ PoolSettings read_pool(Section& section, const Config& config) {
     section.list("submit_command", pool.submit_command);
     section.list("list_command", pool.list_command);
     section.list("cancel_command", pool.cancel_command);
+    section.text("image", pool.image);
+    section.text("context", pool.kube_context);
+    section.text("namespace", pool.kube_namespace);
+    section.set("pod_template", pool.pod_template, absolute_path);
     check_pool(section, pool, config);
     return pool;
 }

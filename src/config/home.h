@@ -23,6 +23,7 @@ struct Home {
     os::Path owner_record() const { return shared / "server.json"; }
     os::Path checkpoints() const { return shared / "checkpoints"; }
     os::Path state() const { return per_host / "state"; }
+    os::Path pool(const std::string& name) const { return state() / "pools" / name; }
     os::Path database() const { return state() / "berth.db"; }
     os::Path logs() const { return state() / "logs"; }
     os::Path callbacks() const { return state() / "callbacks"; }

@@ -10,7 +10,7 @@
 
 namespace berth {
 
-BOOST_DEFINE_ENUM_CLASS(BackendKind, slurm, command)
+BOOST_DEFINE_ENUM_CLASS(BackendKind, slurm, command, kubernetes)
 
 // A [[pool]] of the config. A copy is stored with its allocations, which outlive its removal from there.
 struct PoolSettings {
@@ -38,6 +38,10 @@ struct PoolSettings {
     Strings submit_command;
     Strings list_command;
     Strings cancel_command;
+    std::string image;
+    std::string kube_context;
+    std::string kube_namespace;
+    std::string pod_template;
 
     // How long before its end an allocation stops its jobs, and how long a worker may take to come up.
     Duration wind_down() const { return std::min<Duration>(1min, time.value_or(10min) / 10); }
@@ -53,6 +57,7 @@ struct PoolSettings {
 BOOST_DESCRIBE_STRUCT(PoolSettings, (),
                       (name, backend, max_workers, min_workers, millicpus, mem, gpus, vram, gpu_model, tags, time,
                        min_remaining, idle_timeout, tick, join_timeout, command_timeout, worker_choice, use_arrays,
-                       sbatch_args, setup, program, submit_command, list_command, cancel_command))
+                       sbatch_args, setup, program, submit_command, list_command, cancel_command, image, kube_context,
+                       kube_namespace, pod_template))
 
 }  // namespace berth

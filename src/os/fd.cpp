@@ -1,6 +1,7 @@
 #include "os/fd.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -47,6 +48,13 @@ std::string read_all(int fd) {
 
 Fd copy_of(int fd) {
     return Fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+}
+
+Fd file_in_memory(std::string_view content) {
+    Fd file(memfd_create("berth", MFD_CLOEXEC));
+    if (!file || !write_all(file.get(), content) || lseek(file.get(), 0, SEEK_SET) != 0)
+        fail_errno("make a file in memory");
+    return file;
 }
 
 Pipe make_pipe() {

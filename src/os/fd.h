@@ -47,6 +47,9 @@ std::string read_all(int fd);
 Fd copy_of(int fd);
 Pipe make_pipe();
 
+// A file with no name that holds `content`, to be read from its start.
+Fd file_in_memory(std::string_view content);
+
 // Closes every descriptor from `first` up.
 void close_from(int first);
 

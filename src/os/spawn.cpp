@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -123,14 +122,15 @@ std::string CommandResult::complaint() const {
 
 CommandResult run_command(const Strings& argv, const Environment& environment, std::string_view input,
                           Duration timeout) {
-    const Fd in(memfd_create("input", MFD_CLOEXEC));
-    if (!in || !write_all(in.get(), input) || lseek(in.get(), 0, SEEK_SET) != 0)
-        fail_errno("pass input to " + argv.at(0));
+    return run_command(argv, environment, file_in_memory(input), timeout);
+}
+
+CommandResult run_command(const Strings& argv, const Environment& environment, const Fd& input, Duration timeout) {
     Pipe out = make_pipe();
     Pipe err = make_pipe();
     pid_t pid = 0;
     const int error =
-        spawn(pid, argv.at(0).c_str(), argv, environment, {in.get(), out.write_end.get(), err.write_end.get()});
+        spawn(pid, argv.at(0).c_str(), argv, environment, {input.get(), out.write_end.get(), err.write_end.get()});
     if (error != 0) return {.exit_code = 127, .err = fmt::format("cannot run {}: {}", argv[0], errno_text(error))};
     if (own_oom_adjustment() < 0) set_oom_adjustment(pid, 0);  // only berth itself is to be spared
     out.write_end = {};

@@ -50,8 +50,8 @@ struct CommandResult {
     std::string complaint() const;
 };
 
-// Runs a helper program to its end; at the time-out its process group is killed. It
-// blocks.
+// Runs a helper program to its end; at the time-out its process group is killed. It blocks.
+CommandResult run_command(const Strings& argv, const Environment& environment, const Fd& input, Duration timeout);
 CommandResult run_command(const Strings& argv, const Environment& environment, std::string_view input,
                           Duration timeout);
 

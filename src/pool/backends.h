@@ -11,6 +11,7 @@ struct Grant {
     std::optional<Bytes> mem;
     std::optional<Time> ends_at;
     bool may_use_cards = true;
+    bool has_own_image = false;  // Its programs are then not those of any submitter's machine.
 };
 
 struct BackendType {
@@ -33,11 +34,14 @@ std::unique_ptr<Backend> make_backend(const PoolSettings& settings, const Site& 
 
 BackendType slurm_backend();
 BackendType command_backend();
+BackendType kubernetes_backend();
 
 inline BackendType backend_type(BackendKind kind) {
     switch (kind) {
         case BackendKind::slurm:
             return slurm_backend();
+        case BackendKind::kubernetes:
+            return kubernetes_backend();
         case BackendKind::command:
             break;
     }

@@ -1,5 +1,4 @@
 // The backend that runs three commands of the user's. docs/pools.md states what they get and what they print.
-#include "os/files.h"
 #include "os/spawn.h"
 #include "pool/backends.h"
 
@@ -11,14 +10,11 @@ public:
     CommandBackend(PoolSettings settings, Site site) : settings_(std::move(settings)), site_(std::move(site)) {}
 
     Submitted submit(int64_t first, int count) override {
-        // The machine may share no files with this one, so the script brings the secret along.
-        const std::string secret = shell_quote(trim(os::read_file(site_.join_file()).value_or("")));
         Submitted submitted;
         for (int64_t number = first; number < first + count; ++number) {
             const std::string name = name_prefix(settings_, site_) + std::to_string(number);
-            const std::string preamble = fmt::format("number={}\njoin=$spool/join\necho {} >\"$join\"", number, secret);
             const auto result =
-                run(settings_.submit_command, {name}, worker_script(settings_, site_, preamble), number);
+                run(settings_.submit_command, {name}, script_with_secret(settings_, site_, number), number);
             if (!result.ok())
                 return {submitted.ids, Trouble{"submit_command: " + result.complaint(), result.timed_out}};
             submitted.ids.push_back(name);

@@ -1,6 +1,7 @@
 #include "pool/site.h"
 
 #include "base/json.h"
+#include "os/files.h"
 #include "os/spawn.h"
 
 namespace berth::pool {
@@ -52,6 +53,16 @@ exec "$@"
         fmt::arg("make_spool", make_spool), fmt::arg("preamble", preamble),
         fmt::arg("program", shell_quote(settings.program.empty() ? site.program.string() : settings.program)),
         fmt::arg("settings", shell_quote(to_compact_json(for_worker))), fmt::arg("setup", setup_lines(settings)));
+}
+
+std::string script_with_secret(const PoolSettings& settings, const Site& site, int64_t number) {
+    const std::string secret = shell_quote(trim(os::read_file(site.join_file()).value_or("")));
+    return worker_script(settings, site,
+                         fmt::format("number={}\njoin=$spool/join\necho {} >\"$join\"", number, secret));
+}
+
+bool mentions_any(const std::string& message, const Strings& phrases) {
+    return std::ranges::any_of(phrases, [&](const auto& phrase) { return message.find(phrase) != std::string::npos; });
 }
 
 std::optional<Trouble> try_setup(const PoolSettings& settings, const Site& site) {

@@ -26,6 +26,12 @@ std::string name_prefix(const PoolSettings& settings, const Site& site);
 // The bash script that becomes a worker. `preamble` sets $number and $join, and may use the directory $spool.
 std::string worker_script(const PoolSettings& settings, const Site& site, const std::string& preamble);
 
+// The same for a machine that may share no files with this one. It holds the pool's secret.
+std::string script_with_secret(const PoolSettings& settings, const Site& site, int64_t number);
+
+// For telling what a backend's program has complained of.
+bool mentions_any(const std::string& message, const Strings& phrases);
+
 // Runs the pool's `setup` on this machine as a worker would, and returns why it failed. It blocks.
 std::optional<Trouble> try_setup(const PoolSettings& settings, const Site& site);
 

@@ -37,10 +37,6 @@ os::CommandResult run_slurm(Strings argv, const os::Environment& environment, st
     return os::run_command(argv, environment, input, timeout);
 }
 
-bool mentions_any(const std::string& message, const Strings& phrases) {
-    return std::ranges::any_of(phrases, [&](const auto& phrase) { return message.find(phrase) != std::string::npos; });
-}
-
 // A limit on the number of submitted jobs passes as others end, whether it is the user's, a group's or the cluster's.
 Trouble trouble_with(const os::CommandResult& result) {
     const std::string message = result.complaint();

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -54,9 +53,7 @@ std::string make_call(const CallbackOrder& order) try {
 }  // namespace
 
 os::Fd start_callback_process(const CallbackOrder& order) {
-    const os::Fd text(memfd_create("order", MFD_CLOEXEC));
-    if (!text || !os::write_all(text.get(), to_compact_json(order)) || lseek(text.get(), 0, SEEK_SET) != 0)
-        fail_errno("pass it on");
+    const os::Fd text = os::file_in_memory(to_compact_json(order));
     auto [ours, theirs] = os::socket_pair();
     os::reap_in_background(
         os::spawn_daemon(os::running_executable, {"callback"}, os::own_environment(), {theirs.get(), text.get()}));

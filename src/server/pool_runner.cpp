@@ -36,8 +36,7 @@ std::string keep_own_secret(core::State& state, const std::string& known_invitat
 }
 
 pool::Site PoolRunner::site(const std::string& pool) const {
-    pool::Site site{core_.state().identity().id, os::own_executable(), home_.state() / "pools" / pool,
-                    os::own_environment()};
+    pool::Site site{core_.state().identity().id, os::own_executable(), home_.pool(pool), os::own_environment()};
     api::remove_own_variables(site.environment);
     return site;
 }

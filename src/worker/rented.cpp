@@ -20,6 +20,13 @@ Equipment rented_equipment(const PoolSettings& pool, const pool::Grant& grant, c
     return detect_equipment(settings, std::nullopt, DeclaredCard{pool.gpu_model, pool.vram, pool.gpus});
 }
 
+// A job gets every change from this to the worker's own environment. An image's variables are all such changes, and
+// what leads into a submitter's Python is taken away.
+os::Environment environment_to_replace(const pool::Grant& grant, const os::Path& scratch) {
+    if (grant.has_own_image) return {{"VIRTUAL_ENV", ""}, {"CONDA_PREFIX", ""}, {"PYTHONHOME", ""}};
+    return os::environment_from_listing(os::read_file(scratch / "environment").value_or(""));
+}
+
 }  // namespace
 
 int serve_as_rented_worker(const RentedStart& start) {
@@ -37,7 +44,7 @@ int serve_as_rented_worker(const RentedStart& start) {
     equipment.place.spec.allocation = os::variable("SLURM_JOB_ID");
     equipment.place.spec.node = os::lookup(after_setup, "SLURMD_NODENAME").value_or(equipment.place.spec.host);
     equipment.place.spec.why_no_cgroups = "it runs in an allocation";
-    equipment.place.before_setup = os::environment_from_listing(os::read_file(scratch / "environment").value_or(""));
+    equipment.place.before_setup = environment_to_replace(grant, scratch);
     equipment.place.spec.workspaces = {scratch / "workspaces"};
 
     net::Loop loop;

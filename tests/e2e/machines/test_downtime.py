@@ -54,13 +54,13 @@ def test_requeue_moves_a_gang_elsewhere_with_its_checkpoints(fleet):
     for name in "abc":
         fleet.join(name)
     job = berth.submit("--gpus", 1, "--nodes", 2, "--grace", "1s", "--shell", SAVES + berth.gated()[2])
-    eventually(lambda: len(berth.launches()) == 2)
+    # An attempt whose port another program has taken is made again, so the attempts' numbers are not known.
+    eventually(lambda: len(berth.launches()) > len(set(berth.launches())))
     leaving = berth.show(job)["nodes"][1]["worker"]
     berth("workers", "drain", leaving, "--at", "+2s", "--requeue", "--wait")
-    berth.await_launch(job, 2)
     berth.open()
     berth("wait", job)
-    assert leaving not in berth.show(job)["history"][1]["workers"] and "saved\n" in berth("logs", job).stdout
+    assert leaving not in berth.show(job)["history"][-1]["workers"] and "saved\n" in berth("logs", job).stdout
     assert f"for the downtime of {leaving}" in berth("events").stdout
 
 

@@ -1,7 +1,6 @@
 #include "client/cli/commands/call.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/json_mapping.h"
@@ -69,10 +68,7 @@ void take_list(Call& call, const std::string& keyword, const Strings& values) {
 }
 
 void give_as_input(const std::string& text) {
-    const os::Fd file(memfd_create("input", MFD_CLOEXEC));
-    if (!file || !os::write_all(file.get(), text) || lseek(file.get(), 0, SEEK_SET) != 0 ||
-        dup2(file.get(), STDIN_FILENO) < 0)
-        fail_errno("pass on the job list");
+    if (dup2(os::file_in_memory(text).get(), STDIN_FILENO) < 0) fail_errno("pass on the job list");
 }
 
 }  // namespace

@@ -140,7 +140,7 @@ void check_server(bool wants_cgroups, Findings& findings) {
 }
 
 void check_pool(const PoolSettings& pool, const Home& home, Findings& findings) {
-    const pool::Site site{"doctor", os::own_executable(), home.state(), os::own_environment()};
+    const pool::Site site{"doctor", os::own_executable(), home.pool(pool.name), os::own_environment()};
     const pool::BackendType backend = pool::backend_type(pool.backend);
     const auto trouble = backend.check(pool, site);
     findings.add({"pool " + pool.name, trouble ? Health::problem : Health::ok,

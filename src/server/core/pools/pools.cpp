@@ -18,7 +18,7 @@ sched::PoolAnswer answer_before_renting(const pool::PoolRecord& record, const st
 }
 
 sched::PoolAnswer answer_for(const pool::PoolRecord& record, const pool::Allocation& allocation) {
-    const std::string status = allocation.phase == pool::Phase::running ? "starting up" : allocation.status;
+    const std::string status = equal_ignoring_case(allocation.status, "running") ? "starting up" : allocation.status;
     return {Reason::pool_pending,
             fmt::format("waits for {} ({})", record.title(allocation), status.empty() ? "just submitted" : status)};
 }
@@ -178,7 +178,8 @@ void Pools::give_back_latecomers(pool::PoolRecord& record, const std::function<s
         const std::string output = output_of(allocation.number);
         record_failure(record,
                        fmt::format("{} ran for {} but its worker did not join{}", record.title(allocation),
-                                   format_duration(record.settings.join_timeout), output.empty() ? "" : ": " + output),
+                                   format_duration(record.settings.join_timeout),
+                                   output.empty() ? " (" + allocation.status + ")" : ": " + output),
                        false);
     }
 }

@@ -1,7 +1,6 @@
 #include "worker/keeper/runtime/visitor.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -161,9 +160,7 @@ private:
 }  // namespace
 
 pid_t start_visitor(const Assignment& job, const api::Visit& visit, const os::Fd& stream) {
-    const os::Fd task(memfd_create("task", MFD_CLOEXEC));
-    if (!task || !os::write_line(task.get(), VisitorTask{job, visit}) || lseek(task.get(), 0, SEEK_SET) != 0)
-        fail_errno("pass a visitor its task");
+    const os::Fd task = os::file_in_memory(to_compact_json(VisitorTask{job, visit}) + '\n');
     // In a container, the running executable is the loader.
     Strings arguments = job.container ? arguments_of_loader() : Strings();
     arguments.emplace_back("visitor");
