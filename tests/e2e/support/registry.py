@@ -54,15 +54,18 @@ class Registry:
         urlopen(Request(f"{place}&digest={digest_of(content)}", content, {"Content-Type": "application/octet-stream"}, method="PUT"))
         return {"mediaType": DOCKER + kind, "digest": digest_of(content), "size": len(content)}
 
-    def push(self, repository, *variables, **settings):
+    def push(self, repository, *variables, more_layers=(), **settings):
         """Moves the tag 1 to a new image. Returns its name and its digest."""
+        layers = [self.layer, *more_layers]
         config = {"architecture": "amd64", "os": "linux", "config": {"Env": ["PATH=/bin", *variables], **settings},
-                  "rootfs": {"type": "layers", "diff_ids": [digest_of(self.layer)]}, "history": [{"created_by": "a test"}]}
+                  "rootfs": {"type": "layers", "diff_ids": list(map(digest_of, layers))},
+                  "history": [{"created_by": "a test"}] * len(layers)}
         kind = DOCKER + "distribution.manifest.v2+json"
         manifest = json.dumps({
             "schemaVersion": 2, "mediaType": kind,
             "config": self._upload(repository, "container.image.v1+json", json.dumps(config).encode()),
-            "layers": [self._upload(repository, "image.rootfs.diff.tar.gzip", gzip.compress(self.layer, mtime=0))]}).encode()
+            "layers": [self._upload(repository, "image.rootfs.diff.tar.gzip", gzip.compress(layer, mtime=0))
+                       for layer in layers]}).encode()
         urlopen(Request(f"http://{self.address}/v2/{repository}/manifests/1", manifest, {"Content-Type": kind}, method="PUT"))
         return f"{self.address}/{repository}:1", digest_of(manifest)
 
