@@ -27,6 +27,8 @@ struct Submission : JobSpec, SweepRequest, PruneRequest {
     Resources resources;
     std::string after;
     std::string after_any;
+    Strings after_failure;
+    std::string after_start;
     bool hold = false;
     bool now = false;
     bool dry_run = false;
@@ -47,13 +49,16 @@ struct Submission : JobSpec, SweepRequest, PruneRequest {
     std::optional<RawText> on_fail;
     std::optional<RawText> notify;
     std::optional<int> max_failures;
+    // It is set if nobody will read the answer's warnings, and has the client's own. All of them become a note.
+    std::optional<Strings> unseen_warnings;
     std::string session;   // The caller's, for `last`.
     bool attends = false;  // The client will keep POST /v1/jobs/ID/attend open for as long as it lives.
 };
 BOOST_DESCRIBE_STRUCT(Submission, (JobSpec, SweepRequest, PruneRequest),
                       (lines, no_snapshot, can_snapshot, context, resources, after, after_any, hold, now, dry_run,
                        refuse_unschedulable, input, cwd_missing, host, key, after_each, begin, output, on_end, on_fail,
-                       notify, max_failures, session, attends, no_requeue, ready, linger, needs))
+                       notify, max_failures, session, attends, no_requeue, ready, linger, needs, after_failure,
+                       after_start, unseen_warnings))
 
 BOOST_DEFINE_ENUM_CLASS(JobAction, cancel, hold, release, retry, edit, approve, reject, rm, keep, unkeep, requeue)
 

@@ -26,7 +26,8 @@ constexpr auto own_names = std::to_array<std::string_view>({"BERTH_JOIN",       
                                                             "BERTH_NUM_CPUS",       "BERTH_MEM_BYTES",
                                                             later_tasks_variable,   mask_name_variable,
                                                             "BERTH_EVENT",          "BERTH_IDS",
-                                                            "BERTH_MESSAGE",        "BERTH_SERVICE"});
+                                                            "BERTH_MESSAGE",        "BERTH_SERVICE",
+                                                            grace_variable});
 
 bool is_own(std::string_view name, std::string_view value, const Strings& defaulted) {
     if (name.starts_with("BERTH_")) return contains(own_names, name);

@@ -18,6 +18,8 @@ constexpr const char* sbatch_server_variable = "BERTH_SBATCH_SERVER";
 
 // The job's id as Slurm's commands give it.
 constexpr const char* slurm_id_variable = "BERTH_SBATCH_ID";
+// A container that srun starts needs the job's --grace.
+constexpr const char* grace_variable = "BERTH_GRACE_MS";
 
 // A rerun may have only some tasks of an array. This says how many of them follow this one.
 constexpr const char* later_tasks_variable = "BERTH_SBATCH_LATER_TASKS";

@@ -5,6 +5,7 @@
 #include "os/files.h"
 #include "snapshot/contents.h"
 #include "snapshot/named_files.h"
+#include "snapshot/relocation.h"
 #include "snapshot/repository.h"
 
 namespace berth {
@@ -55,6 +56,11 @@ Strings warnings_on(const api::Submission& submission, const snapshot::FrozenCod
         if (is_code && !code.has(os::Path(submission.cwd.bytes) / name))
             warnings.push_back(name + " is not frozen, since it is ignored or outside the checkout");
     }
+    if (submission.context.slurm &&
+        snapshot::changes_to_checkout(code.snapshot(), submission.context.slurm->script.bytes))
+        warnings.emplace_back(
+            "the script changes to the checkout by its absolute path, where the code is not frozen; write "
+            "$SLURM_SUBMIT_DIR");
     // Poetry finds an environment outside the project by the project's path, so in a workspace it makes an empty one.
     const auto runs_poetry = [](const RawText& word) {
         return word.bytes == "poetry" || word.bytes.starts_with("poetry run");
@@ -89,21 +95,27 @@ std::optional<std::string> warning_on_inherited_code(Client& client, const api::
     return warning_on_frozen_code(client, parse_ids(submission.after_each).front().first);
 }
 
-std::string with_warnings(std::string answer, const Strings& warnings) {
+std::string post_with_warnings(Client& client, api::Submission& submission, const Strings& warnings) {
+    const auto unseen = submission.unseen_warnings;
+    if (unseen) std::ranges::copy(warnings, std::back_inserter(*submission.unseen_warnings));
+    const std::string request = to_compact_json(submission);
+    submission.unseen_warnings = unseen;
+    std::string answer = client.post("/v1/jobs", request);
     if (warnings.empty()) return answer;
     auto submitted = from_json<api::Submitted>(answer);
     submitted.warnings.insert(submitted.warnings.begin(), warnings.begin(), warnings.end());
     return to_json(submitted);
 }
 
-std::string send_submission(Client& client, api::Submission& submission, const std::function<void(bool)>& on_freezing) {
+std::string send_submission(Client& client, api::Submission& submission, const Strings& warnings,
+                            const std::function<void(bool)>& on_freezing) {
     client.require_own_revision();
     if (!submission.snapshot) {
         submission.can_snapshot = !submission.no_snapshot;
         // On a machine with its own environment, the files of those names are most likely its own too.
         if (!submission.worker_env) submission.context.named_files = fingerprints_for(submission);
         try {
-            return client.post("/v1/jobs", to_compact_json(submission));
+            return post_with_warnings(client, submission, warnings);
         } catch (const Error& error) {
             if (error.fault() != Fault::snapshot_wanted) throw;
         }
@@ -111,7 +123,9 @@ std::string send_submission(Client& client, api::Submission& submission, const s
     }
     return send_with_code(client, submission.cwd.bytes, submission.dry_run, on_freezing, [&](const auto& code) {
         submission.snapshot = code.snapshot();
-        return with_warnings(client.post("/v1/jobs", to_compact_json(submission)), warnings_on(submission, code));
+        Strings all = warnings;
+        std::ranges::move(warnings_on(submission, code), std::back_inserter(all));
+        return post_with_warnings(client, submission, all);
     });
 }
 
@@ -175,7 +189,7 @@ std::string submit_to(Client& client, api::Submission submission, const std::fun
         if (warning) warnings.push_back(*warning);
     }
     submission.context.needed_pythons = pythons_needed_by(submission);
-    return with_warnings(send_submission(client, submission, on_freezing), warnings);
+    return send_submission(client, submission, warnings, on_freezing);
 }
 
 }  // namespace berth

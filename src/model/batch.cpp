@@ -151,13 +151,19 @@ Bytes size_of(const std::vector<RawText>& texts) {
     return size;
 }
 
+int64_t Batch::count_awaited_ranges() const {
+    int64_t count = std::ssize(after) + std::ssize(after_any) + std::ssize(after_start);
+    for (const IdRanges& group : after_failure) count += std::ssize(group);
+    return count;
+}
+
 Bytes record_size(const Batch& batch) {
     Bytes size = size_of(batch.command) + std::ssize(batch.cwd.bytes) + std::ssize(batch.name);
     size += size_of(batch.appended) + size_of({batch.output, batch.on_end, batch.on_fail});
     size += std::ssize(batch.image) + std::ssize(batch.setup.bytes);
     for (const Mount& mount : batch.mounts) size += size_of({mount.source, mount.target});
     for (const SweepAxis& axis : batch.sweep) size += size_of(axis.values);
-    return size + (std::ssize(batch.after) + std::ssize(batch.after_any)) * Bytes{sizeof(IdRange)};
+    return size + batch.count_awaited_ranges() * Bytes{sizeof(IdRange)};
 }
 
 std::vector<RawText> shell_command(const std::vector<RawText>& words) {

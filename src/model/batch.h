@@ -33,6 +33,8 @@ struct BatchSpec : JobSpec {
     std::vector<RawText> appended;  // A rerun adds these to the command, or to each line.
     IdRanges after;
     IdRanges after_any;
+    std::vector<IdRanges> after_failure;  // Each is also in `after_any`, and needs a job that has not succeeded.
+    IdRanges after_start;
     bool uses_parent_dir = false;
     bool uses_parent_dirs = false;
     std::optional<PruneRule> prune;
@@ -52,7 +54,7 @@ struct BatchSpec : JobSpec {
 BOOST_DESCRIBE_STRUCT(BatchSpec, (JobSpec),
                       (templated, appended, after, after_any, uses_parent_dir, submit_host, output, max_failures,
                        on_end, on_fail, notify, has_old_shell_rules, overrides_digest, uses_parent_dirs, prune, service,
-                       needs))
+                       needs, after_failure, after_start))
 
 struct JobValues {
     std::vector<SweepAxis> sweep;  // The last axis varies fastest.
@@ -107,6 +109,7 @@ struct Batch : BatchSpec, JobValues, BatchProgress {
     std::optional<IdRange> submission;
     bool is_rerun = false;
     Time submitted_at;
+    std::string unseen_warnings;
     bool needed_approval = false;  // It did when it was submitted.
     Bytes size = 0;                // It includes its lines and its environment.
     std::string request_digest;    // It covers what a repeat with the same key must have too.
@@ -115,6 +118,7 @@ struct Batch : BatchSpec, JobValues, BatchProgress {
     std::optional<IdRange> rerun_ids;  // The first batch of a rerun has the answer for a repeat with the same key.
 
     JobId id() const { return ids.first; }
+    int64_t count_awaited_ranges() const;
     bool has_lines() const { return shell && command.empty(); }
     IdRange submission_ids() const { return submission.value_or(ids); }
     IdRange parents_of(IdRange jobs) const { return jobs.moved_by(first_parent.value() - id()); }
@@ -138,7 +142,7 @@ struct Batch : BatchSpec, JobValues, BatchProgress {
 };
 BOOST_DESCRIBE_STRUCT(Batch, (BatchSpec, JobValues, BatchProgress),
                       (ids, request, first_parent, submission, is_rerun, submitted_at, needed_approval, size,
-                       request_digest, uses_files_of, origins, rerun_ids))
+                       request_digest, uses_files_of, origins, rerun_ids, unseen_warnings))
 
 // The values for a new batch with a job for each of these. Their size does not depend on the jobs that are left out.
 JobValues values_for(const Batch& batch, const IdRanges& jobs);

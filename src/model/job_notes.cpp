@@ -106,6 +106,7 @@ std::vector<JobNote> notes_of(const Job& job, const Batch& batch, Sight sight) {
                                        job.crowded_out_by.back()));
     if (sight != Sight::of_anyone && job.attempts.empty() && !batch.setup_trouble.empty())
         notes.emplace_back(NoteCode::setup_failed, batch.setup_trouble);
+    if (!batch.unseen_warnings.empty()) notes.emplace_back(NoteCode::submit_warning, batch.unseen_warnings);
     if (job.end && !batch.callback_trouble.empty())
         notes.emplace_back(NoteCode::callback_failed,
                            sight == Sight::of_the_owner

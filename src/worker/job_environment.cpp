@@ -168,6 +168,7 @@ os::Environment added_environment(const api::Launch& launch, const Place& place,
         environment["PATH"] = place.own_srun.native() + ':' + os::lookup(environment, "PATH").value_or(inherited);
     }
     environment["BERTH_ATTEMPT"] = std::to_string(launch.attempt);
+    environment[api::grace_variable] = std::to_string(launch.grace.count());
     environment["BERTH_WORKER"] = place.spec.name;
     environment["BERTH_INDEX"] = std::to_string(launch.index);
     const api::Gang gang = launch.gang.value_or(api::Gang{.addresses = {"127.0.0.1"}});

@@ -208,7 +208,14 @@ private:
         if (has_trickle_ || chance_.one_in(3)) submission.resources["time"] = fmt::format("{}s", 1 + chance_.below(8));
         if (chance_.one_in(4)) submission.notify = RawText{"tell"};
         submission.hold = chance_.one_in(8);
-        if (!acknowledged_.empty() && chance_.one_in(4)) submission.after = std::to_string(acknowledged_.back());
+        if (!acknowledged_.empty() && chance_.one_in(4)) {
+            const std::string earlier = std::to_string(acknowledged_.back());
+            if (acknowledged_.back() % 5 == 0) {
+                submission.after_failure = {earlier};
+            } else {
+                (acknowledged_.back() % 5 == 1 ? submission.after_start : submission.after) = earlier;
+            }
+        }
         if (chance_.one_in(6)) submission.begin = format_rfc3339(state().now() + chance_.below(40) * 1s);
         if (chance_.one_in(4)) submission.max_failures = 1;
         if (chance_.one_in(4)) submission.resources["slices"] = "2";

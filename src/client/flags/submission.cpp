@@ -110,18 +110,21 @@ std::vector<Option> resource_options() {
 
 std::vector<Option> submission_options() {
     std::vector<Option> options = resource_options();
-    add_options(options, "When it starts",
-                {{"after", "IDS",
-                  "Start after these have succeeded; if one fails, this is cancelled. {parent_dir} is the checkpoint "
-                  "directory of one, and {parent_dirs} has those of all"},
-                 {"after-any", "IDS", "Start after these have ended, however they did"},
-                 {"after-each", "IDS",
-                  "One job for each of these, once that one has succeeded; {parent} is its id, and {parent_dir} its "
-                  "checkpoint directory"},
-                 {"begin", "WHEN", "Not before 22:00, 2027-01-05T08:00 or +2h"},
-                 {"hold", "", "Wait for `berth release`"},
-                 {"now", "", "Refuse it if it cannot start at once"},
-                 {"dry-run", "", "Say whether it could start, and queue nothing"}});
+    add_options(
+        options, "When it starts",
+        {{"after", "IDS",
+          "Start after these have succeeded; if one fails, this is cancelled. {parent_dir} is the checkpoint "
+          "directory of one, and {parent_dirs} has those of all"},
+         {"after-any", "IDS", "Start after these have ended, however they did"},
+         {"after-failure", "IDS", "Start after these have ended, if one has not succeeded; else this is cancelled"},
+         {"after-start", "IDS", "Start after these have started, or ended"},
+         {"after-each", "IDS",
+          "One job for each of these, once that one has succeeded; {parent} is its id, and {parent_dir} its "
+          "checkpoint directory"},
+         {"begin", "WHEN", "Not before 22:00, 2027-01-05T08:00 or +2h"},
+         {"hold", "", "Wait for `berth release`"},
+         {"now", "", "Refuse it if it cannot start at once"},
+         {"dry-run", "", "Say whether it could start, and queue nothing"}});
     add_options(
         options, "Services",
         {{"ready", "PROBE", "Make it a service, which is ready once its $BERTH_PORT answers to http:/PATH, or to tcp"},
@@ -240,6 +243,9 @@ api::Submission submission_from(const Arguments& arguments) {
     submission.retries = static_cast<int>(arguments.integer("retries", 0, 10'000).value_or(0));
     submission.after = ids_from(arguments, "after");
     submission.after_any = ids_from(arguments, "after-any");
+    for (const std::string& group : arguments.values("after-failure"))
+        submission.after_failure.push_back(ids_from({{{"after-failure", {group}}}}, "after-failure"));
+    submission.after_start = ids_from(arguments, "after-start");
     submission.after_each = ids_from(arguments, "after-each");
     submission.ready = arguments.value("ready");
     submission.linger = arguments.value("linger");

@@ -37,37 +37,42 @@ Format parse_format(std::string_view text);
 // "JobID,State:.10"
 Format parse_long_format(std::string_view text);
 
+// `wanted` is a letter or a name. It gives null if there is no such field.
 template <class Row>
-const Field<Row>& find_field(const std::vector<Field<Row>>& fields, const std::string& wanted) {
+const Field<Row>* find_field(const std::vector<Field<Row>>& fields, const std::string& wanted) {
     const auto found = std::ranges::find_if(fields, [&](const Field<Row>& field) {
         return wanted.size() == 1 ? field.letter == wanted[0] : contains(split(field.names, " "), lower(wanted));
     });
-    if (found == fields.end()) fail(Fault::refused, "berth has no field {}{}", wanted.size() == 1 ? "%" : "", wanted);
-    return *found;
+    return found == fields.end() ? nullptr : &*found;
 }
 
 // The fields that a format shows, in its order.
 template <class Row>
 class Shown {
 public:
-    Shown(const std::vector<Field<Row>>& fields, const Format& format) {
-        for (const Column& column : format.columns) fields_.push_back(find_field(fields, column.field));
+    // `empty_fields` has the letters and names of those that Slurm knows, and for which berth has no value.
+    Shown(const std::vector<Field<Row>>& fields, const Format& format, std::string_view empty_fields = "") {
+        for (const Column& column : format.columns) {
+            const std::string wanted = column.field.size() == 1 ? column.field : lower(column.field);
+            const Field<Row>* found = find_field(fields, wanted);
+            if (found == nullptr && !contains(split(empty_fields, " "), wanted))
+                fail(Fault::refused, "berth has no field {}{}", wanted.size() == 1 ? "%" : "", column.field);
+            titles_.emplace_back(found == nullptr ? column.field : found->title);
+            values_.push_back(found == nullptr ? nullptr : found->value);
+        }
     }
 
-    Strings titles() const {
-        Strings all;
-        for (const Field<Row>& field : fields_) all.emplace_back(field.title);
-        return all;
-    }
+    const Strings& titles() const { return titles_; }
 
     Strings values(const Row& row) const {
         Strings all;
-        for (const Field<Row>& field : fields_) all.push_back(field.value(row));
+        for (const auto value : values_) all.push_back(value == nullptr ? "" : value(row));
         return all;
     }
 
 private:
-    std::vector<Field<Row>> fields_;
+    Strings titles_;
+    std::vector<std::string (*)(const Row&)> values_;
 };
 
 }  // namespace berth::slurm

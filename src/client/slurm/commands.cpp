@@ -57,9 +57,9 @@ int dispatch_to(const std::string& name, const Strings& words) {
         return 0;
     }
     const std::map<std::string, int (*)(const Strings&)> commands{
-        {"sbatch", sbatch},   {"srun", srun},          {"squeue", squeue},     {"sacct", sacct},
-        {"scancel", scancel}, {"scontrol", scontrol},  {"sinfo", sinfo},       {"env", print_environment},
-        {"job", run_job},     {"enter", srun_sent_in}, {"signal", pass_signal}};
+        {"sbatch", sbatch},         {"srun", srun},       {"salloc", salloc},      {"squeue", squeue},
+        {"sacct", sacct},           {"scancel", scancel}, {"scontrol", scontrol},  {"sinfo", sinfo},
+        {"env", print_environment}, {"job", run_job},     {"enter", srun_sent_in}, {"signal", pass_signal}};
     return commands.at(name)(words);
 }
 
@@ -71,6 +71,11 @@ bool is_command(std::string_view name) {
 
 void complain(std::string_view command, std::string_view kind, std::string_view message) {
     os::write_all(STDERR_FILENO, fmt::format("{}: {}: {}\n", command, kind, printable(message)));
+}
+
+void tell_warnings(std::string_view command, const Strings& warnings) {
+    for (const std::string& warning : is_terminal(STDERR_FILENO) ? warnings : Strings())
+        complain(command, "warning", warning);
 }
 
 int run_command(const std::string& name, const Strings& words) {

@@ -18,6 +18,7 @@ int sbatch(const Strings& words);
 int srun(const Strings& words);
 // What `srun --jobid` runs inside that job. The pid of its first process comes before the words.
 int srun_sent_in(const Strings& words);
+int salloc(const Strings& words);
 int squeue(const Strings& words);
 int sacct(const Strings& words);
 int scancel(const Strings& words);
@@ -26,5 +27,8 @@ int sinfo(const Strings& words);
 
 // One line on stderr, such as "sbatch: warning: ...".
 void complain(std::string_view command, std::string_view kind, std::string_view message);
+
+// Scripts read Slurm's stderr along with its answer, as in `sbatch 2>&1 | awk`, so these go only to a terminal.
+void tell_warnings(std::string_view command, const Strings& warnings);
 
 }  // namespace berth::slurm

@@ -40,6 +40,12 @@ void follow_each_task(const NamedJobs& parents, const Arguments& options, Argume
     flags.options["after-each"] = {format_ids({parents.submission.ids()})};
 }
 
+const std::map<std::string, std::string>& flags_of_dependencies() {
+    static const std::map<std::string, std::string> flags{
+        {"after", "after-start"}, {"afterok", "after"}, {"afternotok", "after-failure"}, {"afterany", "after-any"}};
+    return flags;
+}
+
 // Adds --after and its kin to `flags`, for the --dependency in `options`.
 void add_dependencies(Client& client, const Arguments& options, Arguments& flags) {
     const std::string given = options.value("dependency").value_or("");
@@ -55,15 +61,19 @@ void add_dependencies(Client& client, const Arguments& options, Arguments& flags
             if (!namesakes.empty()) flags.options["after-any"].push_back(format_ids(namesakes));
             continue;
         }
-        if (type != "afterok" && type != "afterany" && type != "aftercorr")
+        const auto kind = flags_of_dependencies().find(type);
+        if (kind == flags_of_dependencies().end() && type != "aftercorr")
             fail(Fault::refused,
-                 "berth cannot honour --dependency={}; it has afterok, afterany, aftercorr and singleton", type);
+                 "berth cannot honour --dependency={}; it has after, afterok, afternotok, afterany, aftercorr and "
+                 "singleton",
+                 type);
         if (ids.empty()) fail(Fault::refused, "Job dependency problem: {} names no job", term);
         for (const std::string& id : ids) {
-            const NamedJobs jobs = awaited_jobs(client, id);
-            type == "aftercorr"
-                ? follow_each_task(jobs, options, flags)
-                : flags.options[type == "afterok" ? "after" : "after-any"].push_back(format_ids(jobs.ids));
+            if (contains(id, '+') && !id.ends_with("+0"))
+                fail(Fault::refused, "berth cannot honour the delay in --dependency={}", term);
+            const NamedJobs jobs = awaited_jobs(client, id.substr(0, id.find('+')));
+            type == "aftercorr" ? follow_each_task(jobs, options, flags)
+                                : flags.options[kind->second].push_back(format_ids(jobs.ids));
         }
     }
 }
@@ -86,7 +96,7 @@ public:
         // The same script can so ask Slurm for a card, and berth for a part of one.
         if (own_flags.has("vram") && layout_.cards.count <= 1) flags_.options.erase("gpus");
         for (const auto& [name, values] : own_flags.options) {
-            if (name != "after" && name != "after-any") flags_.options.erase(name);
+            if (!name.starts_with("after")) flags_.options.erase(name);
             std::ranges::copy(values, std::back_inserter(flags_.options[name]));
         }
         if (options_.has("exclusive")) take_whole_nodes(own_flags);
@@ -232,8 +242,9 @@ SlurmScript script_for(const Arguments& flags, const api::ServerStatus& server) 
     return shipped;
 }
 
-void tell_of_options_without_effect(std::string_view command, const Strings& options) {
-    if (!options.empty()) complain(command, "warning", "without effect on berth: " + join(options, ", "));
+Strings warning_on(const Strings& options_without_effect) {
+    if (options_without_effect.empty()) return {};
+    return {"without effect on berth: " + join(options_without_effect, ", ")};
 }
 
 }  // namespace berth::slurm

@@ -14,6 +14,7 @@ Arguments job_flags(Client& client, Arguments& options, const Strings& own_flags
 // With all but the script, its arguments and --export.
 SlurmScript script_for(const Arguments& flags, const api::ServerStatus& server);
 
-void tell_of_options_without_effect(std::string_view command, const Strings& options);
+// It is one warning that names them all, or none.
+Strings warning_on(const Strings& options_without_effect);
 
 }  // namespace berth::slurm

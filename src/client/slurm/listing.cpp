@@ -65,7 +65,8 @@ public:
         const Entry any{submission, submission.row.job};
         if (!is_open_to(filter_.users, any.job.user) || !is_open_to(filter_.names, any.name()) ||
             !is_open_to(filter_.partitions, any.partition()) ||
-            !is_open_to(filter_.accounts, any.option("account").value_or("")))
+            !is_open_to(filter_.accounts, any.option("account").value_or("")) ||
+            !is_open_to(filter_.qualities, any.option("qos").value_or("")))
             return;
         if (submission.ids().size() == 1) return offer({submission, submission.row.job, ids});
         for (const auto& [code, count] : submission.row.states) {
@@ -206,7 +207,8 @@ Filter filter_from(Client& client, const Arguments& options, const api::ServerSt
                   .partitions = list_of(options, "partition"),
                   .states = list_of(options, "state"),
                   .nodes = workers_in(client, join(options.values("nodelist"), ",")),
-                  .accounts = list_of(options, "account")};
+                  .accounts = list_of(options, "account"),
+                  .qualities = list_of(options, "qos")};
     std::ranges::copy(list_of(options, "states"), std::back_inserter(filter.states));
     std::ranges::for_each(filter.states, check_state);
     return filter;

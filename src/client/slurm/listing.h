@@ -46,6 +46,7 @@ struct Filter {
     Strings states;  // by name or by code, or ALL
     Strings nodes;
     Strings accounts;
+    Strings qualities;                     // They are values of --qos.
     std::optional<Duration> ended_within;  // without it, and without ids, only unfinished jobs are looked at
     bool lists_each_task = false;
 };

@@ -11,9 +11,26 @@ namespace berth::slurm {
 namespace {
 
 constexpr OptionTable sacct_options =
-    "account,A= accounts= allocations,X allusers,a array brief,b clusters,M= delimiter= duplicates,D endtime,E= "
-    "fields= format,o= "
-    "jobs,j= name= nodelist,N= noheader,n parsable,p parsable2,P partition,r= starttime,S= state,s= user,u=";
+    "account,A= accounts= allclusters,L allocations,X allusers,a array brief,b clusters,M= delimiter= duplicates,D "
+    "endtime,E= expand-patterns federation fields= format,o= helpformat,e jobs,j= local long,l name= noconvert "
+    "nodelist,N= noheader,n parsable,p parsable2,P partition,r= qos,q= starttime,S= state,s= uid= use-local-uid "
+    "user,u= "
+    "verbose,v whole-hetjob?";
+
+constexpr OptionTable refused_by_sacct =
+    "associations,x= batch-script,B completion,c constraints,C= env-vars file,f= flags,F= gid,g= group= json? ncpus,I= "
+    "nnodes,i= reason,R= timelimit-max,K= timelimit-min,k= truncate,T units= wckeys,W= yaml?";
+
+constexpr std::string_view empty_account_fields =
+    "admincomment associd avecpu avecpufreq avediskread avediskwrite avepages averss avevmsize blockid constraints "
+    "consumedenergy consumedenergyraw container dbindex extra failednode flags gid group layout licenses maxdiskread "
+    "maxdiskreadnode maxdiskreadtask maxdiskwrite maxdiskwritenode maxdiskwritetask maxpages maxpagesnode maxpagestask "
+    "maxrssnode maxrsstask maxvmsize maxvmsizenode maxvmsizetask mcslabel mincpu mincpunode mincputask planned "
+    "plannedcpu plannedcpuraw qosraw qosreq reqcpufreq reqcpufreqgov reqcpufreqmax reqcpufreqmin reservation "
+    "reservationid reserved resvcpu resvcpuraw sluid stderr stdin stdout submitline suspended systemcomment systemcpu "
+    "tresusageinave tresusageinmax tresusageinmaxnode tresusageinmaxtask tresusageinmin tresusageinminnode "
+    "tresusageinmintask tresusageintot tresusageoutave tresusageoutmax tresusageoutmaxnode tresusageoutmaxtask "
+    "tresusageoutmin tresusageoutminnode tresusageoutmintask tresusageouttot uid usercpu wckey wckeyid";
 
 std::string moment_or_unknown(const std::optional<Time>& time) {
     return time ? format_moment(*time) : "Unknown";
@@ -21,43 +38,51 @@ std::string moment_or_unknown(const std::optional<Time>& time) {
 
 std::vector<Field<Entry>> account_fields() {
     using E = const Entry&;
-    return {{0, "jobid", "JobID", [](E e) { return e.id(); }},
-            {0, "jobidraw", "JobIDRaw", [](E e) { return std::to_string(e.raw_id()); }},
-            {0, "jobname", "JobName", [](E e) { return e.name(); }},
-            {0, "user", "User", [](E e) { return e.job.user; }},
-            {0, "partition", "Partition", [](E e) { return e.partition(); }},
-            {0, "account", "Account", [](E e) { return e.option("account").value_or(""); }},
-            {0, "qos", "QOS", [](E e) { return e.option("qos").value_or(""); }},
-            {0, "comment", "Comment", [](E e) { return e.option("comment").value_or(""); }},
-            {0, "state", "State", [](E e) { return std::string(e.state().name); }},
-            {0, "reason", "Reason", [](E e) { return e.reason(); }},
-            {0, "exitcode", "ExitCode", [](E e) { return e.exit_code(); }},
-            {0, "nodelist", "NodeList", [](E e) { return unless_empty(e.node_list()).value_or("None assigned"); }},
-            {0, "nnodes allocnodes", "NNodes", [](E e) { return std::to_string(e.job.num_nodes); }},
-            {0, "alloccpus", "AllocCPUS", [](E e) { return std::to_string(e.cpus()); }},
-            {0, "ncpus reqcpus", "NCPUS", [](E e) { return std::to_string(e.cpus()); }},
-            {0, "alloctres", "AllocTRES", [](E e) { return e.job.started_at ? e.resources() : ""; }},
-            {0, "reqtres", "ReqTRES", [](E e) { return e.resources(); }},
-            {0, "reqmem", "ReqMem", [](E e) { return format_memory(e.job.request.mem_bytes * e.job.num_nodes); }},
-            {0, "maxrss", "MaxRSS",
-             [](E e) {
-                 return e.job.usage.peak_mem_bytes ? fmt::format("{}K", *e.job.usage.peak_mem_bytes / kibibyte) : "";
-             }},
-            {0, "elapsed", "Elapsed", [](E e) { return format_elapsed(e.elapsed(), true); }},
-            {0, "elapsedraw", "ElapsedRaw", [](E e) { return std::to_string(e.elapsed() / 1s); }},
-            {0, "cputime", "CPUTime", [](E e) { return format_elapsed(e.elapsed() * e.cpus(), true); }},
-            {0, "cputimeraw", "CPUTimeRAW", [](E e) { return std::to_string(e.elapsed() / 1s * e.cpus()); }},
-            {0, "totalcpu", "TotalCPU",
-             [](E e) {
-                 return format_elapsed(std::chrono::floor<Duration>(e.elapsed() * e.job.usage.cpus.value_or(0)), true);
-             }},
-            {0, "ntasks", "NTasks", [](E e) { return e.option("ntasks").value_or(""); }},
-            {0, "timelimit", "Timelimit",
-             [](E e) { return e.job.time_limit ? format_elapsed(*e.job.time_limit, true) : "UNLIMITED"; }},
-            {0, "submit", "Submit", [](E e) { return format_moment(e.job.submitted_at); }},
-            {0, "start", "Start", [](E e) { return moment_or_unknown(e.job.started_at); }},
-            {0, "end", "End", [](E e) { return moment_or_unknown(e.job.ended_at); }},
-            {0, "workdir", "WorkDir", [](E e) { return e.job.cwd; }}};
+    return {
+        {0, "jobid", "JobID", [](E e) { return e.id(); }},
+        {0, "jobidraw", "JobIDRaw", [](E e) { return std::to_string(e.raw_id()); }},
+        {0, "jobname", "JobName", [](E e) { return e.name(); }},
+        {0, "user", "User", [](E e) { return e.job.user; }},
+        {0, "partition", "Partition", [](E e) { return e.partition(); }},
+        {0, "account", "Account", [](E e) { return e.option("account").value_or(""); }},
+        {0, "qos", "QOS", [](E e) { return e.option("qos").value_or(""); }},
+        {0, "comment", "Comment", [](E e) { return e.option("comment").value_or(""); }},
+        {0, "state", "State", [](E e) { return std::string(e.state().name); }},
+        {0, "reason", "Reason", [](E e) { return e.reason(); }},
+        {0, "exitcode", "ExitCode", [](E e) { return e.exit_code(); }},
+        {0, "derivedexitcode", "DerivedExitCode", [](E e) { return e.exit_code(); }},
+        {0, "cluster", "Cluster", [](E) { return std::string("berth"); }},
+        {0, "priority", "Priority", [](E e) { return std::to_string(e.job.priority); }},
+        {0, "restarts", "Restarts", [](E e) { return std::to_string(std::max(0, e.job.attempts - 1)); }},
+        {0, "eligible", "Eligible", [](E e) { return format_moment(e.job.begins_at.value_or(e.job.submitted_at)); }},
+        {0, "timelimitraw", "TimelimitRaw",
+         [](E e) { return e.job.time_limit ? std::to_string(*e.job.time_limit / 1min) : "UNLIMITED"; }},
+        {0, "nodelist", "NodeList", [](E e) { return unless_empty(e.node_list()).value_or("None assigned"); }},
+        {0, "nnodes allocnodes reqnodes", "NNodes", [](E e) { return std::to_string(e.job.num_nodes); }},
+        {0, "alloccpus", "AllocCPUS", [](E e) { return std::to_string(e.cpus()); }},
+        {0, "ncpus reqcpus", "NCPUS", [](E e) { return std::to_string(e.cpus()); }},
+        {0, "alloctres", "AllocTRES", [](E e) { return e.job.started_at ? e.resources() : ""; }},
+        {0, "reqtres", "ReqTRES", [](E e) { return e.resources(); }},
+        {0, "reqmem", "ReqMem", [](E e) { return format_memory(e.job.request.mem_bytes * e.job.num_nodes); }},
+        {0, "maxrss", "MaxRSS",
+         [](E e) {
+             return e.job.usage.peak_mem_bytes ? fmt::format("{}K", *e.job.usage.peak_mem_bytes / kibibyte) : "";
+         }},
+        {0, "elapsed", "Elapsed", [](E e) { return format_elapsed(e.elapsed(), true); }},
+        {0, "elapsedraw", "ElapsedRaw", [](E e) { return std::to_string(e.elapsed() / 1s); }},
+        {0, "cputime", "CPUTime", [](E e) { return format_elapsed(e.elapsed() * e.cpus(), true); }},
+        {0, "cputimeraw", "CPUTimeRAW", [](E e) { return std::to_string(e.elapsed() / 1s * e.cpus()); }},
+        {0, "totalcpu", "TotalCPU",
+         [](E e) {
+             return format_elapsed(std::chrono::floor<Duration>(e.elapsed() * e.job.usage.cpus.value_or(0)), true);
+         }},
+        {0, "ntasks", "NTasks", [](E e) { return e.option("ntasks").value_or(""); }},
+        {0, "timelimit", "Timelimit",
+         [](E e) { return e.job.time_limit ? format_elapsed(*e.job.time_limit, true) : "UNLIMITED"; }},
+        {0, "submit", "Submit", [](E e) { return format_moment(e.job.submitted_at); }},
+        {0, "start", "Start", [](E e) { return moment_or_unknown(e.job.started_at); }},
+        {0, "end", "End", [](E e) { return moment_or_unknown(e.job.ended_at); }},
+        {0, "workdir", "WorkDir", [](E e) { return e.job.cwd; }}};
 }
 
 // "JobID,JobName%30,State%-12"
@@ -66,6 +91,10 @@ Format account_format(const Arguments& options) {
                                                {"nnodes", 8}, {"user", 9},      {"submit", 19},  {"start", 19},
                                                {"end", 19},   {"workdir", 20},  {"reason", 22}};
     Strings items = list_of(options, options.has("fields") ? "fields" : "format");
+    if (items.empty() && options.has("long"))
+        items = split(
+            "JobID JobIDRaw JobName Partition MaxRSS NTasks AllocCPUS Elapsed State ExitCode ReqMem ReqTRES AllocTRES",
+            " ");
     if (items.empty())
         items = split(
             options.has("brief") ? "JobID State ExitCode" : "JobID JobName Partition Account AllocCPUS State ExitCode",
@@ -120,12 +149,18 @@ Strings marked_where_cut(Strings values, const Format& format) {
 }  // namespace
 
 int sacct(const Strings& words) {
-    Arguments options = parse_options(sacct_options, words);
+    Arguments options = parse_options(fmt::format("{} {}", sacct_options, refused_by_sacct), words);
+    refuse_options(options, refused_by_sacct);
+    if (options.has("helpformat")) {
+        for (const auto& field : account_fields()) print(std::string(field.title) + '\n');
+        return 0;
+    }
+    if (options.has("uid")) options.options["user"] = options.values("uid");
     if (!options.operands.empty()) fail(Fault::usage, "Unknown arguments: {}", join(options.operands, " "));
     if (options.has("accounts")) options.options["account"] = options.values("accounts");
     if (!options.has("allusers") && !options.has("user") && !options.has("jobs")) options.options["me"] = {""};
     const Format format = account_format(options);
-    const Shown shown(account_fields(), format);
+    const Shown shown(account_fields(), format, empty_account_fields);
     const Time from = options.has("jobs") && !options.has("starttime")
                           ? Time()
                           : parse_past_time(options.value("starttime").value_or("today"));

@@ -17,8 +17,6 @@
 #include "client/terminal/terminal.h"
 #include "model/card_mask.h"
 #include "os/files.h"
-#include "snapshot/relocation.h"
-#include "snapshot/scan.h"
 
 namespace berth::slurm {
 namespace {
@@ -127,16 +125,12 @@ int sbatch(const Strings& words) {
     for (size_t i = 1; i < given.operands.size(); ++i) shipped.arguments.push_back({given.operands[i]});
     apply_export(options, flags, shipped);
 
-    const api::Submitted submitted = send(client, submission_for(options, flags, shipped));
-    if (submitted.first_id &&
-        snapshot::changes_to_checkout(snapshot::locate(flags.value("cwd").value_or(".")), shipped.script.bytes) &&
-        client.get<api::JobView>(job_path(*submitted.first_id)).snapshot)
-        warnings.emplace_back(
-            "the script changes to the checkout by its absolute path, where the code is not frozen; write "
-            "$SLURM_SUBMIT_DIR");
-    tell_of_options_without_effect("sbatch", without_effect);
-    std::ranges::copy(submitted.warnings, std::back_inserter(warnings));
-    for (const std::string& warning : warnings) complain("sbatch", "warning", warning);
+    std::ranges::move(warning_on(without_effect), std::inserter(warnings, warnings.begin()));
+    api::Submission submission = submission_for(options, flags, shipped);
+    if (!is_terminal(STDERR_FILENO)) submission.unseen_warnings = warnings;
+    const api::Submitted submitted = send(client, submission);
+    tell_warnings("sbatch", warnings);
+    tell_warnings("sbatch", submitted.warnings);
     if (!submitted.first_id) {
         complain("sbatch", code_of(submitted.why.verdict), submitted.why.summary);
         return submitted.why.verdict == Verdict::unschedulable ? 1 : 0;

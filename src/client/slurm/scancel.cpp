@@ -11,9 +11,10 @@ namespace berth::slurm {
 namespace {
 
 constexpr OptionTable scancel_options =
-    "account,A= batch,b clusters,M= ctld full,f hurry,H jobname= me name,n= nodelist,w= partition,p= quiet,Q signal,s= "
-    "state,t= user,u= "
-    "verbose,v";
+    "account,A= batch,b clusters,M= ctld full,f hurry,H jobname= me name,n= nodelist,w= partition,p= qos,q= quiet,Q "
+    "signal,s= state,t= user,u= verbose,v";
+
+constexpr OptionTable refused_by_scancel = "admin-comment= cron,c interactive,i reservation,R= sibling= wckey=";
 
 // The signal is sent from inside the job, so it reaches any worker.
 bool signal_job(const Entry& entry, int signal, Recipients recipients) {
@@ -37,7 +38,7 @@ bool signal_job(const Entry& entry, int signal, Recipients recipients) {
 
 // An unset variable in a script must not widen the choice to every job.
 void refuse_empty_values(const Arguments& options) {
-    for (const std::string name : {"jobs", "user", "name", "partition", "state", "nodelist", "account"}) {
+    for (const std::string name : {"jobs", "user", "name", "partition", "state", "nodelist", "account", "qos"}) {
         if (options.has(name) && split(join(options.values(name), ","), ", ").empty())
             fail(Fault::refused, "{} is empty, so nothing was cancelled", name == "jobs" ? "the job id" : "--" + name);
     }
@@ -46,7 +47,8 @@ void refuse_empty_values(const Arguments& options) {
 }  // namespace
 
 int scancel(const Strings& words) {
-    Arguments options = parse_options(scancel_options, words);
+    Arguments options = parse_options(fmt::format("{} {}", scancel_options, refused_by_scancel), words);
+    refuse_options(options, refused_by_scancel);
     if (!options.operands.empty()) options.options["jobs"] = options.operands;
     if (options.has("jobname")) options.options["name"] = options.values("jobname");
     refuse_empty_values(options);
@@ -58,8 +60,8 @@ int scancel(const Strings& words) {
     Client client;
     const api::ServerStatus server = connect_to_own_server(client);
     Filter filter = filter_from(client, options, server);
-    const std::array choices{&filter.ids,    &filter.users, &filter.names,   &filter.partitions,
-                             &filter.states, &filter.nodes, &filter.accounts};
+    const std::array choices{&filter.ids,    &filter.users, &filter.names,    &filter.partitions,
+                             &filter.states, &filter.nodes, &filter.accounts, &filter.qualities};
     if (std::ranges::all_of(choices, &Strings::empty)) fail(Fault::refused, "No job identification provided");
     if (filter.ids.empty() && filter.users.empty()) filter.users = {server.user};
     filter.names = options.values("name");  // a comma is a part of it

@@ -95,7 +95,7 @@ int sinfo(const Strings& words) {
     // Nodes share a line if they differ only in what is counted or listed.
     Format alike = format;
     std::erase_if(alike.columns, [](const Column& column) {
-        return contains(std::string_view("DFCN"), find_field(node_fields(), column.field).letter);
+        return contains(std::string_view("DFCN"), find_field(node_fields(), column.field)->letter);
     });
     const Shown likeness(node_fields(), alike);
 

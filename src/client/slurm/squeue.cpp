@@ -11,10 +11,26 @@ namespace berth::slurm {
 namespace {
 
 constexpr OptionTable squeue_options =
-    "account,A= all,a array,r clusters,M= Format,O= format,o= jobs,j= long,l me name,n= nodelist,w= noheader,h "
-    "partition,p= "
-    "sort,S= start federation hide local noconvert only-job-state "
-    "states,t= user,u= users=";
+    "account,A= all,a array,r array-unique clusters,M= expand-patterns federation Format,O= format,o= hide jobs,j= "
+    "local "
+    "long,l me name,n= noconvert nodelist,w= noheader,h only-job-state partition,p= priority,P qos,q= sibling sort,S= "
+    "start states,t= user,u= users= verbose,v";
+
+constexpr OptionTable refused_by_squeue =
+    "iterate,i= json? licenses,L= reservation,R= running-over= running-under= steps,s? yaml?";
+
+constexpr std::string_view empty_queue_fields =
+    "accruetime admincomment allocnodes allocsid associd batchflag boardspernode burstbuffer burstbufferstate "
+    "clusterfeature container containerid contiguous cores corespec cpufreq cpus-per-tres cronjob deadline delayboot "
+    "derivedec eligibletime exit_code groupid groupname hetjobid hetjobidset hetjoboffset lastschedeval maxcpus "
+    "maxnodes "
+    "mcslabel mem-per-tres mintime mintmpdisk network nice nodes ntperboard ntpercore ntpernode ntpersocket origin "
+    "originraw oversubscribe pendingtime preempttime prefer profile reboot reqnodes reqswitch requeue resizetime "
+    "resvport "
+    "sct selectjobinfo siblingsactive siblingsactiveraw siblingsviable siblingsviableraw sockets sperboard stderr "
+    "stdin "
+    "stdout system_comment threads tres-bind tres-freq tres-per-job tres-per-socket tres-per-step tres-per-task userid "
+    "d g G h H I J n O s U x X y z";
 
 constexpr const char* usual_queue_format = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
 constexpr const char* long_queue_format = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
@@ -125,15 +141,16 @@ void sort_lines(std::vector<QueueLine>& lines, const Strings& order) {
 }  // namespace
 
 int squeue(const Strings& words) {
-    Arguments options = parse_options(squeue_options, words);
+    Arguments options = parse_options(fmt::format("{} {}", squeue_options, refused_by_squeue), words);
+    refuse_options(options, refused_by_squeue);
     if (!options.operands.empty()) fail(Fault::usage, "Unrecognized option: {}", options.operands[0]);
     if (options.has("users")) options.options["user"] = options.values("users");
     const Format format = queue_format(options);
-    const Shown shown(queue_fields(), format);
+    const Shown shown(queue_fields(), format, empty_queue_fields);
     const Strings order = split(options.value("sort").value_or("P,t"), ",");
     Format by;
     for (const std::string& key : order) by.columns.push_back({key.substr(key.size() - 1)});
-    const Shown keys(queue_fields(), by);
+    const Shown keys(queue_fields(), by, empty_queue_fields);
 
     Client client;
     Filter filter = filter_from(client, options, connect_to_own_server(client));

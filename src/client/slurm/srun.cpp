@@ -10,6 +10,7 @@
 #include "client/slurm/job_flags.h"
 #include "client/slurm/job_ids.h"
 #include "client/slurm/syntax/job_options.h"
+#include "client/terminal/terminal.h"
 #include "os/files.h"
 #include "os/job_processes.h"
 #include "os/spawn.h"
@@ -47,22 +48,22 @@ int enter_job(const std::string& id, const Strings& words) {
     become_berth(inside, os::own_environment());
 }
 
-// The job does nothing but run this same srun.
-int run_as_job(Arguments options, Strings without_effect) {
+// The job does nothing but run `command`: salloc's own, or else this same srun.
+int run_as_job(Arguments options, Strings without_effect, const Strings& command) {
     options.options.try_emplace("job-name", Strings{os::Path(options.operands.front()).filename()});
     Client client;
     const api::ServerStatus server = connect_to_own_server(client);
     Arguments flags = job_flags(client, options, {}, without_effect);
-    tell_of_options_without_effect("srun", without_effect);
+    tell_warnings(options.has("interactive") ? "salloc" : "srun", warning_on(without_effect));
     flags.options[options.has("pty") ? "pty" : "input"] = {"true"};
+    if (const auto directory = options.value("chdir"); directory && options.has("interactive"))
+        flags.options["cwd"] = {*directory};
     flags.options["no-snapshot"] = {"true"};  // It has no way to turn down [defaults], and nobody pulls after it.
     if (options.has("immediate")) flags.options["now"] = {"true"};
     if (options.has("test-only")) flags.options["dry-run"] = {"true"};
 
     SlurmScript shipped = script_for(flags, server);
-    for (const Strings& part : {words_for_step(options), Strings{"--"}, options.operands}) {
-        for (const std::string& word : part) shipped.arguments.push_back({word});
-    }
+    for (const std::string& word : command) shipped.arguments.push_back({word});
     Strings words{"run"};
     for (const auto& [name, values] : flags.options) {
         const bool is_switch =
@@ -84,10 +85,15 @@ int run_srun(const Strings& words, bool was_sent_in) {
     const std::string id = options.value("jobid").value_or(own_job);
     if (id != own_job && (own_job.empty() || id != os::variable(api::slurm_id_variable)) && !was_sent_in)
         return enter_job(id, words);
-    if (own_job.empty()) return run_as_job(options, std::move(without_effect));
+    if (own_job.empty()) {
+        Strings step = words_for_step(options);
+        step.emplace_back("--");
+        std::ranges::copy(options.operands, std::back_inserter(step));
+        return run_as_job(options, std::move(without_effect), step);
+    }
     std::ranges::move(options_of_a_whole_job(options), std::back_inserter(without_effect));
     if (options.has("test-only")) fail(Fault::refused, "--test-only is for a new job, and this srun is inside one");
-    if (!options.has("quiet")) tell_of_options_without_effect("srun", without_effect);
+    if (!options.has("quiet")) tell_warnings("srun", warning_on(without_effect));
     return run_step(options);
 }
 
@@ -95,6 +101,18 @@ int run_srun(const Strings& words, bool was_sent_in) {
 
 int srun(const Strings& words) {
     return run_srun(words, false);
+}
+
+int salloc(const Strings& words) {
+    Arguments options = parse_salloc_options(words);
+    const Strings without_effect = check_options(options);
+    options.options["interactive"] = {""};
+    if (is_terminal(STDIN_FILENO) && is_terminal(STDOUT_FILENO)) options.options["pty"] = {""};
+    if (options.operands.empty()) {
+        options.operands = {unless_empty(os::variable("SHELL")).value_or("/bin/sh")};
+        options.options.try_emplace("job-name", Strings{"interactive"});
+    }
+    return run_as_job(options, without_effect, options.operands);
 }
 
 // `exec` gives it the environment that the job began with. That of the script has Slurm's variables too.

@@ -8,6 +8,7 @@
 #include "server/core/jobs/table/retention.h"
 #include "server/core/jobs/waiting/admission.h"
 #include "server/core/jobs/waiting/avoidance.h"
+#include "server/core/jobs/waiting/dependencies.h"
 #include "server/core/jobs/waiting/services.h"
 #include "server/core/jobs/waiting/vram_auto.h"
 
@@ -112,9 +113,12 @@ std::optional<Error> Core::apply(const Change& change) {
     state_->jobs.keep_clear_of_slurm_ids();
     see_to(state_->jobs, Due::begin, begin_jobs);
     review_checkpoints(state_->jobs);
-    do {
-        review_ends(state_->jobs);
-    } while (review_services(state_->jobs));
+    const auto settle = [&] {
+        do {
+            review_ends(state_->jobs);
+        } while (review_services(state_->jobs) || review_followers_of_starts(state_->jobs));
+    };
+    settle();
     for (const PartNews& news : state_->jobs.take_part_news()) {
         if (shared_->scheduler.fleet().find(news.part.worker) == nullptr) continue;
         state_->quarantine.take(news);
@@ -122,8 +126,10 @@ std::optional<Error> Core::apply(const Change& change) {
     }
     state_->streaks.review();
     // Carrying out a pass can change the queue again, as when a probe of --vram auto shows what its kind needs.
-    while (may_start_jobs() && shared_->scheduler.needs_pass(shared_->now))
+    while (may_start_jobs() && shared_->scheduler.needs_pass(shared_->now)) {
         carry_out(state_->jobs, shared_->scheduler.schedule(shared_->now, most_starts_in_a_pass));
+        if (review_followers_of_starts(state_->jobs)) settle();
+    }
     // The pools rent for what the pass has left waiting.
     state_->pools.plan();
     return std::nullopt;

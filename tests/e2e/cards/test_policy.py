@@ -86,6 +86,27 @@ def test_quotas_by_project_and_usage(berth):
     assert usage["vision"]["attempts"] == 4 and abs(usage["vision"]["gpu_hours"] / usage["vision"]["cpu_hours"] - 0.5) < 1e-9
 
 
+def test_after_failure_and_after_start(berth):
+    berth.configure(machine())
+    parents = berth.occupy("--hold", "--count", 2, then="test $BERTH_INDEX = 0")
+    watcher, mender = berth.submit("--after-start", "1-2", "true"), berth.submit("--after-failure", "1-2", "true")
+    needless = berth.submit("--after-failure", 1, "--after-failure", 2, "true")
+    berth("release", parents)
+    berth.await_launch(parents)
+    berth.kill_server()
+    assert (berth.why(watcher)["blocked_by"], berth.why(mender)["blocked_by"]) == ([2], [1, 2])
+    berth("release", parents + 1)
+    berth("wait", watcher)
+    assert berth.state(mender) == "queued"
+    berth.open()
+    berth("wait", mender, needless)
+    assert (berth.state(mender), berth.state(needless)) == ("succeeded", "cancelled")
+    assert "there was none" in berth("submit", "--after-failure", 1, "true").stderr
+    berth("rerun", 2, "--dependants")
+    berth("wait", "7-10", code=None)
+    assert [job["state"] for job in berth.json("ls", "7-10")] == ["failed", "succeeded", "succeeded", "cancelled"]
+
+
 def test_after_and_after_any(berth):
     berth.configure(machine())
     berth.occupy("--count", 2, then="test $BERTH_INDEX = 0 -o -e mended")

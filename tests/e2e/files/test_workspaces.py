@@ -170,7 +170,7 @@ def test_a_script_that_changes_to_the_checkout_is_told_of(berth, project):
     berth("run", "--snapshot", "sh", "run.sh", cwd=project.top)
     assert "absolute path" in berth.notes(1)["live_code"]
     berth.dir = project.top
-    assert "absolute path" in sbatch(berth, f"#BERTH --snapshot\ncd {project.top}").stderr
+    assert "absolute path" in berth.notes(int(sbatch(berth, f"#BERTH --snapshot\ncd {project.top}").stdout))["submit_warning"]
 
 
 @pytest.mark.parametrize("edit", [{"train.py": "two\n"}, {"evaluate.py": "new\n"}])

@@ -215,3 +215,27 @@ def test_a_server_that_stops_leaves_no_container_of_a_setup(vm, runtime):
     eventually(lambda: vm.ann.sh("find ~/.local -name began 2>/dev/null || true"))
     vm.ann("server", "stop")
     eventually(lambda: not vm.ann.sh(f"{runtime} ps --all --quiet"))
+
+
+@pytest.mark.parametrize("runtime", ["podman", "docker"])
+def test_a_task_of_srun_runs_in_a_container_with_its_own_card_and_saves_when_its_job_is_cancelled(vm, runtime):
+    vm.serve_everyone(config_for(vm, runtime))
+    vm.ann.write("data/in", "fed\n")
+    vm.ann.write("training", TRAINING)
+    only_docker = "mkdir -p bin; ln -sf /bin/false bin/podman; PATH=$PWD/bin:$PATH" if runtime == "docker" else ""
+    vm.ann.write("job.sh", f"""#!/bin/bash
+#SBATCH --gpus=2 -o out
+{only_docker}
+export FROM_SCRIPT=script
+in_image="srun --container-image {vm.image.replace('/', '#', 1)}"
+$in_image --gpus=1 --container-mounts=$PWD/data:/data:ro --container-workdir=/data \\
+    sh -c 'cat in; echo $FROM_IMAGE $FROM_SCRIPT $SLURM_PROCID $PATH $CUDA_VISIBLE_DEVICES; touch x 2>/dev/null || exit 7' 2>&1 |
+    grep -o '^[fi].*\\|code 7'
+$in_image sh -c 'sh training; echo its shell went on'
+""")
+    job = int(vm.ann("slurm", "sbatch", "--parsable", "job.sh").stdout)
+    eventually(lambda: "from step 0" in vm.ann("logs", job).stdout, 300)
+    assert vm.ann("logs", job).stdout.splitlines()[:3] == ["fed", "image script 0 /bin 0", "code 7"]
+    vm.ann("cancel", job)
+    view = vm.ann.await_state(job, "cancelled")
+    assert vm.ann.sh(f"cat {view['checkpoint_dir']}/step") == "1" and not has_processes_of(vm, view["id"])

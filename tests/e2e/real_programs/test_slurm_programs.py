@@ -1,11 +1,13 @@
 """Real, unchanged clients of Slurm on berth, and the usual ways to train under srun."""
+import getpass
 import json
 import re
+import signal
 import subprocess
 
 import pytest
 
-from harness import PATIENCE, machine
+from harness import PATIENCE, eventually, machine
 from slurm import with_slurm_commands
 
 pytestmark = [pytest.mark.programs, pytest.mark.usefixtures("programs")]
@@ -62,6 +64,18 @@ def test_snakemake(berth):
     (berth.dir / "Snakefile").write_text(SNAKEFILE)
     run(berth, "/usr/bin/snakemake", "--jobs", "3", "--cluster", "sbatch --cpus-per-task={threads}")
     assert (berth.dir / "total").read_text() == "1 on 2\n4 on 2\n9 on 2\n"
+
+
+def test_snakemakes_own_slurm_executor_runs_a_workflow_and_cancels_one(berth):
+    (berth.dir / "Snakefile").write_text(SNAKEFILE + 'rule endless:\n    output: "never"\n    shell: "touch began; sleep infinity"\n')
+    berth.env["USER"] = getpass.getuser()
+    snakemake = ["/usr/bin/snakemake", "--jobs", "3", "--slurm"]
+    run(berth, *snakemake, "square.3")
+    assert (berth.dir / "square.3").read_text() == "9 on 2\n"
+    with subprocess.Popen([*snakemake, "never"], env=berth.env, cwd=berth.dir) as workflow:
+        eventually((berth.dir / "began").exists)
+        workflow.send_signal(signal.SIGINT)
+        berth.await_state(2, "cancelled")
 
 
 def test_torchrun_and_lightning_train_under_srun_on_two_machines_as_on_one(berth, fleet, network):

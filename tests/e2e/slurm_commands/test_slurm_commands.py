@@ -94,11 +94,14 @@ def test_a_partition_or_a_constraint_selects_and_what_has_no_effect_is_named_in_
     fleet.join("plain")
     fleet.join("quick", worker='tags = ["fast"]')
     for options in (["-p", "gpu,fast"], ["-C", "fast"], ["-x", "plain"], ["-w", "quick"]):
-        result = sbatch(berth, "echo $BERTH_WORKER", *options)
-        assert (output_of(berth, int(result.stdout)), result.stderr.count("without effect")) == ("quick\n", 0)
+        job = queued(berth, "echo $BERTH_WORKER", *options)
+        assert (output_of(berth, job), berth.notes(job)) == ("quick\n", {})
     assert slurm_says(berth, "sinfo", "-h", "-o", "%P %N") == "main* plain,quick\nfast quick\n"
-    assert sbatch(berth, "#SBATCH -A lab --qos=high --mail-type=END -p gpu -C ib\n").stderr == (
-        "sbatch: warning: without effect on berth: --account, --qos, --mail-type, --partition=gpu, --constraint=ib\n")
+    result = sbatch(berth, "#SBATCH -A lab --qos=high --mail-type=END -p gpu -C ib\n")
+    warning = "without effect on berth: --account, --qos, --mail-type, --partition=gpu, --constraint=ib"
+    assert (result.stderr, berth.notes(int(result.stdout))) == ("", {"submit_warning": warning})
+    said = read_to_end(on_terminal(berth, "slurm", "sbatch", "--parsable", "job.sh")[1]).decode().splitlines()
+    assert (said[0], berth.notes(int(said[1]))) == (f"sbatch: warning: {warning}", {})
 
 
 @pytest.mark.parametrize("text, words", [
@@ -113,7 +116,8 @@ def test_a_partition_or_a_constraint_selects_and_what_has_no_effect_is_named_in_
     ("#!/bin/bash\n#SBATCH --ntask-per-node=2\n", "did you mean '--ntasks-per-node'"),
     ("#!/bin/bash\n#SBATCH --gres=gpu:h100:1\n", "h100"),
     ("#!/bin/bash\n#SBATCH --container=x\n", "--container"),
-    ("#!/bin/bash\n#SBATCH --dependency=afternotok:1\n", "afternotok"),
+    ("#!/bin/bash\n#SBATCH --dependency=after:1+5\n", "the delay"),
+    ("#!/bin/bash\n#SBATCH --container-image=x\n", "give --container-image to its srun"),
     ("#!/bin/bash\n#SBATCH hetjob\n", "heterogeneous"),
     ("#!/bin/bash\n#BERTH --vrom 1G\n", "did you mean '--vram'"),
     ("#!/bin/bash\n" + "#" * (1 << 18), "limit of 256K")], ids=lambda value: value[-24:].encode("ascii", "ignore").decode())
@@ -123,7 +127,7 @@ def test_a_slip_gets_the_message_that_helps_and_nothing_is_queued(berth, text, w
 
 
 def test_a_line_that_is_no_directive_gets_a_warning_and_so_does_a_script_that_is_given_to_run(berth):
-    assert "line 3 has no effect, since it comes after the first command" in sbatch(berth, "true\n#SBATCH -t 5").stderr
+    assert "line 3 has no effect, since it comes after the first command" in berth.notes(queued(berth, "true\n#SBATCH -t 5"))["submit_warning"]
     for command in (["./job.sh"], ["bash", "job.sh"], ["--shell", "./job.sh 1"]):
         assert "`berth slurm sbatch " in berth("run", *command).stderr
 

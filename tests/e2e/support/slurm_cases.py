@@ -189,6 +189,31 @@ CASES = {
         sbatch -Q job.sh; squeue -h -O NumTasks,cpus-per-task; scancel --me
         scontrol -o show partition main | grep -oE '(PartitionName|Default|State|TotalCPUs|TotalNodes)=[^ ]*'
         scontrol show config | grep -c '^MaxArraySize  *= [0-9]*$'; try scontrol show partition none > /dev/null"""),
+    "an id from both streams": ("#SBATCH --account=lab --mail-type=END\ntrue", """
+        job=$(sbatch -H job.sh 2>&1 | awk '{print $NF}'); squeue -h -j "$job" -o '%j %a'; scancel "$job\""""),
+    "a task's output from both streams": ("echo \"[$(srun --cpu-bind=none --hint=nomultithread echo 1 2>&1)]\"", RUN),
+    "a step after a failure": ("echo $1 >> order; exit $2", """
+        a=$(sbatch -H --parsable job.sh a 1); sbatch --dependency=afternotok:$a job.sh b 0
+        await "squeue -h -o %r | grep -q Dependency"; scontrol release $a; settle"""),
+    "no step without a failure": ("echo $1 >> order", """
+        a=$(sbatch -H --parsable job.sh a); b=$(sbatch --parsable --kill-on-invalid-dep=yes -d afternotok:$a job.sh b)
+        scontrol release $a; settle; outcome $b | cut -f1"""),
+    "a step after two failures": ("echo $1 > ran$1; exit $2", """
+        a=$(sbatch -H --parsable job.sh a 1); b=$(sbatch -H --parsable job.sh b 0); c=$(sbatch -H --parsable job.sh c 2)
+        for both in $a:$b $a:$c; do sbatch -Q -o /dev/null --kill-on-invalid-dep=yes -d afternotok:$both job.sh $((++n)) 0; done
+        for job in $a $b $c; do scontrol release $job; done; settle"""),
+    "a step after a failure in an array": ("#SBATCH -o /dev/null\ntouch ran$SLURM_ARRAY_TASK_ID; [ \"$SLURM_ARRAY_TASK_ID\" != 1 ]", """
+        a=$(sbatch -H --parsable -a 0-2 job.sh); sbatch -Q -d afternotok:$a job.sh; scontrol release $a; settle"""),
+    "a job beside another": (WAITS, """
+        a=$(sbatch -H --parsable job.sh); sbatch --dependency=after:$a --wrap 'touch go'
+        await "squeue -h -o %r | grep -q Dependency"; scontrol release $a; settle"""),
+    "a job after a cancelled one": (
+        "echo ran", "a=$(sbatch -H --parsable job.sh); sbatch -d after:$a job.sh; scancel $a; settle"),
+    "an allocation for a command": ("srun where | sort; echo $SLURM_JOB_NUM_NODES", "salloc -N2 -n2 bash job.sh 2> /dev/null; settle"),
+    "an allocation's exit code": ("true", "try salloc sh -c 'exit 5'; try salloc --gres=gpu:9 true; settle"),
+    "an allocation with cards": (
+        "true", "salloc -J mine -n2 --gpus-per-task=1 sh -c 'echo $SLURM_JOB_NAME; srun where | sort' 2> /dev/null; settle"),
+    "a choice by qos": ("#SBATCH --hold\ntrue", "sbatch -Q job.sh; squeue -h -o %j --array-unique --priority; scancel --me --state=PD"),
     "srun by itself": (
         "true", "echo fed | srun cat; try srun --gres=gpu:1 sh -c 'where; echo $SLURM_JOB_NAME; exit 4'; srun -N2 -l where | sort"),
 }

@@ -13,6 +13,7 @@
 #include "worker/gpu/egl.h"
 #include "worker/gpu/probe.h"
 #include "worker/gpu/sampler.h"
+#include "worker/keeper/container/contained_task.h"
 #include "worker/keeper/container/init.h"
 #include "worker/keeper/container/own_program.h"
 #include "worker/keeper/keeper.h"
@@ -64,6 +65,17 @@ int work_for_pool(const Arguments& arguments) {
                                            Time(std::chrono::seconds(parse_integer(operands[4], 0, 1LL << 40)))});
 }
 
+int contain(const Arguments& arguments) {
+    std::vector<Mount> mounts;
+    for (const std::string& text : arguments.values("mount")) {
+        Mount& mount = mounts.emplace_back(parse_mount(text));
+        mount.source = {std::filesystem::absolute(mount.source.bytes)};
+        if (mount.target.bytes.empty()) mount.target = mount.source;
+        check_mount(mount);
+    }
+    return keeper::run_contained_task(arguments.value("image").value_or(""), std::move(mounts), arguments.operands);
+}
+
 int keep(const Arguments& arguments) {
     return keeper::run_keeper(arguments.operands[0]);
 }
@@ -81,6 +93,12 @@ Commands worker_commands() {
          "BERTH_JOIN=berth://... berth worker --name laptop",
          work},
         {"pool-worker", "POOL NUMBER JOIN_FILE SCRATCH STARTED", "", {}, "(a pool runs this)", work_for_pool},
+        {"contain",
+         "COMMAND...",
+         "",
+         {{"image", "REF", ""}, {"mount", "SRC[:DST][:ro]", ""}},
+         "(srun runs this)",
+         contain},
         {"keeper", "SOCKET", "", {}, "(a worker runs this)", keep},
         {"visitor", "", "", {}, "(a keeper runs this)", [](const Arguments&) { return keeper::run_visitor(); }},
         {keeper::init_command,

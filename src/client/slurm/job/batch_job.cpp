@@ -174,6 +174,12 @@ private:
 
     void start() {
         Strings argv = has_script() ? prepare_script() : Strings{directory_.path() / "bin/srun"};
+        if (options_.has("interactive")) {
+            os::write_all(STDERR_FILENO,
+                          fmt::format("salloc: Granted job allocation {}\n", environment_["SLURM_JOB_ID"]));
+            // The shell looks for the command on the job's PATH.
+            argv = {"/bin/sh", "-c", R"(exec "$@")", "salloc"};
+        }
         for (const RawText& word : sbatch_.arguments) argv.push_back(word.bytes);
         // `berth rerun` appends its arguments to the command, after the script's name.
         std::ranges::copy(options_.operands | std::views::drop(1), std::back_inserter(argv));

@@ -7,8 +7,8 @@
 
 namespace berth::slurm {
 
-constexpr std::array<std::string_view, 7> command_names{"sbatch",  "srun",     "squeue", "sacct",
-                                                        "scancel", "scontrol", "sinfo"};
+constexpr std::array<std::string_view, 8> command_names{"sbatch", "srun",    "salloc",   "squeue",
+                                                        "sacct",  "scancel", "scontrol", "sinfo"};
 
 // Makes each of those names in `directory` a link to `program`.
 void link_commands(const os::Path& directory, const os::Path& program);

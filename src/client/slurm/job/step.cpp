@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "api/variables.h"
+#include "client/slurm/job/container_options.h"
 #include "client/slurm/job/job_variables.h"
 #include "client/slurm/job/other_nodes.h"
 #include "client/slurm/job/signalling.h"
@@ -90,7 +91,7 @@ private:
             std::filesystem::current_path(directory, ignored);
             planned.variables.insert(environment.begin(), environment.end());
             Task task{.directory = {directory}, .cards = planned.cards};
-            for (const std::string& word : options_.operands) task.argv.push_back({word});
+            for (const std::string& word : command_) task.argv.push_back({word});
             for (const std::string name : directory_variables) {
                 if (at_first.contains(name)) task.first_nodes_directories.push_back({name + '=' + at_first.at(name)});
             }
@@ -207,6 +208,7 @@ private:
     }
 
     const Arguments& options_;
+    Strings command_ = command_of_tasks(options_);
     const Allocation& allocation_;
     std::vector<PlannedTask> planned_;
     TaskStreams streams_;

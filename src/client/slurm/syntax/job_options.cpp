@@ -16,19 +16,27 @@ constexpr OptionTable sbatch_options = "ignore-pbs kill-on-invalid-dep= parsable
 constexpr OptionTable srun_options =
     "exact immediate,I? jobid= kill-on-bad-exit,K? label,l mpi= overlap pty relative,r= unbuffered,u wait,W= whole";
 
+constexpr OptionTable salloc_options = "bell immediate,I? kill-command,K? no-bell";
+
+// These are the options of Slurm's plugin Pyxis that berth honours.
+constexpr OptionTable container_options = "container-image= container-mount-home container-mounts= container-workdir=";
+
 constexpr OptionTable site_options =
     "accel-bind= acctg-freq= cluster= cluster-constraint= clusters,M= contiguous core-spec,S= cores-per-socket= "
     "cpu-bind= cpu_bind= cpu-freq= delay-boot= disable-status,X extra-node-info,B= get-user-env? gpu-freq= gres-flags= "
     "hint= licenses,L= mail-type= mail-user= mcs-label= mem-bind= network= no-kill,k? ntasks-per-core= oversubscribe,s "
     "power= prefer= profile= propagate? quit-on-interrupt reservation= slurmd-debug= sockets-per-node= spread-job "
     "switches= thread-spec= threads-per-core= time-min= tmp= use-min-nodes verbose,v wait-all-nodes= wckey= "
-    "batch= consolidate-segments extra= oom-kill-step? segment= spread-segments stepmgr";
+    "batch= consolidate-segments extra= oom-kill-step? segment= spread-segments stepmgr "
+    "compress? msg-timeout= resources= send-libs? threads,T= container-entrypoint container-env= container-writable "
+    "no-container-mount-home no-container-remap-root";
 
 constexpr OptionTable refused_options =
-    "bb= bbf= bcast? container= container-image= container-mounts= deadline= epilog= export-file= gid= "
+    "bb= bbf= bcast? container= deadline= epilog= export-file= gid= "
     "gpus-per-socket= het-group= multi-prog no-allocate,Z nodefile,F= ntasks-per-socket= "
     "preserve-env,E prolog= reboot resv-ports? task-epilog= task-prolog= uid= "
-    "container-id= external-launcher tres-bind= wait-for-children";
+    "container-id= external-launcher tres-bind= wait-for-children bcast-exclude= no-shell x11? "
+    "container-name= container-readonly container-remap-root container-save= no-container-entrypoint";
 
 constexpr OptionTable job_only_options = "begin constraint dependency hold nice partition priority signal";
 
@@ -50,11 +58,12 @@ void spell_out_tres(Arguments& options) {
 }
 
 Arguments parse_with(OptionTable own, const Strings& words) {
-    Arguments options = parse_options(fmt::format("{} {} {} {} {} {}", kept_options, placing_options, shared_options,
-                                                  own, site_options, refused_options),
+    Arguments options = parse_options(fmt::format("{} {} {} {} {} {} {}", kept_options, placing_options, shared_options,
+                                                  container_options, own, site_options, refused_options),
                                       words, true);
     if (auto old_spelling = options.options.extract("tasks-per-node"))
         options.options["ntasks-per-node"] = std::move(old_spelling.mapped());
+    refuse_options(options, "interactive");
     spell_out_tres(options);
     if (std::ranges::count_if(names_in(memory_options), [&](const auto& name) { return options.has(name); }) > 1)
         fail(Fault::refused, "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.");
@@ -64,7 +73,17 @@ Arguments parse_with(OptionTable own, const Strings& words) {
 }  // namespace
 
 Arguments parse_sbatch_options(const Strings& words) {
-    return parse_with(sbatch_options, words);
+    Arguments options = parse_with(sbatch_options, words);
+    if (options.has("container-image"))
+        fail(Fault::refused, "berth cannot run the script itself in a container; give --container-image to its srun");
+    refuse_options(options, container_options);
+    return options;
+}
+
+Arguments parse_salloc_options(const Strings& words) {
+    Arguments options = parse_with(salloc_options, words);
+    refuse_options(options, fmt::format("array error input output {}", container_options));
+    return options;
 }
 
 Arguments parse_srun_options(const Strings& words) {
@@ -76,7 +95,8 @@ Arguments parse_srun_options(const Strings& words) {
 Strings words_for_step(Arguments options) {
     for (const std::string& name : names_in(fmt::format("{} account qos time", job_only_options)))
         options.options.erase(name);
-    return words_for(options, fmt::format("{} {} {}", kept_options, shared_options, srun_options));
+    return words_for(options,
+                     fmt::format("{} {} {} {}", kept_options, shared_options, srun_options, container_options));
 }
 
 Strings options_of_a_whole_job(const Arguments& options) {
@@ -114,9 +134,7 @@ void override_options(Arguments& options, const Arguments& stronger) {
 }
 
 Strings check_options(const Arguments& options) {
-    for (const std::string& name : names_in(refused_options)) {
-        if (options.has(name)) fail(Fault::refused, "berth cannot honour --{}, which would change what runs", name);
-    }
+    refuse_options(options, refused_options);
     const std::string binding = options.value("gpu-bind").value_or("none");
     if (binding != "none" && binding != "closest" && !binding.starts_with("per_task:"))
         fail(Fault::refused, "berth cannot honour --gpu-bind={}; it has none and per_task:N", binding);

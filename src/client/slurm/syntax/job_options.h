@@ -8,13 +8,13 @@ namespace berth::slurm {
 // Those that a running job and the listings need. They are kept in the job's command, which every user can see.
 constexpr OptionTable kept_options =
     "account,A= array,a= comment= cpus-per-gpu= cpus-per-task,c= dependency,d= distribution,m= error,e= gpu-bind= "
-    "gpus,G= gpus-per-node= gpus-per-task= gres= "
-    "input,i= job-name,J= mem= mem-per-cpu= mem-per-gpu= mincpus= no-requeue nodes,N= ntasks,n= ntasks-per-gpu= "
-    "ntasks-per-node= "
-    "open-mode= output,o= overcommit,O partition,p= qos,q= signal= time,t=";
+    "gpus,G= gpus-per-node= gpus-per-task= gres= input,i= interactive job-name,J= mem= mem-per-cpu= mem-per-gpu= "
+    "mincpus= no-requeue nodes,N= ntasks,n= ntasks-per-gpu= ntasks-per-node= open-mode= output,o= overcommit,O "
+    "partition,p= qos,q= signal= time,t=";
 
 Arguments parse_sbatch_options(const Strings& words);
 Arguments parse_srun_options(const Strings& words);
+Arguments parse_salloc_options(const Strings& words);
 
 // For an srun that submits a job: its options that are about its tasks, and not about that job.
 Strings words_for_step(Arguments options);

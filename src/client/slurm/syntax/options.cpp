@@ -92,6 +92,12 @@ Strings words_for(const Arguments& arguments, OptionTable table) {
     return words;
 }
 
+void refuse_options(const Arguments& arguments, OptionTable table) {
+    for (const std::string& name : names_in(table)) {
+        if (arguments.has(name)) fail(Fault::refused, "berth cannot honour --{}", name);
+    }
+}
+
 Strings list_of(const Arguments& arguments, const std::string& name) {
     return split(join(arguments.values(name), ","), ",");
 }

@@ -19,6 +19,9 @@ Arguments parse_options(OptionTable table, const Strings& words, bool ends_at_op
 // Words that parse_options() reads back as those of the options that are named in `table`.
 Strings words_for(const Arguments& arguments, OptionTable table);
 
+// Throws, with the name of the option, if one of `table` was given.
+void refuse_options(const Arguments& arguments, OptionTable table);
+
 // All the values of an option that may be repeated, and that takes a list with commas.
 Strings list_of(const Arguments& arguments, const std::string& name);
 

@@ -89,7 +89,7 @@ void check_container(const api::Submission& submission) {
     if (submission.mounts.size() > most_mounts) fail(Fault::too_large, "there are over {} mounts", most_mounts);
     for (const Mount& mount : submission.mounts) check_mount(mount);
     if (submission.context.slurm)
-        fail(Fault::usage, "--image goes without sbatch and srun; run the script with `berth submit --image`");
+        fail(Fault::usage, "--image goes without sbatch and srun; give srun a --container-image");
 }
 
 void check_readers(const Strings& readers) {
@@ -236,7 +236,13 @@ Draft draft_batch(const api::Submission& submission, JobId first_id, std::option
     batch.sweep = submission.sweep;
     batch.retries = std::min(submission.retries, most_retries);
     batch.after = awaited_ids(submission.after);
-    batch.after_any = awaited_ids(submission.after_any);
+    Strings awaited_ends = split(submission.after_any, ",");
+    for (const std::string& group : submission.after_failure) {
+        if (batch.after_failure.emplace_back(awaited_ids(awaited_ends.emplace_back(group))).empty())
+            fail(Fault::usage, "--after-failure names no job");
+    }
+    batch.after_any = awaited_ids(join(awaited_ends, ","));
+    batch.after_start = awaited_ids(submission.after_start);
     batch.service = parse_service(submission.ready, submission.linger);
     if (const IdRanges needed = awaited_ids(submission.needs); !needed.empty()) {
         if (count_ids(needed) > 1) fail(Fault::usage, "--needs takes one service, and not {}", name_jobs(needed));

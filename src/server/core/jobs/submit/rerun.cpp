@@ -218,7 +218,7 @@ private:
 
     // A job that --sweep has left out has no new id, so nothing can follow it alone.
     void require_successors(const Batch& batch, IdRange originals, const Renumbering& renumbered) const {
-        std::vector needed{batch.after, batch.after_any};
+        std::vector needed{batch.after, batch.after_any, batch.after_start};
         if (batch.first_parent) needed.push_back({batch.parents_of(originals)});
         for (const IdRanges& ids : needed) {
             if (plan_.replaced.overlaps(ids) && renumbered(ids).empty())
@@ -244,7 +244,13 @@ private:
                 table_.each_run(ids, {JobState::succeeded}, [&](const Job& jobs) { kept.push_back(jobs.ids); });
         }
         batch.after = with_new_ids(kept, batch.after, renumbered);
-        batch.after_any = with_new_ids(portion.is_named ? IdRanges() : batch.after_any, batch.after_any, renumbered);
+        const auto relink = [&](IdRanges& ids) {
+            ids = with_new_ids(portion.is_named ? IdRanges() : ids, ids, renumbered);
+        };
+        relink(batch.after_any);
+        relink(batch.after_start);
+        std::ranges::for_each(batch.after_failure, relink);
+        std::erase(batch.after_failure, IdRanges());
         IdRanges parents = batch.first_parent ? renumbered({original->parents_of(originals)}) : IdRanges();
         if (batch.first_parent && parents.empty()) parents = {original->parents_of(originals)};
         if ((batch.first_parent && count_ids(parents) != batch.ids.size()) ||

@@ -35,6 +35,7 @@ void add_dependants(const JobTable& table, const Caller& caller, IdSet& repeated
     for (const JobId id : table.store().batches_with_dependencies(repeated.within(IdRange::all()).front().first)) {
         const auto batch = table.batch(id);
         const bool follows_them = repeated.overlaps(batch->after) || repeated.overlaps(batch->after_any) ||
+                                  repeated.overlaps(batch->after_start) ||
                                   (batch->needs && repeated.overlaps(IdRange::only(*batch->needs)));
         if (batch->request.user != caller.user || batch->request.needs_its_client()) {
             if (follows_them && !repeated.overlaps(batch->ids))

@@ -158,6 +158,7 @@ Job admit(JobTable& table, const Caller& caller, const api::Submission& submissi
                       std::back_inserter(warnings));
     table.require_known(batch.after);
     table.require_known(batch.after_any);
+    table.require_known(batch.after_start);
     check_parents(table, batch);
     if (batch.needs) check_service_of(table, batch, warnings);
     batch.uses_files_of = jobs_whose_files_are_used_by(table, batch, submission.context, lines);
@@ -182,6 +183,10 @@ Job admit(JobTable& table, const Caller& caller, const api::Submission& submissi
     jobs.awaits_dependencies = may_have_to_wait(table, batch);
     jobs.not_before = begin_time(submission.begin, table.now(), warnings);
     batch.needed_approval = jobs.approval.has_value();
+    if (auto unseen = submission.unseen_warnings) {
+        std::ranges::copy(warnings, std::back_inserter(*unseen));
+        batch.unseen_warnings = fmt::format("{:.2000}", join(*unseen, "; "));
+    }
     if (!submission.dry_run) table.require_room_on_disk();
     table.backlog_of(caller.user).require_room_for(batch);
     table.backlog_of(caller.user).require_room_for(jobs, batch);

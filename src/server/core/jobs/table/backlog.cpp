@@ -11,10 +11,6 @@ constexpr Bytes largest_size = 4 * gibibyte;
 constexpr int64_t most_awaited_ranges = 1'000'000;
 constexpr size_t most_families = 10'000;
 
-int64_t awaited_ranges_of(const Batch& batch) {
-    return std::ssize(batch.after) + std::ssize(batch.after_any);
-}
-
 sched::Shape family_of(const Job& jobs, const Batch& batch) {
     return sched::family_of(sched::Shape::in_batch(request_of(jobs, batch), batch.id(), batch.max_running));
 }
@@ -30,7 +26,7 @@ sched::Shape family_of(const Job& jobs, const Batch& batch) {
 void Backlog::count(const Batch& batch, int sign) {
     submissions_ += sign;
     size_ += sign * batch.size;
-    awaited_ranges_ += sign * awaited_ranges_of(batch);
+    awaited_ranges_ += sign * batch.count_awaited_ranges();
 }
 
 void Backlog::count(const Job& jobs, const Batch& batch, int sign) {
@@ -45,7 +41,7 @@ void Backlog::require_room_for(const Batch& batch) const {
     if (submissions_ >= most_submissions)
         refuse(batch, fmt::format("{} submissions (a batch counts as one)", most_submissions));
     if (size_ + batch.size > largest_size) refuse(batch, format_size(largest_size) + " of commands and environments");
-    if (awaited_ranges_ + awaited_ranges_of(batch) > most_awaited_ranges)
+    if (awaited_ranges_ + batch.count_awaited_ranges() > most_awaited_ranges)
         refuse(batch, fmt::format("{} dependencies (a range of ids counts as one)", most_awaited_ranges));
 }
 

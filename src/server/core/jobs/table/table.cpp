@@ -37,6 +37,7 @@ void JobTable::index(const Job& job, const Batch& batch) {
         for (const auto* awaited : {&batch.after, &batch.after_any}) {
             for (const IdRange ids : *awaited) dependants_.add(ids, batch.id());
         }
+        for (const IdRange ids : batch.after_start) awaiting_starts_.add(ids, batch.id());
     }
     const Sizing sizing = request_of(job, batch).sizing;
     if (sizing != Sizing::given) auto_sized_batches_[kind_of(batch)].insert(batch.id());
@@ -182,6 +183,11 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
     } else {
         index(after, *batch);
     }
+    if (before.attempts.empty() && (after.end || !after.attempts.empty())) {
+        awaiting_starts_.each_overlapping(after.ids, [&](IdRange /*awaited*/, const std::set<JobId>& batches) {
+            told_of_a_start_.insert(batches.begin(), batches.end());
+        });
+    }
     if (before.state != after.state) count_change(*batch, before, after);
     if (!note.kind.empty()) {
         record_event(note, after.ids);
@@ -291,6 +297,17 @@ void JobTable::stop_watching_dependencies(const Batch& batch) {
     for (const auto* awaited : {&batch.after, &batch.after_any}) {
         for (const IdRange ids : *awaited) dependants_.remove(ids, batch.id());
     }
+    for (const IdRange ids : batch.after_start) awaiting_starts_.remove(ids, batch.id());
+}
+
+IdRanges JobTable::yet_to_start(const IdRanges& among) const {
+    IdRanges found;
+    for (const IdRange ids : among) {
+        each_unfinished_run(ids, [&](const Job& jobs) {
+            if (jobs.state != JobState::running && jobs.attempts.empty()) found.push_back(jobs.ids);
+        });
+    }
+    return found;
 }
 
 int64_t JobTable::count_skipped_ids() const {

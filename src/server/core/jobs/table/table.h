@@ -82,6 +82,8 @@ public:
     void each_batch(const IdRanges& ranges, const std::function<void(const Batch&, IdRange)>& visit) const;
     void each_unfinished_run(IdRange ids, const std::function<void(const Job&)>& visit) const;
 
+    IdRanges yet_to_start(const IdRanges& among) const;
+
     JobId last_id() const { return last_id_; }
     const IdSet& unfinished() const { return unfinished_; }
     IdRanges unfinished_of(const std::string& user) const;
@@ -189,6 +191,8 @@ public:
     void request_approval_review() { needs_approval_review_ = true; }
     bool take_approval_review() { return std::exchange(needs_approval_review_, false); }
     std::optional<RecentEnd> take_just_ended();
+    // These are the batches of whose --after-start a job has just started, or ended without that.
+    std::set<JobId> take_told_of_a_start() { return std::exchange(told_of_a_start_, {}); }
     std::optional<JobId> take_job_to_review();  // Its checkpoints may have come into reach, or gone out of it.
     void request_service_review(JobId service) { services_to_review_.insert(service); }
     std::optional<JobId> take_service_to_review();
@@ -226,6 +230,8 @@ private:
     std::set<JobId> refused_batches_;                            // the live ones that a worker has refused
     std::vector<JobId> attended_at_load_;
     Watches dependants_;
+    Watches awaiting_starts_;
+    std::set<JobId> told_of_a_start_;
     Watches children_;
     Watches file_users_;                     // These are the live batches, by their `uses_files_of`.
     std::set<JobId> resuming_from_workers_;  // These are queued, and have checkpoints on a worker.

@@ -34,6 +34,7 @@ void JobTable::enqueue(const Job& jobs, const Batch& batch) {
     if (jobs.awaits_dependencies) {
         gate.after = batch.after;
         std::ranges::copy(batch.after_any, std::back_inserter(gate.after));
+        std::ranges::copy(yet_to_start(batch.after_start), std::back_inserter(gate.after));
         if (batch.first_parent) gate.distance_to_parent = *batch.first_parent - batch.id();
     }
     sched::Waiting waiting = as_waiting(jobs, batch);

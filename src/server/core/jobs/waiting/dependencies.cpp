@@ -34,7 +34,20 @@ JobEnd end_because_of(const Failure& failed, Time now, bool is_for_each = false)
 }
 
 bool has_unfinished_dependencies(const JobTable& table, const Batch& batch) {
-    return table.unfinished().overlaps(batch.after) || table.unfinished().overlaps(batch.after_any);
+    return table.unfinished().overlaps(batch.after) || table.unfinished().overlaps(batch.after_any) ||
+           !table.yet_to_start(batch.after_start).empty();
+}
+
+// A job that was to follow a failure is not needed without one, so its own cancel is no failure either.
+std::optional<JobEnd> end_for_lack_of_failure(const JobTable& table, const Batch& batch) {
+    for (const IdRanges& group : batch.after_failure) {
+        const auto has_failure = [&](IdRange ids) { return table.store().first_failure(ids).has_value(); };
+        if (table.unfinished().overlaps(group) || std::ranges::any_of(group, has_failure)) continue;
+        return JobEnd{EndReason::dependency, table.now(),
+                      fmt::format("it was to follow a failure of {}, and there was none", name_jobs(group)),
+                      std::nullopt, true};
+    }
+    return std::nullopt;
 }
 
 // Cancels those of the jobs that still wait with that end, or without one releases them.
@@ -78,10 +91,11 @@ void review_dependant(JobTable& table, JobId batch_id, IdRange just_ended) {
     if (!table.live_batches().contains(batch_id) && !table.store().batch(batch_id)) return;
     const auto batch = table.batch(batch_id);
     const auto failed = first_failure(table, batch->after, just_ended);
-    if (!failed && has_unfinished_dependencies(table, *batch)) return;
+    const auto end = failed ? end_because_of(*failed, table.now()) : end_for_lack_of_failure(table, *batch);
+    if (!end && has_unfinished_dependencies(table, *batch)) return;
     table.stop_watching_dependencies(*batch);
-    if (!failed && batch->first_parent) return follow_parents(table, *batch, batch->parents_of(batch->ids));
-    end_wait(table, batch->ids, failed ? std::optional(end_because_of(*failed, table.now())) : std::nullopt);
+    if (!end && batch->first_parent) return follow_parents(table, *batch, batch->parents_of(batch->ids));
+    end_wait(table, batch->ids, end);
 }
 
 }  // namespace
@@ -94,6 +108,7 @@ void settle_dependencies(JobTable& table, const Job& jobs) {
     const auto batch = table.batch(jobs.batch);
     if (const auto failed = first_failure(table, batch->after, IdRange::all()))
         return table.update(jobs, ended(jobs, end_because_of(*failed, table.now())));
+    if (const auto end = end_for_lack_of_failure(table, *batch)) return table.update(jobs, ended(jobs, *end));
     if (const auto end = end_for_lack_of_service(table, *batch)) return table.update(jobs, ended(jobs, *end));
     if (batch->first_parent) follow_parents(table, *batch, batch->parents_of(jobs.ids));
 }
@@ -102,7 +117,7 @@ IdRanges awaited_by(const JobTable& table, const Batch& batch, JobId job) {
     IdRanges named = batch.after;
     named.insert(named.end(), batch.after_any.begin(), batch.after_any.end());
     if (batch.first_parent) named.push_back(batch.parents_of(IdRange::only(std::max(job, batch.id()))));
-    IdRanges awaited;
+    IdRanges awaited = table.yet_to_start(batch.after_start);
     for (const IdRange ids : named) std::ranges::copy(table.unfinished().within(ids), std::back_inserter(awaited));
     return normalised(std::move(awaited));
 }
@@ -111,7 +126,7 @@ std::optional<JobEnd> end_by_failed_dependency(const JobTable& table, const Batc
     IdRanges needed = batch.after;
     if (batch.first_parent) needed.push_back(IdRange::only(*batch.first_parent));
     const auto failed = first_failure(table, needed, IdRange::all());
-    return failed ? std::optional(end_because_of(*failed, table.now())) : std::nullopt;
+    return failed ? end_because_of(*failed, table.now()) : end_for_lack_of_failure(table, batch);
 }
 
 void requeue_from_scratch(JobTable& table, const Job& before, Job after, const EventNote& note) {
@@ -135,6 +150,12 @@ void review_dependants(JobTable& table, IdRange ids, JobState state) {
         for (const JobId batch : batches) children[batch] = parents.within(ids);
     });
     for (const auto& [batch, parents] : children) follow_parents(table, *table.batch(batch), parents);
+}
+
+bool review_followers_of_starts(JobTable& table) {
+    const std::set<JobId> batches = table.take_told_of_a_start();
+    for (const JobId batch : batches) review_dependant(table, batch, IdRange::all());
+    return !batches.empty();
 }
 
 // A job depends only on lower ids, so one pass upwards finds them all.

@@ -1,4 +1,4 @@
-// --after, --after-any and --after-each.
+// --after and its kin.
 #pragma once
 
 #include "server/core/jobs/table/table.h"
@@ -21,6 +21,9 @@ std::optional<JobEnd> end_by_failed_dependency(const JobTable& table, const Batc
 
 // Releases or cancels the jobs that wait for these, which have just ended.
 void review_dependants(JobTable& table, IdRange ids, JobState state);
+
+// Releases the jobs whose --after-start has just been met. It is true if it had any to look at.
+bool review_followers_of_starts(JobTable& table);
 
 // Visits the runs that were cancelled, directly or not, for the failure of one of `ids`. A run comes after all that it
 // depends on.
