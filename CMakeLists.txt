@@ -30,7 +30,8 @@ berth_layer(api USES base model os transfer)
 berth_layer(server/store USES base model os snapshot LIBRARIES ${SQLITECPP_LIBRARY} ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
 berth_layer(worker/keeper ROOMS runtime container
     USES base model os transfer snapshot api)
-berth_layer(pool ROOMS kubernetes USES base model os api)
+berth_layer(pool ROOMS kubernetes
+    USES base model os api)
 berth_layer(worker ROOMS files
     USES base model os transfer snapshot config worker/gpu net api worker/keeper pool)
 
@@ -54,7 +55,7 @@ berth_layer(client/cli/help USES base client/flags)
 berth_layer(client/cli/doctor USES base model os config worker/gpu worker/keeper pool worker client/terminal client client/flags)
 berth_layer(client/top USES base os api client/terminal client client/render)
 berth_layer(client/mcp USES base os client client/flags client/render)
-berth_layer(client/dashboard USES base os net api client/terminal client)
+berth_layer(client/dashboard USES base os net api client/terminal client client/render)
 berth_layer(client/slurm/syntax USES base os client/flags)
 berth_layer(client/slurm/job USES base model os transfer snapshot net api client/terminal client client/slurm/syntax)
 berth_layer(client/slurm USES base model os snapshot config net api client/terminal client client/flags

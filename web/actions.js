@@ -1,8 +1,9 @@
 // The buttons that change jobs. Each carries its whole request, made from what was drawn beside it.
 /** @import {Job, Scene} from "./types.js" */
+import { addressWith } from "./address.js";
 import { messageOf, post } from "./api.js";
 import { byId, h } from "./dom.js";
-import { jobsNamed, oneOf } from "./format.js";
+import { counted, jobsNamed, oneOf } from "./format.js";
 import { isPending, isSettled, whilePending } from "./settling.js";
 
 /**
@@ -24,10 +25,19 @@ const actions = {
   cancel: { label: "Cancel", done: "Cancelled", from: ["running", "queued", "held"], asksFirst: true },
 };
 
-let toastTimer = 0;
+// A second tap so soon belongs to the first, wherever it lands.
+const longestDoubleTap = 1500;
 
-/** Whether the viewer may change the job and read its log. @param {Scene} scene @param {Job} job */
-export function mayManage({ status }, job) {
+let toastTimer = 0;
+let actedAt = -Infinity;
+
+/** @param {string} ids */
+function isOneJob(ids) {
+  return /^\d+$/.test(ids);
+}
+
+/** @param {Scene} scene @param {Job} job */
+function mayManage({ status }, job) {
   return !status.read_only && (status.admin || job.user === status.user);
 }
 
@@ -47,8 +57,9 @@ export function isAllowed(scene, name, job) {
 /** @param {Scene} scene @param {string} name @param {Target} target */
 function button(scene, name, { ids, states, jobs, isFiltered }) {
   const { label, from } = actions[name];
-  // A job that has succeeded is retried only by itself.
-  const affected = from.filter((state) => states.includes(state) && (state !== "succeeded" || /^\d+$/.test(ids)));
+  const present = from.filter((state) => states.includes(state));
+  // Of several jobs, those that were cancelled are retried only if none has failed, and those that succeeded never.
+  const affected = name === "retry" && !isOneJob(ids) ? present.filter((state) => state !== "succeeded").slice(0, 1) : present;
   if (affected.length === 0 || !jobs.every((job) => isAllowed(scene, name, job))) return null;
   // Whoever cancels all of them wants them gone, also one that starts meanwhile.
   const takesAll = name === "cancel" && !isFiltered;
@@ -84,17 +95,29 @@ function toast(text, kind) {
   if (kind !== "pending") toastTimer = setTimeout(() => element.replaceChildren(), kind === "done" ? 4000 : 10_000);
 }
 
+/** The server says how many jobs that is, and what else follows. @param {string} name @param {object} change */
+async function showConsequences(name, change) {
+  const line = h("span");
+  byId("confirm-consequences").replaceChildren(line);
+  if (name === "reject") return;
+  const tell = (/** @type {{count: number, warnings: string[]}} */ { count, warnings }) =>
+    [`That is ${counted(count, "job")}`, ...warnings].join("; ") + ".";
+  line.textContent = await post(`v1/actions/${name}`, { ...change, dry_run: true }).then(tell, messageOf);
+}
+
 /**
  * @param {string} name
- * @param {string} ids
+ * @param {{ids: string}} change
  * @param {string[]} states
  * @returns {Promise<string?>} The reason given, or null for no.
  */
-function confirmed(name, ids, states) {
+function confirmed(name, change, states) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("confirm"));
   const reason = /** @type {HTMLInputElement} */ (dialog.querySelector("input"));
-  const subject = /^\d+$/.test(ids) ? jobsNamed(ids) : `those of ${jobsNamed(ids)} that are ${oneOf(states)}`;
+  const { ids } = change;
+  const subject = isOneJob(ids) ? jobsNamed(ids) : `those of ${jobsNamed(ids)} that are ${oneOf(states)}`;
   byId("confirm-question").textContent = `${actions[name].label} ${subject}?`;
+  showConsequences(name, change);
   byId("confirm-succeeded").hidden = !states.includes("succeeded");
   byId("confirm-yes").textContent = `Yes, ${name}`;
   byId("confirm-reason").hidden = name !== "reject";
@@ -115,8 +138,12 @@ async function act(pressed) {
   const { action: name = "", request = "", states = "" } = pressed.dataset;
   const { label, done, asksFirst } = actions[name];
   const change = JSON.parse(request);
-  const reason = asksFirst || states === "succeeded" ? await confirmed(name, change.ids, states.split(",")) : "";
+  const isWeighty = asksFirst || (name === "retry" && (states === "succeeded" || !isOneJob(change.ids)));
+  const reason = isWeighty ? await confirmed(name, change, states.split(",")) : "";
   if (reason === null) return;
+  actedAt = performance.now();
+  // Whoever retries a job wants to follow the new attempt, and not one that they looked at before.
+  if (name === "retry") history.replaceState(history.state, "", addressWith({ attempt: null }));
   toast(`${label} ${jobsNamed(change.ids)}: waiting for the server…`, "pending");
   try {
     const { count, ids, warnings } = await whilePending(pressed, post(`v1/actions/${name}`, { ...change, reason }));
@@ -134,8 +161,11 @@ export function listenToButtons(redraw) {
   addEventListener("click", async ({ target, detail }) => {
     const isSecondClick = detail > 1;
     if (!(target instanceof HTMLElement && target.dataset.action) || isSecondClick || isPending(target)) return;
-    if (!isSettled(target)) return toast("That row has just moved or changed, so nothing was done. Try again.", "warning");
-    await act(target);
-    redraw();
+    if (isSettled(target)) {
+      await act(target);
+      redraw();
+    } else if (performance.now() - actedAt > longestDoubleTap) {
+      toast("That row has just moved or changed, so nothing was done to it.", "warning");
+    }
   });
 }

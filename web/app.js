@@ -7,6 +7,7 @@ import { isFinal, messageOf, pause, queryString, Reader } from "./api.js";
 import { approvalsView } from "./approvals.js";
 import { batchView } from "./batch.js";
 import { byId, update } from "./dom.js";
+import { setClock } from "./format.js";
 import { freshness, showFreshness } from "./freshness.js";
 import { jobView } from "./job.js";
 import { listenToKeys } from "./keys.js";
@@ -53,6 +54,7 @@ function showFrame(name, { subject, status, approvals }) {
 async function draw(reader, seenEvent, showsProgress) {
   const { name, subject, query } = parseAddress();
   const [status, approvals] = await Promise.all([reader.get("v1/server"), reader.page("v1/approvals")]);
+  setClock(status.now);
   const show = (/** @type {Child[]} */ nodes, isWhole = true) => {
     reader.signal.throwIfAborted();
     keepingPlace(() => update(byId("view"), nodes), isWhole);
@@ -131,6 +133,9 @@ function search(field) {
   } else {
     history.replaceState(history.state, "", address);
   }
+  // What is shown does not answer these words, so nothing in it may be chosen until the next drawing.
+  for (const stale of byId("view").querySelectorAll(".panel:not(:has(input)), .job-head .buttons"))
+    stale.setAttribute("inert", "");
   follow(true);
 }
 

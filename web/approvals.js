@@ -1,8 +1,9 @@
 /** @import {Approval, Scene} from "./types.js" */
 import { isAllowed, verdictButtons } from "./actions.js";
+import { addressWith } from "./address.js";
 import { h } from "./dom.js";
-import { commandLine, dotted, ids, timeLimit, until } from "./format.js";
-import { cutNote, emptyNote, jobLink, panel } from "./parts.js";
+import { commandLine, counted, dotted, ids, timeLimit, until } from "./format.js";
+import { cutNote, emptyNote, jobLink, panel, sentence } from "./parts.js";
 import { pager } from "./paging.js";
 
 const overviewRows = 3;
@@ -12,7 +13,8 @@ function approvalRow(scene, approval) {
   const { job, rule, rejection } = approval;
   const count = approval.last_id - approval.first_id + 1;
   const others = count > 1 && `the first of ${count} jobs, whose commands may differ`;
-  const request = [job.user, job.via && `via ${job.via}`, job.needs, timeLimit(job)];
+  const needs = count > 1 ? `each needs ${job.needs}, which is ${counted(approval.total_gpus, "card")} in all` : job.needs;
+  const request = [job.user, job.via && `via ${job.via}`, needs, timeLimit(job)];
   const environment = dotted(
     job.image && `image: ${job.image}`,
     ...job.mounts.map((mount) => `mount: ${mount}`),
@@ -28,6 +30,7 @@ function approvalRow(scene, approval) {
       h("div", {}, job.name && h("b", {}, `${job.name} `), h("code", {}, commandLine(job))),
       environment && h("div", {}, h("code", {}, environment)),
       h("div.muted", {}, dotted(others, ...request, `rule: ${rule}`, `expires ${until(approval.expires_at)}`)),
+      approval.hints.map((hint) => h("div.note", {}, sentence(hint))),
       rejection && h("div.note", {}, `Earlier ${rejection}`),
     ),
     h(
@@ -57,6 +60,9 @@ export function oldestApprovals(scene) {
 /** @param {Scene} scene */
 export async function approvalsView(scene) {
   const from = scene.query.get("from");
-  const { body, next } = from ? await scene.reader.page("v1/approvals", { from }) : scene.approvals;
+  const later = from ? await scene.reader.page("v1/approvals", { from }) : null;
+  // Once all from there on are decided, the earlier ones are next.
+  if (later?.body.length === 0) location.replace(addressWith({ from: null }));
+  const { body, next } = later?.body.length ? later : scene.approvals;
   return [approvalsPanel(scene, body, pager(scene.query, next, "More wait for approval."))];
 }

@@ -1,4 +1,5 @@
 // The jobs of a range of ids, each in a row of its own.
+/** @import {Child} from "./dom.js" */
 /** @import {Job, Row, Scene} from "./types.js" */
 import { jobButtons } from "./actions.js";
 import { h } from "./dom.js";
@@ -6,8 +7,8 @@ import { chosenStates, stateChoices } from "./filters.js";
 import { counted, ids, sum } from "./format.js";
 import { jobTable, rowOf, statePills } from "./job-table.js";
 import { numberedPage } from "./paging.js";
-import { cutNote, emptyNote, heading, panel } from "./parts.js";
-import { mostResults, resultsPanel } from "./results.js";
+import { cutNote, emptyNote, heading, panel, searchField } from "./parts.js";
+import { mostResults, resultsPanels } from "./results.js";
 
 /** @typedef {{first_id: number, last_id: number}} Range */
 
@@ -46,26 +47,25 @@ export async function submissionAt({ reader }, first) {
   return (await reader.get("v1/queue", { from: first, limit: 1, all: "true" })).rows[0];
 }
 
-/** @param {Scene} scene @param {Row | undefined} batch */
-function batchHeading({ subject, query }, batch) {
-  const label = "Search these jobs";
-  const field = h("input", {
-    "data-key": subject,
-    type: "search",
-    value: query.get("search"),
-    placeholder: `${label}, as in lr=0.01`,
-    "aria-label": label,
-  });
+/**
+ * The buttons come first on the page, so that a keyboard reaches them.
+ * @param {Scene} scene
+ * @param {Row | undefined} batch
+ * @param {Child} buttons
+ */
+function batchHeading(scene, batch, buttons = null) {
+  const { subject, query } = scene;
+  const field = searchField(scene, "Search these jobs", "lr=0.01");
   return heading(
     subject,
     batch?.title ?? "",
     [h("p.pills", {}, batch && statePills(batch))],
-    h("div.aside", {}, field, stateChoices(query, "All")),
+    h("div.aside", {}, field, stateChoices(query, "All"), h("div.buttons", {}, buttons)),
   );
 }
 
 /** @param {Scene} scene @param {Row | undefined} batch @param {Range[]} ranges All that the filter and the search leave. */
-async function jobsPanel(scene, batch, ranges) {
+async function jobsWithButtons(scene, batch, ranges) {
   const { subject, query, reader } = scene;
   const count = countOf(ranges);
   const { start, end, links } = numberedPage(query, count);
@@ -73,7 +73,7 @@ async function jobsPanel(scene, batch, ranges) {
   const jobs = [];
   const selection = { ids: idsBetween(ranges, start, end).join(), state: query.get("state") };
   if (count > 0) for await (const { body } of reader.pages("v1/jobs", selection)) jobs.push(...body);
-  if (jobs.length === 0) return panel("Jobs", null, emptyNote("No job matches", "Try other words or another state."));
+  if (jobs.length === 0) return { list: panel("Jobs", null, emptyNote("No job matches", "Try other words or another state.")) };
   const isPresent = (/** @type {string} */ state) => jobs.some((job) => job.state === state) || (links && batch?.states[state]);
   const target = {
     ids: query.has("search") ? ranges.map(ids).join() : subject,
@@ -81,8 +81,8 @@ async function jobsPanel(scene, batch, ranges) {
     jobs,
     isFiltered: query.has("state"),
   };
-  const tools = [h("span.muted", {}, counted(count, "job")), h("div.buttons", {}, jobButtons(scene, target))];
-  return panel("Jobs", tools, jobTable(scene, jobs.map(rowOf)), links);
+  const list = panel("Jobs", h("span.muted", {}, counted(count, "job")), jobTable(scene, jobs.map(rowOf)), links);
+  return { list, buttons: jobButtons(scene, target) };
 }
 
 /** @param {Scene} scene */
@@ -99,6 +99,9 @@ export async function batchView(scene) {
       scene.showMeanwhile([batchHeading(scene, batch), panel("Jobs", null, cutNote(`Still looking, from job ${next} on…`))]);
   }
   const forResults = idsBetween(ranges, 0, mostResults).join();
-  const panels = [forResults && resultsPanel(scene, forResults, countOf(ranges)), jobsPanel(scene, batch, ranges)];
-  return [batchHeading(scene, batch), ...(await Promise.all(panels))];
+  const [results, { list, buttons }] = await Promise.all([
+    forResults ? resultsPanels(scene, forResults, countOf(ranges)) : [],
+    jobsWithButtons(scene, batch, ranges),
+  ]);
+  return [batchHeading(scene, batch, buttons), ...results, list];
 }

@@ -10,6 +10,11 @@ export function troubleOf(card) {
   return card.driver_trouble ? ["unreadable", card.driver_trouble] : null;
 }
 
+/** Why a card without jobs is not free for everyone. @param {Card} card */
+export function keptFor({ reserved_for, only_for }) {
+  return reserved_for !== null ? "reserved" : only_for && `only ${only_for}`;
+}
+
 /** One word for why no job starts on it. @param {Worker} worker @param {Card} card */
 export function whyUnavailable(worker, card) {
   if (card.switched_off) return "switched off";

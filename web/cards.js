@@ -1,7 +1,7 @@
 // Every card as a bar of jobs, use outside berth, and free room. In a large fleet it is a tile, until its worker is opened.
 /** @import {Card, CardJob, Stay, Worker} from "./types.js" */
 import { addressWith } from "./address.js";
-import { absenceOf, troubleOf, whyUnavailable } from "./card-state.js";
+import { absenceOf, keptFor, troubleOf, whyUnavailable } from "./card-state.js";
 import { h } from "./dom.js";
 import { dotted, duration, hueOf, moment, number, percent, size, sum, wholePercent } from "./format.js";
 import { emptyNote, jobLink, panel, pill, sentence } from "./parts.js";
@@ -47,7 +47,17 @@ function holders(card) {
   const foreign =
     card.foreign_bytes > 0 && h("span", {}, `${size(card.foreign_bytes)} in use outside berth${owners && ` (${owners})`}`);
   const trouble = troubleOf(card);
-  return h("div.holders", {}, jobs, foreign, trouble && h("span.trouble", {}, `${trouble[0]}: `, sentence(trouble[1])));
+  const reserved = card.reserved_for !== null && h("span.note", {}, "reserved for job ", jobLink(card.reserved_for));
+  const owner = card.only_for && h("span", {}, `only for ${card.only_for}`);
+  return h(
+    "div.holders",
+    {},
+    jobs,
+    foreign,
+    reserved,
+    owner,
+    trouble && h("span.trouble", {}, `${trouble[0]}: `, sentence(trouble[1])),
+  );
 }
 
 /** @param {Worker} worker @param {Card} card @param {Stays} stays */
@@ -88,11 +98,14 @@ function workerInFull(worker, stays, canClose) {
 
 /** @param {Worker} worker @param {Card} card */
 function tile(worker, card) {
-  const users = [...new Set(card.jobs.map((job) => job.user))].join(" ");
+  const users = [...new Set(card.jobs.map((job) => job.user))];
   const isIdle = card.jobs.some((job) => job.idle_for !== null);
-  const kind = !card.available ? "unavailable" : isIdle ? "idle" : card.is_free ? "free" : users ? "held" : "foreign";
+  const isShared = card.foreign_bytes > 0 && !card.is_free;
+  const trouble = troubleOf(card) || worker.state === "offline" ? "troubled" : "unavailable";
+  const kind = !card.available ? trouble : isIdle ? "idle" : card.is_free ? "free" : isShared ? "foreign" : "held";
   const style = `--claimed: ${percent(sum(card.jobs.map((job) => job.footprint)))}; --busy: ${percent(card.utilization ?? 0)}`;
-  const text = users || (card.available ? (card.is_free ? "free" : "outside") : whyUnavailable(worker, card));
+  const words = [...users, isShared && "outside", !card.available && whyUnavailable(worker, card)].filter(Boolean);
+  const text = words.join(", ") || (card.is_free ? "free" : (keptFor(card) ?? "outside"));
   return h(`span.tile.${kind}`, { style }, text);
 }
 
@@ -111,10 +124,18 @@ function workerInBrief(worker) {
   );
 }
 
-/** @param {Worker[]} workers @param {Stay[]} running @param {string?} opened The name of a worker to show in full. */
-export function cardsPanel(workers, running, opened) {
+/**
+ * @param {Worker[]} workers
+ * @param {Stay[]} running
+ * @param {string?} opened The name of a worker to show in full.
+ * @param {boolean} hasPool
+ */
+export function cardsPanel(workers, running, opened, hasPool) {
   if (workers.length === 0) {
-    return panel("Cards", null, emptyNote("No worker has joined", "Add a machine with `berth join-token` and `berth worker`."));
+    const advice = hasPool
+      ? "A pool rents one when a job needs it."
+      : "Add a machine with `berth join-token` and `berth worker`.";
+    return panel("Cards", null, emptyNote("No worker has joined", advice));
   }
   const stays = new Map(running.map((stay) => [stay.job, stay]));
   const isLarge = workers.length > mostWorkersInFull || sum(workers.map(({ cards }) => cards.length)) > mostCardsInFull;

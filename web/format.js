@@ -47,14 +47,25 @@ export function duration(milliseconds) {
   return counts.map((count, i) => (count && i <= first + 1 ? count + "dhms"[i] : "")).join("") || "0s";
 }
 
+let aheadOfBrowser = 0;
+
+/** The server's times are set against its own clock, since the browser's may be wrong. @param {string} serversTime */
+export function setClock(serversTime) {
+  aheadOfBrowser = Date.parse(serversTime) - Date.now();
+}
+
+export function now() {
+  return Date.now() + aheadOfBrowser;
+}
+
 /** @param {string} time */
 export function ago(time) {
-  return `${duration(Date.now() - Date.parse(time))} ago`;
+  return `${duration(now() - Date.parse(time))} ago`;
 }
 
 /** @param {string} time */
 export function until(time) {
-  return `in ${duration(Date.parse(time) - Date.now())}`;
+  return `in ${duration(Date.parse(time) - now())}`;
 }
 
 /** @type {Intl.DateTimeFormatOptions} */
@@ -106,10 +117,10 @@ export function commandLine(job) {
 
 /** @param {Job} job */
 export function titleOf(job) {
-  return job.name || commandLine(job) || (job.image ?? "");
+  return job.name || commandLine(job).replaceAll("\n", " ⏎ ") || (job.image ?? "");
 }
 
-/** @param {Job} job */
+/** @param {Pick<Job, "sweep">} job */
 export function sweepOf(job) {
   return Object.entries(job.sweep)
     .map(([key, value]) => `${key}=${value}`)

@@ -3,13 +3,19 @@ import { isAllowed, jobButtons } from "./actions.js";
 import { queryString } from "./api.js";
 import { h } from "./dom.js";
 import { allStates, chosenStates } from "./filters.js";
-import { ago, dotted, duration, ids, number, sum, sweepOf, titleOf, until } from "./format.js";
+import { ago, dotted, duration, ids, now, number, sum, sweepOf, titleOf, until } from "./format.js";
 import { jobLink, pill, sentence, table } from "./parts.js";
 
 /** @param {Job} job @returns {Row} */
 export function rowOf(job) {
   const { id, state, estimated_end } = job;
   return { first_id: id, last_id: id, states: { [state]: 1 }, title: titleOf(job), job, noted: job, groups: [], estimated_end };
+}
+
+/** @param {Job} job */
+export function standingPill({ state, end_reason, ready }) {
+  if (end_reason === "pruned") return pill("pruned");
+  return state === "running" && ready !== null && pill(ready ? "ok" : "later", ready ? "ready" : "not ready");
 }
 
 /** A job that can never run is not shown as one that waits. @param {Row} row @param {string[]} states */
@@ -36,7 +42,10 @@ function estimate({ job, states, estimated_end }) {
   return text && h("div.muted.estimate", {}, `estimate: ${text}`);
 }
 
-/** What a job's state does not show: its estimate, its notes, and the line of its log that says why it failed. @param {Row} row */
+/**
+ * What a job's state does not show: its estimate, its notes, and the line of its log that says why it failed.
+ * @param {Row} row
+ */
 export function remarks(row) {
   const { first_id, last_id, job, noted } = row;
   const subject = () => noted && first_id !== last_id && ["job ", jobLink(noted.id), ": "];
@@ -57,7 +66,7 @@ function explanation({ first_id, last_id, job, groups, states }) {
 /** @param {Job} job */
 function age(job) {
   if (job.ended_at) return ago(job.ended_at);
-  return duration(Date.now() - Date.parse(job.started_at ?? job.submitted_at));
+  return duration(now() - Date.parse(job.started_at ?? job.submitted_at));
 }
 
 /** A row cannot show all that an approval is about, so it only leads there. @param {Scene} scene @param {Row} row */
@@ -85,7 +94,7 @@ function jobRow(scene, row) {
       !isBatch && h("div.sweep", {}, sweepOf(job)),
       h("div.muted", {}, origin),
     ),
-    h("td", {}, h("div.pills", {}, statePills(row, states))),
+    h("td", {}, h("div.pills", {}, statePills(row, states), !isBatch && standingPill(job))),
     h("td.why", {}, explanation(row), remarks(row)),
     h("td.age", {}, age(job)),
     h("td", {}, h("div.buttons", {}, reviewLink(scene, row), jobButtons(scene, target))),

@@ -2,14 +2,15 @@
 /** @import {Approval, CardShare, Job, Row, Scene, Why} from "./types.js" */
 import { jobButtons } from "./actions.js";
 import { approvalsPanel } from "./approvals.js";
+import { chosenPart, partChoices } from "./attempt-choice.js";
 import { submissionAt } from "./batch.js";
 import { h } from "./dom.js";
-import { ago, commandLine, duration, ids, moment, number, sweepOf, titleOf } from "./format.js";
-import { remarks, rowOf, statePills } from "./job-table.js";
+import { ago, commandLine, duration, ids, moment, now, number, sweepOf, titleOf } from "./format.js";
+import { remarks, rowOf, standingPill, statePills } from "./job-table.js";
 import { usePanel } from "./job-use.js";
 import { logPanel } from "./log.js";
 import { heading, jobLink, panel, pill, sentence, table, tableRow } from "./parts.js";
-import { flattened } from "./results.js";
+import { flattened } from "./result-columns.js";
 
 const mostBlockers = 20;
 
@@ -82,6 +83,10 @@ function detailsPanel(job, batch) {
     ["Set-up", code(job.setup)],
     ["Batch", batch && batch.first_id !== batch.last_id && [jobLink(ids(batch)), ` ${batch.title}`]],
     ["Sweep", sweepOf(job)],
+    ["Service", job.service !== null && jobLink(job.service)],
+    ["Clients", job.clients && jobLink(job.clients)],
+    ["Parent", job.parent !== null && jobLink(job.parent)],
+    ["Resumed from", job.resumed_from !== null && jobLink(job.resumed_from)],
     ["Needs", job.needs],
     ["User", job.via ? `${job.user}, via ${job.via}` : job.user],
     ["Project", job.project],
@@ -93,12 +98,22 @@ function detailsPanel(job, batch) {
   ]);
 }
 
+/** Where they are now. An ended job that has left none has no directory. @param {Job} job */
+function checkpointsOf({ checkpoints, checkpoint_dir, state, worker }) {
+  const placed = (/** @type {string} */ path, /** @type {string?} */ where) =>
+    h("div", {}, code(path), ` on ${where ?? "the server's machine"}`);
+  if (state === "running") return [placed(checkpoint_dir, worker)];
+  const newest = checkpoints.filter(({ generation }) => generation === checkpoints[0].generation);
+  const handedOver = () => h("div", {}, sentence("The server has them; `berth pull --checkpoints` copies them."));
+  return newest.length > 0 && newest.map((copy) => (copy.disk === null ? handedOver() : placed(copy.path, copy.worker)));
+}
+
 /** @param {Job} job */
 function pathsPanel(job) {
   return factsPanel("Paths", [
     ["Directory", code(job.cwd)],
-    ["Frozen code", code(job.workspace)],
-    ["Checkpoints", code(job.checkpoint_dir)],
+    ["Frozen code", job.workspace && [code(job.workspace), ` on ${job.history.at(-1)?.worker}`]],
+    ["Checkpoints", checkpointsOf(job)],
     [job.history.length > 1 ? "Latest log" : "Log", code(job.log_path)],
     ["Output", code(job.output)],
   ]);
@@ -129,7 +144,7 @@ function nodesPanel({ nodes }) {
 /** @param {Job} job */
 function attemptsPanel(job) {
   const rows = job.history.map(({ worker, workers, gpus, started_at, ended_at, outcome, notes }, i) => {
-    const length = duration((ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at));
+    const length = duration((ended_at ? Date.parse(ended_at) : now()) - Date.parse(started_at));
     const where = workers.length > 1 ? workers.join(", ") : placeOf(worker, gpus);
     return tableRow([
       i + 1,
@@ -147,20 +162,22 @@ export async function jobView(scene) {
   /** @type {Job} */
   const job = await scene.reader.get(`v1/jobs/${scene.subject}`);
   const hasRun = job.history.length > 0;
+  const part = chosenPart(scene, job);
   const [batch, decision, why, use] = await Promise.all([
     submissionAt(scene, job.batch),
     decisionPanel(scene, job),
     whyPanel(scene, job),
-    hasRun && usePanel(scene, job),
+    hasRun && usePanel(scene, job, part),
   ]);
   const row = rowOf(job);
-  const standing = [h("p", {}, statePills(row), " ", sentence(job.summary)), ...remarks(row)];
+  const standing = [h("p", {}, statePills(row), " ", standingPill(job), " ", sentence(job.summary)), ...remarks(row)];
   const buttons = h("div.buttons", {}, jobButtons(scene, { ids: ids(row), states: [job.state], jobs: [job] }));
   return [
     heading(ids(row), titleOf(job), standing, buttons),
     decision,
     why,
-    hasRun && logPanel(scene, job),
+    hasRun && partChoices(job, part),
+    hasRun && logPanel(job, part),
     use,
     h("div.pair", { "data-key": "facts" }, detailsPanel(job, batch), h("div.stack", {}, resultsPanel(job), pathsPanel(job))),
     nodesPanel(job),

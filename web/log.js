@@ -1,11 +1,10 @@
 // The log of one attempt on one node, followed for as long as it is on the page.
 /** @import {Query} from "./api.js" */
-/** @import {Job, Scene} from "./types.js" */
-import { mayManage } from "./actions.js";
-import { addressWith } from "./address.js";
+/** @import {Part} from "./attempt-choice.js" */
+/** @import {Job} from "./types.js" */
 import { isFinal, messageOf, pause, queryString, request } from "./api.js";
 import { h, update } from "./dom.js";
-import { choices, emptyNote, panel } from "./parts.js";
+import { emptyNote, panel } from "./parts.js";
 import { Screen } from "./screen.js";
 
 const mostLines = 5000;
@@ -41,6 +40,7 @@ class JobLog extends HTMLElement {
         const response = await request(`v1/jobs/${job}/log`, { ...start, attempt, node, mixed: "true" }, { signal });
         const bytes = new Uint8Array(await response.arrayBuffer());
         start = { cursor: response.headers.get("berth-cursor") };
+        if (response.headers.has("berth-skipped")) screen.leaveRoomAbove();
         const scrolled = await screen.write(bytes);
         if (bytes.length > 0 && !signal.aborted) this.#show(scrolled, screen.lines(), response.headers.has("berth-skipped"));
         const isRunning = response.headers.get("berth-state") === "running";
@@ -63,7 +63,8 @@ class JobLog extends HTMLElement {
     this.#scrolled.append(...scrolled.slice(-mostLines));
     const excess = this.#scrolled.childElementCount + onScreen.length - mostLines;
     for (let i = 0; i < excess; ++i) this.#scrolled.firstChild?.remove();
-    if (followsMore || excess > 0) this.#notice.textContent = "Earlier output is left out here. The download has all of it.";
+    if (followsMore || excess > 0)
+      this.#notice.textContent = "Earlier output is left out here. The download has all that was kept.";
     update(this.#onScreen, onScreen);
     if (wasAtEnd) this.scrollTop = this.scrollHeight;
   }
@@ -71,41 +72,21 @@ class JobLog extends HTMLElement {
 
 customElements.define("job-log", JobLog);
 
-/** @param {"attempt" | "node"} name @param {number} first @param {number} count @param {number} chosen */
-function numberChoices(name, first, count, chosen) {
-  const numbers = Array.from({ length: count }, (_, i) => first + i);
-  return (
-    count > 1 &&
-    h(
-      "div.aside",
-      {},
-      name,
-      choices(
-        name,
-        numbers.map((each) => [String(each), addressWith({ [name]: each }), each === chosen]),
-      ),
-    )
-  );
-}
-
-/** @param {Scene} scene @param {Job} job */
-export function logPanel(scene, job) {
-  const { query } = scene;
-  if (!mayManage(scene, job)) {
+/** @param {Job} job @param {Part} part */
+export function logPanel(job, { attempt, node }) {
+  // The server gives the results to exactly those who may read the log.
+  if (job.results === null) {
     return panel(
       "Log",
       null,
-      emptyNote("Not for you to read", "A log is for the job's owner and for admins, and not for a read-only token."),
+      emptyNote(
+        "Not for you to read",
+        "A log is for the job's owner, admins and those in its `--share`, and not for a read-only token.",
+      ),
     );
   }
-  const attempt = Number(query.get("attempt")) || job.history.length;
-  const node = Number(query.get("node")) || 0;
   const part = queryString({ attempt: job.history.length > 1 ? attempt : null, node: job.num_nodes > 1 ? node : null });
-  const tools = [
-    numberChoices("attempt", 1, job.history.length, attempt),
-    numberChoices("node", 0, job.num_nodes, node),
-    h("a", { href: `logs/${job.id}${part}`, download: "" }, "Download"),
-  ];
+  const tools = h("a", { href: `logs/${job.id}${part}`, download: "" }, "Download");
   const source = { "data-key": `${job.id} ${attempt} ${node}`, "data-job": job.id, "data-attempt": attempt, "data-node": node };
   return panel(
     "Log",

@@ -1,4 +1,4 @@
-/** @import {Card, Scene, Timeline, Worker} from "./types.js" */
+/** @import {Card, Holder, Pool, Scene, Timeline, Worker} from "./types.js" */
 import { oldestApprovals } from "./approvals.js";
 import { absenceOf, troubleOf } from "./card-state.js";
 import { cardsPanel } from "./cards.js";
@@ -16,7 +16,7 @@ function figure(label, value, rest) {
 
 /** @param {Scene} scene @param {Card[]} cards */
 function figures({ status }, cards) {
-  const available = cards.filter((card) => card.available);
+  const available = cards.filter((card) => card.available && (card.only_for ?? status.user) === status.user);
   const free = sum(available.map((card) => card.free_bytes));
   const claimed = sum(cards.flatMap((card) => card.jobs.map((job) => job.share)));
   return h(
@@ -29,39 +29,64 @@ function figures({ status }, cards) {
   );
 }
 
-/** @param {Card[]} cards */
-function sharesByUser(cards) {
-  const byUser = Map.groupBy(
-    cards.flatMap((card) => card.jobs),
-    (job) => job.user,
+/** As `berth who` has it. @param {Holder} holder */
+function holding({ user, gpus, max_gpus, idle_gpus, waiting, outside }) {
+  const facts = [
+    counted(gpus, "card") + (max_gpus === null ? "" : ` of ${number(max_gpus)} allowed`),
+    idle_gpus > 0 && `${number(idle_gpus)} idle`,
+    waiting > 0 && `${counted(waiting, "job")} waiting`,
+    outside.length > 0 && `${size(sum(outside.map((use) => use.vram_bytes)))} outside berth`,
+  ];
+  return h("span", {}, h("b", {}, user), ` ${facts.filter(Boolean).join(", ")}`);
+}
+
+/** @param {Holder[]} holders */
+function whoHoldsWhat(holders) {
+  return holders.length > 1 && h("p.shares", { "data-key": "shares" }, h("span.muted", {}, "Held by"), holders.map(holding));
+}
+
+/** Cards that have the same trouble share a line. @param {Worker} worker */
+function badCards({ name, cards }) {
+  const troubled = cards.flatMap((card) => (troubleOf(card) ? [{ index: card.index, trouble: troubleOf(card) ?? [] }] : []));
+  return [...Map.groupBy(troubled, ({ trouble }) => trouble.join()).values()].map((alike) => {
+    const [word = "", cause = ""] = alike[0].trouble;
+    return [
+      pill(word),
+      ` ${name}, card${alike.length > 1 ? "s" : ""} ${alike.map(({ index }) => index).join(", ")}: `,
+      ...sentence(cause),
+    ];
+  });
+}
+
+/** @param {Worker} worker */
+function idleJobs({ name, cards }) {
+  const jobs = new Map(cards.flatMap((card) => card.jobs).map((job) => [job.id, job]));
+  return [...jobs.values()].flatMap(({ id, user, idle_for }) =>
+    idle_for === null ? [] : [[pill("idle"), ` ${name}: job `, jobLink(id), ` of ${user}, for ${duration(1000 * idle_for)}`]],
   );
-  const shares = [...byUser]
-    .map(([user, jobs]) => ({ user, share: sum(jobs.map((job) => job.share)) }))
-    .sort((a, b) => b.share - a.share);
-  const entries = shares.map(({ user, share }) => h("span", {}, h("b", {}, user), ` ${counted(share, "card")}`));
-  return shares.length > 1 && h("p.shares", { "data-key": "shares" }, h("span.muted", {}, "Held by"), entries);
 }
 
 /**
- * What someone could do something about: absent workers, bad cards and idle jobs.
+ * What someone could do something about. The worst comes first, since the list is cut.
  * @param {Scene} scene
  * @param {Worker[]} workers
+ * @param {Pool[]} pools
  */
-function concernsPanel({ query }, workers) {
-  const concerns = workers.flatMap((worker) => {
-    const absence = absenceOf(worker);
-    const troubles = worker.cards.flatMap((card) => {
-      const trouble = troubleOf(card);
-      return trouble ? [[pill(trouble[0]), ` ${worker.name}, card ${card.index}: `, ...sentence(trouble[1])]] : [];
-    });
-    const jobs = new Map(worker.cards.flatMap((card) => card.jobs).map((job) => [job.id, job]));
-    const idle = [...jobs.values()].flatMap(({ id, user, idle_for }) =>
-      idle_for === null
-        ? []
-        : [[pill("idle"), ` ${worker.name}: job `, jobLink(id), ` of ${user}, for ${duration(1000 * idle_for)}`]],
-    );
-    return [...(absence ? [[pill(worker.state), ` ${worker.name}: ${absence}`]] : []), ...troubles, ...idle];
-  });
+function concernsPanel({ query }, workers, pools) {
+  const absent = (/** @type {string} */ state) =>
+    workers.filter((worker) => worker.state === state).map((worker) => [pill(state), ` ${worker.name}: ${absenceOf(worker)}`]);
+  const poolsIn = (/** @type {string} */ state) =>
+    pools
+      .filter((pool) => pool.state === state)
+      .map(({ name, error }) => [pill(state), " ", h("a", { href: "#/pools" }, `pool ${name}`), ": ", ...sentence(error ?? "")]);
+  const concerns = [
+    ...workers.flatMap(badCards),
+    ...poolsIn("paused"),
+    ...absent("offline"),
+    ...poolsIn("backoff"),
+    ...workers.flatMap(idleJobs),
+    ...absent("draining"),
+  ];
   const shown = concerns.slice(0, query.has("concerns") ? Infinity : mostConcerns);
   const more = shown.length < concerns.length && cutNote(`${shown.length} of ${concerns.length}.`, "See all", "#/?concerns=all");
   return (
@@ -81,9 +106,11 @@ function concernsPanel({ query }, workers) {
 
 /** @param {Scene} scene */
 export async function overview(scene) {
-  /** @type {[Worker[], Timeline, HTMLElement]} */
-  const [workers, now, queue] = await Promise.all([
+  /** @type {[Worker[], Pool[], Holder[], Timeline, HTMLElement]} */
+  const [workers, pools, holders, now, queue] = await Promise.all([
     scene.reader.get("v1/workers"),
+    scene.reader.get("v1/pools"),
+    scene.status.shared ? scene.reader.get("v1/who") : [],
     scene.reader.get("v1/timeline", { since: "0s" }),
     newestJobs(scene),
   ]);
@@ -91,9 +118,9 @@ export async function overview(scene) {
   const cards = workers.flatMap((worker) => worker.cards);
   return [
     figures(scene, cards),
-    sharesByUser(cards),
-    concernsPanel(scene, workers),
-    cardsPanel(workers, now.stays, scene.query.get("worker")),
+    whoHoldsWhat(holders),
+    concernsPanel(scene, workers, pools),
+    cardsPanel(workers, now.stays, scene.query.get("worker"), pools.length > 0),
     oldestApprovals(scene),
     queue,
   ];

@@ -1,5 +1,6 @@
 // Pieces that several views share.
 /** @import {Attributes, Child} from "./dom.js" */
+/** @import {Scene} from "./types.js" */
 import { addressWith, firstPage } from "./address.js";
 import { h } from "./dom.js";
 
@@ -73,6 +74,30 @@ export function tableRow(cells) {
 export function choices(label, options) {
   const links = options.map(([text, href, current]) => h("a", { href, "aria-current": current && "true" }, text));
   return h("nav.choices", { "aria-label": label }, links);
+}
+
+/** A view's own search. @param {Scene} scene @param {string} label @param {string} example */
+export function searchField({ subject, query }, label, example) {
+  const attributes = { type: "search", value: query.get("search"), placeholder: `${label}, as in ${example}` };
+  return h("input", { "data-key": subject, ...attributes, "aria-label": label });
+}
+
+/**
+ * A heading that sorts its table, and turns the order round at a second click.
+ * @param {URLSearchParams} query
+ * @param {string} key
+ * @param {string} text
+ */
+export function sortLink(query, key, text) {
+  const sort = query.get("sort");
+  const mark = sort === key ? " ▲" : sort === `-${key}` ? " ▼" : "";
+  return h("a", { href: addressWith({ sort: sort === key ? `-${key}` : key }) }, text + mark);
+}
+
+/** The key that the address sorts by, and 1 or -1. @param {URLSearchParams} query */
+export function chosenOrder(query) {
+  const sort = query.get("sort") ?? "";
+  return { key: sort.replace(/^-/, ""), direction: sort.startsWith("-") ? -1 : 1 };
 }
 
 /** @param {string[]} spans @param {string} current */

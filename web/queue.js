@@ -1,8 +1,9 @@
 // The queue, newest first and a page at a time: the server searches, so the page's work does not grow with the queue.
 /** @import {Queue, Row, Scene} from "./types.js" */
+import { isFinal } from "./api.js";
 import { h } from "./dom.js";
 import { allStates, stateChoices } from "./filters.js";
-import { jobsNamed, number } from "./format.js";
+import { ids, jobsNamed, number } from "./format.js";
 import { jobTable } from "./job-table.js";
 import { pager, pageSize } from "./paging.js";
 import { cutNote, emptyNote, panel } from "./parts.js";
@@ -34,10 +35,26 @@ export async function newestJobs(scene) {
   return panel("Queue", null, body, more, endedNote(queue));
 }
 
+/** The id or the range that a search names, if it is one. @param {Scene} scene */
+function idsSought({ query }) {
+  return /^(?:jobs? |#)?(\d+(?:-\d+)?)$/i.exec(query.get("search")?.trim() ?? "")?.[1];
+}
+
+/** @param {Scene} scene @returns {Promise<Row[]>} */
+async function rowsSought(scene) {
+  const named = idsSought(scene);
+  try {
+    return named && !scene.query.has("from") ? (await scene.reader.get("v1/queue", { ids: named, limit: pageSize })).rows : [];
+  } catch (error) {
+    if (isFinal(error)) return []; // There is no such job.
+    throw error;
+  }
+}
+
 /** @param {Scene} scene @param {Row[]} rows @param {(Node | false)[]} footer */
 function queuePanel(scene, rows, footer) {
   const search = scene.query.get("search")?.trim() ?? "";
-  const named = /^(?:jobs? |#)?(\d+(?:-\d+)?)$/i.exec(search)?.[1];
+  const named = rows.length > 0 && idsSought(scene);
   const shortcut =
     named && h("a", { "data-row": true, "data-key": "named", href: `#/jobs/${named}` }, `Open ${jobsNamed(named)}`);
   const tools = [shortcut, stateChoices(scene.query, search ? "Any" : "Current", search ? [] : [["All", allStates.join()]])];
@@ -56,12 +73,12 @@ export async function queueView(scene) {
     from: query.get("from"),
     limit: pageSize,
   };
-  /** @type {Row[]} */
-  const rows = [];
+  const rows = await rowsSought(scene);
+  const sought = new Set(rows.map(ids));
   /** @type {(Node | false)[]} */
   let footer = [];
   for await (const { body, next } of reader.pages("v1/queue", selection)) {
-    rows.push(...body.rows);
+    rows.push(...body.rows.filter((/** @type {Row} */ row) => !sought.has(ids(row))));
     footer = [pager(query, next, "There are older ones."), endedNote(body)];
     if (next === null || rows.length >= pageSize) break;
     scene.showMeanwhile(queuePanel(scene, rows, [cutNote(`Still looking, among the jobs up to ${next}…`)]));

@@ -7,6 +7,7 @@ import { Terminal } from "./xterm-headless.js";
 const columns = 1000;
 // A program can move the cursor back up by this many lines.
 const rows = 50;
+const roomAbove = 4;
 // A byte scrolls by one line at most, so a slice fits the scrollback.
 const sliceSize = 4096;
 
@@ -53,6 +54,11 @@ export class Screen {
     for (const [finals, most] of Object.entries({ STLM: rows, IZb: columns })) {
       for (const final of finals) this.#terminal.parser.registerCsiHandler({ final }, ([count]) => Number(count) > most);
     }
+  }
+
+  /** Output that begins in mid-stream may go up to lines that were left out. At the top of the screen it could not. */
+  leaveRoomAbove() {
+    this.#terminal.write("\n".repeat(roomAbove));
   }
 
   /** Returns the lines that have scrolled off the top, and so can no longer change. @param {Uint8Array} bytes */

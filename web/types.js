@@ -35,7 +35,6 @@
  * @property {number?} time_limit
  * @property {number?} exit_code
  * @property {string} via
- * @property {{mem_bytes: number}} request
  * @property {string} submitted_at
  * @property {string?} started_at
  * @property {string?} ended_at
@@ -58,6 +57,15 @@
  * @property {string} checkpoint_dir
  * @property {string?} log_path
  * @property {string?} output
+ * @property {string?} worker
+ * @property {string?} end_reason
+ * @property {number?} failed_rank
+ * @property {number?} parent
+ * @property {number?} resumed_from
+ * @property {boolean?} ready
+ * @property {number?} service
+ * @property {string?} clients
+ * @property {{generation: number, worker: string?, path: string, disk: string?}[]} checkpoints
  *
  * @typedef {{id: number, notes: Note[]}} NotedJob
  * @typedef {{jobs: string, count: number, verdict: string, needs: string, summary: string}} JobGroup
@@ -73,11 +81,39 @@
  * @property {string?} estimated_end
  *
  * @typedef {{rows: Row[], next: number?, hides_older: boolean, unfinished: number}} Queue
- * @typedef {Pick<Job, "id" | "state" | "sweep" | "results">} ResultsRow
+ * @typedef {Pick<Job, "id" | "state" | "end_reason" | "sweep" | "results">} ResultsRow
+ * @typedef {{id: number, reports: number[], values: (number | null)[]}} Curve
+ * @typedef {{mean?: number | string, std?: number | string | null}} Summary
+ * @typedef {{sweep: Record<string, string>, count: number, of: number, results: Record<string, Summary>, ids: string}} Group
  * @typedef {{name: string, fit: string, detail: string}} WorkerAnswer
  * @typedef {{blocked_by: number[], workers: WorkerAnswer[], hints: string[], no_estimate: string?}} Why
- * @typedef {{first_id: number, last_id: number, rule: string, expires_at: string, job: Job, rejection: string?}} Approval
  * @typedef {{id: number, user: string, share: number, footprint: number, used_bytes: number?, idle_for: number?}} CardJob
+ *
+ * @typedef {object} Approval
+ * @property {number} first_id
+ * @property {number} last_id
+ * @property {string} rule
+ * @property {string} expires_at
+ * @property {Job} job
+ * @property {string?} rejection
+ * @property {number} total_gpus
+ * @property {string[]} hints
+ *
+ * @typedef {object} Holder
+ * @property {string} user
+ * @property {number} gpus
+ * @property {number} idle_gpus
+ * @property {number?} max_gpus
+ * @property {number} waiting
+ * @property {{vram_bytes: number}[]} outside
+ *
+ * @typedef {object} Use
+ * @property {Sample[]} samples
+ * @property {number?} gpu_utilization
+ * @property {number?} peak_mem_bytes
+ * @property {number?} peak_vram_bytes
+ * @property {number} claimed_mem_bytes
+ * @property {CardShare[]} gpus
  *
  * @typedef {object} Card
  * @property {number} index
@@ -88,6 +124,8 @@
  * @property {number} free_bytes
  * @property {number} free_share
  * @property {boolean} is_free
+ * @property {number?} reserved_for
+ * @property {string?} only_for
  * @property {number?} utilization
  * @property {string} mode
  * @property {string} health
@@ -107,6 +145,8 @@
  * @property {number} cpus_claimed
  * @property {string?} last_seen
  * @property {string?} drain_reason
+ * @property {string?} down_from
+ * @property {string?} down_until
  * @property {string[]} notes
  *
  * @typedef {object} Pool
@@ -135,10 +175,14 @@
  * @property {string} outcome
  * @property {boolean} succeeded
  * @property {boolean} failed
+ * @property {number} attempt It is 0 for a stay that is only expected.
+ * @property {number} node
+ * @property {string?} estimated_end
+ * @property {number} idle
  *
  * @typedef {{from: string, to: string, stays: Stay[], is_cut: boolean}} Timeline
  * @typedef {{at: string, span: number, gpu_utilization: number?, vram_bytes: number?, mem_bytes: number?}} Sample
- * @typedef {{user: string, project: string, gpu_hours: number, idle_gpu_hours: number, cpu_hours: number}} UsageRow
+ * @typedef {{user: string, project: string, gpu_hours: number, idle_gpu_hours: number?, cpu_hours: number}} UsageRow
  *
  * @typedef {object} Status
  * @property {string} user
@@ -148,6 +192,7 @@
  * @property {number} running
  * @property {number} waiting
  * @property {string?} storage_error
+ * @property {string} now
  */
 
 /**

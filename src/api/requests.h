@@ -82,7 +82,7 @@ struct JobChange {
     std::vector<JobState> states;       // only those that are in one of these
     std::optional<int64_t> seen_event;  // only those with no later event
     bool lock = false;                  // for hold
-    bool dry_run = false;               // for cancel and rm
+    bool dry_run = false;               // for cancel, retry and rm
     std::optional<Edition> code;        // for retry; the server has been sent its snapshot
 };
 BOOST_DESCRIBE_STRUCT(JobChange, (),

@@ -54,6 +54,12 @@ std::optional<std::string> ranks_named_in(std::string_view commands) {
 
 }  // namespace
 
+const Strings& variables_that_hide_an_image() {
+    static const Strings names{"PATH",       "LD_LIBRARY_PATH", "LD_PRELOAD",  "CUDA_HOME",
+                               "PYTHONHOME", "VIRTUAL_ENV",     "CONDA_PREFIX"};
+    return names;
+}
+
 std::vector<RawText> variables_for(const std::optional<SlurmScript>& script) {
     constexpr size_t largest_piece = 120'000;  // Linux takes no variable of over 128K.
     const std::string hex = script ? to_hex(to_compact_json(*script)) : "";

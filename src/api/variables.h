@@ -43,4 +43,7 @@ void remove_own_variables(os::Environment& environment);
 // This process's variables as K=V, without those and without the rank that a launcher may have given it.
 std::vector<RawText> environment_to_submit();
 
+// These lead to programs and libraries of the machine that they were set on.
+const Strings& variables_that_hide_an_image();
+
 }  // namespace berth::api

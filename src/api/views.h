@@ -98,13 +98,14 @@ struct JobStatus {
     Strings share;
     std::optional<std::string> prune;
     std::optional<JobId> resumed_from;
-    std::optional<bool> ready;     // Only a service has it.
-    std::optional<JobId> service;  // It is the one that it needs.
+    std::optional<bool> ready;           // Only a service has it.
+    std::optional<JobId> service;        // It is the one that it needs.
+    std::optional<std::string> clients;  // These are the ids of the unfinished jobs that need it.
 };
 BOOST_DESCRIBE_STRUCT(JobStatus, (),
                       (id, state, reason, end_reason, exit_code, user, worker, attempts, gpus, submitted_at, started_at,
                        ended_at, estimated_start, estimated_end, held_by, locked, share, prune, resumed_from, ready,
-                       service))
+                       service, clients))
 
 // One checkpoint directory of a job.
 struct CopyView {
@@ -216,8 +217,16 @@ struct Samples {
     std::optional<int> attempt;  // from 1; none if the job has not run
     Duration step{};
     std::vector<UsePoint> samples;
+    // These hold for the whole attempt, also where samples are missing.
+    std::optional<double> gpu_utilization;
+    std::optional<Bytes> peak_mem_bytes;
+    std::optional<Bytes> peak_vram_bytes;  // It is the most on any one card.
+    Bytes claimed_mem_bytes = 0;
+    std::vector<CardShare> gpus;
 };
-BOOST_DESCRIBE_STRUCT(Samples, (), (attempt, step, samples))
+BOOST_DESCRIBE_STRUCT(Samples, (),
+                      (attempt, step, samples, gpu_utilization, peak_mem_bytes, peak_vram_bytes, claimed_mem_bytes,
+                       gpus))
 
 struct NotedJob {
     JobId id = 0;
@@ -332,12 +341,14 @@ struct CardView {
     CardHealth health = CardHealth::ok;
     std::optional<std::string> health_detail;
     bool draining = false;  // it would be available, but its worker takes no more jobs
-    bool is_free = false;   // A job could have it whole, and nothing else computes on it.
+    bool is_free = false;   // A job of the caller's could have it whole, and nothing else computes on it.
+    std::optional<JobId> reserved_for;
+    std::optional<std::string> only_for;  // Its worker takes no other user's jobs.
 };
 BOOST_DESCRIBE_STRUCT(CardView, (),
                       (worker, index, model, uuid, mode, available, switched_off, driver_trouble, vram_bytes,
                        used_bytes, foreign_bytes, free_bytes, free_share, jobs, foreign, utilization, power_watts,
-                       temperature, health, health_detail, draining, is_free))
+                       temperature, health, health_detail, draining, is_free, reserved_for, only_for))
 
 struct WorkerView {
     std::string name;
@@ -500,11 +511,12 @@ struct ServerStatus {
     int64_t waiting = 0;
     Bytes snapshot_file_limit_bytes = 0;
     SlurmIds slurm_ids;
+    Time now;
 };
 BOOST_DESCRIBE_STRUCT(ServerStatus, (),
                       (pid, version, revision, abilities, host, started_at, shared, address, config, config_changed,
                        state_directory, storage_error, user, admin, read_only, running, waiting,
-                       snapshot_file_limit_bytes, slurm_ids))
+                       snapshot_file_limit_bytes, slurm_ids, now))
 
 // On a page of jobs or events: where the next page starts.
 constexpr const char* next_header = "berth-next";

@@ -70,6 +70,8 @@ public:
     // For commands that wait on jobs: an outage of the server may then last much longer before they give up.
     void be_patient(Duration at_most = 10min) { patience_ = std::min<Duration>(at_most, 10min); }
 
+    void start_no_server() { starts_servers_ = false; }
+
     // After try_connect() has failed: connect() would start a personal server.
     bool may_start_server() const { return may_start_server_; }
     bool is_remote() const { return remote_; }
@@ -82,6 +84,7 @@ private:
     Duration patience_ = 10s;
     bool remote_ = false;
     bool may_start_server_ = false;
+    bool starts_servers_ = true;
 };
 
 std::string job_path(JobId id, const char* rest = "");

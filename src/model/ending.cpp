@@ -114,6 +114,13 @@ Time start_of_trouble(const AttemptPart& part, Duration grace) {
 
 }  // namespace
 
+bool has_ended_badly(const AttemptPart& part) {
+    if (!part.outcome || has_succeeded(*part.outcome) || part.outcome->has_lacked_its_service) return false;
+    if (!part.outcome->stopped) return part.outcome->ending != Ending::withdrawn;
+    const auto reason = reason_for(*part.outcome->stopped, false);
+    return reason && rule_for(*reason).state == JobState::failed;
+}
+
 const JobNote* handover_trouble_of(const Outcome& outcome) {
     const auto note = std::ranges::find(outcome.notes, code_of(NoteCode::handover_failed), &JobNote::code);
     return note == outcome.notes.end() ? nullptr : &*note;

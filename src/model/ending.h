@@ -57,4 +57,7 @@ Failure failure_of(const Job& job);
 // The note which says that a rented worker cannot give the part's files to the server, or null.
 const JobNote* handover_trouble_of(const Outcome& outcome);
 
+// It has failed, was lost, or was stopped for a limit. A cancel and a preemption do not count.
+bool has_ended_badly(const AttemptPart& part);
+
 }  // namespace berth

@@ -26,13 +26,15 @@ std::string take_object(std::string_view& text) {
     int depth = 0;
     do {
         if (text.empty()) fail(Fault::usage, "its object does not end");
-        constexpr std::array<std::string_view, 3> specials{"NaN", "Infinity", "-Infinity"};
         const auto* special =
-            std::ranges::find_if(specials, [&](std::string_view each) { return text.starts_with(each); });
-        const size_t length = special != specials.end() ? special->size() : text[0] == '"' ? length_of_string(text) : 1;
+            std::ranges::find_if(special_numbers, [&](std::string_view each) { return text.starts_with(each); });
+        const size_t length = special != special_numbers.end() ? special->size()
+                              : text[0] == '"'                 ? length_of_string(text)
+                                                               : 1;
         depth += text[0] == '{' || text[0] == '[' ? 1 : text[0] == '}' || text[0] == ']' ? -1 : 0;
         if (depth > deepest_results) fail(Fault::usage, "it is nested over {} deep", deepest_results);
-        object += special == specials.end() ? std::string(text.substr(0, length)) : fmt::format("\"{}\"", *special);
+        object +=
+            special == special_numbers.end() ? std::string(text.substr(0, length)) : fmt::format("\"{}\"", *special);
         text.remove_prefix(length);
     } while (depth > 0);
     return object;

@@ -1,6 +1,7 @@
 // What a job writes to $BERTH_RESULTS: JSON objects, one after another, in which a key's last value counts.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -16,6 +17,9 @@ inline std::string results_file(int rank) {
     return rank == 0 ? ".berth-results.json" : ".berth-results-" + std::to_string(rank) + ".json";
 }
 
+// Python writes these for what is no finite number. They are no JSON, so berth keeps them as strings.
+constexpr std::array<std::string_view, 3> special_numbers{"NaN", "Infinity", "-Infinity"};
+
 struct Results {
     std::string json;              // one object, or empty if there was none
     Strings objects;               // Each is as it was written.
@@ -24,7 +28,7 @@ struct Results {
     size_t trouble_at = SIZE_MAX;  // That part begins there.
 };
 
-// Python's NaN, Infinity and -Infinity are no JSON, so they become strings. A list of objects counts as those objects.
+// A list of objects counts as those objects.
 Results parse_results(std::string_view text, bool lacks_its_start = false);
 
 // One value of an object. One in a nested object has a key like val.loss.

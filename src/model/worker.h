@@ -86,6 +86,10 @@ struct CardReport {
 };
 BOOST_DESCRIBE_STRUCT(CardReport, (), (cards, readings, notes, driver_version, driver_trouble))
 
+// A worker gives this as its driver's trouble while the server wants none of its cards.
+constexpr const char* has_let_go_of_driver =
+    "it has let go of the NVIDIA driver, so that its cards can be reset or sliced";
+
 // What a worker offers.
 struct WorkerSpec {
     std::string name;

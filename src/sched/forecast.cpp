@@ -148,6 +148,10 @@ private:
             const Node& node = *scheduler_.fleet().find(start.worker);
             if (!forecast_.estimates.contains(start.launch.job))
                 ++forecast_.jobs_started, forecast_.estimates[start.launch.job].start = now_;
+            if (Estimate& estimate = forecast_.estimates[start.launch.job]; estimate.start == now_) {
+                for (const CardClaim& card : node.attempt(start.launch)->claim.cards)
+                    estimate.cards.push_back({start.worker, card.index, card.share});
+            }
             starts_ += start.rank == 0 ? 1 : 0;
             adopt(node, *node.attempt(start.launch));
         }

@@ -32,9 +32,16 @@ public:
     const Time now;
 };
 
+struct ExpectedCard {
+    std::string worker;
+    int index = 0;
+    Share share = 0;
+};
+
 struct Estimate {
     std::optional<Time> start;  // A job that was already running has none.
     std::optional<Time> end;
+    std::vector<ExpectedCard> cards;  // It gets these at that start.
 };
 
 constexpr int64_t most_jobs_in_a_forecast = 10'000;

@@ -59,7 +59,14 @@ void apply_place(os::Environment& environment, const api::Launch& launch, const 
             os::remove_matching(environment, host_variables());
         }
     }
-    if (place.before_setup) repeat_setup(environment, *place.before_setup, place.environment);
+    if (!place.before_setup) return;
+    os::Environment before = *place.before_setup;
+    os::Environment after = place.environment;
+    for (os::Environment* each : {&before, &after}) {
+        if (!launch.user.empty() && launch.user != place.spec.account)
+            os::remove_matching(*each, {"HOME", "USER", "LOGNAME"});
+    }
+    repeat_setup(environment, before, after);
 }
 
 // JAX takes this part of a card for its arrays. CUDA's context comes on top, and takes about 520M.

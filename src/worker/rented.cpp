@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "api/variables.h"
 #include "model/card_mask.h"
 #include "os/files.h"
 #include "os/limits.h"
@@ -21,10 +22,12 @@ Equipment rented_equipment(const PoolSettings& pool, const pool::Grant& grant, c
 }
 
 // A job gets every change from this to the worker's own environment. An image's variables are all such changes, and
-// what leads into a submitter's Python is taken away.
+// what leads to a submitter's own programs is taken away.
 os::Environment environment_to_replace(const pool::Grant& grant, const os::Path& scratch) {
-    if (grant.has_own_image) return {{"VIRTUAL_ENV", ""}, {"CONDA_PREFIX", ""}, {"PYTHONHOME", ""}};
-    return os::environment_from_listing(os::read_file(scratch / "environment").value_or(""));
+    if (!grant.has_own_image) return os::environment_from_listing(os::read_file(scratch / "environment").value_or(""));
+    os::Environment replaced;
+    for (const std::string& name : api::variables_that_hide_an_image()) replaced[name] = "";
+    return replaced;
 }
 
 }  // namespace

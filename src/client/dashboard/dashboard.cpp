@@ -7,6 +7,7 @@
 #include "client/client.h"
 #include "client/dashboard/files.h"
 #include "client/dashboard/gate.h"
+#include "client/render/result_groups.h"
 #include "client/terminal/terminal.h"
 #include "net/http_server.h"
 #include "os/machine.h"
@@ -59,11 +60,24 @@ net::HttpResponse ask_running_server(const net::HttpRequest& request) {
     }
 }
 
-void forward(net::Loop& loop, net::HttpRequest request, const net::Respond& respond) {
+// The page gets the means of `berth results --group-by` from that command's own code.
+net::HttpResponse group_results(const net::HttpRequest& request) try {
+    Client client;
+    client.start_no_server();
+    const cli::ResultsSheet sheet(client, parse_ids(request.parameter("ids").value_or("")));
+    cli::ResultGroups groups(sheet, split(request.parameter("by").value_or(""), ","));
+    if (const auto key = request.parameter("sort")) groups.sort_by(*key, request.parameter("desc").has_value());
+    return net::json_response(groups.json());
+} catch (const Error& error) {
+    return net::error_response(error);
+}
+
+void forward(net::Loop& loop, net::HttpRequest request, const net::Respond& respond,
+             net::HttpResponse (*answer)(const net::HttpRequest&) = ask_running_server) {
     request.headers.clear();
     request.query.erase("wait");  // a long poll would hold a thread
     const auto response = std::make_shared<net::HttpResponse>(net::HttpResponse{.status = 502});
-    loop.offload([response, request = std::move(request)] { *response = ask_running_server(request); },
+    loop.offload([response, answer, request = std::move(request)] { *response = answer(request); },
                  [response, respond] {
                      std::erase_if(response->headers, [](const auto& header) {
                          const std::string& name = header.first;
@@ -143,6 +157,7 @@ private:
         const std::string path = request.path = admit_to_dashboard(request, secret_);
         if (is_forwarded(request.method, path)) return forward(loop_, std::move(request), respond);
         if (request.method != "GET") fail(Fault::not_found, "the dashboard does not take that {}", request.method);
+        if (path == "/groups") return forward(loop_, std::move(request), respond, group_results);
         if (path.starts_with(logs))
             return download_log(loop_, parse_integer(path.substr(logs.size()), 1, last_possible_id), request.query,
                                 respond);

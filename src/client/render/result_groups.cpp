@@ -27,10 +27,9 @@ namespace {
 
 using Field = ResultsSheet::Field;
 
-// These three are named as in a job's results.
 std::string text_of_figure(double figure) {
     if (std::isfinite(figure)) return fmt::format("{}", figure);
-    return std::isnan(figure) ? "NaN" : figure > 0 ? "Infinity" : "-Infinity";
+    return std::string(special_numbers.at(std::isnan(figure) ? 0 : figure > 0 ? 1 : 2));
 }
 
 RawJson json_of_figure(std::optional<double> figure) {

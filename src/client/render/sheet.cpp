@@ -1,5 +1,7 @@
 #include "client/render/sheet.h"
 
+#include "model/results.h"
+
 #include <boost/json/parse.hpp>
 
 #include "base/csv.h"
@@ -79,7 +81,7 @@ void print_records(const Strings& headings, const std::vector<SheetRow>& rows) {
 }
 
 bool names_no_finite_number(std::string_view text) {
-    return text == "NaN" || text == "Infinity" || text == "-Infinity";
+    return contains(special_numbers, text);
 }
 
 std::string for_a_record(const std::string& text) {

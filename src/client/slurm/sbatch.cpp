@@ -129,9 +129,11 @@ int sbatch(const Strings& words) {
     api::Submission submission = submission_for(options, flags, shipped);
     if (!is_terminal(STDERR_FILENO)) submission.unseen_warnings = warnings;
     const api::Submitted submitted = send(client, submission);
-    tell_warnings("sbatch", warnings);
-    tell_warnings("sbatch", submitted.warnings);
-    if (!submitted.first_id) {
+    std::ranges::copy(submitted.warnings, std::back_inserter(warnings));
+    if (submitted.first_id) {
+        tell_warnings("sbatch", warnings);
+    } else {
+        for (const std::string& warning : warnings) complain("sbatch", "warning", warning);
         complain("sbatch", code_of(submitted.why.verdict), submitted.why.summary);
         return submitted.why.verdict == Verdict::unschedulable ? 1 : 0;
     }

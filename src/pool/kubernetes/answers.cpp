@@ -52,9 +52,9 @@ bool is_hopeless(const std::string& reason) {
                     reason);
 }
 
-void take_container_status(Pod& pod, const json::Value& container) {
+void take_container_status(Pod& pod, const json::Value& container, bool is_for_set_up) {
     const bool is_worker = text_at(container, "/name") == worker_container;
-    if (is_hopeless(text_at(container, "/state/waiting/reason")))
+    if ((is_worker || is_for_set_up) && is_hopeless(text_at(container, "/state/waiting/reason")))
         return set_end(pod, Fate::failed, reason_and_message(container, "/state/waiting"));
     if (const json::Value* exit_code = member_at(container, "/state/terminated/exitCode")) {
         if (!is_worker && *exit_code == 0) return;
@@ -83,9 +83,10 @@ Pod read_pod(const json::Value& item, int64_t number) {
     pod.listed.phase = pod.is_bound ? Phase::running : Phase::pending;
     pod.listed.status = pod.is_bound ? "scheduled on " + text_at(item, "/spec/nodeName")
                                      : condition_of(item, "PodScheduled", "False").value_or("not yet scheduled");
-    for (const char* kind : {"/status/initContainerStatuses", "/status/containerStatuses"}) {
-        for (const json::Value& container : items_at(item, kind)) {
-            if (pod.listed.phase != Phase::ended) take_container_status(pod, container);
+    for (const bool is_for_set_up : {true, false}) {
+        for (const json::Value& container :
+             items_at(item, is_for_set_up ? "/status/initContainerStatuses" : "/status/containerStatuses")) {
+            if (pod.listed.phase != Phase::ended) take_container_status(pod, container, is_for_set_up);
         }
     }
     const std::string reason = text_at(item, "/status/reason");
@@ -96,7 +97,10 @@ Pod read_pod(const json::Value& item, int64_t number) {
     const bool has_ended = pod.listed.phase == Phase::ended;
     if (pod.is_being_deleted || (has_ended && disruption)) {
         set_end(pod, Fate::taken_away, disruption.value_or("deleted"));
-        if (pod.is_up && !has_ended) pod.listed.phase = Phase::ending;
+        // On a node that has failed, a pod seems to run for ever. The time of its deletion includes its grace.
+        const bool is_overdue =
+            pod.is_being_deleted && parse_rfc3339(text_at(item, "/metadata/deletionTimestamp")) < wall_clock();
+        if (pod.is_up && !has_ended && !is_overdue) pod.listed.phase = Phase::ending;
     }
     return pod;
 }
@@ -149,19 +153,19 @@ std::map<std::string, std::string> parse_warnings(std::string_view json) {
     return warnings;
 }
 
-bool is_for_a_full_quota(const std::string& message) {
+bool is_for_a_full_quota(const std::string& message, int pods) {
     if (!mentions_any(message, {"exceeded quota", "status unknown for quota"})) return false;
     const auto limits = amounts_after("limited:", message);
     return std::ranges::none_of(amounts_after("requested:", message), [&](const auto& requested) {
-        return limits.contains(requested.first) && requested.second > limits.at(requested.first);
+        return limits.contains(requested.first) && pods * requested.second > limits.at(requested.first);
     });
 }
 
 Trouble trouble_with(const os::CommandResult& result) {
     const std::string message = result.complaint();
-    const bool is_refusal =
-        result.exit_code == 127 || mentions_any(message, {"(Forbidden)", "(BadRequest)", "(NotFound)", "(Invalid)",
-                                                          " is invalid", "denied the request"});
+    const bool is_refusal = result.exit_code == 127 ||
+                            mentions_any(message, {"(Forbidden)", "(BadRequest)", "(NotFound)", "(Invalid)",
+                                                   " is invalid", "denied the request", "context was not found"});
     return {"kubectl: " + message, !is_refusal || is_for_a_full_quota(message)};
 }
 

@@ -28,7 +28,7 @@ std::map<std::string, std::string> parse_warnings(std::string_view json);
 // Only a refusal counts against a pool. Anything else may be an outage.
 Trouble trouble_with(const os::CommandResult& result);
 
-// It is true if a quota has refused a pod that would fit once others have gone.
-bool is_for_a_full_quota(const std::string& message);
+// It is true if a quota has refused a pod, and so many of those would fit once others have gone.
+bool is_for_a_full_quota(const std::string& message, int pods = 1);
 
 }  // namespace berth::pool::kubernetes

@@ -55,10 +55,21 @@ public:
         return create(first, count, "none");
     }
 
+    Submitted submit_together(int64_t first, int count) override {
+        Submitted submitted = submit(first, count);
+        if (auto& trouble = submitted.trouble;
+            trouble && is_for_a_full_quota(trouble->message) && !is_for_a_full_quota(trouble->message, count))
+            trouble = Trouble{fmt::format("{} pods at once never fit; {}", count, trouble->message)};
+        return submitted;
+    }
+
     // It also starts the worker in each pod that has come up, and deletes the pods that have ended.
     Listing list() override {
         Pods pods = get_pods();
-        if (has_moved() && pods.found.empty()) {
+        for (Pod& pod : pods.found) {
+            if (has_moved() && !pod.is_bound && !delete_if_unchanged(pod)) pod.listed.phase = Phase::ending;
+        }
+        if (has_moved() && pods.found.empty() && !(pods.trouble && pods.trouble->passing)) {
             os::remove_quietly(location_file());
             location_ = locate();
             pods = get_pods();
@@ -74,7 +85,12 @@ public:
             ended.push_back(pod.listed.id);
             if (!pod.last_output.empty()) os::replace_file(site_.output_file(pod.listed.number), pod.last_output);
         }
-        if (!ended.empty()) listing.trouble = cancel(ended, false);
+        // One that is still there must not be forgotten.
+        const auto trouble = ended.empty() ? std::nullopt : cancel(ended, false);
+        for (Listed& listed : listing.allocations) {
+            if (trouble && contains(ended, listed.id))
+                listed = {listed.number, listed.id, Phase::ending, trouble->message};
+        }
         return listing;
     }
 

@@ -26,6 +26,7 @@ std::string pool_label_value(const PoolSettings& settings, const Site& site) {
 array waiting_command(const PoolSettings& settings) {
     const std::string script = fmt::format(
         R"sh(trap exit TERM
+chmod +t "${{0%/*}}" 2>/dev/null
 until [[ -e $0 ]]; do
     ((SECONDS < {})) || {{ echo "berth's server did not start a worker in this pod"; exit 1; }}
     sleep 0.2

@@ -38,6 +38,8 @@ void tell_streams_apart(LogPiece& piece, Bytes offset, const os::Path& file, int
 }
 
 Bytes start_of_last_lines(const os::Path& file, int64_t lines) {
+    constexpr std::string_view cursor_up = "\x1b[A";
+    constexpr Bytes longest_redrawing = 8 * mebibyte;
     const Bytes size = os::file_size(file);
     if (lines == 0) return size;
     const api::LogCut cut = api::cut_of(file);
@@ -47,6 +49,8 @@ Bytes start_of_last_lines(const os::Path& file, int64_t lines) {
         const Bytes start = std::max(cut.to, end - 64 * kibibyte);
         const std::string block = os::read_part(file, start, end - start);
         for (size_t i = block.size(); i-- > 0;) {
+            // Nested progress bars go down a line and up again at each redraw, which leaves no new line.
+            if (size - end < longest_redrawing && block.compare(i, cursor_up.size(), cursor_up) == 0) ++lines;
             if (block[i] == '\n' && --lines == 0) return start + static_cast<Bytes>(i) + 1;
         }
         end = start;

@@ -7,10 +7,10 @@ namespace berth::server {
 namespace {
 
 Reply list_workers(const Call& call) {
-    return json(views::view_workers(call.state));
+    return json(views::view_workers(call.state, call.caller.user));
 }
 Reply list_cards(const Call& call) {
-    return json(views::view_cards(call.state));
+    return json(views::view_cards(call.state, call.caller.user));
 }
 Reply list_holders(const Call& call) {
     return json(views::view_who(call.state));

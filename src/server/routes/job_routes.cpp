@@ -10,11 +10,13 @@
 #include "server/forecaster.h"
 #include "server/links/attendance.h"
 #include "server/routes/routes.h"
+#include "server/views/curves.h"
 #include "server/views/estimates.h"
 #include "server/views/job_use.h"
 #include "server/views/job_views.h"
 #include "server/views/queue.h"
 #include "server/views/results.h"
+#include "server/views/timeline.h"
 
 namespace berth::server {
 namespace {
@@ -110,13 +112,29 @@ Reply list_results(const Call& call) {
     return json(rows, next);
 }
 
+Reply list_curves(const Call& call) {
+    std::optional<JobId> next;
+    const auto key = call.request.parameter("key");
+    if (!key) fail(Fault::usage, "give the `key` of a result");
+    const auto curves = views::view_curves(call.state, call.caller, selection_of(call), *key, next);
+    return json(curves, next);
+}
+
+Reply show_timeline(const Call& call) {
+    const Duration span = parse_duration(call.request.parameter("since").value_or("1h"));
+    const Duration ahead = parse_duration(call.request.parameter("ahead").value_or("0s"));
+    if (auto wait = ahead > 0s ? await_estimates(call, std::nullopt) : std::nullopt) return std::move(*wait);
+    return json(views::view_timeline(call.state, call.state.now() - span, ahead));
+}
+
 Reply show_job(const Call& call) {
     if (auto wait = await_estimates(call, IdRanges{IdRange::only(call.job_id())})) return std::move(*wait);
     return json(views::view_job(call.state, call.caller, call.job_id()));
 }
 
 Reply show_samples(const Call& call) {
-    return json(views::view_samples(call.state, call.job_id(), call.number("attempt", 1, INT32_MAX)));
+    return json(views::view_samples(call.state, call.job_id(), call.number("attempt", 1, INT32_MAX),
+                                    call.rank_in(call.state.jobs.get(call.job_id()))));
 }
 
 Reply list_reports(const Call& call) {
@@ -216,10 +234,12 @@ std::vector<Route> job_routes() {
         {"GET", "/v1/ids", list_ids, "all ids state user mine project host name since search last session from limit"},
         {"GET", "/v1/results", list_results,
          "all ids state user mine project host name since search from limit best desc"},
+        {"GET", "/v1/curves", list_curves, "key ids from"},
+        {"GET", "/v1/timeline", show_timeline, "since ahead"},
         {"GET", "/v1/jobs/{id}", show_job, "estimates"},
         {"GET", "/v1/jobs/{id}/why", explain, "estimates"},
         {"GET", "/v1/jobs/{id}/environment", show_environment},
-        {"GET", "/v1/jobs/{id}/samples", show_samples, "attempt"},
+        {"GET", "/v1/jobs/{id}/samples", show_samples, "attempt node"},
         {"GET", "/v1/jobs/{id}/reports", list_reports, "from"},
         {"POST", "/v1/reruns", rerun},
         {"POST", "/v1/actions/{action}", change_jobs, "", cancel_without_store},

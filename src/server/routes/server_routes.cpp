@@ -6,6 +6,7 @@ namespace {
 
 Reply show_status(const Call& call) {
     api::ServerStatus status = call.controls.status();
+    status.now = call.state.now();
     status.user = call.caller.user;
     status.admin = call.caller.admin;
     status.read_only = call.caller.read_only;

@@ -1,5 +1,7 @@
 #include "server/views/approvals.h"
 
+#include "base/json_mapping.h"
+#include "server/core/jobs/waiting/explanation.h"
 #include "server/views/job_views.h"
 #include "server/views/page_budget.h"
 
@@ -33,6 +35,9 @@ std::vector<ApprovalView> view_approvals(const core::State& state, JobId from, i
             }
             views.push_back({run.ids.first, run.ids.last, run.approval->rule, run.approval->expires_at,
                              view_job(state, {}, run.id()), unless_empty(run.rejection)});
+            ApprovalView& view = views.back();
+            view.total_gpus = view.job.request.gpus * view.job.num_nodes * static_cast<double>(run.ids.size());
+            view.hints = core::explain_job(state.jobs, run).hints;
             budget.spend(*state.jobs.batch(run.batch), run, views.back().job);
         }
     }
@@ -48,3 +53,5 @@ int64_t count_awaiting_approval(const core::State& state) {
 }
 
 }  // namespace berth::views
+
+BERTH_JSON(std::vector<berth::views::ApprovalView>);

@@ -13,8 +13,10 @@ struct ApprovalView {
     Time expires_at;
     api::JobView job;                      // the first
     std::optional<std::string> rejection;  // an earlier one, after which they were retried
+    double total_gpus = 0;                 // They ask for so many cards together.
+    Strings hints;                         // One says so if they could not run anyway.
 };
-BOOST_DESCRIBE_STRUCT(ApprovalView, (), (first_id, last_id, rule, expires_at, job, rejection))
+BOOST_DESCRIBE_STRUCT(ApprovalView, (), (first_id, last_id, rule, expires_at, job, rejection, total_gpus, hints))
 
 // Oldest first. `next` is where to go on from, if there are more.
 std::vector<ApprovalView> view_approvals(const core::State& state, JobId from, int64_t limit,

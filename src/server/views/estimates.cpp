@@ -3,13 +3,6 @@
 namespace berth::views {
 namespace {
 
-const sched::Forecast* usable_forecast(const core::State& state) {
-    const sched::Forecast* forecast = state.jobs.forecast();
-    const bool is_usable =
-        forecast != nullptr && std::chrono::abs(state.now() - forecast->made_at) < oldest_usable_forecast;
-    return is_usable ? forecast : nullptr;
-}
-
 bool waits_for_a_cluster(const Why& why) {
     return why.reason == Reason::pool_pending || why.reason == Reason::pool_backoff;
 }
@@ -38,6 +31,13 @@ std::string why_no_start(const sched::Forecast& forecast, const Why& why) {
 
 }  // namespace
 
+const sched::Forecast* usable_forecast(const core::State& state) {
+    const sched::Forecast* forecast = state.jobs.forecast();
+    const bool is_usable =
+        forecast != nullptr && std::chrono::abs(state.now() - forecast->made_at) < oldest_usable_forecast;
+    return is_usable ? forecast : nullptr;
+}
+
 sched::Estimate estimate_for(const core::State& state, JobId id, const Why& why) {
     const sched::Forecast* forecast = usable_forecast(state);
     if (forecast == nullptr || !may_have_an_estimate(why) || waits_for_a_cluster(why)) return {};
@@ -51,7 +51,7 @@ sched::Estimate estimate_for(const core::State& state, JobId id, const Why& why)
 }
 
 Why with_estimate(const core::State& state, JobId id, Why why) {
-    const auto [start, end] = estimate_for(state, id, why);
+    const auto [start, end, cards] = estimate_for(state, id, why);
     why.estimated_start = start;
     why.estimated_end = end;
     if (end || !may_have_an_estimate(why)) return why;

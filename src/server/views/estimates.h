@@ -9,6 +9,9 @@ namespace berth::views {
 // An older forecast is not shown.
 constexpr Duration oldest_usable_forecast = 2min;
 
+// It is null if there is none.
+const sched::Forecast* usable_forecast(const core::State& state);
+
 // `why` says where the job stands now.
 sched::Estimate estimate_for(const core::State& state, JobId id, const Why& why);
 // It also says why there is none.

@@ -45,7 +45,8 @@ void add_condition(api::CardView& view, const core::State& state, const sched::N
     if (suspicion.health == CardHealth::unhealthy) view.available = false;
 }
 
-std::vector<api::CardView> cards_of(const core::State& state, const sched::Node& node) {
+std::vector<api::CardView> cards_of(const core::State& state, const sched::Node& node, const std::string& viewer) {
+    const bool has_let_go = node.spec.driver_trouble == has_let_go_of_driver;
     const auto offers = sched::offers_for(node.spec, node.load, Request{});
     std::vector<api::CardView> views;
     for (size_t position = 0; position < node.spec.cards.size(); ++position) {
@@ -60,9 +61,9 @@ std::vector<api::CardView> cards_of(const core::State& state, const sched::Node&
                            .uuid = card.uuid,
                            .mode = card.mode,
                            .available = card.usable() && node.spec.gpu && node.state != WorkerState::offline &&
-                                        node.spec.driver_trouble.empty(),
+                                        (node.spec.driver_trouble.empty() || has_let_go),
                            .switched_off = !node.spec.gpu,
-                           .driver_trouble = unless_empty(node.spec.driver_trouble),
+                           .driver_trouble = has_let_go ? std::nullopt : unless_empty(node.spec.driver_trouble),
                            .vram_bytes = card.vram,
                            .foreign_bytes = bytes_of(node.load.cards[position].foreign),
                            .jobs = jobs_on(state, node, position)};
@@ -78,22 +79,27 @@ std::vector<api::CardView> cards_of(const core::State& state, const sched::Node&
         }
         add_condition(view, state, node);
         view.draining = view.available && node.state_at(state.now()) == WorkerState::draining;
-        view.available = view.available && !view.draining;
-        view.is_free =
-            view.available && view.jobs.empty() && view.free_share >= 1 && !node.load.cards[position].has_outsiders;
+        view.available = view.available && !view.draining && !has_let_go;
+        for (const sched::Reservation& reservation : node.reservations) {
+            if (std::ranges::count(reservation.claim.cards, card.uuid, &CardClaim::uuid) > 0)
+                view.reserved_for = reservation.job;
+        }
+        if (state.config().policy.shared) view.only_for = node.spec.sole_user();
+        view.is_free = !view.reserved_for && view.only_for.value_or(viewer) == viewer && view.available &&
+                       view.jobs.empty() && view.free_share >= 1 && !node.load.cards[position].has_outsiders;
         views.push_back(std::move(view));
     }
     return views;
 }
 
-api::WorkerView view_of(const core::State& state, const sched::Node& node) {
+api::WorkerView view_of(const core::State& state, const sched::Node& node, const std::string& viewer) {
     const WorkerSpec& spec = node.spec;
     const core::WorkerEntry& entry = state.roster.at(spec.name);
     api::WorkerView view{.name = spec.name,
                          .state = node.state_at(state.now()),
                          .pool = unless_empty(spec.pool),
                          .gpu = spec.gpu,
-                         .cards = cards_of(state, node),
+                         .cards = cards_of(state, node, viewer),
                          .host = spec.host,
                          .aliases = spec.aliases,
                          .tags = spec.tags,
@@ -112,7 +118,7 @@ api::WorkerView view_of(const core::State& state, const sched::Node& node) {
                          .shortcomings = spec.shortcomings,
                          .drain_reason = unless_empty(spec.drain_reason)};
     if (state.roster.is_connected(spec.name)) {
-        view.last_seen = state.now();
+        view.last_seen = spec.local ? state.now() : entry.heard_at;
     } else if (entry.record.last_seen > Time()) {
         view.last_seen = entry.record.last_seen;
     }
@@ -218,16 +224,16 @@ api::PoolView view_of(const core::State& state, const core::Pool& pool) {
 
 }  // namespace
 
-std::vector<api::WorkerView> view_workers(const core::State& state) {
+std::vector<api::WorkerView> view_workers(const core::State& state, const std::string& viewer) {
     std::vector<api::WorkerView> views;
-    for (const auto& [name, entry] : state.roster.workers()) views.push_back(view_of(state, state.node(name)));
+    for (const auto& [name, entry] : state.roster.workers()) views.push_back(view_of(state, state.node(name), viewer));
     return views;
 }
 
-std::vector<api::CardView> view_cards(const core::State& state) {
+std::vector<api::CardView> view_cards(const core::State& state, const std::string& viewer) {
     std::vector<api::CardView> views;
     for (const auto& [name, entry] : state.roster.workers()) {
-        std::ranges::move(cards_of(state, state.node(name)), std::back_inserter(views));
+        std::ranges::move(cards_of(state, state.node(name), viewer), std::back_inserter(views));
     }
     return views;
 }

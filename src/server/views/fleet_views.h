@@ -6,8 +6,8 @@
 
 namespace berth::views {
 
-std::vector<api::WorkerView> view_workers(const core::State& state);
-std::vector<api::CardView> view_cards(const core::State& state);
+std::vector<api::WorkerView> view_workers(const core::State& state, const std::string& viewer = "");
+std::vector<api::CardView> view_cards(const core::State& state, const std::string& viewer);
 std::vector<api::PoolView> view_pools(const core::State& state);
 
 }  // namespace berth::views

@@ -18,6 +18,12 @@ std::string size_with_margin(Bytes peak) {
 
 }  // namespace
 
+std::vector<api::CardShare> shares_of(const Claim& claim) {
+    std::vector<api::CardShare> shares;
+    for (const CardClaim& card : claim.cards) shares.push_back({card.index, share_as_cards(card.share), card.vram});
+    return shares;
+}
+
 JobUse current_sample(const core::State& state, const std::string& worker, LaunchId launch) {
     const auto meter = state.jobs.meters().find(launch);
     const bool is_current = meter != state.jobs.meters().end() && state.roster.is_connected(worker) &&
@@ -61,15 +67,26 @@ const Attempt& numbered_attempt(const Job& job, int64_t number) {
     return job.attempts[static_cast<size_t>(number) - 1];
 }
 
-api::Samples view_samples(const core::State& state, JobId id, std::optional<int64_t> attempt) {
-    const Job job = state.jobs.get(id);
+api::Samples view_samples(const core::State& state, JobId id, std::optional<int64_t> attempt, int rank) {
+    const Job job = state.jobs.with_latest_use(state.jobs.get(id));
     if (!attempt && job.attempts.empty()) return {};
     const int64_t number = attempt.value_or(std::ssize(job.attempts));
-    const LaunchId launch{id, numbered_attempt(job, number).first_launch()};
+    const Attempt& chosen = numbered_attempt(job, number);
+    if (rank >= chosen.size()) return {static_cast<int>(number)};
+    const AttemptPart& part = chosen.part(rank);
+    const LaunchId launch = job.launch_of(part);
+    const UseSummary use = part.use.value_or(UseSummary{});
     const auto meter = state.jobs.meters().find(launch);
     UseHistory history = meter == state.jobs.meters().end() ? state.store().samples(launch).value_or(UseHistory{})
                                                             : rounded(meter->second.history);
-    return {static_cast<int>(number), history.step, std::move(history.points)};
+    return {static_cast<int>(number),
+            history.step,
+            std::move(history.points),
+            rounded(use.gpu_utilization.value()),
+            use.peak_mem,
+            part.peak_vram,
+            part.claim.mem,
+            shares_of(part.claim)};
 }
 
 }  // namespace berth::views

@@ -8,6 +8,8 @@
 // What a job has been measured to use, as clients see it.
 namespace berth::views {
 
+std::vector<api::CardShare> shares_of(const Claim& claim);
+
 // It is empty unless the latest one is recent.
 JobUse current_sample(const core::State& state, const std::string& worker, LaunchId launch);
 
@@ -19,6 +21,6 @@ Resources suggested_request(const Job& job);
 const Attempt& numbered_attempt(const Job& job, int64_t number);
 
 // Those of the last attempt, unless another is named.
-api::Samples view_samples(const core::State& state, JobId id, std::optional<int64_t> attempt);
+api::Samples view_samples(const core::State& state, JobId id, std::optional<int64_t> attempt, int rank);
 
 }  // namespace berth::views

@@ -16,12 +16,6 @@
 namespace berth::views {
 namespace {
 
-std::vector<api::CardShare> shares_of(const Claim& claim) {
-    std::vector<api::CardShare> shares;
-    for (const CardClaim& card : claim.cards) shares.push_back({card.index, share_as_cards(card.share), card.vram});
-    return shares;
-}
-
 void add_attempts(api::JobView& view, const core::State& state, const Job& job, const Batch& batch) {
     for (const Attempt& attempt : job.attempts) {
         const auto ended_at = attempt.ended_at();
@@ -53,6 +47,15 @@ void add_attempts(api::JobView& view, const core::State& state, const Job& job, 
         view.worker_offline = view.worker_offline || (!part.outcome && !state.roster.is_connected(part.worker));
     }
     view.stopping = !job.end && attempt.is_stopping();
+}
+
+std::optional<std::string> clients_of(const core::JobTable& table, JobId service) {
+    const auto entry = table.services().find(service);
+    if (entry == table.services().end()) return std::nullopt;
+    IdRanges ids;
+    for (const JobId batch : entry->second.clients)
+        std::ranges::copy(table.unfinished().within(table.batch(batch)->ids), std::back_inserter(ids));
+    return unless_empty(format_ids(normalised(std::move(ids))));
 }
 
 Sight sight_of(const core::Caller& reader, const Batch& batch) {
@@ -174,6 +177,7 @@ api::JobView view_of_run(const core::State& state, const core::Caller& reader, c
     view.resumed_from = batch.origin_of(id);
     if (batch.service) view.ready = state.jobs.endpoint_of(id) != nullptr;
     view.service = batch.needs;
+    if (batch.service) view.clients = clients_of(state.jobs, id);
     if (batch.first_parent) view.parent = batch.parents_of(IdRange::only(id)).first;
     if (job.state == JobState::failed && !job.attempts.empty() && may_read_log(reader, batch))
         view.last_line = unless_empty(job.attempts.back().deciding_part().outcome.value_or(Outcome{}).last_line);

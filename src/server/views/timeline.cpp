@@ -2,7 +2,10 @@
 
 #include <ranges>
 
+#include "base/json_mapping.h"
+#include "model/ending.h"
 #include "server/core/jobs/running/attempt_text.h"
+#include "server/views/estimates.h"
 #include "server/views/page_budget.h"
 
 namespace berth::views {
@@ -11,6 +14,7 @@ namespace {
 constexpr int64_t events_per_read = 500;
 constexpr int64_t most_events = 100'000;
 constexpr size_t most_ended_jobs = 2000;
+constexpr size_t most_expected_jobs = 1000;
 constexpr size_t longest_title = 200;
 
 // The end of an attempt is an event of that job alone. Cuts the timeline short if there are too many.
@@ -57,7 +61,8 @@ private:
 
 void add_stays(const Job& job, Titles& titles, Timeline& timeline) {
     std::optional<std::pair<std::string, std::string>> title_and_user;
-    for (const Attempt& attempt : job.attempts) {
+    for (int number = 0; const Attempt& attempt : job.attempts) {
+        ++number;
         const std::string outcome = attempt.ended_at() ? core::describe_outcome(attempt) : "running";
         for (const AttemptPart& part : attempt.parts) {
             const auto ended_at =
@@ -68,15 +73,47 @@ void add_stays(const Job& job, Titles& titles, Timeline& timeline) {
                 timeline.stays.push_back({job.id(), job.batch, title_and_user->first, title_and_user->second,
                                           part.worker, card.index, share_as_cards(card.share), part.started_at,
                                           ended_at, outcome, part.outcome && has_succeeded(*part.outcome),
-                                          has_failed(part)});
+                                          has_ended_badly(part), number, attempt.rank_of(part), std::nullopt,
+                                          part.use ? part.use->idle_since(timeline.from) : Duration()});
             }
+        }
+    }
+}
+
+void add_expected_stays(const core::State& state, const sched::Forecast& forecast, Time until, Titles& titles,
+                        Timeline& timeline) {
+    for (Stay& stay : timeline.stays) {
+        const auto estimate = forecast.estimates.find(stay.job);
+        if (!stay.ended_at && estimate != forecast.estimates.end()) stay.estimated_end = estimate->second.end;
+    }
+    std::multimap<Time, JobId> starts;
+    for (const auto& [id, estimate] : forecast.estimates) {
+        if (estimate.start && *estimate.start < until && !estimate.cards.empty()) starts.emplace(*estimate.start, id);
+    }
+    for (const auto& [start, id] : starts | std::views::take(most_expected_jobs)) {
+        auto job = state.jobs.find(id);
+        if (!job || job->state != JobState::queued) continue;
+        job->ids = IdRange::only(id);
+        const auto [title, user] = titles.of(*job);
+        const sched::Estimate& estimate = forecast.estimates.at(id);
+        for (const auto& [worker, index, share] : estimate.cards) {
+            timeline.stays.push_back({.job = id,
+                                      .batch = job->batch,
+                                      .title = title,
+                                      .user = user,
+                                      .worker = worker,
+                                      .index = index,
+                                      .share = share_as_cards(share),
+                                      .started_at = std::max(start, state.now()),
+                                      .outcome = "expected",
+                                      .estimated_end = estimate.end});
         }
     }
 }
 
 }  // namespace
 
-Timeline view_timeline(const core::State& state, Time since) {
+Timeline view_timeline(const core::State& state, Time since, Duration ahead) {
     Timeline timeline{since, state.now()};
     std::set<JobId> jobs = card_jobs_with_events(state.store(), timeline);
     for (const auto& [id, node] : state.scheduler().fleet().nodes()) {
@@ -86,11 +123,15 @@ Timeline view_timeline(const core::State& state, Time since) {
     }
     Titles titles(state);
     for (const JobId id : jobs) {
-        if (const auto job = state.jobs.find(id)) add_stays(*job, titles, timeline);
+        if (const auto job = state.jobs.find(id)) add_stays(state.jobs.with_latest_use(*job), titles, timeline);
     }
+    if (const sched::Forecast* forecast = ahead > 0s ? usable_forecast(state) : nullptr)
+        add_expected_stays(state, *forecast, state.now() + ahead, titles, timeline);
     std::ranges::sort(timeline.stays, {},
                       [](const Stay& stay) { return std::tuple(stay.started_at, stay.job, stay.index); });
     return timeline;
 }
 
 }  // namespace berth::views
+
+BERTH_JSON(berth::views::Timeline);

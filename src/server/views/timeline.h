@@ -16,11 +16,16 @@ struct Stay {
     Time started_at;
     std::optional<Time> ended_at;
     std::string outcome;
-    bool succeeded = false;  // neither this nor the next if it runs, or berth stopped it
+    bool succeeded = false;  // Neither this nor the next holds if it runs, or was stopped through no fault of its own.
     bool failed = false;
+    int attempt = 0;  // It is 0 for a stay that is only expected, whose times are estimates.
+    int node = 0;
+    std::optional<Time> estimated_end;
+    Duration idle{};
 };
 BOOST_DESCRIBE_STRUCT(Stay, (),
-                      (job, batch, title, user, worker, index, share, started_at, ended_at, outcome, succeeded, failed))
+                      (job, batch, title, user, worker, index, share, started_at, ended_at, outcome, succeeded, failed,
+                       attempt, node, estimated_end, idle))
 
 struct Timeline {
     Time from;
@@ -30,7 +35,7 @@ struct Timeline {
 };
 BOOST_DESCRIBE_STRUCT(Timeline, (), (from, to, stays, is_cut))
 
-// Which jobs have held which cards since then.
-Timeline view_timeline(const core::State& state, Time since);
+// Which jobs have held which cards since then, and which the latest forecast expects to start within `ahead`.
+Timeline view_timeline(const core::State& state, Time since, Duration ahead);
 
 }  // namespace berth::views

@@ -114,7 +114,7 @@ CardReport Inventory::let_go() {
     activity_ = {};
     if (!pause_ || (latest_.cards.empty() && !sampler_)) return latest_;
     sampler_.reset();
-    return unreadable("it has let go of the NVIDIA driver, so that its cards can be reset or sliced");
+    return unreadable(has_let_go_of_driver);
 }
 
 CardReport Inventory::narrowed(Survey survey, Strings notes) const {

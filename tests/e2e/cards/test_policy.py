@@ -99,7 +99,7 @@ def test_after_failure_and_after_start(berth):
     berth("wait", watcher)
     assert berth.state(mender) == "queued"
     berth.open()
-    berth("wait", mender, needless)
+    berth("wait", mender)
     assert (berth.state(mender), berth.state(needless)) == ("succeeded", "cancelled")
     assert "there was none" in berth("submit", "--after-failure", 1, "true").stderr
     berth("rerun", 2, "--dependants")

@@ -65,12 +65,13 @@ def site():
             vm.root.write("/etc/kubelet.json", json.dumps({**KUBELET, "port": kubelets_port}))
             vm.root.write("/etc/kubeconfig", cluster.kubeconfig("admin", "default"))
             vm.root.write("/usr/local/bin/kubelet", (PROGRAMS / "kubelet").read_bytes())
+            # The API server reaches the kubelet by the node's name, which leads it to the tunnel.
             vm.root.sh("chmod +x /usr/local/bin/kubelet; systemctl start containerd; systemd-run --unit kubelet kubelet "
-                       "--config /etc/kubelet.json --kubeconfig /etc/kubeconfig --node-ip 10.0.2.15")
+                       "--config /etc/kubelet.json --kubeconfig /etc/kubeconfig --node-ip 10.0.2.15 --hostname-override localhost")
             eventually(lambda: any(each["type"] == "Ready" and each["status"] == "True"
-                                   for each in cluster.call("GET", "/api/v1/nodes/vm").get("status", {}).get("conditions", [])), 600)
-            cluster.call("PATCH", "/api/v1/nodes/vm", {"spec": {"taints": None}})
-            cluster.call("PATCH", "/api/v1/nodes/vm/status", {"status": {"capacity": {"nvidia.com/gpu": "2"}}})
+                                   for each in cluster.call("GET", "/api/v1/nodes/localhost").get("status", {}).get("conditions", [])), 600)
+            cluster.call("PATCH", "/api/v1/nodes/localhost", {"spec": {"taints": None}})
+            cluster.call("PATCH", "/api/v1/nodes/localhost/status", {"status": {"capacity": {"nvidia.com/gpu": "2"}}})
             yield vm
         finally:
             vm.power("stop")
@@ -106,7 +107,8 @@ def test_a_sweep_runs_in_an_image_without_berth_and_an_evicted_job_resumes_in_an
     code.mkdir()
     (code / "train.sh").write_text(TRAINING)
     berth.submit("--snapshot", "--preemptible", "--gpus", 0.5, "--sweep", "seed=1,2,3,4", "sh", "train.sh", "{seed}", cwd=code)
-    eventually(lambda: "ready" in berth("logs", 1).stdout, 600)
+    eventually(lambda: "ready" in berth("logs", 1).stdout or "cannot be copied" in berth.why(1)["summary"], 600)
+    assert berth.state(1) == "running", berth.why(1)["summary"]
     first = berth.show(1)["worker"]
     namespace.evict(int(first.split("-")[1]))
     eventually(lambda: berth.state(1) == "succeeded", 600)

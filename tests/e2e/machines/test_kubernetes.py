@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import eventually, scratch_directory
+from harness import Berth, eventually, kill_and_wait, scratch_directory
 from kubernetes import MISSING_IMAGE, PROGRAMS, Cluster, Kubelet, Namespace
 
 pytestmark = pytest.mark.kubernetes
@@ -153,6 +153,32 @@ def test_an_evicted_job_resumes_in_another_pod_and_a_gang_gets_a_pod_for_each_no
     assert "from step 1" in berth("logs", job).stdout and berth.show(job)["worker"] == "My_Pool-2"
     assert berth("run", "--gpus", 1, "--nodes", 2, "--cwd", "/", "printenv", "BERTH_NUM_NODES").stdout.startswith("2\n")
     assert "pool_failure" not in berth("events").stdout
+
+
+def test_a_pod_on_a_failed_node_does_not_keep_its_place_in_the_pool(berth, namespace, kubelet):
+    (berth.dir / "pod.yaml").write_text("spec: {terminationGracePeriodSeconds: 1}")
+    kubelet.give_cards(2)
+    berth.configure(pool(max_workers=1, pod_template=str(berth.dir / "pod.yaml")).replace(SERVER, SERVER + 'worker_timeout = "2s"\n'))
+    job = berth.submit("--gpus", 1, "--preemptible", "--cwd", "/", "--shell", "[ $BERTH_ATTEMPT = 2 ] || sleep 600")
+    pid = eventually(lambda: berth.show(job)["pid"])
+    kubelet.lose(namespace.pods()[0]["metadata"]["name"])
+    kill_and_wait(pid)
+    berth("wait", job)
+    assert namespace.numbers() == [1, 2]
+
+
+def test_a_pool_with_an_unscheduled_pod_moves_to_another_namespace(berth, cluster, namespace, kubelet):
+    await_cause(berth, endless(berth.configure(pool())), "Insufficient")
+    other = Namespace(cluster, Berth(berth.dir / "other"))
+    berth.configure(pool(namespace=other.name))("server", "reload")
+    eventually(lambda: other.pods())
+    assert not namespace.pods() and "paused" not in berth("pools").stdout
+
+
+def test_a_gang_that_the_quota_never_fits_is_told_so(berth, namespace, kubelet):
+    namespace.limit_gpus(1)
+    job = berth.configure(pool()).submit("--gpus", 1, "--nodes", 2, "--cwd", "/", "true")
+    await_cause(berth, job, "2 pods at once never fit")
 
 
 def test_a_template_is_merged_in_but_cannot_hide_the_pod(berth, namespace, kubelet):

@@ -98,7 +98,7 @@ def test_every_route_answers_as_described(berth, driver):
     for view in ["jobs?limit=3", "queue", "ids?mine=true&name=*&since=1h", "ids?last=true", "jobs/1/environment", "approvals",
                  "timeline", "workers", "gpus", "who", "pools",
                  "usage", "history", "events", "tokens", "server", "results", "queue?newest=true",
-                 "jobs/18/reports", "files", "snapshots"]:
+                 "jobs/18/reports", "curves?ids=18&key=a", "timeline?ahead=1d", "files", "snapshots"]:
         assert api("GET", f"/v1/{view}"), view
     api("GET", "/metrics")
 

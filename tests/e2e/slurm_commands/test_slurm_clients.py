@@ -48,7 +48,7 @@ def test_a_field_without_meaning_is_empty_and_an_option_without_one_is_refused_b
     shell(user, "sbatch --hold --qos=low --wrap true")
     assert shell(user, "squeue -h -O 'BurstBuffer:|,QOS:|' --qos low; squeue -h -q high; squeue -h -o '%X|%q'") == "|low|\n|low\n"
     assert shell(user, "sacct -nP -S 01/01-00:00 -o ConsumedEnergy,Cluster,State") == "|berth|PENDING\n"
-    assert "no field Nonsense" in user("slurm", "sacct", "-o", "Nonsense", code=1).stderr
+    assert "no field nonsense" in user("slurm", "sacct", "-o", "Nonsense", code=1).stderr
     for command, option in (("squeue", "--json"), ("sacct", "--batch-script"), ("scancel", "--interactive"), ("salloc", "--no-shell")):
         assert f"cannot honour {option}" in user("slurm", command, option, code=1).stderr
 
@@ -85,4 +85,4 @@ def test_salloc_gives_a_shell_on_a_terminal_in_which_srun_stays_in_the_job(user)
     open(terminal, "wb", closefd=False, buffering=0).write(b"tty -s && srun --gpus-per-task=1 sh -c 'echo [$CUDA_VISIBLE_DEVICES]'; exit 3\n")
     said = read_to_end(terminal)
     assert b"[0]" in said and b"[1]" in said and child.wait() == 3
-    assert [job["name"] for job in user.json("ls", "1-9")] == ["interactive"]
+    assert [job["name"] for job in user.json("ls")] == ["interactive"]

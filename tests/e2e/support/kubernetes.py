@@ -61,7 +61,7 @@ class Cluster:
                     f"--secure-port={self.port}", "--endpoint-reconciler-type=none", "--cert-dir=certs", "--token-auth-file=tokens.csv",
                     "--authorization-mode=RBAC", "--service-account-key-file=accounts.key", "--service-account-issuer=https://localhost",
                     "--service-account-signing-key-file=accounts.key", "--service-cluster-ip-range=10.96.0.0/24",
-                    "--kubelet-preferred-address-types=InternalIP")
+                    "--kubelet-preferred-address-types=Hostname")
 
         def is_ready():
             with contextlib.suppress(OSError):
@@ -152,6 +152,7 @@ class Kubelet:
         self.give_cards(0)
         self.cluster.call("PATCH", self.node, {"spec": {"taints": None}})
         self.running = {}
+        self.lost = set()
         self.starts_pods = True
         self.stopping = threading.Event()
         self.thread = threading.Thread(target=self._serve)
@@ -162,6 +163,11 @@ class Kubelet:
         self.cluster.call("PATCH", f"{self.node}/status",
                           {"status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}})
 
+    def lose(self, name):
+        """Nothing more is heard of that pod, as when its node has failed."""
+        self.lost.add(name)
+        self.running[name].kill()
+
     def calls(self):
         return (self.dir / "calls").read_text()
 
@@ -169,7 +175,7 @@ class Kubelet:
         while not self.stopping.wait(0.1):
             with contextlib.suppress(OSError, AssertionError):  # A test may have stopped the API server.
                 for pod in self.namespace.pods():
-                    if pod["spec"].get("nodeName"):
+                    if pod["spec"].get("nodeName") and pod["metadata"]["name"] not in self.lost:
                         self._look_after(pod)
 
     def _report(self, name, phase, state):

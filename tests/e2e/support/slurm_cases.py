@@ -191,7 +191,7 @@ CASES = {
         scontrol show config | grep -c '^MaxArraySize  *= [0-9]*$'; try scontrol show partition none > /dev/null"""),
     "an id from both streams": ("#SBATCH --account=lab --mail-type=END\ntrue", """
         job=$(sbatch -H job.sh 2>&1 | awk '{print $NF}'); squeue -h -j "$job" -o '%j %a'; scancel "$job\""""),
-    "a task's output from both streams": ("echo \"[$(srun --cpu-bind=none --hint=nomultithread echo 1 2>&1)]\"", RUN),
+    "a task's output from both streams": ("echo \"[$(srun --mail-type=NONE echo 1 2>&1)]\"", RUN),
     "a step after a failure": ("echo $1 >> order; exit $2", """
         a=$(sbatch -H --parsable job.sh a 1); sbatch --dependency=afternotok:$a job.sh b 0
         await "squeue -h -o %r | grep -q Dependency"; scontrol release $a; settle"""),
@@ -210,7 +210,7 @@ CASES = {
     "a job after a cancelled one": (
         "echo ran", "a=$(sbatch -H --parsable job.sh); sbatch -d after:$a job.sh; scancel $a; settle"),
     "an allocation for a command": ("srun where | sort; echo $SLURM_JOB_NUM_NODES", "salloc -N2 -n2 bash job.sh 2> /dev/null; settle"),
-    "an allocation's exit code": ("true", "try salloc sh -c 'exit 5'; try salloc --gres=gpu:9 true; settle"),
+    "an allocation's exit code": ("true", "try salloc sh -c 'exit 5'; salloc --gres=gpu:9 true 2> /dev/null || echo refused; settle"),
     "an allocation with cards": (
         "true", "salloc -J mine -n2 --gpus-per-task=1 sh -c 'echo $SLURM_JOB_NAME; srun where | sort' 2> /dev/null; settle"),
     "a choice by qos": ("#SBATCH --hold\ntrue", "sbatch -Q job.sh; squeue -h -o %j --array-unique --priority; scancel --me --state=PD"),

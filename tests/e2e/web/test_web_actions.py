@@ -39,7 +39,7 @@ def test_a_second_click_does_not_reach_what_slides_under_the_pointer(berth, page
     page('role=button[name="Approve job 2"]', "click", {"trial": True})
     assert states(berth, "1-4") == ["running", "held", "held", "held"]
     page.value_of(PRESS_TWICE)
-    page.sees("#toast", "has just moved")
+    page.sees("#toast", "Approved job 2")
     assert states(berth, "1-4") == ["running", "running", "held", "held"]
 
 
@@ -68,7 +68,7 @@ def test_buttons_keep_to_the_filter_and_the_search(berth, page):
     berth.await_launch(2)
     url = dashboard_of(berth)
     page.visit(url + "#/jobs/1-6?search=lr%3D4")
-    page('[aria-label="Jobs"] header [data-action=hold]', "click")
+    page(".job-head [data-action=hold]", "click")
     page.sees(row(4), "held")
     assert states(berth, "1-6") == ["failed", "running", "queued", "held", "queued", "queued"]
 
@@ -83,8 +83,67 @@ def test_buttons_keep_to_the_filter_and_the_search(berth, page):
     page.sees(row("1-6"), "1 failed")
     assert page.texts(f"{row('1-6')} :is(.pill, button)") == ["1 failed", "Retry"]
     page.click("Retry jobs 1-6")
+    page.click("Yes, retry")
     page.sees("#toast", "Queued again: job 1")
     assert states(berth, "1-6") == ["queued", "running"] + ["cancelled"] * 4
+
+
+def test_retry_spares_what_was_cancelled_and_both_questions_give_the_count_and_the_dependants(berth, page):
+    berth.configure(machine(1))
+    berth.occupy("--gpus", 1, "--count", 5, then="exit 1")
+    berth("cancel", "3-5")
+    berth.open()
+    berth("wait", "1-5", code=1)
+    berth.submit("--hold", "--count", 3, "true")
+    berth.submit("--after-each", "6-8", "true")
+    berth.submit("--after", 10, "true")
+    berth.submit("--after-any", 6, "true")
+    page.visit(dashboard_of(berth) + "#/queue")
+    page.click("Cancel jobs 6-8")
+    page.sees("#confirm", "That is 3 jobs; that also cancels what depends on it: jobs 9-12.")
+    page.click("Back")
+    page.click("Retry jobs 1-5")
+    page.sees("#confirm", "That is 2 jobs.")
+    assert [job["attempts"] for job in berth.json("ls", "1-5")] == [1, 1, 0, 0, 0]
+    page.click("Yes, retry")
+    page.sees("#toast", "Queued again: jobs 1-2")
+    assert states(berth, "3-6") == ["cancelled"] * 3 + ["held"]
+
+
+def test_the_old_list_takes_no_action_until_a_search_is_answered(berth, page):
+    berth.configure(machine())
+    berth.submit("--hold", "--sweep", "lr=1,2,3", "echo", "{lr}")
+    page.visit(dashboard_of(berth) + "#/jobs/1-3")
+    page('role=button[name="Release jobs 1-3"]', "click", {"trial": True})
+    server = berth.pid()
+    os.kill(server, signal.SIGSTOP)
+    try:
+        page('[aria-label="Search these jobs"]', "fill", "lr=2")
+        page.press("Enter", "Enter")
+        assert page.value_of("location.hash") == "#/jobs/1-3?search=lr%3D2"
+        assert page.value_of('[...document.querySelectorAll("[data-action], [data-row]")].every((each) => each.closest("[inert]"))')
+    finally:
+        os.kill(server, signal.SIGCONT)
+    page.lacks("[inert]")
+    page.click("Release job 2")
+    berth("wait", 2)
+    assert states(berth, "1-3") == ["held", "succeeded", "held"]
+
+
+def test_an_approval_shows_each_line_the_total_and_that_it_could_never_run_and_leads_on_to_the_rest(berth, page):
+    berth.configure(machine(4, rest=GATE))
+    berth.submit("--gpus", 2, "--count", 10, "--shell", "echo a # b\nrm -r c")
+    last = berth.submit("--gpus", 99, "true")
+    page.visit(dashboard_of(berth) + "#/approvals")
+    page.sees('.approval[data-key="1-10"]', "each needs 2 cards")
+    page.sees('.approval[data-key="1-10"]', "20 cards in all")
+    assert page('.approval[data-key="1-10"] code', "innerText") == "echo a # b\nrm -r c"
+    page.sees(f'.approval[data-key="{last}"] .note', "could not run anyway")
+    page.follow("Queue")
+    page(f"{row(last)} >> text=Review", "click")
+    page.lacks('.approval[data-key="1-10"]')
+    page.click(f"Approve job {last}")
+    page.sees('.approval[data-key="1-10"]')
 
 
 def test_a_batch_whose_jobs_differ_says_so_and_is_approved_part_by_part(berth, page):

@@ -1,19 +1,18 @@
 """What the dashboard says of cards, workers, pools and their use over time."""
-import json
+import os
+import signal
 
 import pytest
 
+from accounts import FIRST, SECOND, needs_root, serve
 from browser import PHONE, dashboard_of
+from driver import start_with_pid
 from harness import eventually, machine
 from slurm import SERVER, pool
 
 
 def free_cards(page, text):
     page.sees('.figure:has-text("wholly free")', text)
-
-
-def plotted(page, title):
-    return json.loads(page(f'div:has(> h3:text-is("{title}")) data-plot', "getAttribute", "data-plot"))
 
 
 def test_a_large_fleet_is_compact_in_natural_order_and_counts_its_free_cards(fleet, page):
@@ -68,6 +67,14 @@ def test_idle_jobs_and_bad_cards_are_named_with_their_causes(berth, driver, page
     widths = {project: [page(f'.usage tr:has-text("{project}") i.{kind}', "boundingBox")["width"] for kind in ("working", "idle")]
               for project in ("GPU-a", "GPU-b")}
     assert widths["GPU-a"][1] > 0 == widths["GPU-b"][1] < widths["GPU-b"][0]
+    page.sees(".cut", "cards that it leaves untouched count as used")
+    for heading, after, order in [("Idle", "Idle ▲", ["GPU-b", "GPU-a"]), ("Idle ▲", "Idle ▼", ["GPU-a", "GPU-b"])]:
+        page.follow(heading)
+        page.sees(".usage th", after)
+        assert page.texts(".usage td:first-child")[1:] == order
+    page(".usage td a", "click")
+    page.sees(".plain tr", "idle for")
+    assert page.texts(".plain .id") == ["1"]
 
 
 def test_a_slurm_pool_shows_its_cause_its_next_try_and_its_demand_while_paused(berth, slurm, page):
@@ -82,6 +89,13 @@ def test_a_slurm_pool_shows_its_cause_its_next_try_and_its_demand_while_paused(b
     for name in ("cluster", "spare"):
         page.sees(f'[aria-label="Pool {name}"]:has([data-state=paused])', "Jobs need 3 workers once it is resumed")
     assert [view["demand"] for view in berth.json("pools")] == [3, 3]
+    page.sees('[aria-label="Pool spare"]', "Resume it with")
+    page.follow("Overview")
+    page.sees('[aria-label="Needs attention"] p:has([data-state=paused])', "pool spare")
+    page.sees('[aria-label="Cards"]', "A pool rents one")
+    viewer = {"BERTH_SERVER": berth("token", "create", "--read-only").stdout.strip()}
+    page.visit(berth.spawn("web", env=viewer).stdout.readline().strip() + "#/pools")
+    page.sees('[aria-label="Pool spare"]', "An admin can resume it")
 
 
 def test_a_blocks_height_is_its_share_in_a_fragmented_lane(berth, page):
@@ -92,11 +106,11 @@ def test_a_blocks_height_is_its_share_in_a_fragmented_lane(berth, page):
     berth("wait", "1,3", code=3)
     berth.await_launch(berth.occupy("--gpus", 0.5))
     page.visit(dashboard_of(berth) + "#/timeline")
-    page.sees('.track a[href="#/jobs/2"]', "part-0.125")
-    page.sees('.track a.failed[href="#/jobs/1"]', "✕")
-    page.sees('.track a[href="#/jobs/3"]', "✓")
+    page.sees('.track a[href^="#/jobs/2?"]', "part-0.125")
+    page.sees('.track a.failed[href^="#/jobs/1?"]', "✕")
+    page.sees('.track a[href^="#/jobs/3?"]', "✓")
     lane = page(".track", "boundingBox")["height"]
-    heights = page.value_of("""[...document.querySelectorAll('.track a[href="#/jobs/5"]')].map((strip) => strip.offsetHeight)""")
+    heights = page.value_of("""[...document.querySelectorAll('.track a[href^="#/jobs/5?"]')].map((strip) => strip.offsetHeight)""")
     assert [height / lane for height in heights] == pytest.approx([0.25, 0.25], abs=0.02)
     month = page.value_of('new Date().toLocaleString([], {month: "short"})')
     assert month in page(".axis", "innerText")
@@ -118,38 +132,100 @@ def test_the_timeline_counts_only_jobs_with_cards_says_where_it_is_cut_and_keeps
     page.sees(".cut", "reaches back only to")
 
 
-def test_use_is_plotted_over_every_attempt_with_a_gap_for_an_outage(berth, driver, page):
-    driver.card("GPU-a")
-    driver.card("GPU-b")
-    job = berth.occupy("--gpus", 2, "--mem", "1G", "--retries", 1, then=f"rm {berth.dir}/open.1; exit 1")
+def test_a_drain_raises_no_alarm_and_hides_none(fleet, driver, page):
+    berth = fleet.serve()
+    for number in range(8):
+        driver.card(f"GPU-{number}")
+    real_cards = {name: berth.env[name] for name in ("FAKE_NVML", "LD_LIBRARY_PATH")}
+    for name in ("a", "b", "c"):
+        fleet.join(name, cards=0, env=real_cards)
+    berth("workers", "drain", "a")
+    berth("workers", "set", "b", "--gpu", "off")
+    eventually(lambda: all("let go" in (berth.workers()[name]["driver_trouble"] or "") for name in "ab"))
+    driver.report_error("GPU-7", 79)
+    page.visit(dashboard_of(berth))
+    page.sees('[aria-label="Needs attention"] p', "Xid 79")
+    assert page.texts('[aria-label="Needs attention"] .pill') == ["unhealthy", "draining"]
+    assert page.texts(".tile.troubled") == ["unhealthy"]
 
-    def use_the_cards(attempt):
-        berth.await_launch(job, attempt)
-        pid = eventually(lambda: berth.show(job)["pid"])
-        for uuid in ("GPU-a", "GPU-b"):
-            driver.allocate(uuid, pid, 10)
-            driver.work(uuid, pid, 50)
-        eventually(lambda: any(point["vram_bytes"] == 20 << 30 for point in samples(attempt)))
-        return pid
 
-    def samples(attempt):
-        return json.loads(berth.http("GET", f"/v1/jobs/{job}/samples?attempt={attempt}")[1])["samples"]
-    first = use_the_cards(1)
-    for uuid in ("GPU-a", "GPU-b"):
-        driver.free(uuid, first)
-    berth.open(job)
-    use_the_cards(2)
-    page.visit(dashboard_of(berth) + f"#/jobs/{job}")
-    page.sees("figcaption", "It used up to 20G and claimed 80G")
-    page.sees("figcaption", "and claimed 1G")
-    page.sees("figcaption", "% on average")
+def test_last_seen_is_when_a_worker_last_spoke_by_the_servers_clock(fleet, page):
+    berth = fleet.serve('worker_timeout = "3s"')
+    worker = fleet.join("far")
+    page(None, "addInitScript", "const real = Date.now; Date.now = () => real() + 5 * 3600_000;")
+    page.visit(dashboard_of(berth))
+    page.sees(".worker h3", "far")
+    os.kill(worker.pid, signal.SIGSTOP)
+    try:
+        page.sees('[aria-label="Needs attention"] p', "last seen")
+        assert int(page('[aria-label="Needs attention"] p', "innerText").split("last seen ")[1].removesuffix("s ago")) >= 2
+    finally:
+        os.kill(worker.pid, signal.SIGCONT)
 
-    berth("server", "stop")
-    page(r"#problem:text-matches('is ([89]|\\d\\d)s old')", "waitFor")
-    before = plotted(page, "GPU memory, of 2 cards together")
-    berth("server", "start")
 
-    def since_the_outage():
-        line = plotted(page, "GPU memory, of 2 cards together")
-        return [value for time, value in zip(line["x"], line["y"]) if time > before["x"][-1] + 4000]
-    assert eventually(lambda: 20 in since_the_outage() and since_the_outage())[0] is None
+@needs_root
+def test_a_card_that_is_kept_for_someone_is_not_free_and_a_tile_names_all_who_use_it(berth, as_user, driver, page):
+    for number in range(17):
+        driver.card(f"GPU-{number}")
+    serve(berth, '[scheduler]\nreserve_after = "0s"', count=0)
+    first, second = as_user(FIRST), as_user(SECOND)
+    for user in (first, second):
+        start_with_pid(user, "--gpus", 0.25, "--devices", 0)
+    driver.allocate("GPU-0", os.getpid(), 2)
+    own_machine = as_user(FIRST, home=None).configure(machine(2, name="own"))
+    own_machine.spawn("worker", env={"BERTH_JOIN": berth("join-token", "--user", FIRST).stdout})
+    berth.await_worker("own")
+    page(None, "setViewportSize", PHONE)
+    page.visit(dashboard_of(second))
+    free_cards(page, "16 of 19")
+    page.sees(".tile", f"only {FIRST}")
+    crowded = f'.tile:text-is("{FIRST}, {SECOND}, outside")'
+    assert page(crowded, "evaluate", "(tile) => tile.scrollWidth <= tile.clientWidth")
+    assert [card["is_free"] for card in first.json("gpus") if card["worker"] == "own"] == [True, True]
+    second.occupy("--gpus", 4, "--devices", "0,1,2,3", "--host", "desk")
+    free_cards(page, "13 of 19")
+    page.sees(".tile", "reserved")
+    page.sees(".shares", f"{SECOND} 0.25 cards, 1 job waiting")
+
+
+def test_the_timeline_marks_what_ended_badly_shows_short_jobs_and_filters_a_week(fleet, clock, page):
+    berth = fleet.server
+    berth.env.update(clock.env)
+    fleet.serve('worker_timeout = "2s"', rest=machine(1), local=True)
+    berth("run", "--gpus", 1, "--name", "blink", "true")
+    berth("run", "--gpus", 1, "--time", "1s", *berth.gated(), code=124)
+    fleet.join("far")
+    berth.await_launch(berth.occupy("--gpus", 1, "--host", "far"))
+    fleet.kill("far")
+    berth("wait", 3, code=125)
+    berth("cancel", start_with_pid(berth, "--gpus", 1)[0])
+    berth("wait", 4, code=125)
+    clock.set("+6d")
+    page.visit(dashboard_of(berth) + "#/timeline?since=7d")
+    page.sees(".plain", "blink")
+    assert sorted(page.value_of('[...document.querySelectorAll(".track .failed")].map((block) => block.ariaLabel[4])')) == ["2", "3"]
+    assert page('.track a.brief[href^="#/jobs/1?"]', "boundingBox")["width"] >= 4
+    page.follow("failed")
+    page.lacks('.plain .id:text-is("1")')
+    assert page.texts(".plain .id") == ["3", "2"]
+    page('[aria-label="Filter"]', "fill", "FAR")
+    page.lacks('.plain .id:text-is("2")')
+    assert page.texts(".lane .label") == ["far 0"]
+
+
+def test_the_timeline_draws_estimates_and_downtime_ahead(berth, page):
+    berth.configure(machine(1))
+    berth.occupy("--gpus", 1, "--time", "1h")
+    berth.occupy("--gpus", 1, "--time", "2h")
+    berth("workers", "drain", "desk", "--at", "+2h", "--for", "1h", "--reason", "new driver")
+    page.visit(dashboard_of(berth) + "#/timeline?since=6h")
+    page.sees(".track .down", "new driver")
+    page.sees('.track .expected[href="#/jobs/2"]')
+    track = page(".track", "boundingBox")
+
+    def hours(selector):
+        box = page(selector, "boundingBox")
+        return [5 * (edge - track["x"]) / track["width"] for edge in (box["x"], box["x"] + box["width"])]
+    assert hours('.expected[href^="#/jobs/1?"]') + hours(".down") + hours('.expected[href="#/jobs/2"]') == pytest.approx(
+        [0, 1, 2, 3, 3, 5], abs=0.05)
+    assert page.texts(".plain .id") == ["1"]

@@ -79,6 +79,7 @@ def test_search_finds_single_jobs_by_value_filled_name_and_line(berth, page):
 
     page("#search", "fill", "#6")
     page.sees("[data-row]", "Open job 6")
+    assert listed(page) == ["6"] and page(".empty", "count") == 0
     page.press("Enter", "Enter")
     page.sees("h1", "6 echo second")
 
@@ -122,30 +123,12 @@ def test_the_focus_outlasts_an_action_and_the_place_outlasts_back(berth, page):
     page.sees("h1", "2-61 many")
 
 
-def test_results_sort_by_any_column_and_are_plotted_against_a_value(berth, page):
+def test_the_hint_of_a_batch_names_all_of_its_held_jobs(berth, page):
     berth.configure(machine())
-    script = berth.script("train", """#!/usr/bin/env python3
-import json, os, sys
-loss = {"0.1": float("nan"), "0.01": 0.25, "0.001": 10, "1e-4": 9}[sys.argv[1]]
-json.dump({"val": {"loss": loss}, "epoch": 7}, open(os.environ["BERTH_RESULTS"], "w"))
-""")
-    berth("wait", berth("submit", "--sweep", "lr=0.1,0.01,0.001,1e-4", script, "{lr}").stdout.strip())
-    url = dashboard_of(berth)
-    page.visit(url + "#/jobs/1-4")
-    page.sees("figcaption", "val.loss against lr")
-    page.sees(".extremes", "Lowest: 0.25, job 2. Highest: 10, job 3.")
-    for heading, after, order in [("val.loss", "val.loss ▲", "2431"), ("val.loss ▲", "val.loss ▼", "3421"), ("lr", "lr ▲", "4321")]:
-        page(f'.results th a:text-is("{heading}")', "click")
-        page.sees(".results th", after)
-        assert "".join(page.texts(".results .id")) == order
-    plotted = json.loads(page('[aria-label="val.loss against lr, for 3 of 4 jobs"]', "getAttribute", "data-plot"))
-    assert (plotted["x"], plotted["y"]) == ([-4, -3, -2], [9, 10, 0.25])
-    page.visit(url + "#/jobs/1,4")
-    page.sees("figcaption", "of 2 jobs")
-    assert page.texts(".results .id") == ["1", "4"]
-    page.visit(url + "#/jobs/2")
-    page.sees('[aria-label="Results"]', "0.25")
-    page.sees('[aria-label="Paths"]', berth.show(2)["log_path"])
+    berth.submit("--hold", "--count", 40_000, "true")
+    berth("cancel", 4)
+    page.visit(dashboard_of(berth) + "#/queue")
+    page.sees(row("1-40000"), "1-40000 for all 39999 that are held")
 
 
 def test_a_costly_view_gives_its_age_and_can_be_refreshed(berth, page):

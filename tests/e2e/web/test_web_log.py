@@ -54,6 +54,22 @@ def test_nested_tqdm_bars_from_a_remote_worker_look_as_in_tmux(fleet, page):
     assert ["red", "var(--ansi-1)"] in colours and ["green", "rgb(0, 255, 0)"] in colours
 
 
+def test_nested_bars_keep_their_printed_lines_after_thousands_of_redraws(berth, page):
+    berth("run", berth.script("train", NESTED_BARS.replace("range(40)", "range(4000)")))
+    url = dashboard_of(berth)
+    page.visit(url + "#/jobs/1")
+    page.sees("job-log", "END")
+    assert [line.rstrip("\n") for line in lines_of(page)] == in_tmux(berth, download(page, url))
+    assert page("job-log .cut", "isHidden") and "epoch 0 done\n" in lines_of(page)
+
+
+def test_a_log_that_was_cut_does_not_promise_all_of_it(berth, page):
+    berth("wait", berth.submit("--max-log", "1M", "seq", 1_000_000))
+    page.visit(dashboard_of(berth) + "#/jobs/1")
+    page.sees("job-log .cut", "The download has all that was kept")
+    page.sees(".job-head .note", "was cut from the middle of its log")
+
+
 def test_a_long_log_loses_only_its_oldest_lines_says_so_and_downloads_whole(berth, page):
     job = berth.submit("sh", "-c", 'seq -f %0249g 4995; exec "$@"', "sh", *berth.gated("seq -f %0249g 4996 5007"))
     url = dashboard_of(berth)

@@ -73,7 +73,8 @@ int contain(const Arguments& arguments) {
         if (mount.target.bytes.empty()) mount.target = mount.source;
         check_mount(mount);
     }
-    return keeper::run_contained_task(arguments.value("image").value_or(""), std::move(mounts), arguments.operands);
+    return keeper::run_contained_task(arguments.value("image").value_or(""), std::move(mounts), arguments.operands,
+                                      arguments.has("entry-point"));
 }
 
 int keep(const Arguments& arguments) {
@@ -96,7 +97,7 @@ Commands worker_commands() {
         {"contain",
          "COMMAND...",
          "",
-         {{"image", "REF", ""}, {"mount", "SRC[:DST][:ro]", ""}},
+         {{"image", "REF", ""}, {"mount", "SRC[:DST][:ro]", ""}, {"entry-point", "", ""}},
          "(srun runs this)",
          contain},
         {"keeper", "SOCKET", "", {}, "(a worker runs this)", keep},

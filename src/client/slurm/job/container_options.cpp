@@ -25,6 +25,7 @@ Strings command_of_tasks(const Arguments& options) {
     const auto image = options.value("container-image");
     if (!image) return options.operands;
     Strings command{os::running_executable, "contain"};
+    if (options.has("container-entrypoint")) command.emplace_back("--entry-point");
     Strings mounts = list_of(options, "container-mounts");
     if (options.has("container-mount-home")) mounts.push_back(os::variable("HOME"));
     for (std::string& mount : mounts) {

@@ -46,6 +46,12 @@ os::Environment environment_of(const Task& task, const os::Environment& on_its_n
     Strings own;
     for (const int position : task.cards) own.push_back(all.at(static_cast<size_t>(position)));
     environment[mask_name_in(on_its_node)] = join(own, ",");
+    if (const Strings named = split(os::lookup(on_its_node, "NVIDIA_VISIBLE_DEVICES").value_or(""), ",");
+        !all.empty() && named.size() == all.size()) {
+        Strings own_names;
+        for (const int position : task.cards) own_names.push_back(named.at(static_cast<size_t>(position)));
+        environment["NVIDIA_VISIBLE_DEVICES"] = own.empty() ? "void" : join(own_names, ",");
+    }
     for (const char* name : renderer_variables) {
         if (!contains(task.cards, 0) && api::is_defaulted(environment, name)) environment.erase(name);
     }

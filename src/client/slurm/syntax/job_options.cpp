@@ -19,7 +19,8 @@ constexpr OptionTable srun_options =
 constexpr OptionTable salloc_options = "bell immediate,I? kill-command,K? no-bell";
 
 // These are the options of Slurm's plugin Pyxis that berth honours.
-constexpr OptionTable container_options = "container-image= container-mount-home container-mounts= container-workdir=";
+constexpr OptionTable container_options =
+    "container-entrypoint container-image= container-mount-home container-mounts= container-workdir=";
 
 constexpr OptionTable site_options =
     "accel-bind= acctg-freq= cluster= cluster-constraint= clusters,M= contiguous core-spec,S= cores-per-socket= "
@@ -28,7 +29,7 @@ constexpr OptionTable site_options =
     "power= prefer= profile= propagate? quit-on-interrupt reservation= slurmd-debug= sockets-per-node= spread-job "
     "switches= thread-spec= threads-per-core= time-min= tmp= use-min-nodes verbose,v wait-all-nodes= wckey= "
     "batch= consolidate-segments extra= oom-kill-step? segment= spread-segments stepmgr "
-    "compress? msg-timeout= resources= send-libs? threads,T= container-entrypoint container-env= container-writable "
+    "compress? msg-timeout= resources= send-libs? threads,T= no-container-entrypoint container-env= container-writable "
     "no-container-mount-home no-container-remap-root";
 
 constexpr OptionTable refused_options =
@@ -36,7 +37,7 @@ constexpr OptionTable refused_options =
     "gpus-per-socket= het-group= multi-prog no-allocate,Z nodefile,F= ntasks-per-socket= "
     "preserve-env,E prolog= reboot resv-ports? task-epilog= task-prolog= uid= "
     "container-id= external-launcher tres-bind= wait-for-children bcast-exclude= no-shell x11? "
-    "container-name= container-readonly container-remap-root container-save= no-container-entrypoint";
+    "container-name= container-readonly container-remap-root container-save=";
 
 constexpr OptionTable job_only_options = "begin constraint dependency hold nice partition priority signal";
 

@@ -175,7 +175,7 @@ void Roster::join(SessionId session, const Credential& credential, const api::He
     jobs_.note_presence(name);
     WorkerEntry& entry = workers_[name];
     for (const LaunchId orphan : entry.orphans) shared().scheduler.vacate(name, orphan, now());
-    entry = {.record = entry.record, .joined_at = now(), .idle_timeout = hello.idle_timeout};
+    entry = {.record = entry.record, .joined_at = now(), .heard_at = now(), .idle_timeout = hello.idle_timeout};
     if (hello.time_left) entry.ends_at = now() + *hello.time_left;
     WorkerRecord& record = entry.record;
     // `workers set` lasts until the worker's own config says something new.

@@ -30,6 +30,7 @@ struct WorkerEntry {
     WorkerRecord record;  // the part that is stored
     std::optional<RentedStanding> rented;
     Time joined_at;
+    Time heard_at;
     Duration silence{};  // only time that the server was there to observe
     std::optional<Time> ends_at;
     std::optional<Duration> idle_timeout;
@@ -67,7 +68,10 @@ public:
     void hang_up(SessionId session);
 
     // What a connected worker says of itself.
-    void note_heard(const std::string& name) { workers_.at(name).silence = {}; }
+    void note_heard(const std::string& name) {
+        workers_.at(name).silence = {};
+        workers_.at(name).heard_at = now();
+    }
     void note_leaving(const std::string& name);
     void note_input(const std::string& name, LaunchId launch, api::InputProgress progress);
     api::InputProgress input_of(const Job& job) const;

@@ -6,11 +6,11 @@
 namespace berth::core {
 namespace {
 
-sched::PoolAnswer answer_before_renting(const pool::PoolRecord& record, const std::string& outage) {
+sched::PoolAnswer answer_before_renting(const pool::PoolRecord& record, const std::string& outage, bool is_shared) {
     const std::string& name = record.settings.name;
     if (record.paused) {
-        return {Reason::pool_paused,
-                fmt::format("pool {0} is paused until `berth pools resume {0}`: {1}", name, record.error)};
+        return {Reason::pool_paused, fmt::format("pool {0} is paused until {2}`berth pools resume {0}`: {1}", name,
+                                                 record.error, is_shared ? "an admin runs " : "")};
     }
     if (record.retry_at) return {Reason::pool_backoff, fmt::format("pool {} is backing off: {}", name, record.error)};
     if (!outage.empty()) return {Reason::pool_backoff, fmt::format("pool {} gets no answer: {}", name, outage)};
@@ -25,14 +25,14 @@ sched::PoolAnswer answer_for(const pool::PoolRecord& record, const pool::Allocat
 
 // What the scheduler needs to know of a pool, to measure demand and to explain a wait. `outage` is why the backend
 // does not answer, if it does not.
-sched::PoolOffer offer_of(const pool::PoolRecord& record, const std::string& outage) {
+sched::PoolOffer offer_of(const pool::PoolRecord& record, const std::string& outage, bool is_shared) {
     const PoolSettings& settings = record.settings;
     const sched::PoolAnswer full{Reason::pool_full,
                                  fmt::format("pool {} is at max_workers ({})", settings.name, settings.max_workers)};
     sched::PoolOffer offer{.settings = settings,
                            .vacancies = pool::vacancies(record),
                            .vacancies_once_resumed = pool::vacancies_once_resumed(record),
-                           .beyond_those = answer_before_renting(record, outage)};
+                           .beyond_those = answer_before_renting(record, outage, is_shared)};
     offer.when_full = record.paused ? offer.beyond_those : full;
     // Those that have started will join first, and then the oldest.
     std::vector<pool::Allocation> allocations = record.allocations;
@@ -77,7 +77,7 @@ void Pools::publish() {
     std::vector<sched::PoolOffer> offers;
     for (const PoolSettings& settings : order) {
         const Pool& pool = pools_.at(settings.name);
-        offers.push_back(offer_of(pool.record, pool.outage));
+        offers.push_back(offer_of(pool.record, pool.outage, config().policy.shared));
     }
     shared().scheduler.set_pool_offers(std::move(offers), identity().machine);
     for (const auto& [worker, entry] : roster_.workers()) {

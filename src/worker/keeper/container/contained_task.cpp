@@ -26,8 +26,8 @@ namespace {
 // A script passes its tasks much in variables, but these would hide the image's own programs.
 os::Environment variables_for_container(const api::LocalImage& image, const std::vector<Card>& cards) {
     os::Environment environment = os::own_environment();
-    os::remove_matching(environment, {"PATH", "LD_*", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_*", "CUDA_HOME", "TMPDIR",
-                                      "BASH_ENV", "NVIDIA_VISIBLE_DEVICES"});
+    os::remove_matching(environment, api::variables_that_hide_an_image());
+    os::remove_matching(environment, {"TMPDIR", "BASH_ENV", "NVIDIA_VISIBLE_DEVICES"});
     // Apptainer shows every card. The others show only the given ones, which CUDA then numbers anew.
     if (image.runtime != ContainerRuntime::apptainer) {
         Strings numbers;
@@ -47,7 +47,9 @@ Assignment assignment_for(const std::string& image, std::vector<Mount> mounts, c
         task.mounts.insert(task.mounts.begin(), {task.cwd, task.cwd});
     }
     std::vector<Card> cards;
-    for (const std::string& name : split(os::variable(mask_variable), ",")) cards.push_back({.cuda_name = name});
+    // CUDA's mask may number the cards anew, while a runtime needs the machine's own names for them.
+    const char* names = os::variable(mask_variable).empty() ? mask_variable : "NVIDIA_VISIBLE_DEVICES";
+    for (const std::string& name : split(os::variable(names), ",")) cards.push_back({.cuda_name = name});
     auto found = obtain_image({.name = image,
                                .needs_cards = !cards.empty(),
                                .environment = os::entries_of(os::own_environment()),
@@ -67,12 +69,16 @@ Assignment assignment_for(const std::string& image, std::vector<Mount> mounts, c
 
 }  // namespace
 
-int run_contained_task(const std::string& image, std::vector<Mount> mounts, const Strings& command) {
+int run_contained_task(const std::string& image, std::vector<Mount> mounts, const Strings& command,
+                       bool has_entry_point) {
     const os::Path scratch = os::Path(unless_empty(os::variable("SLURM_TMPDIR")).value_or("/tmp")) /
                              fmt::format("berth-{}-{}", os::variable("BERTH_JOB_ID"), os::random_hex(6));
     const std::shared_ptr<void> clean_up(nullptr, [&](void*) { os::remove_quietly(scratch); });
     Assignment task = assignment_for(image, std::move(mounts), scratch);
     for (const std::string& word : command) task.command.push_back({word});
+    if (!has_entry_point) task.prepared.image->entry_point.clear();
+    // A keeper leaves it to a process that catches SIGTERM to stop what is under it.
+    (void)std::signal(SIGTERM, [](int /*signal*/) {});
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     const os::SignalQueue signals({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2});
     auto started = execute(task, {{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}});

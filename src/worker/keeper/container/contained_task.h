@@ -6,6 +6,7 @@
 namespace berth::keeper {
 
 // It has the cards, the directory and the variables of this process. The result is its exit code.
-int run_contained_task(const std::string& image, std::vector<Mount> mounts, const Strings& command);
+int run_contained_task(const std::string& image, std::vector<Mount> mounts, const Strings& command,
+                       bool has_entry_point);
 
 }  // namespace berth::keeper

@@ -45,6 +45,7 @@ EventNote news_among(const std::vector<JobNote>& before, const std::vector<JobNo
 void save(JobTable& table, LaunchId launch, const EventNote& note = {}, std::optional<StopCause> stop = {}) {
     Meter& meter = table.meters().at(launch);
     meter.saved_at = table.now();
+    meter.saved_peak_mem = meter.summary.peak_mem.value_or(0);
     table.store().put_samples(launch, meter.history);
     const Job job = table.get(launch.job);
     if (stop) {
@@ -118,7 +119,10 @@ void take_sample(JobTable& table, const sched::Node& node, const sched::RunningA
     const bool has_told =
         meter.wants_warnings && attempt.rank == 0 && tell_listeners(table, attempt, meter, was_idle, idle_timeout);
     const Duration pause = std::max(shortest_pause_between_saves, 2 * meter.history.step);
-    if (stop || has_told || !news.kind.empty() || std::chrono::abs(table.now() - meter.saved_at) >= pause)
+    // A crash of the server must not lose a peak, while a slow rise must not cost a write for each sample.
+    const bool has_new_peak = sample.mem > meter.saved_peak_mem + std::max(meter.saved_peak_mem / 20, 64 * mebibyte);
+    if (stop || has_told || has_new_peak || !news.kind.empty() ||
+        std::chrono::abs(table.now() - meter.saved_at) >= pause)
         save(table, sample.launch, news, stop);
 }
 

@@ -13,6 +13,7 @@ struct Meter {
     JobUse latest;
     Time sampled_at;
     Time saved_at;
+    Bytes saved_peak_mem = 0;
     std::optional<Duration> idle_timeout;  // the job's own
     bool is_in_background = false;
     bool wants_warnings = false;    // The job has --notify or a terminal.

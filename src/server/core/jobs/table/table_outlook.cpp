@@ -30,11 +30,12 @@ sched::Waiting JobTable::as_waiting(const Job& jobs, const Batch& batch) const {
 void JobTable::enqueue(const Job& jobs, const Batch& batch) {
     if (jobs.is_in_line()) return shared().scheduler.enqueue(shape_of(jobs, batch), as_waiting(jobs, batch));
     if (jobs.state != JobState::queued || jobs.awaits_checkpoints || jobs.awaits_service || jobs.makes_way_for) return;
+    // A forecast follows only ends, so it has no estimate for these.
+    if (jobs.awaits_dependencies && !batch.after_start.empty()) return;
     sched::Gate gate{.not_before = jobs.not_before};
     if (jobs.awaits_dependencies) {
         gate.after = batch.after;
         std::ranges::copy(batch.after_any, std::back_inserter(gate.after));
-        std::ranges::copy(yet_to_start(batch.after_start), std::back_inserter(gate.after));
         if (batch.first_parent) gate.distance_to_parent = *batch.first_parent - batch.id();
     }
     sched::Waiting waiting = as_waiting(jobs, batch);

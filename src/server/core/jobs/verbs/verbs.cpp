@@ -327,6 +327,11 @@ void tell_of_locks(Call call, IdRanges& released) {
     warn(call, warnings);
 }
 
+void foretell_dependants(Call call, IdRanges& cancelled) {
+    const IdRanges others = call.change.dry_run ? doomed_with(call.table, cancelled) : IdRanges();
+    if (!others.empty()) warn(call, {fmt::format("that also cancels what depends on it: {}", name_jobs(others))});
+}
+
 void tell_of_spared(Call call, IdRanges& removed) {
     const Strings warnings = describe_spared(call);
     if (removed.empty() && !call.change.older)
@@ -361,6 +366,7 @@ const std::array verbs{
     Verb{.action = api::JobAction::cancel, .scope = Verb::Scope::unfinished_or_lost, .stops_work = true, .takes_dry_run = true,
          .applies = [](Call, Jobs job) { return !job.cancel_requested || describe_handover_trouble(job.attempts.back()); },
          .apply = [](Call call, Jobs jobs) { return cancel(call.table, call.caller, jobs, reason_given(call)), true; },
+         .finish = foretell_dependants,
          .is_already_so = [](Jobs job) { return job.cancel_requested || job.state == JobState::cancelled; }},
     Verb{.action = api::JobAction::hold, .stops_work = true,
          .applies = needs_hold,
@@ -371,8 +377,9 @@ const std::array verbs{
          .spares = spare_locked, .apply = set_hold<false>, .finish = tell_of_locks,
          .is_already_so = [](Jobs job) { return !job.end && !job.approval; },
          .hint = [](Jobs job) { return job.approval ? " for approval, which `release` does not give" : ""; }},
-    Verb{.action = api::JobAction::retry, .scope = Verb::Scope::unsuccessful,
-         .applies = needs_retry, .check = check_retry, .apply = retry, .finish_page = note_edits, .finish = see_to_dependants},
+    Verb{.action = api::JobAction::retry, .scope = Verb::Scope::unsuccessful, .takes_dry_run = true,
+         .applies = needs_retry, .check = check_retry, .apply = retry, .finish_page = note_edits,
+         .finish = [](Call call, IdRanges& changed) { if (!call.change.dry_run) see_to_dependants(call, changed); }},
     Verb{.action = api::JobAction::requeue,
          .applies = [](Call, Jobs job) { return job.state == JobState::running && !job.cancel_requested; },
          .check = check_requeue, .apply = requeue,

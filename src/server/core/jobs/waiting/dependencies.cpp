@@ -38,14 +38,12 @@ bool has_unfinished_dependencies(const JobTable& table, const Batch& batch) {
            !table.yet_to_start(batch.after_start).empty();
 }
 
-// A job that was to follow a failure is not needed without one, so its own cancel is no failure either.
 std::optional<JobEnd> end_for_lack_of_failure(const JobTable& table, const Batch& batch) {
     for (const IdRanges& group : batch.after_failure) {
         const auto has_failure = [&](IdRange ids) { return table.store().first_failure(ids).has_value(); };
         if (table.unfinished().overlaps(group) || std::ranges::any_of(group, has_failure)) continue;
         return JobEnd{EndReason::dependency, table.now(),
-                      fmt::format("it was to follow a failure of {}, and there was none", name_jobs(group)),
-                      std::nullopt, true};
+                      fmt::format("it was to follow a failure of {}, and there was none", name_jobs(group))};
     }
     return std::nullopt;
 }
@@ -150,6 +148,35 @@ void review_dependants(JobTable& table, IdRange ids, JobState state) {
         for (const JobId batch : batches) children[batch] = parents.within(ids);
     });
     for (const auto& [batch, parents] : children) follow_parents(table, *table.batch(batch), parents);
+}
+
+IdRanges doomed_with(const JobTable& table, const IdRanges& cancelled) {
+    IdSet doomed;
+    for (const IdRange ids : cancelled) doomed.add(ids);
+    IdRanges causes = cancelled;
+    const auto take = [&](IdRange jobs) {
+        IdSet fresh;
+        for (const IdRange ids : table.unfinished().within(jobs)) fresh.add(ids);
+        for (const IdRange ids : doomed.within(jobs)) fresh.remove(ids);
+        for (const IdRange ids : fresh.within(jobs)) doomed.add(causes.emplace_back(ids));
+    };
+    for (size_t i = 0; i < causes.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows meanwhile
+        const IdRange cause = causes[i];
+        table.dependants().each_overlapping(cause, [&](IdRange /*awaited*/, const std::set<JobId>& batches) {
+            for (const JobId id : batches) {
+                const auto batch = table.live_batches().contains(id) ? table.batch(id) : nullptr;
+                if (batch && doomed.overlaps(batch->after)) take(batch->ids);
+            }
+        });
+        table.children().each_overlapping(cause, [&](IdRange parents, const std::set<JobId>& batches) {
+            for (const JobId id : batches) take(table.batch(id)->children_of(parents.within(cause)));
+        });
+        for (auto service = table.services().lower_bound(cause.first);
+             service != table.services().upper_bound(cause.last); ++service) {
+            for (const JobId id : service->second.clients) take(table.batch(id)->ids);
+        }
+    }
+    return normalised({causes.begin() + std::ssize(cancelled), causes.end()});
 }
 
 bool review_followers_of_starts(JobTable& table) {

@@ -25,6 +25,9 @@ void review_dependants(JobTable& table, IdRange ids, JobState state);
 // Releases the jobs whose --after-start has just been met. It is true if it had any to look at.
 bool review_followers_of_starts(JobTable& table);
 
+// The other waiting jobs that would be cancelled, directly or not, if these were.
+IdRanges doomed_with(const JobTable& table, const IdRanges& cancelled);
+
 // Visits the runs that were cancelled, directly or not, for the failure of one of `ids`. A run comes after all that it
 // depends on.
 void each_cancelled_dependant(const JobTable& table, const IdRanges& ids, JobId up_to,

@@ -156,6 +156,9 @@ void explain_hold(const JobTable& table, const Job& job, const Batch& batch, Why
                                   note->reason.empty() ? "" : " (" + note->reason + ")",
                                   note->is_locked ? "an admin runs " : "", ids);
     }
+    const auto tally = job.id() == 0 ? std::map<std::string, int64_t>() : table.tally_of(batch);
+    if (const auto held = tally.find(code_of(JobState::held)); held != tally.end() && held->second > job.ids.size())
+        why.summary += fmt::format(", or {} for all {} that are held", format_ids({batch.ids}), held->second);
     if (job.is_held_for_failures) {
         why.reason = Reason::max_failures;
         why.summary = fmt::format("its batch has reached --max-failures {}; `berth release {}` lets it go on",
