@@ -13,12 +13,14 @@ from crowded import MANY, submit_separately
 WORKERS, CARDS = 20, 8
 SWEEP = ("--sweep", "lr=" + ",".join(f"{step}e-4" for step in range(1, 41)), "--sweep", "seed=" + ",".join(map(str, range(25))))
 WATCH_SECONDS = 20
-# Each view's address, and what is on the page once it has appeared. Jobs 1-1000 are a sweep, and 1001-1160 run.
+# Each view's address, and what is on the page once it has appeared. Jobs 1-1000 are a sweep, 1001-1160 run, and 1161-1360 have curves.
 VIEWS = {"Overview": ("", ".tile"), "Queue": ("queue", ".jobs"), "Queue, running": ("queue?state=running", ".panel"),
          "Queue, failed": ("queue?state=failed", ".panel"), "Search": ("queue?search=nothing", ".panel"),
          "Timeline": ("timeline?since=7d", ".track"), "Pools": ("pools", ".panel"), "Approvals": ("approvals", ".panel"),
          "Usage": ("usage", ".usage"), "A batch": ("jobs/1-1000", "data-plot"), "A running job": ("jobs/1001", "job-log>div>div"),
-         "A waiting job": ("jobs/50000", ".blockers")}
+         "A waiting job": ("jobs/50000", ".blockers"), "200 curves": ("jobs/1161-1360", "[aria-label=Curves]>div>figure")}
+REPORTS = """awk 'BEGIN { for (n = 1; n <= 1000; ++n)
+    printf "{\\"step\\": %d, \\"loss\\": %.5f}\\n", n, {i} / 200 + 1 / n }' > $BERTH_RESULTS"""
 
 
 @contextlib.contextmanager
@@ -44,6 +46,7 @@ def crowded_fleet() -> Iterator[Berth]:
         berth("submit", "--gpus", 1, "--shell", "while echo a line of its log; do sleep 0.02; done")
         for _ in range(WORKERS * CARDS - 1):
             berth("submit", "--gpus", 1, "sleep", 3600)
+        berth("wait", berth("submit", "--count", 200, "--shell", REPORTS))
         submit_separately(berth, MANY)
         yield berth
 

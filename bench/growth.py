@@ -92,12 +92,16 @@ def steps_on_submissions(berth: Berth, count: int) -> Iterator[Step]:
         resources = {"vram": f"{1000 + i % 30_000}M", "time": f"{60 + i}s", "priority": -(i % 7)}
         api.ask("/v1/jobs", {"command": ["train", f"--seed={i}"], "name": f"run{i}", "cwd": "/", "resources": resources})
     ids = f"2-{count + 1}"
-    for args in (("ls", "--all"), ("ls", "--all", "--json"), ("ls", "--search", "seed=7"), ("events",), ("slurm", "squeue"),
+    for args in (("ls", "--all"), ("ls", "--all", "--json"), ("ls", "--search", "seed=7"), ("events",), ("who",), ("slurm", "squeue"),
                  ("slurm", "sacct")):
         yield " ".join(args), command(berth, *args)
     for verb in ("ls", "show", "hold", "release"):
         yield f"{verb} of every other", command(berth, verb, every(2, ids))
     yield "API queue, as top asks", route(berth, "/v1/queue?newest=true&limit=50")
+    yield "API timeline, ahead", route(berth, "/v1/timeline?since=7d&ahead=7d")
+    yield "cancel --dry-run", command(berth, "cancel", "--dry-run", ids)
+    yield "rerun --dependants", command(berth, "rerun", 2, "--dependants", "--dry-run")
+    yield "submit --after-start", command(berth, "submit", "--after-start", ids, "--dry-run", "true")
     yield "API jobs", route(berth, "/v1/jobs?all=true")
     yield "API ids", route(berth, "/v1/ids?name=run1*")
     yield "API hold", route(berth, "/v1/actions/hold", {"ids": ids})
@@ -130,10 +134,12 @@ def steps_on_batches(berth: Berth, count: int) -> Iterator[Step]:
 def steps_on_jobs_that_ran(berth: Berth, count: int) -> Iterator[Step]:
     ids = berth("submit", "--count", count // 10, "--shell", """echo '{"a{i}": 1, "b{i}": 2, "c{i}": 3}' > $BERTH_RESULTS""")
     berth("wait", ids)
-    for flags in ((), ("--json",), ("--sort", "a1"), ("--csv",)):
+    for flags in ((), ("--json",), ("--sort", "a1"), ("--csv",), ("--sort", "a1", "--best", "--top", "3"), ("--history", "--json")):
         yield " ".join(("results", *flags)), command(berth, "results", ids, *flags)
     yield "MCP results", tool(berth, "results", ids=ids, sort="a1")
     yield "API results", route(berth, f"/v1/results?ids={ids}")
+    yield "API curves", route(berth, f"/v1/curves?ids={ids}&key=a1")
+    yield "path --log", command(berth, "path", "--log", ids)
     yield "logs of many", command(berth, "logs", ids)
     yield "run of many attempts", command(berth, "run", "--retries", count // 20 - 1, "--shell", "echo again; exit 1", code=1)
     yield "logs of many attempts", command(berth, "logs", "last")

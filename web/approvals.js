@@ -30,7 +30,7 @@ function approvalRow(scene, approval) {
       h("div", {}, job.name && h("b", {}, `${job.name} `), h("code", {}, commandLine(job))),
       environment && h("div", {}, h("code", {}, environment)),
       h("div.muted", {}, dotted(others, ...request, `rule: ${rule}`, `expires ${until(approval.expires_at)}`)),
-      approval.hints.map((hint) => h("div.note", {}, sentence(hint))),
+      approval.obstacle && h("div.note", {}, "As things are, it could not run anyway: ", sentence(approval.obstacle)),
       rejection && h("div.note", {}, `Earlier ${rejection}`),
     ),
     h(

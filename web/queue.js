@@ -4,7 +4,7 @@ import { isFinal } from "./api.js";
 import { h } from "./dom.js";
 import { allStates, stateChoices } from "./filters.js";
 import { ids, jobsNamed, number } from "./format.js";
-import { jobTable } from "./job-table.js";
+import { jobTable, rowOf } from "./job-table.js";
 import { pager, pageSize } from "./paging.js";
 import { cutNote, emptyNote, panel } from "./parts.js";
 
@@ -44,7 +44,8 @@ function idsSought({ query }) {
 async function rowsSought(scene) {
   const named = idsSought(scene);
   try {
-    return named && !scene.query.has("from") ? (await scene.reader.get("v1/queue", { ids: named, limit: pageSize })).rows : [];
+    const jobs = named && !scene.query.has("from") ? await scene.reader.get("v1/jobs", { ids: named, limit: pageSize }) : [];
+    return jobs.map(rowOf);
   } catch (error) {
     if (isFinal(error)) return []; // There is no such job.
     throw error;

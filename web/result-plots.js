@@ -52,7 +52,7 @@ export function chooseResult({ query, subject }, rows, results) {
 function chooseScale(query, series) {
   const values = Float64Array.from(series.flatMap(({ y }) => y).filter((value) => value !== null)).sort();
   const isPossible = values[0] > 0;
-  const isUsual = values[values.length - 1] > 20 * values[Math.floor((values.length - 1) / 2)];
+  const isUsual = values[values.length - 1] > 20 * values[Math.floor(values.length / 2)];
   const isLogarithmic = isPossible && (query.has("scale") ? query.get("scale") === "log" : isUsual);
   const links = choices(
     "Scale",

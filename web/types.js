@@ -97,7 +97,7 @@
  * @property {Job} job
  * @property {string?} rejection
  * @property {number} total_gpus
- * @property {string[]} hints
+ * @property {string?} obstacle
  *
  * @typedef {object} Holder
  * @property {string} user

@@ -32,7 +32,7 @@ void send_snapshot(Client& client, const snapshot::FrozenCode& code) {
 
 snapshot::Fingerprints fingerprints_for(const api::Submission& submission) {
     // The script of sbatch travels with the job, so an edit does not reach that.
-    if (submission.via == "sbatch") return {};
+    if (submission.context.slurm) return {};
     std::vector<std::vector<RawText>> commands;
     if (submission.lines) {
         const std::string start = submission.lines->bytes.substr(0, 64 * kibibyte);

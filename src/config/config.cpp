@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include <cerrno>
+#include "base/digest.h"
 
 #include "base/address.h"
 #include "config/section.h"
@@ -185,6 +186,8 @@ PoolSettings read_pool(Section& section, const Config& config) {
     section.text("context", pool.kube_context);
     section.text("namespace", pool.kube_namespace);
     section.set("pod_template", pool.pod_template, absolute_path);
+    if (!pool.pod_template.empty())
+        pool.pod_template_digest = sha256_hex(os::read_file(pool.pod_template).value_or(""));
     check_pool(section, pool, config);
     return pool;
 }

@@ -42,6 +42,7 @@ struct PoolSettings {
     std::string kube_context;
     std::string kube_namespace;
     std::string pod_template;
+    std::string pod_template_digest;
 
     // How long before its end an allocation stops its jobs, and how long a worker may take to come up.
     Duration wind_down() const { return std::min<Duration>(1min, time.value_or(10min) / 10); }
@@ -58,6 +59,6 @@ BOOST_DESCRIBE_STRUCT(PoolSettings, (),
                       (name, backend, max_workers, min_workers, millicpus, mem, gpus, vram, gpu_model, tags, time,
                        min_remaining, idle_timeout, tick, join_timeout, command_timeout, worker_choice, use_arrays,
                        sbatch_args, setup, program, submit_command, list_command, cancel_command, image, kube_context,
-                       kube_namespace, pod_template))
+                       kube_namespace, pod_template, pod_template_digest))
 
 }  // namespace berth

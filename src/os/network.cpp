@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "os/files.h"
 
 namespace berth::os {
 
@@ -73,6 +74,24 @@ int port_of(const Fd& listener) {
     socklen_t size = sizeof address;
     getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
     return ntohs(address.sin_port);
+}
+
+std::optional<uid_t> user_behind(const Fd& connection) {
+    sockaddr_in peer{};
+    socklen_t size = sizeof peer;
+    if (getpeername(connection.get(), reinterpret_cast<sockaddr*>(&peer), &size) != 0) return std::nullopt;
+    // These tables give an address as the number that its bytes make. Over IPv6 it is the last part of a longer one.
+    const std::string from = fmt::format("{:08X}:{:04X}", peer.sin_addr.s_addr, ntohs(peer.sin_port));
+    const std::string to = fmt::format("{:08X}:{:04X}", htonl(INADDR_LOOPBACK), port_of(connection));
+    for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
+        for (const std::string& line : split(read_file(table).value_or(""), "\n")) {
+            const Strings fields = split(line, " ");
+            // A socket that its program has closed has no inode, and is listed as root's.
+            if (fields.size() > 9 && fields[1].ends_with(from) && fields[2].ends_with(to) && fields[9] != "0")
+                return to_integer(fields[7]);
+        }
+    }
+    return std::nullopt;
 }
 
 Fd connect_to_loopback(int port) {

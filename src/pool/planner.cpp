@@ -3,6 +3,8 @@
 #include <map>
 #include <numeric>
 
+#include "base/json.h"
+
 namespace berth::pool {
 namespace {
 
@@ -140,7 +142,21 @@ void enter_new(PoolRecord& record, const Orders& orders, Time now) {
     }
 }
 
+auto kind_of_worker(const PoolSettings& pool) {
+    return std::tie(pool.millicpus, pool.mem, pool.gpus, pool.setup, pool.image, pool.kube_context, pool.kube_namespace,
+                    pool.pod_template_digest);
+}
+
 }  // namespace
+
+void take_settings(PoolRecord& record, const PoolSettings& settings) {
+    // New settings may well be the cure.
+    if (to_compact_json(record.settings) != to_compact_json(settings)) clear_failures(record);
+    const bool is_another_kind = kind_of_worker(record.settings) != kind_of_worker(settings);
+    for (Allocation& allocation : record.allocations) allocation.outdated = allocation.outdated || is_another_kind;
+    record.settings = settings;
+    record.retired = false;
+}
 
 std::vector<Departure> observe(PoolRecord& record, const std::vector<Listed>& listing,
                                const std::set<int64_t>& connected, Time now) {
@@ -172,6 +188,9 @@ std::vector<Departure> observe(PoolRecord& record, const std::vector<Listed>& li
 Orders plan(PoolRecord& record, const Need& need, int64_t next_number, Time now) {
     Orders orders{.first_new = next_number};
     give_back_broken_gangs(record);
+    for (Allocation& allocation : record.allocations) {
+        if (allocation.outdated && !allocation.joined) allocation.giving_back = true;
+    }
     if (record.retired) {
         for (Allocation& allocation : record.allocations) allocation.giving_back = true;
     } else {

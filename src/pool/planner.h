@@ -17,6 +17,9 @@ struct Departure {
 std::vector<Departure> observe(PoolRecord& record, const std::vector<Listed>& listing,
                                const std::set<int64_t>& connected, Time now);
 
+// What was rented under settings that made another kind of worker is given back, once it has finished its jobs.
+void take_settings(PoolRecord& record, const PoolSettings& settings);
+
 // The further workers that the queue would fill.
 struct Need {
     int workers = 0;

@@ -24,6 +24,7 @@ struct Allocation {
     bool left = false;         // its worker has gone, or was sent away
     bool cancelling = false;   // chosen for scale-down; on disk before the backend hears of it
     bool giving_back = false;  // to be ended whatever its state
+    bool outdated = false;     // The config asks for another kind of worker now.
 
     IdRange gang;                // the numbers of the workers that were rented together; empty if it is alone
     bool awaits_others = false;  // of those, some have yet to join
@@ -33,14 +34,14 @@ struct Allocation {
     int times_unlisted = 0;
     Duration seen_running_for{};  // a tick for each listing, so not while the server was away or asleep
 
-    bool is_leaving() const { return left || cancelling || giving_back || phase == Phase::ending; }
+    bool is_leaving() const { return left || cancelling || giving_back || outdated || phase == Phase::ending; }
     bool is_on_its_way() const { return (!joined || awaits_others) && !is_leaving(); }
     bool is_live() const { return joined && !awaits_others && !is_leaving(); }
     bool is_in_a_gang() const { return gang.size() > 1; }
 };
 BOOST_DESCRIBE_STRUCT(Allocation, (),
                       (number, id, phase, status, submitted_at, joined, left, cancelling, giving_back, gang,
-                       awaits_others))
+                       awaits_others, outdated))
 
 // All that the server keeps of one pool.
 struct PoolRecord {

@@ -10,10 +10,12 @@
 #include "batch_script.h"
 #include "client/cli/commands/call.h"
 #include "client/flags/search.h"
+#include "model/container.h"
 #include "model/resources.h"
 #include "model/results.h"
 #include "model/sampling.h"
 #include "net/credentials.h"
+#include "pool/kubernetes/answers.h"
 #include "pool/slurm_output.h"
 #include "sched/sim/trace.h"
 #include "unpacker.h"
@@ -59,6 +61,16 @@ void templates(std::string_view text) {
     ensure(contains(pattern, '{') || filled == pattern, "only placeholders change");
 }
 
+void containers(std::string_view text) {
+    const Mount mount = parse_mount(text);
+    check_mount(mount);
+    ensure(describe_mount(parse_mount(describe_mount(mount))) == describe_mount(mount), "a mount survives");
+}
+
+void moments(std::string_view text) {
+    ensure(!format_rfc3339(parse_moment(text, Time(500'000h))).empty(), "a moment has a text");
+}
+
 void joins(std::string_view text) {
     const std::string tidy = net::parse_invitation(text).text();
     ensure(net::parse_invitation(tidy).text() == tidy, "a join string survives");
@@ -81,6 +93,15 @@ void slurm(std::string_view text) {
     };
     if (const auto id = pool::parse_sbatch(text)) check(*id);
     for (const pool::Listed& listed : pool::parse_squeue(text, "berth-")) check(listed.id);
+}
+
+// A pod's name goes back to kubectl, and a refusal decides whether a pool pauses.
+void pods(std::string_view text) {
+    pool::kubernetes::trouble_with({.exit_code = 1, .err = std::string(text)});
+    pool::kubernetes::parse_warnings(text);
+    for (const auto& pod : pool::kubernetes::parse_pods(text))
+        ensure(!pod.listed.id.empty() && (pod.is_bound || pod.listed.phase != pool::Phase::running),
+               "only a bound pod runs");
 }
 
 void traces(std::string_view text) {
@@ -126,8 +147,11 @@ Target chosen_target() {
                                                 {"ids", ids},
                                                 {"templates", templates},
                                                 {"joins", joins},
+                                                {"containers", containers},
+                                                {"moments", moments},
                                                 {"masks", masks},
                                                 {"slurm", slurm},
+                                                {"pods", pods},
                                                 {"sbatch", feed_batch_script},
                                                 {"traces", traces},
                                                 {"results", results},

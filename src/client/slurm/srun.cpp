@@ -56,8 +56,7 @@ int run_as_job(Arguments options, Strings without_effect, const Strings& command
     Arguments flags = job_flags(client, options, {}, without_effect);
     tell_warnings(options.has("interactive") ? "salloc" : "srun", warning_on(without_effect));
     flags.options[options.has("pty") ? "pty" : "input"] = {"true"};
-    if (const auto directory = options.value("chdir"); directory && options.has("interactive"))
-        flags.options["cwd"] = {*directory};
+    if (const auto directory = options.value("chdir"); directory) flags.options["cwd"] = {*directory};
     flags.options["no-snapshot"] = {"true"};  // It has no way to turn down [defaults], and nobody pulls after it.
     if (options.has("immediate")) flags.options["now"] = {"true"};
     if (options.has("test-only")) flags.options["dry-run"] = {"true"};
@@ -86,7 +85,9 @@ int run_srun(const Strings& words, bool was_sent_in) {
     if (id != own_job && (own_job.empty() || id != os::variable(api::slurm_id_variable)) && !was_sent_in)
         return enter_job(id, words);
     if (own_job.empty()) {
-        Strings step = words_for_step(options);
+        Arguments of_step = options;
+        of_step.options.erase("chdir");
+        Strings step = words_for_step(of_step);
         step.emplace_back("--");
         std::ranges::copy(options.operands, std::back_inserter(step));
         return run_as_job(options, std::move(without_effect), step);

@@ -66,9 +66,6 @@ public:
     // It also starts the worker in each pod that has come up, and deletes the pods that have ended.
     Listing list() override {
         Pods pods = get_pods();
-        for (Pod& pod : pods.found) {
-            if (has_moved() && !pod.is_bound && !delete_if_unchanged(pod)) pod.listed.phase = Phase::ending;
-        }
         if (has_moved() && pods.found.empty() && !(pods.trouble && pods.trouble->passing)) {
             os::remove_quietly(location_file());
             location_ = locate();

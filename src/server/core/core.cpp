@@ -37,7 +37,7 @@ std::optional<Time> idle_deadline(const State& state, const std::string& name, c
         if (!state.node(other).attempts.empty()) return std::nullopt;
         idle_since = std::max({idle_since, state.roster.at(other).joined_at, state.node(other).freed_at});
     }
-    return idle_since + *entry.idle_timeout;
+    return idle_since + (state.pools.is_outdated(name) ? 0s : *entry.idle_timeout);
 }
 
 // Sends heartbeats, gives up on workers that are silent, and sends away those that are idle for too long.
@@ -48,8 +48,10 @@ void watch_workers(State& state) {
         const auto deadline = idle_deadline(state, name, entry);
         if (!deadline || *deadline > state.now()) continue;
         state.pools.note_idle(name);
-        state.roster.dismiss(state.sessions().of(name)->id,
-                             {"it was idle for " + format_duration(entry.idle_timeout.value())});
+        state.roster.dismiss(
+            state.sessions().of(name)->id,
+            {state.pools.is_outdated(name) ? "its pool's settings have changed"
+                                           : "it was idle for " + format_duration(entry.idle_timeout.value())});
     }
 }
 
@@ -116,7 +118,7 @@ std::optional<Error> Core::apply(const Change& change) {
     const auto settle = [&] {
         do {
             review_ends(state_->jobs);
-        } while (review_services(state_->jobs) || review_followers_of_starts(state_->jobs));
+        } while (review_services(state_->jobs) || review_followers(state_->jobs));
     };
     settle();
     for (const PartNews& news : state_->jobs.take_part_news()) {
@@ -128,7 +130,7 @@ std::optional<Error> Core::apply(const Change& change) {
     // Carrying out a pass can change the queue again, as when a probe of --vram auto shows what its kind needs.
     while (may_start_jobs() && shared_->scheduler.needs_pass(shared_->now)) {
         carry_out(state_->jobs, shared_->scheduler.schedule(shared_->now, most_starts_in_a_pass));
-        if (review_followers_of_starts(state_->jobs)) settle();
+        if (review_followers(state_->jobs)) settle();
     }
     // The pools rent for what the pass has left waiting.
     state_->pools.plan();

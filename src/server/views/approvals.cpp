@@ -37,7 +37,8 @@ std::vector<ApprovalView> view_approvals(const core::State& state, JobId from, i
                              view_job(state, {}, run.id()), unless_empty(run.rejection)});
             ApprovalView& view = views.back();
             view.total_gpus = view.job.request.gpus * view.job.num_nodes * static_cast<double>(run.ids.size());
-            view.hints = core::explain_job(state.jobs, run).hints;
+            if (const auto why = core::explain_if_unschedulable(state.jobs, run, *state.jobs.batch(run.batch)))
+                view.obstacle = why->summary;
             budget.spend(*state.jobs.batch(run.batch), run, views.back().job);
         }
     }

@@ -14,9 +14,9 @@ struct ApprovalView {
     api::JobView job;                      // the first
     std::optional<std::string> rejection;  // an earlier one, after which they were retried
     double total_gpus = 0;                 // They ask for so many cards together.
-    Strings hints;                         // One says so if they could not run anyway.
+    std::optional<std::string> obstacle;   // It says why they could not run even if they were approved.
 };
-BOOST_DESCRIBE_STRUCT(ApprovalView, (), (first_id, last_id, rule, expires_at, job, rejection, total_gpus, hints))
+BOOST_DESCRIBE_STRUCT(ApprovalView, (), (first_id, last_id, rule, expires_at, job, rejection, total_gpus, obstacle))
 
 // Oldest first. `next` is where to go on from, if there are more.
 std::vector<ApprovalView> view_approvals(const core::State& state, JobId from, int64_t limit,

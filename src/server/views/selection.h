@@ -23,7 +23,7 @@ struct Selection {
 
     // A plain `ls` shows only the last few batches that have ended. One that looks for something shows them all.
     bool is_plain() const {
-        return !all && since == Selection().since && states.empty() && user.empty() && project.empty() &&
+        return !all && !ids && since == Selection().since && states.empty() && user.empty() && project.empty() &&
                host.empty() && name.empty() && search.empty();
     }
 };

@@ -1,5 +1,6 @@
 """Approvals, reservations, preemption, quotas, dependencies and the hook, on a personal server."""
 import json
+import re
 
 from harness import eventually, machine
 
@@ -107,6 +108,18 @@ def test_after_failure_and_after_start(berth):
     assert [job["state"] for job in berth.json("ls", "7-10")] == ["failed", "succeeded", "succeeded", "cancelled"]
 
 
+def test_a_job_that_was_to_follow_a_failure_waits_for_the_retry_of_that(berth):
+    berth.occupy(then="rm open.1; [ $BERTH_ATTEMPT = 2 ]")
+    follower = berth.submit("--hold", "--after-failure", 1, "true")
+    berth.open(1)
+    berth("wait", 1, code=1)
+    berth("retry", 1)
+    berth("release", follower)
+    assert berth.why(follower)["reason"] == "dependency"
+    berth.open(1)
+    assert berth.await_state(follower, "cancelled")["attempts"] == 0
+
+
 def test_after_and_after_any(berth):
     berth.configure(machine())
     berth.occupy("--count", 2, then="test $BERTH_INDEX = 0 -o -e mended")
@@ -141,6 +154,18 @@ def test_the_hook_gets_each_ended_job(berth):
     eventually(lambda: ends.exists() and ends.read_text().count("\n") == 2)
     jobs = [json.loads(line) for line in ends.read_text().splitlines()]
     assert [(job["id"], job["state"], job["name"]) for job in jobs] == [(1, "failed", "it's"), (2, "cancelled", "")]
+
+
+def test_calls_of_the_hook_that_are_due_outlast_the_server(berth):
+    hook = f"touch {berth.dir}/began; until [ -e {berth.dir}/open.all ]; do sleep 0.05; done; cat >> {berth.dir}/ends"
+    berth.configure(f'[server]\non_job_end = ["sh", "-c", "{hook}"]')
+    berth("cancel", berth("submit", "--hold", "--count", 3, "true").stdout.strip())
+    eventually((berth.dir / "began").exists)
+    berth.kill_server()
+    berth("server", "start")
+    berth.open()
+    ends = berth.dir / "ends"
+    eventually(lambda: ends.exists() and set(re.findall(r'^\{"id":(\d)', ends.read_text(), re.MULTILINE)) == {"1", "2", "3"})
 
 
 def test_what_a_quota_or_a_failed_dependency_rules_out_is_said_at_once(berth):

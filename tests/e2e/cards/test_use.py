@@ -152,7 +152,9 @@ def test_samples_are_kept_for_each_attempt_across_a_restart_and_from_a_remote_wo
     berth = fleet.serve()
     fleet.join("box")
     job = berth.occupy("--retries", 1, then='rm open.1; [ "$BERTH_ATTEMPT" = 2 ]')
-    assert samples(berth, berth.submit("--hold", "true")) == {"attempt": None, "step": 0, "samples": []}
+    assert samples(berth, berth.submit("--hold", "true")) == {
+        "attempt": None, "step": 0, "samples": [], "gpu_utilization": None, "peak_mem_bytes": None, "peak_vram_bytes": None,
+        "claimed_mem_bytes": 0, "gpus": []}
     await_samples(berth, job, 2)
     before = samples(berth, job)["samples"][0]
     berth("server", "stop")

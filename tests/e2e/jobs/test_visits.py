@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import struct
+import subprocess
 import urllib.request
 
 import pytest
@@ -79,6 +80,18 @@ def forward(berth, *args):
     child = berth.spawn("forward", *args)
     host, port = child.stdout.readline().split(":")
     return child, (host, int(port))
+
+
+@needs_root
+@pytest.mark.parametrize("flags, others_get_in", [((), False), (("--everyone",), True)])
+def test_a_forwarded_port_is_closed_to_other_users_of_the_machine(berth, flags, others_get_in):
+    job = berth.submit("--ready", "tcp", "--shell", "exec python3 -m http.server -b 127.0.0.1 $BERTH_PORT")
+    eventually(lambda: berth.show(job)["ready"])
+    host, port = forward(berth, job, *flags)[1]
+
+    def gets_in(user):
+        return subprocess.run(["curl", "-sf", "--noproxy", "*", f"http://{host}:{port}/"], user=user, capture_output=True).returncode == 0
+    assert (gets_in("root"), gets_in(FIRST)) == (True, others_get_in)
 
 
 def test_exec_runs_in_the_jobs_place_and_can_be_interrupted(client):

@@ -175,6 +175,22 @@ def test_a_pool_with_an_unscheduled_pod_moves_to_another_namespace(berth, cluste
     assert not namespace.pods() and "paused" not in berth("pools").stdout
 
 
+def test_a_mended_template_replaces_a_pending_pod_and_a_new_setup_one_that_is_kept(berth, namespace, kubelet):
+    kubelet.give_cards(1)
+    template = berth.dir / "pod.yaml"
+    template.write_text("spec: {nodeSelector: {gpu: typo}}")
+    settings = {"pod_template": str(template), "min_workers": 1, "max_workers": 1}
+    job = berth.configure(pool(**settings, setup="export KIND=old")).submit("--gpus", 1, "--cwd", "/", "printenv", "KIND")
+    await_cause(berth, job, "selector")
+    template.write_text("{}")
+    berth("server", "reload")
+    berth("wait", job)
+    berth.configure(pool(**settings, setup="export KIND=new"))("server", "reload")
+    result = berth("slurm", "srun", "--gpus=1", "--chdir=/", "printenv", "KIND")
+    assert (berth("logs", job).stdout, result.stdout, berth.notes(2)) == ("old\n", "new\n", {})
+    assert "pool_failure" not in berth("events").stdout
+
+
 def test_a_gang_that_the_quota_never_fits_is_told_so(berth, namespace, kubelet):
     namespace.limit_gpus(1)
     job = berth.configure(pool()).submit("--gpus", 1, "--nodes", 2, "--cwd", "/", "true")

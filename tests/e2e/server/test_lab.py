@@ -136,7 +136,7 @@ def test_a_dry_run_changes_nothing(berth):
     assert berth("rerun", "1-3", "--dry-run").stdout == "would be run again: jobs 1-3\n"
     assert "no sweep key" in berth("rerun", 1, "--set", "lr=1", "--dry-run", code=2).stderr
     assert berth.json("cancel", "--all", "--dry-run")["ids"] == str(waiting)
-    assert berth.http("POST", "/v1/actions/retry", {"ids": "1", "dry_run": True})[0] == 400
+    assert [berth.http("POST", f"/v1/actions/{action}", {"ids": "1", "dry_run": True})[0] for action in ("retry", "hold")] == [200, 400]
     assert berth.json("events") == before and len(berth.json("ls", "1-4")) == 4
 
 

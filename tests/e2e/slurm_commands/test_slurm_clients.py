@@ -1,5 +1,6 @@
 """The calls that workflow tools and monitors make, and the options and fields of the installed Slurm's manual."""
 import gzip
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -82,7 +83,7 @@ def test_the_calls_of_snakemakes_slurm_plugin(user):
 def test_salloc_gives_a_shell_on_a_terminal_in_which_srun_stays_in_the_job(user):
     child, terminal = on_terminal(user, "slurm", "salloc", "--gres=gpu:2", "-n2")
     read_until(terminal, b"Granted job allocation")
-    open(terminal, "wb", closefd=False, buffering=0).write(b"tty -s && srun --gpus-per-task=1 sh -c 'echo [$CUDA_VISIBLE_DEVICES]'; exit 3\n")
+    os.write(terminal, b"tty -s && srun --gpus-per-task=1 sh -c 'echo [$CUDA_VISIBLE_DEVICES]'; exit 3\n")
     said = read_to_end(terminal)
     assert b"[0]" in said and b"[1]" in said and child.wait() == 3
     assert [job["name"] for job in user.json("ls")] == ["interactive"]

@@ -127,7 +127,8 @@ def test_a_slip_gets_the_message_that_helps_and_nothing_is_queued(berth, text, w
 
 
 def test_a_line_that_is_no_directive_gets_a_warning_and_so_does_a_script_that_is_given_to_run(berth):
-    assert "line 3 has no effect, since it comes after the first command" in berth.notes(queued(berth, "true\n#SBATCH -t 5"))["submit_warning"]
+    notes = berth.notes(queued(berth, "true\n#SBATCH -t 5"))
+    assert "line 3 has no effect, since it comes after the first command" in notes["submit_warning"]
     for command in (["./job.sh"], ["bash", "job.sh"], ["--shell", "./job.sh 1"]):
         assert "`berth slurm sbatch " in berth("run", *command).stderr
 

@@ -134,15 +134,15 @@ def test_the_timeline_counts_only_jobs_with_cards_says_where_it_is_cut_and_keeps
 
 def test_a_drain_raises_no_alarm_and_hides_none(fleet, driver, page):
     berth = fleet.serve()
-    for number in range(8):
+    for number in range(24):
         driver.card(f"GPU-{number}")
     real_cards = {name: berth.env[name] for name in ("FAKE_NVML", "LD_LIBRARY_PATH")}
-    for name in ("a", "b", "c"):
-        fleet.join(name, cards=0, env=real_cards)
+    for first, name in zip((0, 8, 16), "abc"):
+        fleet.join(name, cards=0, worker=f"devices = {list(range(first, first + 8))}", env=real_cards)
     berth("workers", "drain", "a")
     berth("workers", "set", "b", "--gpu", "off")
     eventually(lambda: all("let go" in (berth.workers()[name]["driver_trouble"] or "") for name in "ab"))
-    driver.report_error("GPU-7", 79)
+    driver.report_error("GPU-23", 79)
     page.visit(dashboard_of(berth))
     page.sees('[aria-label="Needs attention"] p', "Xid 79")
     assert page.texts('[aria-label="Needs attention"] .pill') == ["unhealthy", "draining"]
@@ -179,8 +179,8 @@ def test_a_card_that_is_kept_for_someone_is_not_free_and_a_tile_names_all_who_us
     page.visit(dashboard_of(second))
     free_cards(page, "16 of 19")
     page.sees(".tile", f"only {FIRST}")
-    crowded = f'.tile:text-is("{FIRST}, {SECOND}, outside")'
-    assert page(crowded, "evaluate", "(tile) => tile.scrollWidth <= tile.clientWidth")
+    page(f'.tile:text-is("{FIRST}, {SECOND}, outside")', "waitFor")
+    assert page.value_of('[...document.querySelectorAll(".tile")].every((tile) => tile.scrollWidth <= tile.clientWidth)')
     assert [card["is_free"] for card in first.json("gpus") if card["worker"] == "own"] == [True, True]
     second.occupy("--gpus", 4, "--devices", "0,1,2,3", "--host", "desk")
     free_cards(page, "13 of 19")

@@ -2,11 +2,16 @@
 import json
 
 from browser import dashboard_of
+from disks import join_apart
 from harness import GIB, ROOT, eventually, machine
 
 
 def plotted(page, title):
     return json.loads(page(f'div:has(> h3:text-is("{title}")) data-plot', "getAttribute", "data-plot"))["series"]
+
+
+def use_of(berth, node=0):
+    return json.loads(berth.http("GET", f"/v1/jobs/1/samples?node={node}")[1])
 
 
 def test_each_attempt_has_its_own_plots_and_claim_with_a_gap_for_an_outage(berth, driver, page):
@@ -17,7 +22,7 @@ def test_each_attempt_has_its_own_plots_and_claim_with_a_gap_for_an_outage(berth
         pid = eventually(lambda: berth.show(1)["pid"])
         driver.allocate("GPU-a", pid, gib)
         driver.work("GPU-a", pid, 50)
-        eventually(lambda: any(point["vram_bytes"] == gib * GIB for point in json.loads(berth.http("GET", "/v1/jobs/1/samples")[1])["samples"]))
+        eventually(lambda: any(point["vram_bytes"] == gib * GIB for point in use_of(berth)["samples"]))
         return pid
     berth.occupy("--vram", "10G", "--mem", "1G", then=f"rm {berth.dir}/open.1; exit 1")
     driver.free("GPU-a", use_the_card(1, 8))
@@ -80,7 +85,7 @@ def test_a_failed_gang_opens_on_the_rank_that_failed_and_its_plots_follow(fleet,
         fleet.join(name)
     grows = "python3 -c 'import os, time\nheld = b\"x\" * (200 << 20)\nwhile not os.path.exists(\"open.all\"): time.sleep(0.05)'"
     berth.submit("--nodes", 2, "--gpus", 1, "--shell", f"[ $BERTH_NODE_RANK = 0 ] && exec sleep 600; {grows}; echo broken; exit 1")
-    eventually(lambda: (json.loads(berth.http("GET", "/v1/jobs/1/samples?node=1")[1]).get("peak_mem_bytes") or 0) > 200 << 20)
+    eventually(lambda: (use_of(berth, node=1).get("peak_mem_bytes") or 0) > 200 << 20)
     berth.open()
     berth("wait", 1, code=1)
     page.visit(dashboard_of(berth) + "#/jobs/1")
@@ -92,7 +97,7 @@ def test_a_failed_gang_opens_on_the_rank_that_failed_and_its_plots_follow(fleet,
 
 def test_paths_name_only_checkpoints_that_exist_with_their_machine(fleet, page):
     berth = fleet.serve()
-    fleet.join("far")
+    join_apart(fleet, "far")
     berth("run", "true")
     berth("run", "--shell", "echo weights > $BERTH_CHECKPOINT_DIR/model")
     url = dashboard_of(berth)

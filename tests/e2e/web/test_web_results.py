@@ -86,7 +86,8 @@ def test_long_labels_fit_wide_results_keep_their_ids_and_the_buttons_come_first(
     page(None, "setViewportSize", PHONE)
     page(None, "addInitScript", """globalThis.labels = []; const draw = CanvasRenderingContext2D.prototype.fillText;
         CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
-            labels.push({text: String(text), x, y, width: this.measureText(text).width, align: this.textAlign}); draw.call(this, text, x, y); };""")
+            labels.push({text: String(text), x, y, width: this.measureText(text).width, align: this.textAlign});
+            draw.call(this, text, x, y); };""")
     names = ",".join(f"a-long-model-name-{number}" for number in range(8))
     show_sweep(berth, page, "[dict(score=1234567 + 1e6 * a, **dict.fromkeys(map('column{}'.format, range(20)), 1))]",
                "--sweep", f"model={names}", values=("{i}",))
@@ -96,7 +97,8 @@ def test_long_labels_fit_wide_results_keep_their_ids_and_the_buttons_come_first(
     assert any(len(each["text"]) == 7 for each in figures) and all(each["x"] >= each["width"] for each in figures)
     spans = sorted({(each["x"] - each["width"] / 2, each["x"] + each["width"] / 2) for each in models})
     assert spans and all(left[1] <= right[0] for left, right in zip(spans, spans[1:]))
-    page(".sheet:has(.results)", "evaluate", "(sheet) => { sheet.scrollLeft = 900; }")
+    page(".results td >> nth=20", "scrollIntoViewIfNeeded")
+    assert page.value_of('document.querySelector(".sheet").scrollLeft') > 500
     assert page('.results .id:text-is("1")', "boundingBox")["x"] > 0
 
     berth("retry", 1, "--gpus", 9)

@@ -70,10 +70,15 @@ void carry_connection(const os::Fd& connection, const net::HttpRequest& request)
     warn(error.what());
 }
 
-void accept_connections(const os::Fd& listener, const net::HttpRequest& request) {
+void accept_connections(const os::Fd& listener, const net::HttpRequest& request, bool is_for_everyone) {
     while (true) {
         os::Fd connection(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-        if (connection) {
+        const auto user = connection && !is_for_everyone ? os::user_behind(connection) : geteuid();
+        if (user != geteuid() && user != 0) {
+            if (user)
+                warn(fmt::format("turned away {}; with --everyone, all users of this machine may connect",
+                                 os::user_name(*user)));
+        } else if (connection) {
             std::thread(carry_connection, std::move(connection), request).detach();
         } else {
             std::this_thread::sleep_for(100ms);  // it may be out of descriptors until a connection ends
@@ -116,7 +121,7 @@ int forward(const Arguments& arguments) {
     print(fmt::format("127.0.0.1:{}\n", os::port_of(listener)));
     confirm(fmt::format("this leads to {} of job {} until it ends; Ctrl-C stops only the forwarding",
                         remote.empty() ? "the $BERTH_PORT" : "port " + remote, id));
-    std::thread(accept_connections, std::move(listener), request).detach();
+    std::thread(accept_connections, std::move(listener), request, arguments.has("everyone")).detach();
     await_jobs(client, {IdRange::only(id)}, {50s}, [](const api::Progress&) {});
     say(fmt::format("job {} has ended", id));
     return 0;
@@ -136,7 +141,7 @@ Commands visit_commands() {
             {"forward",
              "ID [LOCAL[:REMOTE]]",
              "Lead a port of this machine to a job's $BERTH_PORT, or to another of its ports",
-             {node},
+             {node, {"everyone", "", "Let the other users of this machine connect too"}},
              "berth forward 7 8888\nberth forward 7 6006:6006",
              forward}};
 }

@@ -52,7 +52,7 @@ void Roster::disconnect(SessionId session, const std::string& cause) {
     if (!name) return;
     shared().sessions.close(session);
     jobs_.note_presence(*name, now() + config().server.worker_timeout);
-    workers_.at(*name).record.last_seen = at(*name).record.spec.local ? now() : at(*name).heard_at;
+    workers_.at(*name).record.last_seen = at(*name).silence > heartbeat_interval() ? at(*name).heard_at : now();
     save(*name);
     if (!at(*name).record.spec.local) record_event({.kind = "worker_offline", .detail = *name + ": " + cause});
 }

@@ -56,13 +56,7 @@ void Pools::load() {
 
 void Pools::follow_config() {
     for (auto& [name, pool] : pools_) pool.record.retired = true;
-    for (const PoolSettings& settings : config().pools) {
-        pool::PoolRecord& record = pools_[settings.name].record;
-        // New settings may well be the cure.
-        if (to_compact_json(record.settings) != to_compact_json(settings)) pool::clear_failures(record);
-        record.settings = settings;
-        record.retired = false;
-    }
+    for (const PoolSettings& settings : config().pools) pool::take_settings(pools_[settings.name].record, settings);
     publish();
 }
 

@@ -45,6 +45,7 @@ public:
 
     // Each of these does nothing, or says no, for a worker that is in no pool.
     bool needs_worker(const std::string& worker) const;
+    bool is_outdated(const std::string& worker) const;
     Strings workers_beside(const std::string& worker) const;  // the connected others in its allocation
     void note_joined(const std::string& worker);
     void note_idle(const std::string& worker);

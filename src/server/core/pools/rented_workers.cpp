@@ -44,7 +44,7 @@ std::optional<std::string> Pools::objection_to(const std::string& pool, const st
 bool Pools::needs_worker(const std::string& worker) const {
     const WorkerEntry& entry = roster_.at(worker);
     const pool::PoolRecord* record = record_of(worker);
-    if (record == nullptr || entry.record.is_drained(now())) return false;
+    if (record == nullptr || entry.record.is_drained(now()) || is_outdated(worker)) return false;
     const pool::Allocation* allocation = record->allocation_of(worker);
     if (allocation != nullptr && allocation->is_on_its_way()) return true;
     // One that is too near its end to take a job makes way for a new one.
@@ -57,6 +57,12 @@ bool Pools::needs_worker(const std::string& worker) const {
         others += !is_own && each.is_live() ? 1 : 0;
     }
     return others < record->settings.min_workers;
+}
+
+bool Pools::is_outdated(const std::string& worker) const {
+    const pool::PoolRecord* record = record_of(worker);
+    const pool::Allocation* allocation = record == nullptr ? nullptr : record->allocation_of(worker);
+    return allocation != nullptr && allocation->outdated;
 }
 
 Strings Pools::workers_beside(const std::string& worker) const {
@@ -91,7 +97,8 @@ void Pools::note_idle(const std::string& worker) {
     } else if (entry.cards_wanted == true && !spec.driver_trouble.empty()) {
         record_failure(*record, fmt::format("on worker {}, {}", worker, spec.driver_trouble), true);
     } else if (!entry.record.draining && (!entry.record.downtime || entry.record.downtime->is_over(now())) &&
-               !allocation->awaits_others && is_needed_again(demand_on(spec.pool), *allocation)) {
+               !allocation->awaits_others && !allocation->outdated &&
+               is_needed_again(demand_on(spec.pool), *allocation)) {
         // Renting the same again would go on for ever.
         record_failure(
             *record,

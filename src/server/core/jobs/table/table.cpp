@@ -39,6 +39,9 @@ void JobTable::index(const Job& job, const Batch& batch) {
         }
         for (const IdRange ids : batch.after_start) awaiting_starts_.add(ids, batch.id());
     }
+    for (const IdRanges& group : batch.after_failure) {
+        for (const IdRange ids : group) following_failures_.add(ids, batch.id());
+    }
     const Sizing sizing = request_of(job, batch).sizing;
     if (sizing != Sizing::given) auto_sized_batches_[kind_of(batch)].insert(batch.id());
     if (job.state != JobState::running) return;
@@ -183,12 +186,17 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
     } else {
         index(after, *batch);
     }
-    if (before.attempts.empty() && (after.end || !after.attempts.empty())) {
-        awaiting_starts_.each_overlapping(after.ids, [&](IdRange /*awaited*/, const std::set<JobId>& batches) {
-            told_of_a_start_.insert(batches.begin(), batches.end());
-        });
-    }
+    const auto review = [&](IdRange /*awaited*/, const std::set<JobId>& batches) {
+        followers_to_review_.insert(batches.begin(), batches.end());
+    };
+    if (before.attempts.empty() && (after.end || !after.attempts.empty()))
+        awaiting_starts_.each_overlapping(after.ids, review);
+    if (before.end && before.state != after.state) following_failures_.each_overlapping(after.ids, review);
     if (before.state != after.state) count_change(*batch, before, after);
+    for (const IdRanges& group : batch->after_failure) {
+        for (const IdRange ids : live_batches_.contains(batch->id()) ? IdRanges() : group)
+            following_failures_.remove(ids, batch->id());
+    }
     if (!note.kind.empty()) {
         record_event(note, after.ids);
     } else if (before.state != after.state) {

@@ -191,8 +191,9 @@ public:
     void request_approval_review() { needs_approval_review_ = true; }
     bool take_approval_review() { return std::exchange(needs_approval_review_, false); }
     std::optional<RecentEnd> take_just_ended();
-    // These are the batches of whose --after-start a job has just started, or ended without that.
-    std::set<JobId> take_told_of_a_start() { return std::exchange(told_of_a_start_, {}); }
+    // These are the batches of whose --after-start a job has just started, or of whose --after-failure one has come
+    // back.
+    std::set<JobId> take_followers_to_review() { return std::exchange(followers_to_review_, {}); }
     std::optional<JobId> take_job_to_review();  // Its checkpoints may have come into reach, or gone out of it.
     void request_service_review(JobId service) { services_to_review_.insert(service); }
     std::optional<JobId> take_service_to_review();
@@ -231,7 +232,8 @@ private:
     std::vector<JobId> attended_at_load_;
     Watches dependants_;
     Watches awaiting_starts_;
-    std::set<JobId> told_of_a_start_;
+    Watches following_failures_;
+    std::set<JobId> followers_to_review_;
     Watches children_;
     Watches file_users_;                     // These are the live batches, by their `uses_files_of`.
     std::set<JobId> resuming_from_workers_;  // These are queued, and have checkpoints on a worker.

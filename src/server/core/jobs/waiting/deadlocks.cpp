@@ -122,9 +122,13 @@ std::set<JobId> services_needed_by(const JobTable& table, const Job& jobs) {
     return needed ? chain_of(table, *needed) : std::set<JobId>();
 }
 
+std::optional<Why> find_blockage_by(const JobTable& table, const Job& jobs, const Batch& batch,
+                                    const std::set<JobId>& services) {
+    return find_blockage(table, table.scheduler().with_only(services, table.now()), jobs, batch);
+}
+
 bool is_blocked_by(const JobTable& table, const Job& jobs, const std::set<JobId>& services) {
-    return find_blockage(table, table.scheduler().with_only(services, table.now()), jobs, *table.batch(jobs.batch))
-        .has_value();
+    return find_blockage_by(table, jobs, *table.batch(jobs.batch), services).has_value();
 }
 
 // Stops the newest of the services that `jobs` cannot fit beside.
@@ -151,10 +155,7 @@ std::optional<Why> explain_misfit(const JobTable& table, const Job& client, cons
     if (!service) return std::nullopt;
     const auto its_batch = table.batch(service->batch);
     const bool is_running = service->state == JobState::running && !service->attempts.back().is_stopping();
-    std::optional<Why> why;
-    if (is_running)
-        why = find_blockage(table, table.scheduler().with_only(chain_of(table, service->id()), table.now()), client,
-                            batch);
+    auto why = is_running ? find_blockage_by(table, client, batch, chain_of(table, service->id())) : std::nullopt;
     if (is_running && !why) return std::nullopt;
     const auto after_service = find_blockage_after(table, *service, *its_batch, client, batch);
     const bool never_fits = after_service && find_blockage_after(table, client, batch, *service, *its_batch);

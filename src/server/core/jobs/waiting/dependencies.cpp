@@ -179,9 +179,19 @@ IdRanges doomed_with(const JobTable& table, const IdRanges& cancelled) {
     return normalised({causes.begin() + std::ssize(cancelled), causes.end()});
 }
 
-bool review_followers_of_starts(JobTable& table) {
-    const std::set<JobId> batches = table.take_told_of_a_start();
-    for (const JobId batch : batches) review_dependant(table, batch, IdRange::all());
+bool review_followers(JobTable& table) {
+    const std::set<JobId> batches = table.take_followers_to_review();
+    for (const JobId id : batches) {
+        if (!table.live_batches().contains(id)) continue;
+        const auto batch = table.batch(id);
+        table.each_unfinished_run(batch->ids, [&](const Job& jobs) {
+            if (batch->after_failure.empty() || jobs.awaits_dependencies || !jobs.attempts.empty()) return;
+            Job waits_again = jobs;
+            waits_again.awaits_dependencies = true;
+            table.update(jobs, waits_again);
+        });
+        review_dependant(table, id, IdRange::all());
+    }
     return !batches.empty();
 }
 

@@ -22,8 +22,9 @@ std::optional<JobEnd> end_by_failed_dependency(const JobTable& table, const Batc
 // Releases or cancels the jobs that wait for these, which have just ended.
 void review_dependants(JobTable& table, IdRange ids, JobState state);
 
-// Releases the jobs whose --after-start has just been met. It is true if it had any to look at.
-bool review_followers_of_starts(JobTable& table);
+// Releases the jobs whose --after-start has just been met. Those that follow a failure which is undone wait again,
+// unless they have started. It is true if it had any to look at.
+bool review_followers(JobTable& table);
 
 // The other waiting jobs that would be cancelled, directly or not, if these were.
 IdRanges doomed_with(const JobTable& table, const IdRanges& cancelled);
