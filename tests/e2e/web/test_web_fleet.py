@@ -142,7 +142,8 @@ def test_a_drain_raises_no_alarm_and_hides_none(fleet, driver, page):
     berth("workers", "drain", "a")
     berth("workers", "set", "b", "--gpu", "off")
     eventually(lambda: all("let go" in (berth.workers()[name]["driver_trouble"] or "") for name in "ab"))
-    driver.report_error("GPU-23", 79)
+    # The driver tells only of errors that come after the worker has begun to listen.
+    eventually(lambda: driver.report_error("GPU-23", 79) or berth.json("gpus")[23]["health"] == "unhealthy")
     page.visit(dashboard_of(berth))
     page.sees('[aria-label="Needs attention"] p', "Xid 79")
     assert page.texts('[aria-label="Needs attention"] .pill') == ["unhealthy", "draining"]

@@ -55,7 +55,7 @@ def test_nested_tqdm_bars_from_a_remote_worker_look_as_in_tmux(fleet, page):
 
 
 def test_nested_bars_keep_their_printed_lines_after_thousands_of_redraws(berth, page):
-    berth("run", berth.script("train", NESTED_BARS.replace("range(40)", "range(4000)")))
+    berth("wait", berth.submit(berth.script("train", NESTED_BARS.replace("range(40)", "range(4000)"))))
     url = dashboard_of(berth)
     page.visit(url + "#/jobs/1")
     page.sees("job-log", "END")
