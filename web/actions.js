@@ -4,7 +4,7 @@ import { addressWith } from "./address.js";
 import { messageOf, post } from "./api.js";
 import { byId, h } from "./dom.js";
 import { counted, jobsNamed, oneOf } from "./format.js";
-import { isPending, isSettled, whilePending } from "./settling.js";
+import { hasJustActed, isPending, isSettled, whilePending } from "./settling.js";
 
 /**
  * The jobs that a set of buttons stands beside.
@@ -25,11 +25,7 @@ const actions = {
   cancel: { label: "Cancel", done: "Cancelled", from: ["running", "queued", "held"], asksFirst: true },
 };
 
-// A second tap so soon belongs to the first, wherever it lands.
-const longestDoubleTap = 1500;
-
 let toastTimer = 0;
-let actedAt = -Infinity;
 
 /** @param {string} ids */
 function isOneJob(ids) {
@@ -141,7 +137,6 @@ async function act(pressed) {
   const isWeighty = asksFirst || (name === "retry" && (states === "succeeded" || !isOneJob(change.ids)));
   const reason = isWeighty ? await confirmed(name, change, states.split(",")) : "";
   if (reason === null) return;
-  actedAt = performance.now();
   // Whoever retries a job wants to follow the new attempt, and not one that they looked at before.
   if (name === "retry") history.replaceState(history.state, "", addressWith({ attempt: null }));
   toast(`${label} ${jobsNamed(change.ids)}: waiting for the server…`, "pending");
@@ -164,7 +159,7 @@ export function listenToButtons(redraw) {
     if (isSettled(target)) {
       await act(target);
       redraw();
-    } else if (performance.now() - actedAt > longestDoubleTap) {
+    } else if (!hasJustActed()) {
       toast("That row has just moved or changed, so nothing was done to it.", "warning");
     }
   });

@@ -118,6 +118,12 @@ function fillSearchFields() {
   }
 }
 
+/** What is shown does not answer a new search or filter, so nothing in it may be chosen until the next drawing. */
+function markAsStale() {
+  for (const stale of byId("view").querySelectorAll(".sheet, .approval, .job-head .buttons, header [data-row]"))
+    stale.setAttribute("inert", "");
+}
+
 /** The field in the header searches the queue from any view. @param {HTMLInputElement} field */
 function search(field) {
   const oldHash = location.hash;
@@ -133,16 +139,16 @@ function search(field) {
   } else {
     history.replaceState(history.state, "", address);
   }
-  // What is shown does not answer these words, so nothing in it may be chosen until the next drawing.
-  for (const stale of byId("view").querySelectorAll(".panel:not(:has(input)), .job-head .buttons"))
-    stale.setAttribute("inert", "");
+  markAsStale();
   follow(true);
 }
 
 addEventListener("input", ({ target }) => target instanceof HTMLInputElement && target.type === "search" && search(target));
 addEventListener("hashchange", ({ oldURL }) => {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  leave(new URL(oldURL).hash);
+  const oldHash = new URL(oldURL).hash;
+  leave(oldHash);
+  if (["search", "state"].some((name) => parseAddress(oldHash).query.get(name) !== parseAddress().query.get(name))) markAsStale();
   fillSearchFields();
   follow(true);
 });

@@ -13,7 +13,8 @@ function approvalRow(scene, approval) {
   const { job, rule, rejection } = approval;
   const count = approval.last_id - approval.first_id + 1;
   const others = count > 1 && `the first of ${count} jobs, whose commands may differ`;
-  const needs = count > 1 ? `each needs ${job.needs}, which is ${counted(approval.total_gpus, "card")} in all` : job.needs;
+  const total = approval.total_gpus > 0 ? `, which is ${counted(approval.total_gpus, "card")} in all` : "";
+  const needs = count > 1 ? `each needs ${job.needs}${total}` : job.needs;
   const request = [job.user, job.via && `via ${job.via}`, needs, timeLimit(job)];
   const environment = dotted(
     job.image && `image: ${job.image}`,

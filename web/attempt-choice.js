@@ -10,7 +10,7 @@ import { choices } from "./parts.js";
 export function chosenPart({ query }, job) {
   const attempt = Math.min(job.history.length, Number(query.get("attempt")) || Infinity);
   const isLatest = attempt === job.history.length;
-  return { attempt, isLatest, node: Number(query.get("node") ?? (isLatest ? job.failed_rank : 0)) || 0 };
+  return { attempt, isLatest, node: Number(query.get("node") ?? job.history[attempt - 1]?.failed_rank) || 0 };
 }
 
 /**

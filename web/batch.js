@@ -12,6 +12,8 @@ import { mostResults, resultsPanels } from "./results.js";
 
 /** @typedef {{first_id: number, last_id: number}} Range */
 
+const mostRangesInAnAddress = 2000;
+
 /** @param {string} text As in "3,7-9". @returns {Range[]} */
 function parseRanges(text) {
   return (text ? text.split(",") : [])
@@ -98,7 +100,7 @@ export async function batchView(scene) {
     if (next !== null)
       scene.showMeanwhile([batchHeading(scene, batch), panel("Jobs", null, cutNote(`Still looking, from job ${next} on…`))]);
   }
-  const forResults = idsBetween(ranges, 0, mostResults).join();
+  const forResults = idsBetween(ranges.slice(0, mostRangesInAnAddress), 0, mostResults).join();
   const [results, { list, buttons }] = await Promise.all([
     forResults ? resultsPanels(scene, forResults, countOf(ranges)) : [],
     jobsWithButtons(scene, batch, ranges),

@@ -100,11 +100,10 @@ function workerInFull(worker, stays, canClose) {
 function tile(worker, card) {
   const users = [...new Set(card.jobs.map((job) => job.user))];
   const isIdle = card.jobs.some((job) => job.idle_for !== null);
-  const isShared = card.foreign_bytes > 0 && !card.is_free;
   const trouble = troubleOf(card) || worker.state === "offline" ? "troubled" : "unavailable";
-  const kind = !card.available ? trouble : isIdle ? "idle" : card.is_free ? "free" : isShared ? "foreign" : "held";
+  const kind = !card.available ? trouble : isIdle ? "idle" : card.is_free ? "free" : card.has_outsiders ? "foreign" : "held";
   const style = `--claimed: ${percent(sum(card.jobs.map((job) => job.footprint)))}; --busy: ${percent(card.utilization ?? 0)}`;
-  const words = [...users, isShared && "outside", !card.available && whyUnavailable(worker, card)].filter(Boolean);
+  const words = [...users, card.has_outsiders && "outside", !card.available && whyUnavailable(worker, card)].filter(Boolean);
   const text = words.join(", ") || (card.is_free ? "free" : (keptFor(card) ?? "outside"));
   return h(`span.tile.${kind}`, { style }, text);
 }

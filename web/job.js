@@ -103,7 +103,7 @@ function checkpointsOf({ checkpoints, checkpoint_dir, state, worker }) {
   const placed = (/** @type {string} */ path, /** @type {string?} */ where) =>
     h("div", {}, code(path), ` on ${where ?? "the server's machine"}`);
   if (state === "running") return [placed(checkpoint_dir, worker)];
-  const newest = checkpoints.filter(({ generation }) => generation === checkpoints[0].generation);
+  const newest = checkpoints.filter(({ generation, lost }) => generation === checkpoints[0].generation && !lost);
   const handedOver = () => h("div", {}, sentence("The server has them; `berth pull --checkpoints` copies them."));
   return newest.length > 0 && newest.map((copy) => (copy.disk === null ? handedOver() : placed(copy.path, copy.worker)));
 }

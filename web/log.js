@@ -34,7 +34,7 @@ class JobLog extends HTMLElement {
     const { job, attempt = "", node = "" } = this.dataset;
     const screen = new Screen();
     /** @type {Query} */
-    let start = { tail: mostLines };
+    let start = { tail: mostLines, screen: "true" };
     while (!signal.aborted) {
       try {
         const response = await request(`v1/jobs/${job}/log`, { ...start, attempt, node, mixed: "true" }, { signal });

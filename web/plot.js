@@ -5,7 +5,7 @@ import uPlot from "./uPlot.esm.js";
 
 /**
  * @typedef {object} Series
- * @property {"area" | "limit" | "curve" | "stopped" | "dots" | "crosses"} kind A stopped curve is faint, and ends in a ring.
+ * @property {"area" | "limit" | "curve" | "stopped" | "dots" | "rings" | "crosses"} kind A stopped curve is faint, and ends in a ring.
  * @property {number[]} x In ascending order.
  * @property {(number | null)[]} y A line has a gap at each null.
  * @property {number} [hue]
@@ -92,9 +92,14 @@ function placeOf(chart, { x, y }, i, onCanvas) {
   return [chart.valToPos(x[i], "x", onCanvas), y[i] === null ? top : chart.valToPos(y[i], "y", onCanvas)];
 }
 
+/** @param {Series["kind"]} kind */
+function isOfPoints(kind) {
+  return ["dots", "rings", "crosses"].includes(kind);
+}
+
 /** @param {CanvasRenderingContext2D} context @param {[number, number]} place @param {Series["kind"]} kind */
 function mark(context, [x, y], kind) {
-  const radius = (kind === "dots" || kind === "crosses" ? 4 : 2.5) * uPlot.pxRatio;
+  const radius = (isOfPoints(kind) ? 4 : 2.5) * uPlot.pxRatio;
   context.beginPath();
   for (const side of kind === "crosses" ? [-radius, radius] : []) {
     context.moveTo(x - radius, y - side);
@@ -110,12 +115,20 @@ function drawSeries(chart, series) {
   const { ctx: context } = chart;
   const { kind, y, hue } = series;
   const places = y.map((_, i) => placeOf(chart, series, i, true));
-  const own = { limit: colours.limit, crosses: colours.bad, stopped: `${colours.label}90`, area: "", curve: "", dots: "" }[kind];
+  const own = {
+    limit: colours.limit,
+    crosses: colours.bad,
+    rings: colours.bad,
+    stopped: `${colours.label}90`,
+    area: "",
+    curve: "",
+    dots: "",
+  }[kind];
   context.save();
   context.strokeStyle = context.fillStyle = own || (hue === undefined ? colours.data : `hsl(${hue} 62% 50%)`);
   context.lineWidth = (kind === "stopped" ? 1 : 1.5) * uPlot.pxRatio;
   context.setLineDash(kind === "limit" ? [5, 4] : []);
-  if (kind === "dots" || kind === "crosses") {
+  if (isOfPoints(kind)) {
     for (const place of places) mark(context, place, kind);
   } else {
     const [line, area, floor] = [new Path2D(), new Path2D(), chart.bbox.top + chart.bbox.height];

@@ -15,6 +15,16 @@ const mostDiverged = 200;
 /** @type {Map<string, string>} The result that each batch was first plotted by, so that later keys do not change it. */
 const firstChoices = new Map();
 
+/** It is empty for a job that has succeeded. @param {ResultsRow} row */
+function standingOf({ state, end_reason }) {
+  return state === "succeeded" ? "" : ` (${end_reason === "pruned" ? "pruned" : state})`;
+}
+
+/** @param {ResultsRow} row */
+function labelOf(row) {
+  return sweepOf(row) + standingOf(row);
+}
+
 /** A measure of quality comes before anything else, and a counter last. @param {Column} column */
 function interestOf({ name }) {
   if (/(^|[._])(epochs?|steps?|iter\w*|time|seconds|lr|seed)$/i.test(name)) return 0;
@@ -81,14 +91,16 @@ function extremes(rows, result, scope) {
     1,
   );
   const extreme = (/** @type {string} */ word, /** @type {ResultsRow | undefined} */ row) =>
-    row && [
-      `${word}${scope}: ${textOf(result.valueOf(row))}, job `,
-      jobLink(row.id),
-      row.state === "succeeded" ? ". " : ` (${row.end_reason === "pruned" ? "pruned" : row.state}). `,
-    ];
+    row && [`${word}${scope}: ${textOf(result.valueOf(row))}, job `, jobLink(row.id), `${standingOf(row)}. `];
   const diverged = rows.filter((row) => hasDiverged(result.valueOf(row))).map((row) => row.id);
   const href = `#/jobs/${diverged.slice(0, mostDiverged)}`;
-  const crosses = diverged.length > 0 && h("a.trouble", { href }, `✕ ${counted(diverged.length, "job")} at NaN or infinity`);
+  const crosses =
+    diverged.length > 0 &&
+    h(
+      "a.trouble",
+      { href },
+      `✕ ${counted(diverged.length, "job")} at NaN or infinity${diverged.length > mostDiverged ? `; see the first ${mostDiverged}` : ""}`,
+    );
   return h("p.extremes", {}, extreme("Lowest", ranked[0]), extreme("Highest", ranked.at(-1)), crosses);
 }
 
@@ -108,23 +120,29 @@ export function scatter(query, rows, values, result, links, scope) {
   const placed = rows.filter((row) => value.valueOf(row) !== undefined);
   const across = positionsOf([...new Set(placed.map((row) => String(value.valueOf(row))))]);
   const xOf = (/** @type {ResultsRow} */ row) => Number(across.positions.get(String(value.valueOf(row))));
-  /** @type {(kind: Series["kind"], isOfIt: (result: unknown) => boolean) => Series} */
+  /** @type {(kind: Series["kind"], isOfIt: (row: ResultsRow) => boolean) => Series} */
   const seriesOf = (kind, isOfIt) => {
-    const some = placed.filter((row) => isOfIt(result.valueOf(row))).sort((a, b) => xOf(a) - xOf(b));
-    const y = some.map((row) => (kind === "dots" ? numberIn(result.valueOf(row)) : null));
-    return { kind, x: some.map(xOf), y, jobs: some.map((row) => [row.id, sweepOf(row)]) };
+    const some = placed.filter(isOfIt).sort((a, b) => xOf(a) - xOf(b));
+    const y = some.map((row) => (kind === "crosses" ? null : numberIn(result.valueOf(row))));
+    return { kind, x: some.map(xOf), y, jobs: some.map((row) => [row.id, labelOf(row)]) };
   };
-  const series = [seriesOf("dots", (each) => !isNaN(numberIn(each))), seriesOf("crosses", hasDiverged)];
+  const hasNumber = (/** @type {ResultsRow} */ row) => !isNaN(numberIn(result.valueOf(row)));
+  const series = [
+    seriesOf("dots", (row) => hasNumber(row) && row.state !== "failed"),
+    seriesOf("rings", (row) => hasNumber(row) && row.state === "failed"),
+    seriesOf("crosses", (row) => hasDiverged(result.valueOf(row))),
+  ];
+  const count = series[0].x.length + series[1].x.length;
   const { isLogarithmic, links: scales } = chooseScale(query, series);
   const named = (/** @type {Column} */ { name }, /** @type {unknown} */ isLog) => (isLog ? `${name} (log scale)` : name);
-  const covered = `for ${number(series[0].x.length)} of ${number(rows.length)} jobs`;
+  const covered = `for ${number(count)} of ${number(rows.length)} jobs${series[1].x.length > 0 ? "; a red ring has failed" : ""}`;
   const description = `${named(result, isLogarithmic)} against ${named(value, across.isLogarithmic)}, ${covered}`;
   const ticks = [...across.positions].sort(([, a], [, b]) => a - b);
   return h(
     "div.body",
     {},
     h("div.aside", {}, links, "against", columnChoices("x", "Sweep value", values, value), scales),
-    series[0].x.length > 0 && plot(description, { series, ticks, isLogarithmic, height: 220 }),
+    count > 0 && plot(description, { series, ticks, isLogarithmic, height: 220 }),
     extremes(rows, result, scope),
   );
 }
@@ -139,8 +157,7 @@ export async function curvesPanel({ reader, query }, rows, result, links) {
     for (const { id, reports, values } of /** @type {Curve[]} */ (body)) {
       const row = /** @type {ResultsRow} */ (byId.get(id));
       const isPruned = row.end_reason === "pruned";
-      const label = sweepOf(row) + (isPruned ? " (pruned)" : "");
-      series.push({ kind: isPruned ? "stopped" : "curve", x: reports, y: values, hue: hueOf(id), jobs: [[id, label]] });
+      series.push({ kind: isPruned ? "stopped" : "curve", x: reports, y: values, hue: hueOf(id), jobs: [[id, labelOf(row)]] });
     }
   }
   if (!series.some(({ y }) => y.length > 1)) return null;

@@ -43,10 +43,20 @@ async function meansPanel({ reader, query }, ids, values, results) {
   const [seeds, others] = [values.filter(isSeed), values.filter((column) => !isSeed(column))];
   if (seeds.length === 0 || others.length === 0) return null;
   const { key, direction } = chosenOrder(query);
-  const sort = [...others, ...results].find((column) => column.key === key)?.name ?? null;
-  const by = others.map(({ name }) => name).join();
+  // The command puts the part before a name that an earlier column has.
+  const headingOf = (/** @type {Column} */ column) =>
+    ["id", "state"].includes(column.name) || values.some((other) => other !== column && other.name === column.name)
+      ? column.key
+      : column.name;
+  const order = [...others, ...results].find((column) => column.key === key);
+  const selection = {
+    ids,
+    by: others.map(headingOf).join(),
+    sort: order ? headingOf(order) : null,
+    desc: direction < 0 ? "true" : null,
+  };
   /** @type {Group[]} */
-  const groups = await reader.get("groups", { ids, by, sort, desc: direction < 0 ? "true" : null });
+  const groups = await reader.get("groups", selection);
   const summarised = results.filter(({ name }) => groups.some((group) => name in group.results));
   if (summarised.length === 0 || groups.every((group) => group.of === 1)) return null;
   const lines = groups.slice(0, shownRows).map((group) => {
@@ -57,7 +67,7 @@ async function meansPanel({ reader, query }, ids, values, results) {
     return tableRow([
       jobLink(group.ids),
       `${group.count} of ${group.of}`,
-      ...others.map(({ name }) => group.sweep[name]),
+      ...others.map((column) => group.sweep[headingOf(column)]),
       ...means,
     ]);
   });
@@ -88,10 +98,11 @@ export async function resultsPanels(scene, ids, count) {
     rows.length > shownRows && `The table has the first ${shownRows} of ${number(rows.length)} in its order.`,
     columns.length > mostColumns && `It has ${mostColumns} of ${number(columns.length)} columns.`,
   ].filter(Boolean);
+  const isAllReadable = rows.every((row) => row.results !== null);
   const plotted = chooseResult(scene, rows, results);
   const overall = panel(
     "Results",
-    rows.some((row) => row.results === null) && h("span.muted", {}, "Those of other users' jobs are left out."),
+    !isAllReadable && h("span.muted", {}, "Those of other users' jobs are left out, and so are the means."),
     h(
       "div.pair",
       {},
@@ -100,6 +111,9 @@ export async function resultsPanels(scene, ids, count) {
     ),
     cuts.length > 0 && cutNote(`${cuts.join(" ")} \`berth results ${subject}\` has all.`),
   );
-  const others = [plotted && curvesPanel(scene, rows, plotted.result, plotted.links()), meansPanel(scene, ids, values, results)];
+  const others = [
+    plotted && curvesPanel(scene, rows, plotted.result, plotted.links()),
+    isAllReadable && meansPanel(scene, ids, values, results),
+  ];
   return [overall, ...(await Promise.all(others))];
 }

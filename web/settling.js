@@ -2,6 +2,10 @@
 // its meaning takes none, and nor does one whose request is under way.
 
 const settlingTime = 500;
+// A second tap so soon after an action belongs to the first, so what has moved under it meanwhile waits for longer.
+const longestDoubleTap = 1500;
+
+let actedAt = -Infinity;
 
 /** @type {WeakMap<Element, {look: string, since: number}>} */
 const seen = new WeakMap();
@@ -12,9 +16,14 @@ function actionButtons() {
   return /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-action]")]);
 }
 
+export function hasJustActed() {
+  return performance.now() - actedAt < longestDoubleTap;
+}
+
 /** @param {Element} button */
 export function isSettled(button) {
-  return performance.now() - (seen.get(button)?.since ?? Infinity) >= settlingTime;
+  const since = seen.get(button)?.since ?? Infinity;
+  return performance.now() - since >= settlingTime && !(since > actedAt && hasJustActed());
 }
 
 /** @param {Element} button */
@@ -42,6 +51,8 @@ export function noteButtons() {
 
 /** @template T @param {Element} button @param {Promise<T>} work */
 export async function whilePending(button, work) {
+  actedAt = performance.now();
+  setTimeout(markButtons, longestDoubleTap + 10);
   pending.add(button);
   markButtons();
   try {

@@ -61,7 +61,7 @@ function stack(stays, { now, to }) {
 
 /** @param {Stay} stay */
 function addressOf({ job, attempt, node }) {
-  return `#/jobs/${job}${queryString({ attempt: attempt || null, node: node || null })}`;
+  return `#/jobs/${job}${queryString(attempt ? { node, attempt } : {})}`;
 }
 
 /** @param {number} start @param {number} end @param {Axis} axis */
@@ -216,7 +216,9 @@ export async function timelineView(scene) {
     const none = emptyNote(isFiltered ? "No job matches" : "No job held a card in this time", "Try a longer span.");
     return [panel("Timeline", tools(scene, since), cut, none)];
   }
-  const ahead = axis.to > axis.now && h("p.cut.ahead", {}, "The line is now. Right of it are estimates, and planned downtime.");
+  const lastExpected = timeline.expected_until && ` Starts after ${moment(timeline.expected_until)} are left out.`;
+  const ahead =
+    axis.to > axis.now && h("p.cut.ahead", {}, "The line is now. Right of it are estimates, and planned downtime.", lastExpected);
   const past = stays.filter((stay) => stay.attempt > 0);
   return [
     panel("Timeline", tools(scene, since), cut, lanes(stays, isFiltered ? [] : workers, axis), ahead),

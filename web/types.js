@@ -15,6 +15,7 @@
  * @property {string?} ended_at
  * @property {string} outcome
  * @property {Note[]} notes
+ * @property {number?} failed_rank
  *
  * @typedef {{rank: number, worker: string, gpus: CardShare[], address: string?, outcome: string}} JobNode
  *
@@ -59,13 +60,12 @@
  * @property {string?} output
  * @property {string?} worker
  * @property {string?} end_reason
- * @property {number?} failed_rank
  * @property {number?} parent
  * @property {number?} resumed_from
  * @property {boolean?} ready
  * @property {number?} service
  * @property {string?} clients
- * @property {{generation: number, worker: string?, path: string, disk: string?}[]} checkpoints
+ * @property {{generation: number, worker: string?, path: string, disk: string?, lost: boolean}[]} checkpoints
  *
  * @typedef {{id: number, notes: Note[]}} NotedJob
  * @typedef {{jobs: string, count: number, verdict: string, needs: string, summary: string}} JobGroup
@@ -124,6 +124,7 @@
  * @property {number} free_bytes
  * @property {number} free_share
  * @property {boolean} is_free
+ * @property {boolean} has_outsiders
  * @property {number?} reserved_for
  * @property {string?} only_for
  * @property {number?} utilization
@@ -180,7 +181,7 @@
  * @property {string?} estimated_end
  * @property {number} idle
  *
- * @typedef {{from: string, to: string, stays: Stay[], is_cut: boolean}} Timeline
+ * @typedef {{from: string, to: string, stays: Stay[], is_cut: boolean, expected_until: string?}} Timeline
  * @typedef {{at: string, span: number, gpu_utilization: number?, vram_bytes: number?, mem_bytes: number?}} Sample
  * @typedef {{user: string, project: string, gpu_hours: number, idle_gpu_hours: number?, cpu_hours: number}} UsageRow
  *

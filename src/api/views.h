@@ -56,8 +56,10 @@ struct AttemptView {
     std::vector<JobNote> notes;
     Strings workers;  // by rank
     int edition = 0;  // It rises with each `retry --snapshot` in its batch.
+    std::optional<int> failed_rank;
 };
-BOOST_DESCRIBE_STRUCT(AttemptView, (), (worker, gpus, started_at, ended_at, outcome, notes, workers, edition))
+BOOST_DESCRIBE_STRUCT(AttemptView, (),
+                      (worker, gpus, started_at, ended_at, outcome, notes, workers, edition, failed_rank))
 
 struct RequestView {
     double gpus = 0;
@@ -118,8 +120,9 @@ struct CopyView {
     RawText path;
     bool missed = false;
     std::optional<std::string> disk;  // It has none if a rented worker has handed it over, so that the path is gone.
+    bool lost = false;                // Its worker has gone for good, or it cannot be read.
 };
-BOOST_DESCRIBE_STRUCT(CopyView, (), (attempt, generation, id, ranks, num_nodes, worker, path, missed, disk))
+BOOST_DESCRIBE_STRUCT(CopyView, (), (attempt, generation, id, ranks, num_nodes, worker, path, missed, disk, lost))
 
 // How much room the files of one user's jobs take, on all machines together.
 struct FilesRow {
@@ -340,15 +343,16 @@ struct CardView {
     std::optional<int> temperature;
     CardHealth health = CardHealth::ok;
     std::optional<std::string> health_detail;
-    bool draining = false;  // it would be available, but its worker takes no more jobs
-    bool is_free = false;   // A job of the caller's could have it whole, and nothing else computes on it.
+    bool draining = false;       // it would be available, but its worker takes no more jobs
+    bool is_free = false;        // A job of the caller's could have it whole, and nothing else computes on it.
+    bool has_outsiders = false;  // A process outside berth computes on it.
     std::optional<JobId> reserved_for;
     std::optional<std::string> only_for;  // Its worker takes no other user's jobs.
 };
 BOOST_DESCRIBE_STRUCT(CardView, (),
                       (worker, index, model, uuid, mode, available, switched_off, driver_trouble, vram_bytes,
                        used_bytes, foreign_bytes, free_bytes, free_share, jobs, foreign, utilization, power_watts,
-                       temperature, health, health_detail, draining, is_free, reserved_for, only_for))
+                       temperature, health, health_detail, draining, is_free, has_outsiders, reserved_for, only_for))
 
 struct WorkerView {
     std::string name;

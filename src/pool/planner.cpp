@@ -123,7 +123,9 @@ void order_ends(const PoolRecord& record, Orders& orders) {
     for (const Allocation& allocation : record.allocations) {
         if (allocation.id.empty() || allocation.phase == Phase::ending) continue;
         if (!allocation.giving_back && !allocation.cancelling) continue;
-        const auto keeps_it = [&](const Allocation& other) { return other.id == allocation.id && !other.is_leaving(); };
+        const auto keeps_it = [&](const Allocation& other) {
+            return other.id == allocation.id && !other.is_given_up();
+        };
         Strings& ids = allocation.giving_back ? orders.give_back : orders.cancel_if_pending;
         if (!contains(ids, allocation.id) && std::ranges::none_of(record.allocations, keeps_it))
             ids.push_back(allocation.id);

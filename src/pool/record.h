@@ -34,7 +34,8 @@ struct Allocation {
     int times_unlisted = 0;
     Duration seen_running_for{};  // a tick for each listing, so not while the server was away or asleep
 
-    bool is_leaving() const { return left || cancelling || giving_back || outdated || phase == Phase::ending; }
+    bool is_given_up() const { return left || cancelling || giving_back || phase == Phase::ending; }
+    bool is_leaving() const { return is_given_up() || outdated; }
     bool is_on_its_way() const { return (!joined || awaits_others) && !is_leaving(); }
     bool is_live() const { return joined && !awaits_others && !is_leaving(); }
     bool is_in_a_gang() const { return gang.size() > 1; }

@@ -140,6 +140,9 @@ TEST(Gangs, HaveOneAllocationEachOfWhichTheNewestPendingIsCancelledFirst) {
     record.find(2)->giving_back = true;
     EXPECT_TRUE(record.find(1)->is_live());
     EXPECT_EQ(pool::plan(record, {1}, 6, epoch).give_back, Strings());
+    pool::take_settings(record, {.name = "p", .max_workers = 5, .gpus = 1});
+    EXPECT_EQ(pool::plan(record, {}, 6, epoch).give_back, (Strings{"12", "13"}));
+    std::erase_if(record.allocations, [](const pool::Allocation& each) { return !each.joined; });
     record.find(1)->left = true;
     EXPECT_EQ(pool::plan(record, {1}, 6, epoch).give_back, Strings{"11"});
 }

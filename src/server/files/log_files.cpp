@@ -37,8 +37,7 @@ void tell_streams_apart(LogPiece& piece, Bytes offset, const os::Path& file, int
     }
 }
 
-Bytes start_of_last_lines(const os::Path& file, int64_t lines) {
-    constexpr std::string_view cursor_up = "\x1b[A";
+Bytes start_of_last_lines(const os::Path& file, int64_t lines, bool as_on_a_screen) {
     constexpr Bytes longest_redrawing = 8 * mebibyte;
     const Bytes size = os::file_size(file);
     if (lines == 0) return size;
@@ -50,7 +49,10 @@ Bytes start_of_last_lines(const os::Path& file, int64_t lines) {
         const std::string block = os::read_part(file, start, end - start);
         for (size_t i = block.size(); i-- > 0;) {
             // Nested progress bars go down a line and up again at each redraw, which leaves no new line.
-            if (size - end < longest_redrawing && block.compare(i, cursor_up.size(), cursor_up) == 0) ++lines;
+            const std::string_view rest = std::string_view(block).substr(i);
+            if (as_on_a_screen && size - end < longest_redrawing &&
+                (rest.starts_with("\x1b[A") || rest.starts_with("\x1b[1A")))
+                ++lines;
             if (block[i] == '\n' && --lines == 0) return start + static_cast<Bytes>(i) + 1;
         }
         end = start;
@@ -128,11 +130,11 @@ LogPiece LogFiles::read(const Job& job, LogCursor from, bool mixed, api::Stream 
     return piece;
 }
 
-LogCursor LogFiles::tail(const Job& job, int rank, int64_t lines) const {
+LogCursor LogFiles::tail(const Job& job, int rank, int64_t lines, bool as_on_a_screen) const {
     if (rank >= job.attempts.back().size()) return {.rank = rank};
     const LaunchId launch = job.launch_of(job.attempts.back().part(rank));
-    return {launch.number, start_of_last_lines(path(launch, api::Stream::out), lines),
-            start_of_last_lines(path(launch, api::Stream::err), lines), rank};
+    return {launch.number, start_of_last_lines(path(launch, api::Stream::out), lines, as_on_a_screen),
+            start_of_last_lines(path(launch, api::Stream::err), lines, as_on_a_screen), rank};
 }
 
 bool LogFiles::has_all_output(const Job& job, int rank) const {

@@ -45,7 +45,7 @@ public:
     LogPiece read(const Job& job, LogCursor from, bool mixed, api::Stream for_notices) const;
 
     // Where the last `lines` lines of the job's latest attempt begin.
-    LogCursor tail(const Job& job, int rank, int64_t lines) const;
+    LogCursor tail(const Job& job, int rank, int64_t lines, bool as_on_a_screen = false) const;
 
     // Adds a piece from a worker, and keeps the log within its bounds. Returns the size of the log's cut, or nothing if
     // the piece has to wait for the log's reader.

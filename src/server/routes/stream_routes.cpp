@@ -65,8 +65,9 @@ Reply read_log(const Call& call) {
     const api::Stream for_notices = batch->separate_stderr ? api::Stream::err : api::Stream::out;
     Reply reply;
     // Finding a tail can mean reading many megabytes.
-    reply.off_the_loop = [logs, job, from, lines, mixed = call.flag("mixed"), for_notices] {
-        const LogCursor start = lines ? logs.tail(job, from.rank, *lines) : from;
+    reply.off_the_loop = [logs, job, from, lines, mixed = call.flag("mixed"), screen = call.flag("screen"),
+                          for_notices] {
+        const LogCursor start = lines ? logs.tail(job, from.rank, *lines, screen) : from;
         net::HttpResponse response = response_with(logs.read(job, start, mixed, for_notices), job.state);
         if (lines && start.out + start.err > 0)
             response.headers[api::log_header::skipped] = std::to_string(start.out + start.err);
@@ -121,7 +122,7 @@ Reply await_input(const Call& call) {
 }  // namespace
 
 std::vector<Route> stream_routes() {
-    return {{"GET", "/v1/jobs/{id}/log", read_log, "node attempt cursor tail mixed attending state"},
+    return {{"GET", "/v1/jobs/{id}/log", read_log, "node attempt cursor tail screen mixed attending state"},
             {"POST", "/v1/jobs/{id}/attend", attend},
             {"POST", "/v1/jobs/{id}/input", pass_input, "offset last"},
             {"GET", "/v1/jobs/{id}/input", await_input, "offset"}};

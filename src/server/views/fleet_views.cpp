@@ -84,9 +84,10 @@ std::vector<api::CardView> cards_of(const core::State& state, const sched::Node&
             if (std::ranges::count(reservation.claim.cards, card.uuid, &CardClaim::uuid) > 0)
                 view.reserved_for = reservation.job;
         }
+        view.has_outsiders = node.load.cards[position].has_outsiders;
         if (state.config().policy.shared) view.only_for = node.spec.sole_user();
         view.is_free = !view.reserved_for && view.only_for.value_or(viewer) == viewer && view.available &&
-                       view.jobs.empty() && view.free_share >= 1 && !node.load.cards[position].has_outsiders;
+                       view.jobs.empty() && view.free_share >= 1 && !view.has_outsiders;
         views.push_back(std::move(view));
     }
     return views;

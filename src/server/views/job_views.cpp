@@ -23,6 +23,7 @@ void add_attempts(api::JobView& view, const core::State& state, const Job& job, 
                                 ended_at, ended_at ? core::describe_outcome(attempt) : "running",
                                 notes_of(attempt, batch)});
         for (const AttemptPart& part : attempt.parts) view.history.back().workers.push_back(part.worker);
+        view.history.back().failed_rank = core::failed_rank_of(attempt);
         view.history.back().edition = attempt.part(0).edition;
     }
     if (job.attempts.empty() || (job.state != JobState::running && !job.end)) return;
@@ -76,7 +77,8 @@ void add_files(api::JobView& view, const core::State& state, const core::Caller&
             view.checkpoints.push_back({core::attempt_of(job, generation), generation.number, copy.id, copy.ranks,
                                         copy.rank_count, copy.stash.empty() ? unless_empty(copy.worker) : std::nullopt,
                                         copy.path, copy.is_missed,
-                                        copy.stash.empty() ? std::optional(copy.disk) : std::nullopt});
+                                        copy.stash.empty() ? std::optional(copy.disk) : std::nullopt,
+                                        core::reach_of(state.jobs, copy) == core::Reach::gone});
         }
     }
     if (may_read_log(reader, batch)) view.earlier_results = core::earlier_result_keys(state.jobs, job);

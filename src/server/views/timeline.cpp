@@ -90,6 +90,8 @@ void add_expected_stays(const core::State& state, const sched::Forecast& forecas
     for (const auto& [id, estimate] : forecast.estimates) {
         if (estimate.start && *estimate.start < until && !estimate.cards.empty()) starts.emplace(*estimate.start, id);
     }
+    if (starts.size() > most_expected_jobs)
+        timeline.expected_until = std::next(starts.begin(), most_expected_jobs)->first;
     for (const auto& [start, id] : starts | std::views::take(most_expected_jobs)) {
         auto job = state.jobs.find(id);
         if (!job || job->state != JobState::queued) continue;

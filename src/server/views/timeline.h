@@ -31,9 +31,10 @@ struct Timeline {
     Time from;
     Time to;
     std::vector<Stay> stays;
-    bool is_cut = false;  // so much has happened that `from` is later than was asked for
+    bool is_cut = false;                 // so much has happened that `from` is later than was asked for
+    std::optional<Time> expected_until;  // So many starts are expected that the later ones are left out.
 };
-BOOST_DESCRIBE_STRUCT(Timeline, (), (from, to, stays, is_cut))
+BOOST_DESCRIBE_STRUCT(Timeline, (), (from, to, stays, is_cut, expected_until))
 
 // Which jobs have held which cards since then, and which the latest forecast expects to start within `ahead`.
 Timeline view_timeline(const core::State& state, Time since, Duration ahead);

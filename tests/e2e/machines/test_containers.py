@@ -234,7 +234,7 @@ $in_image --gpus=1 --container-mounts=$PWD/data:/data:ro --container-workdir=/da
 $in_image sh -c 'sh training; echo its shell went on'
 """)
     job = int(vm.ann("slurm", "sbatch", "--parsable", "job.sh").stdout)
-    eventually(lambda: "from step 0" in vm.ann("logs", job).stdout, 300)
+    eventually(lambda: "from step 0" in vm.ann("logs", job).stdout or vm.ann.state(job) == "failed", 300)
     assert vm.ann("logs", job).stdout.splitlines()[:3] == ["fed", "image script 0 /bin 0", "code 7"]
     vm.ann("cancel", job)
     view = vm.ann.await_state(job, "cancelled")

@@ -167,6 +167,22 @@ def test_a_pod_on_a_failed_node_does_not_keep_its_place_in_the_pool(berth, names
     assert namespace.numbers() == [1, 2]
 
 
+def test_pull_names_the_checkpoints_that_survive_a_failed_node(berth, namespace, kubelet):
+    kubelet.give_cards(2)
+    berth.configure(pool().replace(SERVER, SERVER + 'worker_timeout = "2s"\n'))
+    job = berth.submit("--gpus", 1, "--retries", 1, "--cwd", "/", "--shell",
+                       "echo saved > $BERTH_CHECKPOINT_DIR/model; echo at $BERTH_ATTEMPT; sleep 600")
+    eventually(lambda: "at 1" in berth("logs", job).stdout)
+    namespace.evict(1)
+    pid = eventually(lambda: "at 2" in berth("logs", job).stdout and berth.show(job)["pid"])
+    kubelet.running[namespace.pods()[-1]["metadata"]["name"]].kill()
+    kill_and_wait(pid)
+    berth.await_state(job, "failed")
+    assert "--checkpoints --attempt 1` copies earlier ones" in berth("pull", job, "--checkpoints", code=1).stderr
+    berth("pull", job, "--checkpoints", "--attempt", 1)
+    assert (berth.dir / f"checkpoints/{job}/model").read_text() == "saved\n"
+
+
 def test_a_pool_with_an_unscheduled_pod_moves_to_another_namespace(berth, cluster, namespace, kubelet):
     await_cause(berth, endless(berth.configure(pool())), "Insufficient")
     other = Namespace(cluster, Berth(berth.dir / "other"))

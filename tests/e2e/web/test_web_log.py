@@ -61,6 +61,7 @@ def test_nested_bars_keep_their_printed_lines_after_thousands_of_redraws(berth, 
     page.sees("job-log", "END")
     assert [line.rstrip("\n") for line in lines_of(page)] == in_tmux(berth, download(page, url))
     assert page("job-log .cut", "isHidden") and "epoch 0 done" in "".join(lines_of(page))
+    assert len(berth("logs", 1, "--tail", 10, text=False).stdout.split(b"\n")) == 11
 
 
 def test_a_log_that_was_cut_does_not_promise_all_of_it(berth, page):

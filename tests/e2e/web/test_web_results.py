@@ -33,8 +33,8 @@ def test_results_sort_and_a_failed_or_diverged_run_is_marked_and_never_the_best(
     url = show_sweep(berth, page, loss, "--sweep", "lr=0.1,0.01,0.001,1e-4,1")
     page.sees("figcaption", "val.loss against lr (log scale), for 4 of 5 jobs")
     page.sees(".extremes", "Lowest: 0.25, job 2. Highest: 10, job 3. ✕ 1 job at NaN")
-    dots, crosses = plotted(page, "against lr")["series"]
-    assert (dots["x"], dots["y"], crosses["x"]) == ([-4, -3, -2, 0], [9, 10, 0.25, 0.1], [-1])
+    dots, failed, crosses = plotted(page, "against lr")["series"]
+    assert (dots["x"], dots["y"], failed["y"], crosses["x"]) == ([-4, -3, -2], [9, 10, 0.25], [0.1], [-1])
     assert page.texts(".results .trouble") == ["NaN"]
     for heading, after, order in [("val.loss", "val.loss ▲", "24315"), ("val.loss ▲", "val.loss ▼", "34215"), ("lr", "lr ▲", "43215")]:
         page(f'.results th a:text-is("{heading}")', "click")
@@ -123,6 +123,13 @@ def test_curves_mark_the_pruned_and_means_are_those_of_the_command(berth, page):
     best = berth.json("results", "1-8", "--group-by", "lr", "--sort", "loss")[0]
     cells = page.texts('[aria-label="Means over seed"] tbody tr:first-child td')
     assert cells[:3] == [best["ids"], f"{best['count']} of 2", "1"] and cells[3].startswith(f"{best['results']['loss']['mean']:.6g}")
+
+
+def test_means_sort_by_a_result_that_has_the_name_of_a_sweep_key(berth, page):
+    show_sweep(berth, page, "[dict(seed=b - a)]", "--sweep", "state=1,2", "--sweep", "seed=0,1", values=("{state}", "{seed}"))
+    page('.means th a:text-is("seed")', "click")
+    page.sees(".means th", "seed ▲")
+    assert page.texts(".means .id") == ["3-4", "1-2"]
 
 
 def test_a_long_curve_is_thinned_but_a_rare_key_is_not(berth):

@@ -100,13 +100,21 @@ private:
         const auto wanted = arguments_.integer("attempt", 1, INT32_MAX);
         std::vector<api::CopyView> copies;
         std::set<int> missed;
+        std::optional<int> surviving;
         for (const api::CopyView& copy : job.checkpoints) {
             const bool is_wanted = copies.empty() ? wanted.value_or(copy.attempt) == copy.attempt
                                                   : copy.generation == copies.front().generation;
             if (is_wanted) copies.push_back(copy);
-            if (!is_wanted && !wanted && copy.missed) missed.insert(copy.attempt);
+            if (is_wanted || wanted || copy.lost) continue;
+            if (copy.missed) missed.insert(copy.attempt);
+            if (!surviving && copies.front().lost) surviving = copy.attempt;
         }
         if (wanted && copies.empty()) fail(Fault::refused, "job {} has no checkpoints of attempt {}", job.id, *wanted);
+        if (surviving)
+            warn(
+                fmt::format("the latest checkpoints of job {0} are lost; `berth pull {0} --checkpoints --attempt {1}` "
+                            "copies earlier ones",
+                            job.id, *surviving));
         for (const int attempt : missed)
             warn(
                 fmt::format("job {0} went on without the checkpoints of attempt {1}; `berth pull {0} --checkpoints "

@@ -75,9 +75,8 @@ void accept_connections(const os::Fd& listener, const net::HttpRequest& request,
         os::Fd connection(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
         const auto user = connection && !is_for_everyone ? os::user_behind(connection) : geteuid();
         if (user != geteuid() && user != 0) {
-            if (user)
-                warn(fmt::format("turned away {}; with --everyone, all users of this machine may connect",
-                                 os::user_name(*user)));
+            warn(fmt::format("turned away {}; with --everyone, all users of this machine may connect",
+                             user ? os::user_name(*user) : "a program whose user is unknown"));
         } else if (connection) {
             std::thread(carry_connection, std::move(connection), request).detach();
         } else {

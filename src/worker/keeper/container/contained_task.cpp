@@ -58,6 +58,7 @@ Assignment assignment_for(const std::string& image, std::vector<Mount> mounts, c
     if (const auto* refusal = std::get_if<Outcome>(&found)) fail_to_contain(*refusal);
     task.prepared.image = std::get<api::LocalImage>(std::move(found));
     task.prepared.scratch = {scratch};
+    task.inherited.emplace();
     task.environment = os::entries_of(variables_for_container(*task.prepared.image, cards));
     task.container = {.cards = cards, .shared_memory = os::usable_memory()};
     task.marker = {"/dev/null"};

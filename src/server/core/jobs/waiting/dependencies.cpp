@@ -156,7 +156,9 @@ IdRanges doomed_with(const JobTable& table, const IdRanges& cancelled) {
     IdRanges causes = cancelled;
     const auto take = [&](IdRange jobs) {
         IdSet fresh;
-        for (const IdRange ids : table.unfinished().within(jobs)) fresh.add(ids);
+        table.each_unfinished_run(jobs, [&](const Job& run) {
+            if (run.state != JobState::running) fresh.add(run.ids);
+        });
         for (const IdRange ids : doomed.within(jobs)) fresh.remove(ids);
         for (const IdRange ids : fresh.within(jobs)) doomed.add(causes.emplace_back(ids));
     };
