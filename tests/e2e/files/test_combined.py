@@ -69,6 +69,14 @@ def check_clients(trial):
     assert "exit code 42" not in outcomes
 
 
+def check_followers(trial, view):
+    """A job that was lost may come back and succeed after its follower has begun."""
+    of_start, of_failure = map(trial.berth.show, trial.followers)
+    has_failed = "failed" in [event["kind"] for event in trial.berth.json("events", "--job", 1)]
+    assert of_start["state"] == "succeeded"
+    assert of_failure["state"] == "succeeded" if view["state"] == "failed" else has_failed or of_failure["attempts"] == 0
+
+
 def check_failure(trial, view):
     """It may fail only for a fault that has really happened, and only with no second chance left."""
     summary = view["summary"]
@@ -99,6 +107,8 @@ def test_a_job_ends_with_the_result_of_an_undisturbed_run_or_says_truly_why_not(
                 check_search(trial)
             if trial.has_service:
                 check_clients(trial)
+            if trial.has_followers:
+                check_followers(trial, view)
             if trial.resumes and view["state"] == "succeeded":
                 check_resumption(trial, view)
         finally:

@@ -44,6 +44,7 @@ class Trial:
         self.draw_submission()
         self.faults = [self.chance.choice(FAULTS) for _ in range(self.chance.randint(1, 3))]
         self.has_service = seed % 4 == 0
+        self.has_followers = seed % 4 == 1
 
     def __str__(self):
         return f"{self.kind}; {self.flags}, sbatch={self.by_sbatch}, child={self.has_child and self.childs_flags}, " \
@@ -100,6 +101,9 @@ class Trial:
             self.berth("submit", *small, "--ready", "http:/", "--linger", "0s", PYTHON, ROOT / "tests/programs/model_server.py", 0)
             self.clients = self.berth("submit", *small, "--needs", "last", "--count", 2, "--shell",
                                       CLIENT.replace("LIMIT", str(self.outside / "limit"))).stdout.strip()
+        if self.has_followers:
+            self.followers = [self.berth.submit(flag, 1, "--cpus", 0, "--retries", 30, "true")
+                              for flag in ("--after-start", "--after-failure")]
 
     def allow_up_to(self, step):
         (self.outside / "next").write_text(str(step))
