@@ -60,6 +60,8 @@ def test_its_database_opens_whole(old):
     said = [old.json(*question) for question in questions]
     usage = json.loads(old.http("GET", "/v1/usage")[1])
     usage[0]["idle_gpu_hours"] = None  # That release says 0, although nothing is measured on declared cards.
+    last_held = next(job for job in said[0] if job["id"] == held + 1)
+    last_held["summary"] += f", or {held}-{held + 1} for all 2 that are held"  # That release does not name the rest of the batch.
     upgrade(old)
     assert usage[0]["attempts"] == 5 and known_part(json.loads(old.http("GET", "/v1/usage")[1]), usage) == usage
     for question, answer in zip(questions, said):

@@ -44,12 +44,8 @@ class Cluster:
         self.store, peers = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
         self._start("etcd", "--data-dir=etcd", f"--listen-client-urls={self.store}", f"--advertise-client-urls={self.store}",
                     f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}", f"--initial-cluster=default={peers}")
-        self.start_api()
         (directory / "admin.json").write_text(self.kubeconfig("admin", "default"))
-        common = ["--kubeconfig=admin.json", "--leader-elect=false", "--secure-port=0"]
-        self._start("kube-scheduler", *common)
-        self._start("kube-controller-manager", *common, f"--controllers={CONTROLLERS}", "--root-ca-file=certs/apiserver.crt",
-                    f"--flex-volume-plugin-dir={directory}/flex")
+        self.start_api()
         eventually(lambda: self.call("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/edit").get("rules"), timeout=240)
 
     def _start(self, program, *args):
@@ -68,10 +64,16 @@ class Cluster:
                 return self._open("GET", "/readyz").read() == b"ok"
 
         eventually(is_ready, timeout=240)
+        common = ["--kubeconfig=admin.json", "--leader-elect=false", "--secure-port=0"]
+        self._start("kube-scheduler", *common)
+        self._start("kube-controller-manager", *common, f"--controllers={CONTROLLERS}", "--root-ca-file=certs/apiserver.crt",
+                    f"--flex-volume-plugin-dir={self.dir}/flex")
 
     def stop_api(self):
-        self.processes["kube-apiserver"].kill()
-        self.processes["kube-apiserver"].wait()
+        """Its clients go too. They would back off from it, and a scheduler that lags binds pods to the node of an earlier test."""
+        for program in ("kube-apiserver", "kube-scheduler", "kube-controller-manager"):
+            self.processes[program].kill()
+            self.processes[program].wait()
 
     def kubeconfig(self, user, namespace):
         return json.dumps({
