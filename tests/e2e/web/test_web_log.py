@@ -41,7 +41,7 @@ def download(page, url):
 def test_nested_tqdm_bars_from_a_remote_worker_look_as_in_tmux(fleet, page):
     berth = fleet.serve()
     fleet.join("far")
-    berth("run", berth.script("train", NESTED_BARS))
+    berth("wait", berth.submit(berth.script("train", NESTED_BARS)))  # Only a submitted job has one pipe, and so an exact order.
     url = dashboard_of(berth)
     page.visit(url + "#/jobs/1")
     page.sees("job-log", "END")
