@@ -77,7 +77,7 @@ void Client::connect() {
     const auto deadline = Clock::now() + patience_;
     for (Duration pause = 2ms; !connection_; pause = std::min<Duration>(2 * pause, 500ms)) {
         auto problem = try_connect();
-        if (problem && !starts_servers_) throw Error(Fault::unavailable, *problem);
+        if (problem && is_told_to_start_none_) throw Error(Fault::unavailable, *problem);
         if (problem && may_start_server_) {
             start_server(Home::personal());
             problem = try_connect();

@@ -70,7 +70,7 @@ public:
     // For commands that wait on jobs: an outage of the server may then last much longer before they give up.
     void be_patient(Duration at_most = 10min) { patience_ = std::min<Duration>(at_most, 10min); }
 
-    void start_no_server() { starts_servers_ = false; }
+    void start_no_server() { is_told_to_start_none_ = true; }
 
     // After try_connect() has failed: connect() would start a personal server.
     bool may_start_server() const { return may_start_server_; }
@@ -84,7 +84,7 @@ private:
     Duration patience_ = 10s;
     bool remote_ = false;
     bool may_start_server_ = false;
-    bool starts_servers_ = true;
+    bool is_told_to_start_none_ = false;
 };
 
 std::string job_path(JobId id, const char* rest = "");

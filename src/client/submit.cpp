@@ -95,12 +95,21 @@ std::optional<std::string> warning_on_inherited_code(Client& client, const api::
     return warning_on_frozen_code(client, parse_ids(submission.after_each).front().first);
 }
 
+// A server that would pass over what it does not know lacks this route, so a submit need not ask for the revision
+// first.
+std::string post_submission(Client& client, const std::string& request) try {
+    return client.post("/v1/submissions", request);
+} catch (const Error& error) {
+    if (error.fault() == Fault::no_such_route) client.require_own_revision();
+    throw;
+}
+
 std::string post_with_warnings(Client& client, api::Submission& submission, const Strings& warnings) {
     const auto unseen = submission.unseen_warnings;
     if (unseen) std::ranges::copy(warnings, std::back_inserter(*submission.unseen_warnings));
     const std::string request = to_compact_json(submission);
     submission.unseen_warnings = unseen;
-    std::string answer = client.post("/v1/jobs", request);
+    std::string answer = post_submission(client, request);
     if (warnings.empty()) return answer;
     auto submitted = from_json<api::Submitted>(answer);
     submitted.warnings.insert(submitted.warnings.begin(), warnings.begin(), warnings.end());
@@ -109,7 +118,6 @@ std::string post_with_warnings(Client& client, api::Submission& submission, cons
 
 std::string send_submission(Client& client, api::Submission& submission, const Strings& warnings,
                             const std::function<void(bool)>& on_freezing) {
-    client.require_own_revision();
     if (!submission.snapshot) {
         submission.can_snapshot = !submission.no_snapshot;
         // On a machine with its own environment, the files of those names are most likely its own too.
@@ -121,6 +129,7 @@ std::string send_submission(Client& client, api::Submission& submission, const S
         }
         submission.context.named_files.clear();
     }
+    client.require_own_revision();
     return send_with_code(client, submission.cwd.bytes, submission.dry_run, on_freezing, [&](const auto& code) {
         submission.snapshot = code.snapshot();
         Strings all = warnings;

@@ -128,6 +128,27 @@ void sync_directory(const Path& directory) {
     fsync(open_file(directory, O_RDONLY | O_DIRECTORY).get());
 }
 
+void sync_tree(const Path& directory) {
+    constexpr size_t most_single_syncs = 100;
+    const auto sync = [](const Path& path) {
+        const Fd file = open_file(path, O_RDONLY | O_NONBLOCK);
+        if ((!file || fsync(file.get()) != 0) && (errno == EIO || errno == ENOSPC || errno == EDQUOT || errno == EROFS))
+            fail_errno("write " + path.string());
+    };
+    sync(directory);
+    sync(directory.parent_path());
+    size_t count = 0;
+    std::error_code error;
+    constexpr auto options = std::filesystem::directory_options::skip_permission_denied;
+    for (std::filesystem::recursive_directory_iterator entry(directory, options, error), end; entry != end;
+         entry.increment(error)) {
+        // That is quicker for many files. But it waits for other programs' writes too, and its failure may be theirs.
+        if (++count == most_single_syncs && syncfs(open_file(directory, O_RDONLY).get()) == 0) return;
+        const auto status = entry->symlink_status(error);
+        if (is_regular_file(status) || is_directory(status)) sync(entry->path());
+    }
+}
+
 bool exists(const Path& path) {
     return access(path.c_str(), F_OK) == 0;
 }

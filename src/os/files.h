@@ -56,6 +56,9 @@ std::optional<Account> rights_to_write_in(const Path& directory, const std::opti
 // Makes the names in it durable.
 void sync_directory(const Path& directory);
 
+// Makes the directory durable, with all that is in it. It throws if the disk has failed to take something.
+void sync_tree(const Path& directory);
+
 bool exists(const Path& path);
 
 // False once the open file has been removed or moved, or another has taken its name.

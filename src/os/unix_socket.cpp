@@ -35,11 +35,14 @@ Fd new_socket() {
 
 }  // namespace
 
+// It gets its name last, since a client that met it before it had its mode would take it for another user's.
 Fd listen_at(const Path& path, mode_t mode) {
     Fd listener = new_socket();
-    unlink(path.c_str());
+    const Path draft = path.string() + ".new";
+    unlink(draft.c_str());
     const auto bind_to = [&](const sockaddr* address, socklen_t size) { return bind(listener.get(), address, size); };
-    if (!with_address(path, bind_to) || chmod(path.c_str(), mode) != 0 || listen(listener.get(), SOMAXCONN) != 0) {
+    if (!with_address(draft, bind_to) || chmod(draft.c_str(), mode) != 0 || listen(listener.get(), SOMAXCONN) != 0 ||
+        rename(draft.c_str(), path.c_str()) != 0) {
         fail_errno("listen at " + path.string());
     }
     return listener;

@@ -87,12 +87,14 @@ public:
         ticker_.start(delay, [this] { core_.tick(); });
     }
 
+    std::string describe_end(const core::State& state, JobId job) override { return Hook::input_for(state, job); }
+
     void deliver(core::Outbox outbox) override {
         gateway_.deliver(outbox);
         pools_.deliver(outbox);
         polls_.wake_for(outbox);
         disk_guard_.keep_watch();
-        hook_.add(outbox.ended_jobs);
+        hook_.deliver(outbox);
         callbacks_.add(outbox.callbacks);
         removals_.deliver(outbox);
         if (outbox.has_holdings_to_measure) survey_.wake();

@@ -7,44 +7,27 @@
 #include "server/views/job_views.h"
 
 namespace berth::server {
-namespace {
 
-constexpr const char* due_hooks_record = "due_hooks";
-
-}  // namespace
-
-void Hook::add(const IdRanges& ended) {
-    if (core_.config().server.on_job_end.empty()) return;
-    if (!std::exchange(is_loaded_, true)) {
-        const std::string stored = core_.state().store().record("server", due_hooks_record).value_or("");
-        for (const IdRange ids : stored.empty() ? IdRanges() : parse_ids(stored)) due_.add(ids);
-    }
-    for (const IdRange ids : ended) due_.add(ids);
-    if (!ended.empty()) save();
-    if (!running_) run_next();
+std::string Hook::input_for(const core::State& state, JobId id) {
+    const auto job = state.jobs.find(id);
+    return job && job->end ? to_json(views::view_job(state, {.admin = true}, id)) + '\n' : "";
 }
 
-void Hook::save() {
-    IdRanges ids = due_.within(IdRange::all());
-    if (running_) ids.push_back(IdRange::only(*running_));
-    core_.transact([text = format_ids(normalised(std::move(ids)))](core::State& state) {
-        state.store().put_record("server", due_hooks_record, text);
-    });
-}
-
-void Hook::run_next() {
-    const Strings command = core_.config().server.on_job_end;
-    const IdRanges due = due_.within(IdRange::all());
-    if (command.empty() || due.empty()) return;
-    const JobId id = running_.emplace(due.front().first);
-    due_.remove(IdRange::only(id));
-
-    std::string job;
+void Hook::deliver(const core::Outbox& outbox) {
+    const Strings& command = core_.config().server.on_job_end;
+    may_be_due_ = may_be_due_ || outbox.has_due_hooks;
+    // A call that cannot be recorded would be made again and again.
+    if (command.empty() || !may_be_due_ || is_calling_ || core_.storage_error()) return;
     core_.read([&](const core::State& state) {
-        const auto stored = state.jobs.find(id);
-        if (stored && stored->end) job = to_json(views::view_job(state, {.admin = true}, id)) + '\n';
+        const auto due = state.store().first_due_hooks();
+        may_be_due_ = due.has_value();
+        if (due) call(command, due->input.empty() ? input_for(state, due->ids.first) : due->input);
     });
-    const auto run = [command, job] {
+}
+
+void Hook::call(const Strings& command, std::string job) {
+    is_calling_ = true;
+    const auto run = [command, job = std::move(job)] {
         if (job.empty()) return;
         os::Environment environment = os::own_environment();
         api::remove_own_variables(environment);
@@ -52,9 +35,8 @@ void Hook::run_next() {
         if (!result.ok()) log::warn("on_job_end failed: {}", result.complaint());
     };
     loop_.offload(run, lifetime_.guard([this] {
-        running_.reset();
-        save();
-        run_next();
+        is_calling_ = false;
+        core_.transact([](core::State& state) { state.store().drop_first_due_hook(); });
     }));
 }
 

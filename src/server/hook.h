@@ -1,27 +1,27 @@
 #pragma once
 
-#include "base/id_set.h"
 #include "net/loop.h"
 #include "server/core/core.h"
 
 namespace berth::server {
 
-// Runs [server] on_job_end for each job that ends, one at a time, with the job as JSON on its standard input. The calls
-// that are due are stored, so a restart makes them, and repeats the one that it has interrupted.
+// Runs [server] on_job_end for each job that ends, one at a time, with the job as JSON on its standard input. A call is
+// stored with the job's end, so a restart makes those that are due, and repeats the one that it has interrupted.
 class Hook {
 public:
     Hook(net::Loop& loop, core::Core& core) : loop_(loop), core_(core) {}
-    void add(const IdRanges& ended);
+    void deliver(const core::Outbox& outbox);
+
+    // It is empty if the job has been retried or removed.
+    static std::string input_for(const core::State& state, JobId id);
 
 private:
-    void run_next();
-    void save();
+    void call(const Strings& command, std::string job);
 
     net::Loop& loop_;
     core::Core& core_;
-    IdSet due_;
-    std::optional<JobId> running_;
-    bool is_loaded_ = false;
+    bool may_be_due_ = true;
+    bool is_calling_ = false;
     net::Lifetime lifetime_;
 };
 

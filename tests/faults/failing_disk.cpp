@@ -44,6 +44,10 @@ extern "C" int fdatasync(int fd) {
     return call_unless<int>(is_flagged("FAIL_SYNCS_WHILE"), "fdatasync", fd);
 }
 
+extern "C" int syncfs(int fd) {
+    return call_unless<int>(is_flagged("FAIL_SYNCS_WHILE"), "syncfs", fd);
+}
+
 extern "C" ssize_t pread64(int fd, void* bytes, size_t count, off64_t offset) {
     return call_unless<ssize_t>(has_lost_its_lock(fd), "pread64", fd, bytes, count, offset);
 }

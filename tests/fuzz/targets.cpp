@@ -1,16 +1,21 @@
 // libFuzzer targets for the parsers that berth wrote. FUZZ_TARGET chooses one; without it, their names are printed.
 // A parser may refuse its input with an Error. What it accepts must be within its limits and survive its own text.
+#include <sys/mman.h>
 #include <csignal>
 #include <cstdlib>
 #include <map>
 
 #include "base/error.h"
 #include "base/ids.h"
+#include "base/shell_syntax.h"
 #include "base/units.h"
 #include "batch_script.h"
 #include "client/cli/commands/call.h"
 #include "client/flags/search.h"
+#include "client/slurm/job/container_options.h"
 #include "model/container.h"
+#include "model/placeholders.h"
+#include "model/pruning.h"
 #include "model/resources.h"
 #include "model/results.h"
 #include "model/sampling.h"
@@ -20,6 +25,7 @@
 #include "sched/sim/trace.h"
 #include "unpacker.h"
 #include "worker/gpu/mask.h"
+#include "worker/keeper/results_file.h"
 #include "worker_messages.h"
 
 namespace berth::testing {
@@ -59,6 +65,47 @@ void templates(std::string_view text) {
     const std::string pattern = lines.empty() ? "" : lines[0];
     const std::string filled = fill_template(pattern, sweep, std::ssize(text));
     ensure(contains(pattern, '{') || filled == pattern, "only placeholders change");
+}
+
+void shell_lines(std::string_view text) {
+    const std::vector<RawText> argv{{"bash"}, {"-c"}, {std::string(text)}};
+    ensure(quoting_in(text).size() == text.size(), "each byte has its quoting");
+    for (const Strings& words : commands_of_line(text)) ensure(!words.empty(), "a command has a word");
+    const std::set<std::string> keys = keys_in(text);
+    ensure(std::ranges::includes(keys, keys_taken_as_code(argv)), "only placeholders are taken as code");
+    const Placeholders placeholders{[](std::string_view /*key*/) { return "a'; b"; }};
+    ensure(!keys.empty() || placeholders.fill_command(argv).back().bytes == text, "only placeholders change");
+}
+
+// The name goes to a runtime as an argument.
+void images(std::string_view text) {
+    const Strings words = split(text, "\n");
+    slurm::Arguments options;
+    for (size_t i = 0; i < words.size(); ++i)
+        options.options[i == 0 ? "container-image" : "container-mounts"].push_back(words[i]);
+    for (const std::string& word : slurm::command_of_tasks(options))
+        ensure(!word.starts_with("--image=-"), "an image is no option");
+}
+
+void prune_rules(std::string_view text) {
+    if (const auto rule = parse_prune_rule(text, std::nullopt))
+        ensure(parse_prune_rule(rule->key + ":max", std::nullopt).value().key == rule->key, "a key survives");
+}
+
+// A job appends the pieces between the zero bytes, and its keeper looks after each.
+void reports(std::string_view text) {
+    const os::Fd file(memfd_create("results", MFD_CLOEXEC));
+    api::Launch launch;
+    launch.prune = PruneRule{"loss"};
+    keeper::ResultsFile results(fmt::format("/proc/self/fd/{}", file.get()), std::nullopt, launch);
+    for (const std::string& piece : split(text, std::string_view("\0", 1))) {
+        os::write_all(file.get(), piece);
+        results.report_again();
+        results.poll(true);
+    }
+    api::Ended ended;
+    results.finish(ended);
+    ensure(parse_results(ended.results).trouble.empty(), "results can be read again");
 }
 
 void containers(std::string_view text) {
@@ -146,6 +193,10 @@ Target chosen_target() {
                                                 {"shares", shares},
                                                 {"ids", ids},
                                                 {"templates", templates},
+                                                {"shell-lines", shell_lines},
+                                                {"images", images},
+                                                {"prune-rules", prune_rules},
+                                                {"reports", reports},
                                                 {"joins", joins},
                                                 {"containers", containers},
                                                 {"moments", moments},

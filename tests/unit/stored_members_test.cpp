@@ -81,6 +81,7 @@ void each_stored_type(const auto& visit) {
     visit(pool::PoolRecord(), "pool");
     visit(sched::PastUse(), "use");
     visit(sched::RecentLengths(), "lengths");
+    visit(store::DueHooks(), "due_hooks");
     visit(store::JobDirectory(), "workspaces of 1");
     visit(Suspicion(), "suspicion");
     visit(keeper::Marker(), "a marker");
@@ -176,8 +177,8 @@ TEST(StoredMembers, EveryKeyThatAReleaseStoredIsRead) {
                               : fmt::format("SELECT value FROM records WHERE kind = '{}' AND value LIKE '{{%'", place));
             int count = 0;
             for (; rows.executeStep(); ++count) ASSERT_EQ(unread_in<T>(rows.getColumn(0)), Strings()) << place;
-            // Lengths came after format 2.
-            EXPECT_TRUE(count > 0 || place == "lengths") << place;
+            // These two came after format 2.
+            EXPECT_TRUE(count > 0 || place == "lengths" || place == "due_hooks") << place;
         });
     });
 }

@@ -14,12 +14,11 @@ constexpr OptionTable sacct_options =
     "account,A= accounts= allclusters,L allocations,X allusers,a array brief,b clusters,M= delimiter= duplicates,D "
     "endtime,E= expand-patterns federation fields= format,o= helpformat,e jobs,j= local long,l name= noconvert "
     "nodelist,N= noheader,n parsable,p parsable2,P partition,r= qos,q= starttime,S= state,s= uid= use-local-uid "
-    "user,u= "
-    "verbose,v whole-hetjob?";
+    "user,u= verbose,v whole-hetjob?";
 
 constexpr OptionTable refused_by_sacct =
-    "associations,x= batch-script,B completion,c constraints,C= env-vars file,f= flags,F= gid,g= group= json? ncpus,I= "
-    "nnodes,i= reason,R= timelimit-max,K= timelimit-min,k= truncate,T units= wckeys,W= yaml?";
+    "associations,x= batch-script,B completion,c constraints,C= env-vars file,f= flags,F= gid,g= group= json? "
+    "ncpus,I= nnodes,i= reason,R= timelimit-max,K= timelimit-min,k= truncate,T units= wckeys,W= yaml?";
 
 constexpr std::string_view empty_account_fields =
     "admincomment associd avecpu avecpufreq avediskread avediskwrite avepages averss avevmsize blockid constraints "

@@ -12,9 +12,8 @@ namespace {
 
 constexpr OptionTable squeue_options =
     "account,A= all,a array,r array-unique clusters,M= expand-patterns federation Format,O= format,o= hide jobs,j= "
-    "local "
-    "long,l me name,n= noconvert nodelist,w= noheader,h only-job-state partition,p= priority,P qos,q= sibling sort,S= "
-    "start states,t= user,u= users= verbose,v";
+    "local long,l me name,n= noconvert nodelist,w= noheader,h only-job-state partition,p= priority,P qos,q= sibling "
+    "sort,S= start states,t= user,u= users= verbose,v";
 
 constexpr OptionTable refused_by_squeue =
     "iterate,i= json? licenses,L= reservation,R= running-over= running-under= steps,s? yaml?";

@@ -134,7 +134,19 @@ std::optional<Error> Core::apply(const Change& change) {
     }
     // The pools rent for what the pass has left waiting.
     state_->pools.plan();
+    store_due_hooks();
     return std::nullopt;
+}
+
+// A job may be retried or removed before its call, so its text is stored too. That would be too much for a million.
+void Core::store_due_hooks() {
+    constexpr int64_t most_texts_for_one_range = 100;
+    for (IdRange ids : state_->jobs.take_ends_for_hook()) {
+        shared_->outbox.has_due_hooks = true;
+        for (const bool is_few = ids.size() <= most_texts_for_one_range; is_few && ids.size() > 0; ++ids.first)
+            store_.add_due_hooks({IdRange::only(ids.first), host_.describe_end(*state_, ids.first)});
+        if (ids.size() > 0) store_.add_due_hooks({ids});
+    }
 }
 
 void Core::read(const View& view) {

@@ -25,6 +25,9 @@ public:
     // Call Core::tick() after `delay`, in place of any earlier request.
     virtual void wake_after(Duration delay) = 0;
 
+    // What on_job_end gets for a job that has just ended. Without it, that is worked out at the call.
+    virtual std::string describe_end(const State& /*state*/, JobId /*job*/) { return ""; }
+
     // Carries out what has just become durable.
     virtual void deliver(Outbox outbox) = 0;
 
@@ -67,6 +70,7 @@ private:
     bool may_start_jobs() const;
     std::optional<Error> apply(const Change& change);
     void recover(const store::StoreError& error);
+    void store_due_hooks();
     void shrink();
     void request_commit();
     void plan_next_tick();

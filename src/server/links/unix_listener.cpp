@@ -26,11 +26,7 @@ UnixListener::UnixListener(net::Loop& loop, const Home& home, const HomeLock& ho
       watch_(loop, [this](int /*watch*/) { timer_.start(pause_after_removal, [this] { check(); }); }) {}
 
 void UnixListener::open() {
-    // A client that met the socket before it had its mode would take it for another user's.
-    const os::Path draft = home_.socket().string() + ".new";
-    os::Fd listener = os::listen_at(draft, home_.system ? 0666 : 0600);
-    if (rename(draft.c_str(), home_.socket().c_str()) != 0) fail_errno("listen at " + home_.socket().string());
-    http_.serve_unix(std::move(listener));
+    http_.serve_unix(os::listen_at(home_.socket(), home_.system ? 0666 : 0600));
     socket_file_ = os::open_file(home_.socket(), O_PATH);
     if (!watch_.add(home_.per_host, IN_DELETE | IN_MOVE | IN_MOVE_SELF))
         log::warn("cannot watch {}, so the socket will not come back if it is removed: {}", home_.per_host.string(),

@@ -228,6 +228,7 @@ Reply show_progress(const Call& call) {
 std::vector<Route> job_routes() {
     return {
         {"POST", "/v1/jobs", submit},
+        {"POST", "/v1/submissions", submit},
         {"GET", "/v1/jobs", list_jobs, "estimates all ids state user mine project host name since search from limit"},
         {"GET", "/v1/queue", list_queue,
          "estimates all ids state user mine project host name since search from limit newest"},

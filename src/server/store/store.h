@@ -28,6 +28,12 @@ public:
     explicit StoreError(const std::string& message) : Error(Fault::storage, message) {}
 };
 
+struct DueHooks {
+    IdRange ids;
+    std::string input;  // Only that of a single job is stored.
+};
+BOOST_DESCRIBE_STRUCT(DueHooks, (), (ids, input))
+
 // The name of a "server" record that only a shared server's database has.
 constexpr const char* shared_mark = "shared";
 
@@ -167,6 +173,11 @@ public:
                                     int64_t most = INT64_MAX) const;
     int64_t last_event() const;
     int64_t first_event() const;
+
+    // The ended jobs for which on_job_end is yet to be called, in the order of their ends.
+    void add_due_hooks(const DueHooks& hooks);
+    std::optional<DueHooks> first_due_hooks() const;
+    void drop_first_due_hook();
 
     // Small things by kind and name, as JSON: workers, tokens, pools, counters.
     void put_record(const std::string& kind, const std::string& name, const std::string& value);

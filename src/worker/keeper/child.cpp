@@ -74,7 +74,7 @@ std::variant<Child, Outcome> start_child(const Assignment& job) try {
         if (account->uid == geteuid()) account.reset();
     }
     if (auto lack = lack_of_python(job, account)) return refusal(Reason::no_directory, std::move(*lack));
-    Child child;
+    Child child{.account = account};
     const os::Fd in = job.context.terminal ? open_terminal(*job.context.terminal, child) : open_input(job, child);
     if (job.context.terminal && !in) return Outcome{.ending = Ending::launch_error, .stopped = StopCause::cancel};
     Streams streams{{in.get(), in.get(), in.get()}, job.context.terminal.has_value()};

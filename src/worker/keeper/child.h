@@ -11,6 +11,7 @@
 namespace berth::keeper {
 
 struct Child {
+    std::optional<os::Account> account;  // It is that of the job's user, unless that is the keeper's own.
     std::string commit;
     Strings changed_files;
     std::optional<JobTerminal> own_terminal;

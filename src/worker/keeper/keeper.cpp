@@ -183,11 +183,23 @@ private:
             std::error_code error;
             const bool is_empty = std::filesystem::is_empty(job_.record.checkpoint_directory.bytes, error);
             ended.outcome.left_checkpoints = !is_empty && error != std::errc::no_such_file_or_directory;
+            if (!is_empty && !running_->is_fenced_off() && !job_.checkpoints.hands_over)
+                sync_checkpoints(running_->child(), ended.outcome);
         }
         if (ended.outcome.stopped == StopCause::superseded || (running_ && running_->is_fenced_off())) let_go();
         running_.reset();
         close_marker(std::exchange(marker_, {}), job_, ended);
         report({.ended = ended, .retiring = retiring_});
+    }
+
+    // The end is recorded durably, so a power cut must not take the files that it stands for.
+    void sync_checkpoints(const Child& child, Outcome& outcome) const try {
+        const os::BorrowedRights rights(child.account);
+        os::sync_tree(job_.record.checkpoint_directory.bytes);
+    } catch (const Error& error) {
+        if (has_succeeded(outcome)) outcome.ending = Ending::lost;
+        if (outcome.detail.empty())
+            outcome.detail = fmt::format("its checkpoints have not reached the disk: {}", error.what());
     }
 
     void let_go() const try {

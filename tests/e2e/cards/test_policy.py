@@ -102,7 +102,7 @@ def test_after_failure_and_after_start(berth):
     berth.open()
     berth("wait", mender)
     assert (berth.state(mender), berth.state(needless)) == ("succeeded", "cancelled")
-    assert "there was none" in berth("submit", "--after-failure", 1, "true").stderr
+    assert "did not end in one" in berth("submit", "--after-failure", 1, "true").stderr
     berth("rerun", 2, "--dependants")
     berth("wait", "7-10", code=None)
     assert [job["state"] for job in berth.json("ls", "7-10")] == ["failed", "succeeded", "succeeded", "cancelled"]
@@ -154,6 +154,33 @@ def test_the_hook_gets_each_ended_job(berth):
     eventually(lambda: ends.exists() and ends.read_text().count("\n") == 2)
     jobs = [json.loads(line) for line in ends.read_text().splitlines()]
     assert [(job["id"], job["state"], job["name"]) for job in jobs] == [(1, "failed", "it's"), (2, "cancelled", "")]
+
+
+def test_the_hook_is_told_of_ends_that_a_retry_or_rm_has_overtaken(berth):
+    hook = f"until [ -e {berth.dir}/open.all ]; do sleep 0.05; done; cat >> {berth.dir}/ends"
+    berth.configure(f'[server]\non_job_end = ["sh", "-c", "{hook}"]')
+    for _ in range(3):
+        berth("run", "--shell", "[ $BERTH_ATTEMPT = 2 ]", code=1)
+    berth("rm", 2)
+    berth("retry", 3)
+    berth("wait", 3)
+    berth("cancel", berth("submit", "--hold", "--count", 150, "true").stdout.strip())
+    berth.open()
+    ends = berth.dir / "ends"
+    eventually(lambda: ends.exists() and ends.read_text().count("\n") == 154)
+    assert [(job["id"], job["state"]) for job in map(json.loads, ends.read_text().splitlines())] == [
+        (1, "failed"), (2, "failed"), (3, "failed"), (3, "succeeded"), *((job, "cancelled") for job in range(4, 154))]
+
+
+def test_a_retry_does_not_turn_a_success_into_a_cancellation(berth):
+    berth("run", "--shell", "[ $BERTH_ATTEMPT = 1 ]")
+    berth("run", "--after", 1, "true")
+    berth("wait", berth.submit("--after-failure", 2, "true"), code=125)
+    assert berth("retry", 3).stderr.endswith("which did not end in one\n")
+    berth("retry", 1)
+    berth("wait", 1, code=1)
+    assert "a retry would only cancel it: it depends on job 1" in berth("retry", 2, code=1).stderr
+    assert berth.show(2)["state"] == "succeeded"
 
 
 def test_calls_of_the_hook_that_are_due_outlast_the_server(berth):

@@ -64,6 +64,39 @@ def test_pull_and_children_get_the_newest_files_of_either_workspace(berth, proje
     assert berth("logs", 3).stdout.split() == ["new", "newer"]
 
 
+def test_what_earlier_code_wrote_does_not_replace_what_has_been_mended_since(berth, project):
+    project.write({"config": "first\n", "step.sh": "echo bad | tee config result FAILED kept; exit 1\n"})
+    berth("run", "--snapshot", "sh", "step.sh", cwd=project.top, code=1)
+    project.write({"config": "mended\n", "result": "good\n", "step.sh": "rm FAILED; echo good > result\n"})
+    berth("retry", 1, "--snapshot")
+    berth("wait", 1)
+    assert berth("pull", 1, "--to", "out").stderr == "" and files_in(berth.dir / "out") == {"kept": b"bad\n"}
+    berth("run", "--snapshot", "--after", 1, "--shell", "test -e kept && ! test -e FAILED", cwd=project.top)
+    berth("pull", 1, "--attempt", 1, "--to", "earlier")
+    assert set(files_in(berth.dir / "earlier")) == {"config", "result", "FAILED", "kept"}
+
+
+def test_pull_names_the_files_that_earlier_code_has_left_on_another_worker(fleet, project):
+    berth = fleet.serve()
+    fleet.join("a")
+    fleet.join("b")
+    project.write({"step.sh": "touch early; exit 1\n"})
+    berth("run", "--snapshot", "--host", "a", "sh", "step.sh", cwd=project.top, code=1)
+    project.write({"step.sh": "touch late\n"})
+    berth("retry", 1, "--snapshot", "--host", "b")
+    berth("wait", 1)
+    assert "berth pull 1 --attempt 1 --to DIR" in berth("pull", 1, "--to", "out").stderr
+    assert set(files_in(berth.dir / "out")) == {"late"}
+
+
+def test_pull_warns_of_files_that_the_newest_checkpoints_no_longer_have(berth):
+    berth("run", "--shell", 'cd "$BERTH_CHECKPOINT_DIR"; rm -rf step*; mkdir step$BERTH_ATTEMPT; touch step$BERTH_ATTEMPT/model')
+    assert berth("pull", 1, "--checkpoints").stderr == ""
+    berth("retry", 1)
+    berth("wait", 1)
+    assert "1 file that these checkpoints of job 1 do not have, such as checkpoints/1/step1/model" in berth("pull", 1, "--checkpoints").stderr
+
+
 def test_a_backup_has_the_code_of_a_retry(berth, project):
     berth("submit", "--snapshot", "--hold", "sh", "step.sh", cwd=project.top)
     berth("cancel", 1)

@@ -129,6 +129,16 @@ def test_a_service_that_exits_has_failed_and_its_clients_come_back_with_it(berth
     assert "has to run until" in berth("run", "--ready", "tcp", "true", code=125).stderr
 
 
+def test_a_client_whose_service_has_been_removed_is_not_retried(berth):
+    service = serve(berth)
+    berth("run", "--needs", service, "true")
+    berth("cancel", service)
+    berth.await_state(service, "cancelled")
+    assert "would only cancel it" in berth("retry", 2, code=1).stderr
+    berth("rm", service)
+    assert "has been removed" in berth("retry", 2, code=1).stderr and berth.show(2)["state"] == "succeeded"
+
+
 def test_an_unneeded_service_is_no_failure_and_starts_again_for_a_new_client(berth):
     service = serve(berth, "--linger", "0s", "--on-fail", "touch failed")
     assert "ready on port" in await_ready(berth, service)["summary"]

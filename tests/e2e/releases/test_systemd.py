@@ -213,6 +213,17 @@ def test_every_printed_id_is_there_after_a_power_cut(vm):
     assert vm.ann.await_state(running, "failed")["end_reason"] == "lost"
 
 
+def test_the_checkpoints_of_a_job_that_has_succeeded_are_there_after_a_power_cut(vm):
+    serve(vm, "shared")
+    vm.root.sh("systemctl enable berth; sync")
+    saves = 'mkdir "$BERTH_CHECKPOINT_DIR/last"; seq 100000 > "$BERTH_CHECKPOINT_DIR/last/model"'
+    job = vm.ann.submit("sh", "-c", saves)
+    vm.ann("wait", job)
+    vm.power("power-cut")
+    vm.await_server()
+    vm.ann.sh(f'seq 100000 | cmp - "$(berth path {job})/last/model"')
+
+
 def test_a_reboot_lets_a_job_save_and_it_goes_on_afterwards(vm):
     serve(vm, "shared")
     vm.root.sh("systemctl enable berth")

@@ -74,7 +74,7 @@ def test_every_route_answers_as_described(berth, driver):
     submission = {"command": ["echo", {"hex": "ff"}], "cwd": str(berth.dir), "resources": {"time": "1m"},
                   "context": {"environment": ["PATH=/usr/bin:/bin"]}}
     assert api("POST", "/v1/jobs", {**submission, "dry_run": True})["first_id"] is None
-    assert api("POST", "/v1/jobs", submission)["first_id"] == 15
+    assert api("POST", "/v1/submissions", submission)["first_id"] == 15
     assert api("GET", "/v1/progress?ids=15&wait=60s")["exit_code"] == 0
     assert api("GET", "/v1/jobs/15/log") == b"\xff\n"
     for job in range(1, 16):

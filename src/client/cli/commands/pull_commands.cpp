@@ -25,8 +25,6 @@ public:
     explicit Pull(const Arguments& arguments) : arguments_(arguments) {}
 
     int run() {
-        if (arguments_.has("attempt") && !arguments_.has("checkpoints"))
-            fail(Fault::usage, "--attempt goes with --checkpoints");
         client_.each_job(arguments_.ids(), [&](const api::JobView& job) { plan_for(job); });
         if (sources_.empty()) fail(Fault::refused, "there is nothing to pull: {}", why_nothing_);
         // Where several have the same file, the newest goes first, and stays.
@@ -67,6 +65,30 @@ private:
         return is_within ? top.lexically_relative(here) : ".";
     }
 
+    // The latest come first. Earlier code's files would bring back what the user or the job has since replaced or
+    // removed.
+    std::vector<size_t> attempts_to_pull(const api::JobView& job) const {
+        if (const auto wanted = arguments_.integer("attempt", 1, INT32_MAX)) {
+            if (*wanted > std::ssize(job.history)) fail(Fault::refused, "job {} has no attempt {}", job.id, *wanted);
+            return {static_cast<size_t>(*wanted)};
+        }
+        std::vector<size_t> attempts;
+        std::set<std::string> workers;  // On these, the files of earlier code were carried over.
+        for (size_t attempt = job.history.size(); attempt > 0; --attempt) {
+            const api::AttemptView& view = job.history[attempt - 1];
+            const size_t known = workers.size();
+            workers.insert(view.workers.begin(), view.workers.end());
+            if (view.edition == job.history.back().edition) {
+                attempts.push_back(attempt);
+            } else if (workers.size() > known) {
+                warn(fmt::format(
+                    "job {0} ran earlier code on {1}; `berth pull {0} --attempt {2} --to DIR` copies what that wrote",
+                    job.id, join(view.workers, ", "), attempt));
+            }
+        }
+        return attempts;
+    }
+
     void plan_for(const api::JobView& job) {
         if (user_.empty()) user_ = client_.status().user;
         if (job.user != user_)
@@ -77,7 +99,7 @@ private:
                 ? "has not run"
                 : "has no snapshot, so it wrote its files in place; --checkpoints copies its checkpoint directory");
         const os::Path to = destination_for(job);
-        for (size_t attempt = job.history.size(); job.snapshot && attempt > 0; --attempt) {
+        for (const size_t attempt : job.snapshot ? attempts_to_pull(job) : std::vector<size_t>()) {
             const api::AttemptView& view = job.history[attempt - 1];
             for (size_t rank = 0; rank < view.workers.size(); ++rank)
                 sources_.push_back({job.id,
@@ -138,6 +160,20 @@ private:
         gathering.into(sink);
     }
 
+    // A program that loads the folder could take parts of two checkpoints for one.
+    void warn_of_leftovers(const Source& source) const {
+        Strings leftovers;
+        std::error_code error;
+        for (std::filesystem::recursive_directory_iterator entry(source.to, error), end; entry != end;
+             entry.increment(error)) {
+            const os::Path path = entry->path().lexically_normal();
+            if (!entry->is_directory(error) && !givers_.contains(path)) leftovers.push_back(path);
+        }
+        if (!leftovers.empty())
+            warn(fmt::format("the folder still has {} that these checkpoints of job {} do not have, such as {}",
+                             counted(std::ssize(leftovers), "file"), source.job, leftovers.front()));
+    }
+
     static void warn_of_ranks(const os::Path& path, size_t kept, size_t other) {
         warn(fmt::format("several ranks wrote {}; that of rank {} is kept, and that of rank {} left out",
                          path.lexically_normal().string(), kept, other));
@@ -190,6 +226,7 @@ private:
             });
             source.is_for_checkpoints ? gather_checkpoints(source, sink) : fetch_workspace(source, latest);
             sink.remove_stale_parts();
+            if (source.is_for_checkpoints) warn_of_leftovers(source);
         } catch (const Error& error) {
             say(error.what());
             has_missed_some_ = true;
@@ -240,7 +277,7 @@ Commands pull_commands() {
              "Copy here what jobs with a snapshot have created or changed",
              {{"to", "DIR", "Where to (default: the top of their checkout if you are in it, else this directory)"},
               {"checkpoints", "", "Also copy each job's checkpoint directory, to checkpoints/ID"},
-              {"attempt", "N", "Take the checkpoints of that attempt rather than the newest"},
+              {"attempt", "N", "Take the files of that attempt rather than the newest"},
               {"force", "", "Overwrite files that differ"},
               json_option()},
              "berth pull 7-12\nberth pull 9 --checkpoints --to results",

@@ -22,10 +22,10 @@ struct Outbox {
     std::vector<SessionId> closes;
     std::vector<PoolCall> pool_calls;
     bool has_events = false;
+    bool has_due_hooks = false;
     bool has_holdings_to_measure = false;
     IdSet changed_jobs;  // or their input
-    IdRanges ended_jobs;
-    Strings callbacks;  // their keys
+    Strings callbacks;   // their keys
     std::vector<LaunchId> pruned_launches;
     std::map<JobId, std::string> pruned_snapshots;                      // the batches that had one, with their users
     std::set<std::string> workers_to_tidy;                              // they may have workspaces of pruned batches

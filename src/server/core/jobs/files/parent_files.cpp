@@ -11,10 +11,13 @@ std::string holder_of_workspace(const AttemptPart& part) {
     return part.has_local_workspace ? store::servers_machine : part.worker;
 }
 
+bool is_lost(const AttemptPart& part) {
+    return part.outcome && part.outcome->ending == Ending::lost;
+}
+
 // What an attempt that was lost has written may be out of reach for good, so nobody waits for it.
 std::optional<Time> end_of_work(const AttemptPart& part) {
-    return part.outcome && part.outcome->exit_code && part.outcome->ending != Ending::lost ? part.outcome->at
-                                                                                           : std::nullopt;
+    return part.outcome && part.outcome->exit_code && !is_lost(part) ? part.outcome->at : std::nullopt;
 }
 
 bool inherits_from(const Batch& heir, const Batch& parent) {
@@ -85,7 +88,7 @@ const AttemptPart* part_with_earlier_code(const Job& job, const AttemptPart& lat
     for (const Attempt& attempt : std::views::reverse(job.attempts)) {
         for (const AttemptPart& part : attempt.parts) {
             if (part.edition != latest.edition && part.pool == latest.pool &&
-                holder_of_workspace(part) == holder_of_workspace(latest) && end_of_work(part))
+                holder_of_workspace(part) == holder_of_workspace(latest) && (end_of_work(part) || is_lost(part)))
                 return &part;
         }
     }
@@ -138,8 +141,9 @@ std::vector<api::ParentWorkspace> parent_workspaces_of(const JobTable& table, co
             for (const Attempt& attempt : run.attempts) {
                 for (const AttemptPart& each : attempt.parts) {
                     const std::string holder = holder_of_workspace(each);
-                    if (end_of_work(each) ||
-                        (each.outcome && each.outcome->ending == Ending::lost && is_at_hand(holder)))
+                    // What the latest code has kept of earlier code's files is in its own workspace.
+                    const bool has_latest_code = each.edition == run.attempts.back().part(0).edition;
+                    if (has_latest_code && (end_of_work(each) || (is_lost(each) && is_at_hand(holder))))
                         add(parent, ids, holder, each.edition, end_of_work(each).value_or(Time()));
                 }
             }
@@ -152,7 +156,7 @@ std::vector<api::ParentWorkspace> parent_workspaces_of(const JobTable& table, co
         }
     });
     if (const AttemptPart* earlier = part_with_earlier_code(job, part))
-        add(*batch, job.ids, holder_of_workspace(*earlier), earlier->edition, end_of_work(*earlier).value());
+        add(*batch, job.ids, holder_of_workspace(*earlier), earlier->edition, end_of_work(*earlier).value_or(Time()));
     std::multimap<Time, api::ParentWorkspace, std::greater<>> by_end;
     for (auto& [key, entry] : found) by_end.insert(std::move(entry));
     std::vector<api::ParentWorkspace> workspaces;

@@ -195,7 +195,7 @@ Job admit(JobTable& table, const Caller& caller, const api::Submission& submissi
 
 Why explain_unstored(const JobTable& table, Job jobs, const Batch& batch, sched::PoolSeat seat) {
     jobs.ids = IdRange::only(0);
-    jobs.end = end_by_failed_dependency(table, batch);
+    jobs.end = end_by_failed_dependency(table, batch, batch.id());
     jobs.awaits_dependencies = !awaited_by(table, batch, batch.id()).empty();
     return explain_job(table, jobs, batch, seat);
 }

@@ -182,7 +182,7 @@ void JobTable::update(const Job& before, const Job& after, const EventNote& note
         index_service(after, *batch);
         if (after.launches > 0) note_holding(after);
         just_ended_.push_back({after.ids, after.batch, after.state});
-        shared().outbox.ended_jobs.push_back(after.ids);
+        if (!config().server.on_job_end.empty()) ends_for_hook_.push_back(after.ids);
     } else {
         index(after, *batch);
     }

@@ -197,6 +197,7 @@ public:
     std::optional<JobId> take_job_to_review();  // Its checkpoints may have come into reach, or gone out of it.
     void request_service_review(JobId service) { services_to_review_.insert(service); }
     std::optional<JobId> take_service_to_review();
+    IdRanges take_ends_for_hook() { return std::exchange(ends_for_hook_, {}); }
     std::vector<PartNews> take_part_news() { return std::exchange(part_news_, {}); }
     std::optional<Time> next_deadline() const;
 
@@ -247,6 +248,7 @@ private:
     Time deadlocks_sought_at_;
 
     bool needs_approval_review_ = true;
+    IdRanges ends_for_hook_;
     std::deque<RecentEnd> just_ended_;  // what follows from them has yet to be done
     Deadlines deadlines_;
     sched::Queue deferred_;  // These wait for other jobs or for a time. Only a forecast looks at them.

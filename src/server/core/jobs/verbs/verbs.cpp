@@ -190,6 +190,11 @@ void check_retry(Call call, Jobs jobs) {
         if (const JobId origin = batch->origin_of(id).value(); !call.table.find(origin))
             fail(Fault::refused, "job {} was to resume from job {}, which has been removed", id, origin);
     }
+    if (batch->needs && !call.table.find(*batch->needs))
+        fail(Fault::refused, "the service of job {}, job {}, has been removed", jobs.id(), *batch->needs);
+    if (const auto end =
+            jobs.state == JobState::succeeded ? end_by_failed_dependency(call.table, *batch, jobs.id()) : std::nullopt)
+        fail(Fault::refused, "job {} has succeeded, and a retry would only cancel it: {}", jobs.id(), end->detail);
     if (call.change.code) check_new_code(call, jobs, *batch);
     check_backlog(call, jobs);
 }
@@ -219,7 +224,9 @@ bool retry(Call call, Jobs before) {
     if (!call.change.resources.empty()) job.request = edited_request(call, before);
     requeue_from_scratch(table, before, std::move(job), note_on(call, "retried"));
     const Job after = table.get(before.id());
-    if (after.end) warn(call, {"cancelled again: " + after.end->detail + "; retry that one too"});
+    if (after.end)
+        warn(call,
+             {"cancelled again: " + after.end->detail + (after.end->first_failure ? "; retry that one too" : "")});
     if (after.approval) warn(call, {"held for approval: " + after.approval->rule});
     return true;
 }

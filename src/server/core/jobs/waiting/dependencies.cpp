@@ -43,7 +43,7 @@ std::optional<JobEnd> end_for_lack_of_failure(const JobTable& table, const Batch
         const auto has_failure = [&](IdRange ids) { return table.store().first_failure(ids).has_value(); };
         if (table.unfinished().overlaps(group) || std::ranges::any_of(group, has_failure)) continue;
         return JobEnd{EndReason::dependency, table.now(),
-                      fmt::format("it was to follow a failure of {}, and there was none", name_jobs(group))};
+                      fmt::format("it was to follow a failure of {}, which did not end in one", name_jobs(group))};
     }
     return std::nullopt;
 }
@@ -120,11 +120,12 @@ IdRanges awaited_by(const JobTable& table, const Batch& batch, JobId job) {
     return normalised(std::move(awaited));
 }
 
-std::optional<JobEnd> end_by_failed_dependency(const JobTable& table, const Batch& batch) {
+std::optional<JobEnd> end_by_failed_dependency(const JobTable& table, const Batch& batch, JobId job) {
     IdRanges needed = batch.after;
-    if (batch.first_parent) needed.push_back(IdRange::only(*batch.first_parent));
-    const auto failed = first_failure(table, needed, IdRange::all());
-    return failed ? end_because_of(*failed, table.now()) : end_for_lack_of_failure(table, batch);
+    if (batch.first_parent) needed.push_back(batch.parents_of(IdRange::only(job)));
+    if (const auto failed = first_failure(table, needed, IdRange::all())) return end_because_of(*failed, table.now());
+    const auto end = end_for_lack_of_failure(table, batch);
+    return end ? end : end_for_lack_of_service(table, batch);
 }
 
 void requeue_from_scratch(JobTable& table, const Job& before, Job after, const EventNote& note) {
@@ -186,12 +187,14 @@ bool review_followers(JobTable& table) {
     for (const JobId id : batches) {
         if (!table.live_batches().contains(id)) continue;
         const auto batch = table.batch(id);
-        table.each_unfinished_run(batch->ids, [&](const Job& jobs) {
-            if (batch->after_failure.empty() || jobs.awaits_dependencies || !jobs.attempts.empty()) return;
-            Job waits_again = jobs;
-            waits_again.awaits_dependencies = true;
-            table.update(jobs, waits_again);
-        });
+        if (!batch->after_failure.empty()) {
+            table.each_unfinished_run(batch->ids, [&](const Job& jobs) {
+                if (jobs.awaits_dependencies || !jobs.attempts.empty()) return;
+                Job waits_again = jobs;
+                waits_again.awaits_dependencies = true;
+                table.update(jobs, waits_again);
+            });
+        }
         review_dependant(table, id, IdRange::all());
     }
     return !batches.empty();

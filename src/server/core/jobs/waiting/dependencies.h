@@ -16,8 +16,8 @@ IdRanges awaited_by(const JobTable& table, const Batch& batch, JobId job);
 // Queues an ended job again, to wait for its dependencies afresh. If one has failed, it is cancelled at once.
 void requeue_from_scratch(JobTable& table, const Job& before, Job after, const EventNote& note);
 
-// How a job of that batch would end at once, because a dependency has already failed.
-std::optional<JobEnd> end_by_failed_dependency(const JobTable& table, const Batch& batch);
+// How that job of the batch would end at once, because a dependency has already failed.
+std::optional<JobEnd> end_by_failed_dependency(const JobTable& table, const Batch& batch, JobId job);
 
 // Releases or cancels the jobs that wait for these, which have just ended.
 void review_dependants(JobTable& table, IdRange ids, JobState state);
