@@ -1,5 +1,6 @@
-// Preloaded into a server, it stands in for a disk that fails.
+// Loaded into berth, it stands in for a disk that fails.
 // - While the file that FAIL_SYNCS_WHILE names exists, each sync fails.
+// - A sync through a folder that has an entry named bad-sector fails. A keeper has none of those variables.
 // - While the one that LOSE_LOCKS_WHILE names exists, each descriptor that SQLite uses goes bad until it is closed, as
 //   fcntl(2) says of one whose lock NFS has lost.
 #undef _FORTIFY_SOURCE  // which would define pread64 itself
@@ -21,6 +22,10 @@ bool is_flagged(const char* variable) {
     return flag != nullptr && access(flag, F_OK) == 0;
 }
 
+bool cannot_sync(int fd) {
+    return is_flagged("FAIL_SYNCS_WHILE") || faccessat(fd, "bad-sector", F_OK, 0) == 0;
+}
+
 bool has_lost_its_lock(int fd) {
     if (static_cast<size_t>(fd) >= has_gone_bad.size()) return false;
     if (is_flagged("LOSE_LOCKS_WHILE")) has_gone_bad[fd] = true;
@@ -37,15 +42,15 @@ Result call_unless(bool fails, const char* name, Args... args) {
 }  // namespace
 
 extern "C" int fsync(int fd) {
-    return call_unless<int>(is_flagged("FAIL_SYNCS_WHILE"), "fsync", fd);
+    return call_unless<int>(cannot_sync(fd), "fsync", fd);
 }
 
 extern "C" int fdatasync(int fd) {
-    return call_unless<int>(is_flagged("FAIL_SYNCS_WHILE"), "fdatasync", fd);
+    return call_unless<int>(cannot_sync(fd), "fdatasync", fd);
 }
 
 extern "C" int syncfs(int fd) {
-    return call_unless<int>(is_flagged("FAIL_SYNCS_WHILE"), "syncfs", fd);
+    return call_unless<int>(cannot_sync(fd), "syncfs", fd);
 }
 
 extern "C" ssize_t pread64(int fd, void* bytes, size_t count, off64_t offset) {

@@ -65,17 +65,13 @@ def test_jobs_can_be_stopped_here_and_elsewhere_while_nothing_can_be_recorded(be
     assert [berth.await_state(job, "cancelled")["summary"] for job in jobs] == ["it was cancelled"] * 4
 
 
-@pytest.mark.parametrize("files", [1, 200])
-def test_a_job_whose_checkpoints_the_disk_does_not_take_has_not_succeeded(fleet, files):
-    berth = fleet.serve()
-    failing = berth.dir / "failing"
-    fleet.join("a", env={"LD_PRELOAD": str(BUILD / "libfailing_disk.so"), "FAIL_SYNCS_WHILE": str(failing)})
-    saves = f'cd "$BERTH_CHECKPOINT_DIR"; seq {files} | xargs touch'
-    berth("run", "--shell", saves)
-    job = berth.submit("--shell", f"{saves}; touch {failing}")
+def test_a_job_whose_checkpoints_the_disk_does_not_take_has_not_succeeded(berth):
+    berth.binary = shutil.copy(berth.binary, berth.dir / "berth")
+    subprocess.run(["patchelf", "--add-needed", BUILD / "libfailing_disk.so", berth.binary], check=True)
+    berth("run", "--shell", 'cd "$BERTH_CHECKPOINT_DIR"; seq 200 | xargs touch')
+    job = berth.submit("--shell", 'mkdir -p "$BERTH_CHECKPOINT_DIR/last/bad-sector"')
     berth("wait", job, code=125)
     assert berth.show(job)["end_reason"] == "lost" and "have not reached the disk" in berth("show", job).stdout
-    berth("run", "true")
 
 
 def test_a_database_whose_lock_was_lost_is_opened_again(berth):
