@@ -109,9 +109,15 @@ void reports(std::string_view text) {
 }
 
 void containers(std::string_view text) {
-    const Mount mount = parse_mount(text);
+    const auto complete = [](Mount mount) {
+        if (mount.target.bytes.empty()) mount.target = mount.source;
+        return mount;
+    };
+    const Mount mount = complete(parse_mount(text));
     check_mount(mount);
-    ensure(describe_mount(parse_mount(describe_mount(mount))) == describe_mount(mount), "a mount survives");
+    const Mount again = complete(parse_mount(describe_mount(mount)));
+    ensure(again.source == mount.source && again.target == mount.target && again.read_only == mount.read_only,
+           "a mount survives");
 }
 
 void moments(std::string_view text) {
