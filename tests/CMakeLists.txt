@@ -16,7 +16,8 @@ target_include_directories(fault_simulation PRIVATE unit)
 set_target_properties(fault_simulation PROPERTIES UNITY_BUILD ON)
 
 # It links only with Clang, in the asan preset.
-add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp fuzz/batch_script.cpp fuzz/unpacker.cpp fuzz/worker_messages.cpp)
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp fuzz/batch_script.cpp fuzz/transfers.cpp fuzz/unpacker.cpp
+    fuzz/worker_messages.cpp)
 target_link_libraries(fuzzer PRIVATE berth_server_views berth_worker_gpu berth_net berth_sched_sim berth_snapshot berth_client_cli
     -fsanitize=fuzzer)
 

@@ -23,6 +23,7 @@
 #include "pool/kubernetes/answers.h"
 #include "pool/slurm_output.h"
 #include "sched/sim/trace.h"
+#include "transfers.h"
 #include "unpacker.h"
 #include "worker/gpu/mask.h"
 #include "worker/keeper/results_file.h"
@@ -217,6 +218,7 @@ Target chosen_target() {
                                                 {"calls", calls},
                                                 {"sweep-files", sweep_files},
                                                 {"messages", feed_worker_messages},
+                                                {"transfers", feed_transfer},
                                                 {"snapshots", feed_unpacker}};
     if (const auto chosen = targets.find(os::variable("FUZZ_TARGET")); chosen != targets.end()) return chosen->second;
     for (const auto& [name, target] : targets) fmt::print("{}\n", name);

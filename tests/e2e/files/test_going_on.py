@@ -94,7 +94,8 @@ def test_pull_warns_of_files_that_the_newest_checkpoints_no_longer_have(berth):
     assert berth("pull", 1, "--checkpoints").stderr == ""
     berth("retry", 1)
     berth("wait", 1)
-    assert "1 file that these checkpoints of job 1 do not have, such as checkpoints/1/step1/model" in berth("pull", 1, "--checkpoints").stderr
+    warning = berth("pull", 1, "--checkpoints").stderr
+    assert "1 file that these checkpoints of job 1 do not have, such as checkpoints/1/step1/model" in warning
 
 
 def test_a_backup_has_the_code_of_a_retry(berth, project):
