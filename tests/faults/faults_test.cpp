@@ -76,9 +76,12 @@ private:
                                        .duration = (1 + chance_.below(30)) * 1s,
                                        .requeue = chance_.one_in(2)};
         const std::string name(1, static_cast<char>('a' + chance_.below(3)));
-        world_.core().transact(
-            [&](core::State& state) { state.roster.change(user(), name, api::WorkerAction::drain, change); },
-            [](const Error*) {});
+        const auto drain = [&](core::State& state) {
+            // A transaction first lets time pass, and what starts then is not yet bound by this downtime.
+            check_starts();
+            state.roster.change(user(), name, api::WorkerAction::drain, change);
+        };
+        world_.core().transact(drain, [](const Error*) {});
     }
 
     // It looks at the attempts that have begun at this very moment, under the downtime and the quota that hold now.

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from driver import real_uuid
-from harness import BINARY, BUILD, ROOT
+from harness import BINARY, BUILD, ROOT, SANITIZED
 
 pytestmark = pytest.mark.slow
 
@@ -15,8 +15,10 @@ pytestmark = pytest.mark.slow
 def kit(berth, driver):
     folder = shutil.copytree(ROOT / "packaging/gpu-kit", berth.dir / "kit")
     (folder / "berth").symlink_to(BINARY)
-    (berth.dir / "libEGL_nvidia.so.0").symlink_to(BUILD / "nvml/new/libEGL.so.1")
-    berth.env["LD_LIBRARY_PATH"] += f":{berth.dir}"
+    # Python loads the drivers too, and cannot load those that are built with a sanitizer.
+    drivers = (ROOT / "build" if SANITIZED else BUILD) / "nvml/new"
+    (berth.dir / "libEGL_nvidia.so.0").symlink_to(drivers / "libEGL.so.1")
+    berth.env["LD_LIBRARY_PATH"] = f"{drivers}:{berth.dir}"
     driver.card(real_uuid("1"))
     driver.card(real_uuid("2"))
 
