@@ -86,6 +86,15 @@ def test_a_key_is_refused_for_another_request(berth, route, change):
     assert status >= 400 and b"key_reused" in body and len(berth.json("ls")) == (2 if route == "reruns" else 3)
 
 
+def test_a_key_tells_one_job_list_from_another(berth):
+    berth("server", "start")
+    request = {"key": "once", "cwd": "/", "lines": "echo one\necho two\n"}
+    assert [berth.http("POST", "/v1/jobs", request)[0] for _ in range(2)] == [200, 200]
+    assert b"key_reused" in berth.http("POST", "/v1/jobs", request | {"lines": "echo one\necho 2\n"})[1]
+    berth("wait", "1-2")
+    assert (berth("logs", 2).stdout, len(berth.json("ls", "--all"))) == ("two\n", 2)
+
+
 def test_last_is_the_latest_submission_of_this_session(berth):
     berth.submit("sh", "-c", "exit 3")
     berth("submit", "true", start_new_session=True)

@@ -20,7 +20,12 @@ constexpr size_t longest_key = 1024;
 constexpr int64_t commands_in_a_dry_run = 5;
 
 // It leaves out what a caller's machine adds, which may differ in a true repeat.
-std::string digest_of(api::Submission submission) {
+std::string digest_of(api::Submission& given) {
+    // A job list may be very large, so it is set aside while the rest is copied, and its hash stands for it.
+    auto lines = std::exchange(given.lines, std::nullopt);
+    api::Submission submission = given;
+    if (lines) submission.lines = RawText{sha256_hex(lines->bytes)};
+    given.lines = std::move(lines);
     submission.context = {.overrides = std::move(submission.context.overrides),
                           .slurm = std::move(submission.context.slurm)};
     submission.snapshot.reset();

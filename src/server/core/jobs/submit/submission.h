@@ -11,7 +11,7 @@ struct CheckedSubmission {
     CheckedSubmission(api::Submission given);  // NOLINT(google-explicit-constructor)
     CheckedSubmission(const CheckedSubmission&) = delete;
 
-    const api::Submission submission;
+    api::Submission submission;
     const std::string digest;
     std::vector<Draft> drafts;
 };
