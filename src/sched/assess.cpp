@@ -128,6 +128,17 @@ std::optional<Claim> place_under(const Node& node, const Ask& ask, const Load& l
     return elsewhere ? elsewhere : on(load);
 }
 
+// The same memory is a smaller share of a larger card, so this steers the request to each card in turn.
+std::optional<Claim> smallest_claim(const WorkerSpec& spec, const Load& load, Request request) {
+    std::optional<Claim> smallest = place(spec, load, request, Packing::pack);
+    for (const Card& card : spec.cards) {
+        request.prefer_devices = {card.index};
+        auto claim = place(spec, load, request, Packing::pack);
+        if (claim && (!smallest || claim->total_share() < smallest->total_share())) smallest = std::move(claim);
+    }
+    return smallest;
+}
+
 }  // namespace
 
 bool Assessment::waits_only_for_room() const {
@@ -182,6 +193,15 @@ Load load_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone
 std::optional<Claim> place_after(const Node& node, const Ask& ask, std::span<const LaunchId> gone) {
     const bool is_plain = gone.empty() && node.reservations.empty() && !may_have_bars(node, ask.shape);
     return is_plain ? place_under(node, ask, node.load) : place_under(node, ask, load_after(node, ask, gone));
+}
+
+// A retry may get the card that it failed on, since on any other it might be over its quota for ever.
+std::optional<Claim> smallest_claim_now(const Node& node, const Ask& ask) {
+    return smallest_claim(node.spec, without_probed_cards(load_after(node, ask, {}), node, ask.shape), ask.request());
+}
+
+std::optional<Claim> smallest_claim_when_idle(const Node& node, const Request& request) {
+    return smallest_claim(node.spec, node.empty_load(), request);
 }
 
 Assessment assess(const Node& node, const Ask& ask) {

@@ -51,4 +51,8 @@ const Refusal* refusal_by(const Node& node, const Shape& shape);
 
 bool answers_to(const WorkerSpec& spec, std::string_view host);
 
+// The least that the job could take of a quota on this worker, by the choice of its cards.
+std::optional<Claim> smallest_claim_now(const Node& node, const Ask& ask);
+std::optional<Claim> smallest_claim_when_idle(const Node& node, const Request& request);
+
 }  // namespace berth::sched

@@ -2,7 +2,6 @@
 // first job that lacks nothing but quota and room keeps what it needs of the quota from the jobs behind it.
 #include "sched/assess.h"
 #include "sched/gang.h"
-#include "sched/place.h"
 #include "sched/scheduler.h"
 #include "sched/turns.h"
 
@@ -29,7 +28,7 @@ std::vector<Seat> seats_once_there_is_room(const Fleet& fleet, const Ask& ask, c
         each_cohort(node, ask, [&](const Cohort& cohort, const Ask& as_one_of_them) {
             const Assessment answer = assess(node, as_one_of_them);
             if (answer.fit != Fit::now && !answer.waits_only_for_room()) return;
-            const auto claim = place(node.spec, node.empty_load(), as_one_of_them.request(), Packing::pack);
+            const auto claim = smallest_claim_when_idle(node, as_one_of_them.request());
             if (claim && !Accounts().limit_on(ask.shape, claim->total_share(), ask.policy.quotas, ask.now))
                 seats.add(cohort, {claim->total_share(),
                                    answer_holds_until(node, ask.request(), ask.now).value_or(Time::max())});
@@ -130,8 +129,10 @@ std::vector<KeptQuota> Scheduler::quota_kept_from(const Ask& ask) const {
     std::vector<KeptQuota> kept;
     for (const auto& [user, held] : std::ranges::subrange(first, last)) {
         const int priority = -held.precedence.negated_priority;
-        const bool is_ahead = priority > request.priority || user == request.user ||
-                              std::tie(held.standing, user) < std::tie(standing, request.user);
+        const bool has_earlier_turn =
+            user == request.user || std::tie(held.standing, user) < std::tie(standing, request.user);
+        // Reserved room is given up only for a higher priority.
+        const bool is_ahead = priority > request.priority || (has_earlier_turn && reserved == reserved_.end());
         const bool is_due = ask.now >= held.due_at || (held.is_short_of_quota && priority > request.priority);
         if (is_ahead && is_due &&
             binds({.job = held.kept.job, .priority = priority, .expected_start = held.expected_start}, ask))

@@ -33,7 +33,12 @@ public:
             scheduler_.rankings_.clear();
 
         if (makes_room_) clear_for_downtime();
-        while (!round()) continue;
+        size_t starts_before = 0;
+        do {
+            starts_before = decisions_.starts.size();
+            renewed_.clear();
+            while (!round()) continue;
+        } while (decisions_.starts.size() > starts_before && may_starts_change_plans());
         note_what_is_due();
         return std::move(decisions_);
     }
@@ -45,8 +50,8 @@ private:
     // card, of which it claims a smaller share. It is also so when kept quota may have come free.
     //
     // Rounds come to an end, since each that stops has started or stopped a job, or made or released a reservation.
-    // There are only so many jobs. A reservation is redrawn at most once in a pass, and is otherwise released only by
-    // a start or for a job of higher priority, so those of the highest priority settle first, then the next.
+    // There are only so many jobs. A reservation is redrawn at most twice between starts, and is otherwise released
+    // only by a start or for a job of higher priority, so those of the highest priority settle first, then the next.
     bool round() {
         scheduler_.reserve_quota(now_);
         Turns turns(scheduler_.policy_.order, std::bind_front(&Pass::is_worth_a_turn, this));
@@ -82,6 +87,11 @@ private:
             }
         }
         return true;
+    }
+
+    // After a start, a reservation may move and leave its room to others, and a job may have a new victim.
+    bool may_starts_change_plans() const {
+        return makes_room_ && !(scheduler_.reserved_.empty() && scheduler_.preemptible_priorities_.empty());
     }
 
     // It is true if a job that was passed over for kept quota might now have it.
@@ -285,7 +295,7 @@ private:
         adopt(turn, std::move(plan));
     }
 
-    // Once a pass is enough, and keeps two reservations from redrawing each other for ever.
+    // Once is enough until a job starts, and keeps two reservations from redrawing each other for ever.
     void renew_reservation(const Turn& turn, const Planner& planner) {
         if (!renewed_.insert(turn.id()).second) return;
         Plan before;

@@ -3,26 +3,9 @@
 
 #include <cmath>
 
-#include "sched/place.h"
 #include "sched/room.h"
 
 namespace berth::sched {
-namespace {
-
-// The same memory is a smaller share of a larger card. This steers the request to each card in turn, and gives the
-// smallest claim that `place_it` finds.
-template <class Place>
-std::optional<Claim> smallest_claim(const Node& node, Shape shape, const Place& place_it) {
-    std::optional<Claim> smallest = place_it(shape);
-    for (const Card& card : node.spec.cards) {
-        shape.request.prefer_devices = {card.index};
-        auto claim = place_it(shape);
-        if (claim && (!smallest || claim->total_share() < smallest->total_share())) smallest = std::move(claim);
-    }
-    return smallest;
-}
-
-}  // namespace
 
 void Scheduler::set_policy(Policy policy) {
     policy_ = std::move(policy);
@@ -110,6 +93,11 @@ void Scheduler::occupy(const std::string& worker, RunningAttempt attempt) {
     accounts_.open(attempt);
     if (attempt.preemptible) preemptible_priorities_.insert(attempt.priority);
     fleet_.change(id, [&](Node& node) {
+        // It may have taken reserved room for the meantime, which would otherwise count twice against other jobs.
+        for (Reservation& reservation : node.reservations) {
+            if (!reservation.preempts && attempt.ends_by && attempt.ends_by <= reservation.expected_start)
+                reservation.in_the_way.push_back(attempt.launch);
+        }
         node.attempts.push_back(std::move(attempt));
         node.last_chosen = ++turn_;
         lottery_clock_ = std::max(lottery_clock_, node.ticket);
@@ -227,17 +215,11 @@ Assessment Scheduler::judge(const Node& node, const Ask& ask) const {
     // Only here is the claim known: --vram and rounding make it differ from card to card.
     const auto limit_for = [&](const Claim& claim) { return limit_on(ask, claim.total_share()); };
     if (!policy_.quotas.empty()) {
-        const auto when_idle = [&](const Shape& shape) {
-            return place(node.spec, node.empty_load(), shape.request, Packing::pack);
-        };
-        const auto limit = limit_for(smallest_claim(node, ask.shape, when_idle).value_or(Claim{}));
+        const auto limit = limit_for(smallest_claim_when_idle(node, ask.request()).value_or(Claim{}));
         if (limit && limit->for_ever) return {.fit = Fit::never, .reason = limit->reason, .limit = limit->detail};
     }
     if (answer.fit == Fit::later || !limit_for(answer.claim)) return answer;
-    const auto as_it_is = [&](const Shape& shape) {
-        return place_after(node, {shape, Policy{}, ask.now, ask.job}, {});
-    };
-    answer.claim = smallest_claim(node, ask.shape, as_it_is).value_or(answer.claim);
+    answer.claim = smallest_claim_now(node, ask).value_or(answer.claim);
     const auto limit = limit_for(answer.claim);
     return limit ? Assessment{.fit = Fit::later, .reason = limit->reason, .limit = limit->detail} : answer;
 }

@@ -153,12 +153,81 @@ TEST(Reservation, StaysOnItsCardWhenAnotherFallsFree) {
     EXPECT_EQ(reserved_card(), 1);
 }
 
+TEST(Reservation, ThatAStartMovesLeavesItsRoomToOthersInTheSamePass) {
+    Bench bench({.reserve_after = 0s});
+    bench.add(worker("desk", 3));
+    bench.submit({{"devices", "1,2"}, {"gpus", "1.5"}, {"time", "30m"}});
+    bench.submit({{"devices", "1,2"}, {"gpus", "0.25"}, {"time", "5m"}});
+    const JobId large = bench.submit({{"gpus", "2"}});
+    const JobId endless = bench.submit({{"devices", "0"}, {"gpus", "0.1"}});
+    ASSERT_TRUE(bench.queued.contains(endless));
+    bench.submit({{"devices", "0"}, {"gpus", "0.75"}, {"time", "10m"}});
+    EXPECT_TRUE(bench.running.contains(endless));
+    EXPECT_TRUE(bench.scheduler.has_reservation(large));
+}
+
 TEST(Quota, SteersAJobToTheCardOnWhichItIsWithinIt) {
     Bench bench({.quotas = {{.max_gpus = whole_card / 2}}});
     WorkerSpec spec = worker("desk", 2);
     spec.cards[0].vram = 24 * gibibyte;
     bench.add(spec);
     EXPECT_EQ(bench.running.at(bench.submit({{"vram", "20G"}})).claim.cards.at(0).index, 1);
+}
+
+TEST(Quota, LetsARetryBackOntoTheOnlyCardOnWhichItIsWithinIt) {
+    Bench bench({.quotas = {{.max_gpus = whole_card / 2}}});
+    WorkerSpec spec = worker("desk", 2);
+    spec.cards[1].vram = 24 * gibibyte;
+    bench.add(spec);
+    sched::Shape retry = shape({{"vram", "20G"}});
+    retry.failed_on = {"desk", {"desk-0"}};
+    const JobId id = bench.enqueue(retry);
+    bench.pass();
+    EXPECT_TRUE(bench.running.contains(id));
+}
+
+TEST(Quota, IsKeptForAJobThatIsWithinItOnlyOnALargerCard) {
+    Bench bench({.reserve_after = 0s, .quotas = {{.max_gpus = whole_card / 2}}});
+    WorkerSpec spec = worker("desk", 2);
+    spec.cards[0].vram = 24 * gibibyte;
+    bench.add(spec);
+    bench.submit({{"gpus", "0.25"}});
+    bench.submit({{"vram", "20G"}});
+    EXPECT_FALSE(bench.running.contains(bench.submit({{"gpus", "0.25"}})));
+}
+
+TEST(Quota, ThatANewcomerKeepsCostsNoJobOfItsPriorityAReservation) {
+    Bench bench({.reserve_after = 0s, .quotas = {{.project = "p", .max_gpus = 2 * whole_card}}});
+    bench.add(worker("desk", 2));
+    bench.submit({{"gpus", "1"}}, "heavy");
+    bench.now += 1h;
+    const JobId large = bench.submit({{"gpus", "2"}, {"project", "p"}}, "heavy");
+    const JobId small = bench.submit({{"gpus", "1"}, {"project", "p"}}, "light");
+    EXPECT_TRUE(bench.scheduler.has_reservation(large));
+    EXPECT_FALSE(bench.running.contains(small));
+}
+
+TEST(Preemption, SparesAJobThatFillsReservedRoomInTheMeantime) {
+    Bench bench({.reserve_after = 0s});
+    bench.add(worker("desk", 1, 6));
+    bench.submit({{"cpus", "3"}, {"time", "1h"}, {"priority", "1"}});
+    const JobId victim = bench.submit({{"gpus", "1"}, {"cpus", "0.5"}, {"preemptible", "true"}});
+    ASSERT_TRUE(bench.scheduler.has_reservation(bench.submit({{"cpus", "5"}, {"priority", "1"}})));
+    bench.submit({{"gpus", "1"}, {"cpus", "1"}, {"priority", "1"}}, "newcomer");
+    const JobId filler = bench.submit({{"cpus", "2"}, {"time", "1m"}, {"preemptible", "true"}});
+    bench.pass();
+    EXPECT_TRUE(bench.running.contains(filler));
+    EXPECT_EQ(bench.victims, std::set{victim});
+}
+
+TEST(Preemption, FindsAVictimThatStartedInTheSamePass) {
+    Bench bench;
+    bench.add(worker("desk", 2));
+    const JobId cancelled = bench.submit({{"gpus", "1"}});
+    bench.scheduler.mark_stopping("desk", bench.running.at(cancelled).launch);
+    const JobId urgent = bench.submit({{"gpus", "2"}, {"priority", "1"}});
+    bench.submit({{"gpus", "1"}, {"preemptible", "true"}});
+    EXPECT_TRUE(bench.scheduler.has_reservation(urgent));
 }
 
 TEST(FairShare, ANewcomerGoesAheadOfALongBacklogAndOldUseFades) {
