@@ -1,6 +1,7 @@
 """--setup, and what --image does before it needs a runtime."""
 import pytest
 
+from accounts import needs_root
 from checkout import Checkout, files_in, pulled
 from disks import join_apart
 from harness import eventually, machine
@@ -19,6 +20,7 @@ def setups_of(berth):
     return len(files_in(berth.dir).get("setups", b"").split())
 
 
+@needs_root
 def test_it_runs_once_on_each_worker_and_what_it_makes_is_not_pulled(fleet, project):
     berth = fleet.serve()
     join_apart(fleet, "a", "b", cpus=1)
@@ -63,6 +65,7 @@ def test_jobs_go_elsewhere_if_it_fails_and_fail_with_its_last_lines_if_it_does_e
     assert {job["worker"] for job in berth.json("ls")} == {"b"}
 
 
+@needs_root
 def test_no_rank_starts_before_every_setup_is_through(fleet, project):
     berth = fleet.serve()
     join_apart(fleet, "a", "b", cpus=1)

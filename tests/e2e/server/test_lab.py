@@ -51,7 +51,9 @@ def test_a_short_job_may_use_kept_quota_and_ls_agrees_with_why(berth):
 
 @needs_root
 def test_a_deadline_quota_holds_and_expires_across_a_restart_and_a_change_of_the_clock(berth, as_user, clock):
-    day = datetime.date.today() + datetime.timedelta(days=3)
+    day = datetime.date.today() + datetime.timedelta(days=5)
+    # Under a negative offset libfaketime puts off a timer that is due at once, so the clock begins ahead.
+    clock.set("+2d")
     berth.env.update(clock.env)
     serve(berth, quota("*", 3, "max_running = 5") + quota(FIRST, 1) + quota(FIRST, 6, f"until = {day}") + quota(THIRD, 1, f"until = {day}"),
           count=16)
@@ -64,12 +66,12 @@ def test_a_deadline_quota_holds_and_expires_across_a_restart_and_a_change_of_the
     assert (third.why(later)["verdict"], third.why(later)["reason"]) == ("waiting", "quota")
     assert [(row["user"], row["gpus"], row["max_gpus"], row["max_running"], row["running"], row["waiting"]) for row in second.json("who")] \
         == [(FIRST, 6, 6, 5, 4, 3), (SECOND, 2.5, 3, 5, 5, 2), (THIRD, 0, 1, 5, 0, 1)]
-    clock.set("-2d")
+    clock.set("+0d")
     berth.kill_server()
     berth("server", "start")
     first.open(1)
     first.await_launch(5)
-    clock.set("+5d")
+    clock.set("+7d")
     third.await_launch(later)
     assert "1 GPUs" in first.why(6)["summary"] and running(berth, "1-7") == [2, 3, 4, 5]
 
